@@ -1,0 +1,1 @@
+"""Check, summarize, diff and transform TensorFlow graphs."""

@@ -1,0 +1,1 @@
+"""Diagnostics and their fixes, one file a family."""

@@ -1,0 +1,1 @@
+"""Semantic comparison of graphs and of checkpoints."""

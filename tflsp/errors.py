@@ -1,0 +1,15 @@
+"""The errors that reach users."""
+
+
+class TflspError(Exception):
+    """Bad input or a failed job. The message says what happened and what to do."""
+
+
+class TensorFlowUnavailableError(TflspError):
+    """TensorFlow is not installed, or does not load."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(
+            f"TensorFlow cannot be used: {cause}. Reinstall it in tflsp's Python environment: "
+            'python -m pip install --force-reinstall "tensorflow>=2.21,<2.23"'
+        )

@@ -1,0 +1,1 @@
+"""Text without a grammar: buffers, positions, edits and files."""

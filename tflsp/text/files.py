@@ -1,0 +1,33 @@
+"""Writing a file so that a failure leaves the old one whole."""
+
+import os
+import secrets
+import shutil
+from pathlib import Path
+
+from tflsp.errors import TflspError
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    try:
+        if path.exists() and not path.is_file():
+            # A device or a pipe, such as /dev/stdout, must not be replaced.
+            path.write_bytes(content)
+        else:
+            _replace(path.resolve(), content)
+    except OSError as error:
+        raise TflspError(f"cannot write {path}: {error.strerror or error}") from error
+
+
+def _replace(path: Path, content: bytes) -> None:
+    draft = path.with_name(f".tflsp-{secrets.token_hex(6)}.tmp")
+    try:
+        with draft.open("xb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        if path.exists():
+            shutil.copymode(path, draft)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,32 @@
+"""Names in messages: quoting them, and finding the one that was meant."""
+
+import json
+from collections.abc import Collection
+
+_LONGEST_SHOWN = 300
+
+
+def quoted(name: str) -> str:
+    """A name from a user's file, on one line and without control characters."""
+    if len(name) > _LONGEST_SHOWN:
+        name = name[:_LONGEST_SHOWN] + "…"
+    return json.dumps(name, ensure_ascii=not name.isprintable())
+
+
+def nearest(name: str, candidates: Collection[str], limit: int = 3) -> list[str]:
+    """The candidates within a few typing slips of `name`, the closest first."""
+    from rapidfuzz import process
+    from rapidfuzz.distance import OSA
+
+    slips = min(max(len(name) // 3, 1 if len(name) < 5 else 2), 4)
+    matches = process.extract(
+        name, candidates, scorer=OSA.distance, processor=str.lower, score_cutoff=slips, limit=None
+    )
+    ranked = sorted((distance, OSA.distance(name, match), match) for match, distance, _ in matches)
+    return [match for _, _, match in ranked if match != name][:limit]
+
+
+def did_you_mean(name: str, candidates: Collection[str]) -> str:
+    """A clause to end a message with, or nothing."""
+    matches = nearest(name, candidates, limit=1)
+    return f"; did you mean {quoted(matches[0])}?" if matches else ""

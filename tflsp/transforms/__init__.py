@@ -1,0 +1,1 @@
+"""Graph transforms, their grammar, and their results as text edits."""
