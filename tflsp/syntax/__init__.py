@@ -1,0 +1,1 @@
+"""Protobuf text format: the schema, the parser and the printer."""

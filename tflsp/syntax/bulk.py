@@ -1,0 +1,56 @@
+"""The values of large constants, which the parser steps over and reads only on demand."""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+
+from google.protobuf.descriptor import FieldDescriptor as Types
+
+from tflsp.syntax.scalars import FLOAT_TYPES, unescape_in_chunks
+from tflsp.syntax.tokens import tokenize
+from tflsp.syntax.tree import Field
+
+# Text of fewer characters is read at once: it may be a shape that inference needs.
+BULK_LENGTH = 1 << 14
+
+_FLOAT = r"-?(?:(?:0|[1-9][0-9]*+)(?:\.[0-9]*+)?(?:[eE][+-]?[0-9]++)?|inf)|nan"
+# Only spellings that are sure to be in range, so a run never hides a fault.
+_SURE_VALUES = {
+    Types.TYPE_FLOAT: _FLOAT,
+    Types.TYPE_DOUBLE: _FLOAT,
+    Types.TYPE_INT32: r"-?(?:0|[1-9][0-9]{0,8}+)",
+    Types.TYPE_INT64: r"-?(?:0|[1-9][0-9]{0,17}+)",
+    Types.TYPE_UINT32: r"0|[1-9][0-9]{0,8}+",
+    Types.TYPE_UINT64: r"0|[1-9][0-9]{0,17}+",
+    Types.TYPE_BOOL: r"true|false",
+}
+_RUN_VALUE = re.compile(r"(?<![\w.+-])[\w.+-]++(?!\s*+:)")
+
+
+@cache
+def run_pattern(name: str, field_type: int, listed: bool) -> re.Pattern[str] | None:
+    """Matches, from a value on, all the values of the same field that follow it."""
+    if field_type not in _SURE_VALUES:
+        return None
+    value = rf"(?:{_SURE_VALUES[field_type]})(?![\w.+-])"
+    between = r"\s*+,\s*+" if listed else rf"\s*+[,;]?\s*+{name}\s*+:\s*+"
+    return re.compile(rf"{value}(?:{between}{value})*+")
+
+
+def run_values(field: Field, text: str, base: int) -> Iterator[int | float]:
+    """`base` is the offset at which `text` starts."""
+    matches = _RUN_VALUE.finditer(text, field.value_start - base, field.end - base)
+    assert field.descriptor is not None
+    if field.descriptor.type == Types.TYPE_BOOL:
+        return (match[0] == "true" for match in matches)
+    convert = float if field.descriptor.type in FLOAT_TYPES else int
+    return (convert(match[0]) for match in matches)
+
+
+def content_chunks(field: Field, text: str, base: int) -> Iterator[bytes]:
+    """Raises `ValueError` for a bad escape."""
+    for token in tokenize(text, field.value_start - base):
+        if token.kind == "string":
+            yield from unescape_in_chunks(text, token.start + 1, token.end - 1)
+        if token.end >= field.end - base:
+            return

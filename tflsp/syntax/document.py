@@ -1,0 +1,238 @@
+"""A parsed text. It is immutable; an edit gives a new document that shares the untouched pieces."""
+
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property, lru_cache
+from itertools import compress, count, islice
+from operator import not_
+
+from tflsp.syntax.kind import HEAD_LENGTH, Kind, detect_kind
+from tflsp.syntax.nodes import Node
+from tflsp.syntax.parser import fields_of
+from tflsp.syntax.pieces import LOOKAHEAD_TOKENS, Context, Piece, Role, split
+from tflsp.syntax.repeats import repeat_fault
+from tflsp.syntax.tokens import tokenize
+from tflsp.syntax.tree import Fault, Field
+from tflsp.syntax.wire import delimited
+from tflsp.text.buffer import Buffer, spliced
+
+_SEARCHES_BEFORE_INDEXING = 6
+
+
+class Document:
+    """`pieces`, `nodes` (None where a piece is no node) and the buffer's chunks run in parallel.
+
+    All offsets and spans here are relative to the whole text.
+    """
+
+    def __init__(
+        self,
+        kind: Kind,
+        pieces: list[Piece],
+        nodes: list[Node | None],
+        buffer: Buffer,
+        faulty: frozenset[Piece],
+    ) -> None:
+        self.kind = kind
+        self.pieces = pieces
+        self.nodes = nodes
+        self.buffer = buffer
+        self._faulty = faulty
+        self._searches = 0
+        self._indices: dict[object, int] = {}
+
+    def edit(self, start: int, end: int, new_text: str) -> "Document":
+        buffer = self.buffer
+        if start < HEAD_LENGTH:
+            head = (
+                buffer.slice(0, start)
+                + new_text[:HEAD_LENGTH]
+                + buffer.slice(end, end + HEAD_LENGTH)
+            )
+            if detect_kind(head[:HEAD_LENGTH]) is not self.kind:
+                return parse(buffer.slice(0, start) + new_text + buffer.slice(end, len(buffer)))
+        first = self._first_affected(start)
+        edited = buffer.slice(buffer.starts[first], start) + new_text
+        reach = max(buffer.starts[buffer.chunk_at(end) + 1], end) + 512
+        with paused_collector():
+            while not (result := self._resplit(first, edited, end, reach)):
+                reach += 4 * (reach - end)
+        pieces, stop = result
+        for place, old in enumerate(self.pieces[first : min(stop, first + len(pieces))]):
+            if not _alike(old, pieces[place]):
+                break
+            pieces[place] = old
+        return Document(
+            self.kind,
+            spliced(self.pieces, first, stop, pieces),
+            spliced(self.nodes, first, stop, [piece.node for piece in pieces]),
+            buffer.replace_chunks(first, stop, [piece.text for piece in pieces]),
+            self._faulty.difference(self.pieces[first:stop]) | _with_faults(pieces),
+        )
+
+    def _first_affected(self, offset: int) -> int:
+        """The pieces before this one cannot have looked as far ahead as `offset`."""
+        index = self.buffer.chunk_at(offset)
+        seen = 0
+        while index:
+            limit = offset - self.buffer.starts[index]
+            seen += _count_tokens(self.pieces[index].text, 0, limit)
+            if seen > LOOKAHEAD_TOKENS:
+                break
+            index -= 1
+        return index
+
+    def _resplit(
+        self, first: int, edited: str, end: int, reach: int
+    ) -> tuple[list[Piece], int] | None:
+        """The new pieces and the first old one that stays; None if `reach` is too short to tell."""
+        buffer = self.buffer
+        window = edited + buffer.slice(end, reach)
+        is_whole = reach >= len(buffer)
+        pieces = []
+        consumed = 0
+        for piece, context in split(window, self.pieces[first].context):
+            consumed += len(piece.text)
+            if not is_whole and _count_tokens(window, consumed, len(window)) <= LOOKAHEAD_TOKENS:
+                return None
+            pieces.append(piece)
+            if consumed >= len(edited) and piece.role is not Role.END:
+                old_offset = end + consumed - len(edited)
+                old = buffer.chunk_at(old_offset)
+                if buffer.starts[old] == old_offset and self.pieces[old].context == context:
+                    return pieces, old
+        return pieces, len(self.pieces)
+
+    def index_of(self, owner: Node | Piece) -> int:
+        if not self._indices:
+            self._searches += 1
+            if self._searches <= _SEARCHES_BEFORE_INDEXING:
+                is_node = isinstance(owner, Node)
+                return (self.nodes if is_node else self.pieces).index(owner)  # type: ignore[arg-type]
+            indices: dict[object, int] = dict(zip(self.nodes, count()))
+            indices.update((self.pieces[index], index) for index in self.structure)
+            self._indices = indices
+        return self._indices[(owner.node or owner) if isinstance(owner, Piece) else owner]
+
+    @cached_property
+    def structure(self) -> list[int]:
+        """The indices of the pieces that are no nodes."""
+        return list(compress(count(), map(not_, self.nodes)))
+
+    def fields(self, index: int) -> list[Field]:
+        """The tree of a piece: one field, or one for each element of a list. Do not change it."""
+        piece, start = self.pieces[index], self.buffer.starts[index]
+        return _cached_fields(piece, start) if len(piece.text) < 1 << 22 else piece.fields(start)
+
+    def field_of(self, node: Node) -> Field:
+        return self.fields(self.index_of(node))[0]
+
+    def node_at(self, offset: int) -> Node | None:
+        """The node whose piece holds `offset`, which includes the comments above it."""
+        return self.nodes[self.buffer.chunk_at(offset)]
+
+    def path_at(self, offset: int) -> list[Field]:
+        """The fields around `offset`, from the piece's own down to the innermost."""
+        path = []
+        siblings = self.fields(self.buffer.chunk_at(offset))
+        while field := _field_at(siblings, offset):
+            path.append(field)
+            siblings = field.children or []
+        return path
+
+    @cached_property
+    def faults(self) -> list[tuple[Piece, Fault]]:
+        """Every fault in text order, with the piece that it lies in."""
+        found = [
+            (piece, fault.shifted(self.buffer.starts[self.index_of(piece)]))
+            for piece in self._faulty
+            for fault in piece.faults
+        ]
+        found += self._repeated_fields()
+        return sorted(found, key=lambda pair: (pair[1].start, pair[1].end, pair[1].message))
+
+    def _repeated_fields(self) -> Iterator[tuple[Piece, Fault]]:
+        taken: list[set[str]] = [set()]
+        for index in self.structure:
+            piece = self.pieces[index]
+            descriptor = fields_of(piece.context.message).get(piece.field)
+            if descriptor is not None and not descriptor.is_repeated:
+                if piece.field in taken[-1]:
+                    yield piece, repeat_fault(self.fields(index)[0], piece.field)
+                elif descriptor.has_presence or piece.wire[1:] != b"\0":
+                    taken[-1].add(piece.field)
+            if piece.role is Role.OPEN:
+                taken.append(set())
+            elif piece.role is Role.CLOSE:
+                taken.pop()
+
+    def wire(self, bulk: bool = True) -> bytes:
+        """The serialized message, without whatever is faulty."""
+        levels: list[list[bytes]] = [[]]
+        for piece in self.pieces:
+            context = piece.context
+            if piece.node is not None:
+                number = fields_of(context.message)[piece.field].number
+                levels[-1].append(delimited(number, piece.node.wire(bulk)))
+            elif piece.role is Role.OPEN:
+                levels.append([])
+            elif piece.role is Role.CLOSE and context.parent is not None:
+                number = fields_of(context.parent.message)[context.field].number
+                content = b"".join(levels.pop())
+                levels[-1].append(delimited(number, content))
+            else:
+                levels[-1].append(piece.wire)
+        return b"".join(levels[0])
+
+
+def parse(text: str, kind: Kind | None = None) -> Document:
+    kind = kind or detect_kind(text[:HEAD_LENGTH])
+    with paused_collector():
+        pieces = [piece for piece, _ in split(text, Context(kind.descriptor))]
+    nodes = [piece.node for piece in pieces]
+    return Document(
+        kind, pieces, nodes, Buffer([piece.text for piece in pieces]), _with_faults(pieces)
+    )
+
+
+@contextmanager
+def paused_collector() -> Iterator[None]:
+    """Building many objects without cycles is far quicker when no collection walks them."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@lru_cache(maxsize=16)
+def _cached_fields(piece: Piece, start: int) -> list[Field]:
+    return piece.fields(start)
+
+
+def _with_faults(pieces: list[Piece]) -> frozenset[Piece]:
+    return frozenset([piece for piece in pieces if piece.faults])
+
+
+def _alike(old: Piece, new: Piece) -> bool:
+    return (old.text, old.context, old.role, old.faults) == (
+        new.text,
+        new.context,
+        new.role,
+        new.faults,
+    )
+
+
+def _count_tokens(text: str, start: int, limit: int) -> int:
+    """How many tokens start before `limit`, counted only as far as lookahead matters."""
+    tokens = (token for token in tokenize(text, start) if token.kind != "comment")
+    return sum(token.start < limit for token in islice(tokens, LOOKAHEAD_TOKENS + 1))
+
+
+def _field_at(siblings: list[Field], offset: int) -> Field | None:
+    found = next((field for field in siblings if field.span.start <= offset <= field.end), None)
+    # The name of a list belongs to its first element.
+    return found or next((f for f in siblings if f.start <= offset <= f.name_end), None)

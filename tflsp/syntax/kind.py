@@ -1,0 +1,83 @@
+"""What a text holds, told by its first fields."""
+
+from collections.abc import Iterator
+from enum import Enum
+
+from tflsp.errors import TensorFlowUnavailableError
+from tflsp.syntax.parser import fields_of
+from tflsp.syntax.schema import Descriptor, protos
+from tflsp.syntax.tokens import tokenize
+
+# No more of a file than this is read to tell its kind.
+HEAD_LENGTH = 1 << 18
+_MOST_FIELDS = 400
+
+
+class Kind(Enum):
+    GRAPH_DEF = "GraphDef"
+    META_GRAPH = "MetaGraphDef"
+    SAVED_MODEL = "SavedModel"
+    OTHER = "other"
+
+    @property
+    def descriptor(self) -> Descriptor | None:
+        return None if self is Kind.OTHER else getattr(protos, self.value).DESCRIPTOR
+
+
+# Fields that other formats are not known to have, with their parent.
+_TELLTALES = {
+    ("", "meta_graphs"): Kind.SAVED_MODEL,
+    ("", "saved_model_schema_version"): Kind.SAVED_MODEL,
+    ("", "meta_info_def"): Kind.META_GRAPH,
+    ("", "graph_def"): Kind.META_GRAPH,
+    ("", "saver_def"): Kind.META_GRAPH,
+    ("", "collection_def"): Kind.META_GRAPH,
+    ("", "signature_def"): Kind.META_GRAPH,
+    ("node", "op"): Kind.GRAPH_DEF,
+    ("library", "function"): Kind.GRAPH_DEF,
+    ("versions", "producer"): Kind.GRAPH_DEF,
+}
+
+
+def detect_kind(head: str) -> Kind:
+    """Without TensorFlow's schema every text is `OTHER`, and gets what needs no schema."""
+    try:
+        graph_fields = fields_of(protos.GraphDef.DESCRIPTOR)
+    except TensorFlowUnavailableError:
+        return Kind.OTHER
+    foreign = False
+    for count, (parent, name) in enumerate(_shallow_fields(head)):
+        if (parent, name) in _TELLTALES:
+            return _TELLTALES[parent, name]
+        if count > _MOST_FIELDS:
+            break
+        if not parent:
+            foreign |= name not in graph_fields or name == "version"
+        elif parent in graph_fields:
+            foreign |= name not in fields_of(graph_fields[parent].message_type)
+    return Kind.OTHER if foreign else Kind.GRAPH_DEF
+
+
+def _shallow_fields(text: str) -> Iterator[tuple[str, str]]:
+    """The fields of the top two levels, each with its parent's name."""
+    depth = 0
+    parent = word = ""
+    for token in tokenize(text):
+        if token.kind == "comment":
+            continue
+        mark = text[token.start] if token.kind == "mark" else None
+        if word and mark in (":", "{", "<", "[") and depth < 2:
+            yield (parent if depth else ""), word
+            parent = parent if depth else word
+        if mark in ("{", "<"):
+            depth += 1
+        elif mark in ("}", ">"):
+            depth = max(depth - 1, 0)
+        word = text[token.start : token.end] if token.kind == "word" else ""
+        # A brace that is missing in the first node must not hide the others.
+        if (
+            word == "node"
+            and (token.start == 0 or text[token.start - 1] == "\n")
+            and parent == word
+        ):
+            depth = 0

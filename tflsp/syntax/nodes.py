@@ -1,0 +1,213 @@
+"""A node as analysis sees it, from text or from a binary file. None of it is ever changed."""
+
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from sys import intern
+
+from tflsp.errors import TflspError
+from tflsp.syntax.bulk import BULK_LENGTH, content_chunks, run_values
+from tflsp.syntax.scalars import TEXT_TYPES
+from tflsp.syntax.schema import Proto, protos
+from tflsp.syntax.tree import Field
+from tflsp.syntax.wire import delimited, encode
+from tflsp.text.names import quoted
+
+_ATTR_FIELD = 5
+
+
+class Attr:
+    """One `attr` entry. `wire` is its serialized `AttrValue`, less a large constant's values."""
+
+    __slots__ = ("entry", "key", "wire")
+    is_bulk = False
+
+    def __init__(self, key: str, wire: bytes) -> None:
+        self.key = key
+        self.wire = wire
+        self.entry = _entry(key, wire)
+
+    @property
+    def light(self) -> Proto:
+        """A fresh `AttrValue` without bulk values: cheap at any size."""
+        return protos.AttrValue.FromString(self.wire)
+
+    @property
+    def value(self) -> Proto:
+        """A fresh and whole `AttrValue`."""
+        return protos.AttrValue.FromString(self.full_wire())
+
+    def full_wire(self) -> bytes:
+        return self.wire
+
+    @property
+    def bulk_sizes(self) -> dict[str, int]:
+        """The lengths of the tensor fields that `light` lacks. `ValueError` for a bad escape."""
+        return {}
+
+
+class _TextBulkAttr(Attr):
+    is_bulk = True
+
+    def __init__(self, key: str, value: Field, text: str) -> None:
+        super().__init__(key, encode(value.children or ()))
+        self._value = value
+        self._text = text
+
+    def full_wire(self) -> bytes:
+        try:
+            return encode(self._value.children or (), self._text)
+        except ValueError as error:
+            raise TflspError(f"a constant in attr {quoted(self.key)} is damaged: {error}") from None
+
+    @cached_property
+    def bulk_sizes(self) -> dict[str, int]:
+        sizes: dict[str, int] = {}
+        for field in self._value.walk():
+            if field.bulk and field.descriptor is not None:
+                if field.descriptor.type in TEXT_TYPES:
+                    size = sum(map(len, content_chunks(field, self._text, 0)))
+                else:
+                    size = sum(1 for _ in run_values(field, self._text, 0))
+                sizes[field.name] = sizes.get(field.name, 0) + size
+        return sizes
+
+
+class _BinaryBulkAttr(Attr):
+    is_bulk = True
+
+    def __init__(self, key: str, value: Proto) -> None:
+        light = protos.AttrValue()
+        light.tensor.dtype = value.tensor.dtype
+        light.tensor.tensor_shape.CopyFrom(value.tensor.tensor_shape)
+        super().__init__(key, light.SerializeToString())
+        self._value = value
+
+    def full_wire(self) -> bytes:
+        return bytes(self._value.SerializeToString())
+
+    @cached_property
+    def bulk_sizes(self) -> dict[str, int]:
+        fields = self._value.tensor.ListFields()
+        return {f.name: len(data) for f, data in fields if f.is_repeated or f.type in TEXT_TYPES}
+
+
+class Attrs(dict[str, Attr]):
+    """A node's attrs, shared by nodes that spell them alike.
+
+    `wire` is a serialized `NodeDef` with only their light values: a key for caches.
+    """
+
+    __slots__ = ("wire",)
+
+    def __init__(self, attrs: Iterable[Attr]) -> None:
+        super().__init__([(attr.key, attr) for attr in attrs])
+        self.wire = b"".join([attr.entry for attr in self.values()])
+
+
+class Node:
+    """Compared and hashed by identity: a node that an edit did not touch stays the same object.
+
+    `rest` is a serialized `NodeDef` with the fields not named here. A `damaged` node has a fault
+    in its text, so what it lacks may only have been lost in parsing.
+    """
+
+    __slots__ = ("attrs", "damaged", "device", "inputs", "name", "op", "rest")
+
+    def __init__(
+        self,
+        name: str,
+        op: str,
+        inputs: tuple[str, ...],
+        device: str,
+        attrs: Attrs,
+        rest: bytes = b"",
+        damaged: bool = False,
+    ) -> None:
+        self.name = intern(name)
+        self.op = intern(op)
+        self.inputs = inputs
+        self.device = intern(device)
+        self.attrs = attrs
+        self.rest = rest
+        self.damaged = damaged
+
+    def attr(self, key: str) -> Proto | None:
+        """The light `AttrValue`."""
+        attr = self.attrs.get(key)
+        return None if attr is None else attr.light
+
+    def wire(self, bulk: bool = True) -> bytes:
+        parts = [delimited(1, self.name.encode()), delimited(2, self.op.encode())]
+        parts += [delimited(3, source.encode()) for source in self.inputs]
+        parts += (delimited(4, self.device.encode()), self.rest)
+        for attr in self.attrs.values():
+            parts.append(
+                _entry(attr.key, attr.full_wire()) if bulk and attr.is_bulk else attr.entry
+            )
+        return b"".join(parts)
+
+    def message(self, bulk: bool = True) -> Proto:
+        """A fresh `NodeDef`."""
+        return protos.NodeDef.FromString(self.wire(bulk))
+
+    def __repr__(self) -> str:
+        return f"Node({self.name!r}, {self.op!r}, {self.inputs!r})"
+
+
+def _entry(key: str, value: bytes) -> bytes:
+    return delimited(_ATTR_FIELD, delimited(1, key.encode()) + delimited(2, value))
+
+
+def attr_from_field(entry: Field, text: str) -> Attr:
+    """The field's spans are offsets in `text`."""
+    key, value = str(entry.key or ""), entry.first("value")
+    if value is None:
+        return Attr(key, b"")
+    if value.end - value.start >= BULK_LENGTH and any(field.bulk for field in value.walk()):
+        return _TextBulkAttr(key, value, text)
+    return Attr(key, encode(value.children or ()))
+
+
+def node_from_field(node: Field, text: str, damaged: bool) -> Node:
+    strings = {"name": "", "op": "", "device": ""}
+    inputs, attrs, rest = [], [], []
+    for field in node.children or ():
+        if field.name == "attr":
+            attrs.append(attr_from_field(field, text))
+        elif field.name == "input":
+            # A faulty input keeps its place, so that the later ones keep their numbers.
+            inputs.append(str(field.value or ""))
+        elif field.name in strings:
+            strings[field.name] = strings[field.name] or str(field.value or "")
+        else:
+            rest.append(field)
+    name, op, device = strings.values()
+    return Node(name, op, tuple(inputs), device, Attrs(attrs), encode(rest), damaged)
+
+
+def node_reader() -> Callable[[Proto], Node]:
+    """Makes nodes from `NodeDef` messages, which must not change afterwards."""
+    known: dict[tuple[str, bytes], Attr] = {}
+    shared: dict[tuple[Attr, ...], Attrs] = {}
+
+    def attr(key: str, value: Proto) -> Attr:
+        wire = value.SerializeToString(deterministic=True)
+        if len(wire) >= BULK_LENGTH and value.HasField("tensor") and not value.tensor.string_val:
+            return _BinaryBulkAttr(key, value)
+        if (key, wire) not in known:
+            known[key, wire] = Attr(key, wire)
+        return known[key, wire]
+
+    def read(message: Proto) -> Node:
+        attrs = tuple([attr(key, message.attr[key]) for key in sorted(message.attr)])
+        if attrs not in shared:
+            shared[attrs] = Attrs(attrs)
+        rest = b"".join(
+            delimited(field.number, value.SerializeToString())
+            for field, value in message.ListFields()
+            if field.number > _ATTR_FIELD
+        )
+        inputs = tuple(message.input)
+        return Node(message.name, message.op, inputs, message.device, shared[attrs], rest)
+
+    return read

@@ -1,0 +1,307 @@
+"""Parses one field with all that it holds. It never fails: what is wrong becomes a fault."""
+
+import re
+from collections.abc import Collection
+from functools import cache
+from typing import Any
+
+from google.protobuf.descriptor import FieldDescriptor as Types
+
+from tflsp.syntax.bulk import BULK_LENGTH, run_pattern
+from tflsp.syntax.scalars import TEXT_TYPES, unescape, word_value
+from tflsp.syntax.schema import Descriptor, FieldDescriptor, find_message
+from tflsp.syntax.tokens import NEXT, QUOTES, TRIVIA, here_document_end, string_end
+from tflsp.syntax.tree import Fault, Field
+from tflsp.text.names import did_you_mean, quoted
+
+# Protobuf's readers stop at 100 levels, and a node lies up to five levels down.
+MAX_DEPTH = 94
+CLOSERS = {"{": "}", "<": ">"}
+
+_BRACKETED_NAME = re.compile(rf"(?:{TRIVIA}[\w.~!$&()*+,;=%/-]++)++(?:{TRIVIA}(\]))?")
+_STRAY_WORDS = re.compile(r"(?:[ \t]*+[^\s#{}<>\[\]:\"']++(?![ \t]*+[:{<]))*+")
+_FIELD_MARKS = (":", "{", "<")
+
+
+@cache
+def fields_of(message: Descriptor | None) -> dict[str, FieldDescriptor]:
+    return dict(message.fields_by_name) if message else {}
+
+
+class TooDeepError(Exception):
+    pass
+
+
+class Parser:
+    """`token` is the one token of lookahead, "" at the end of the text; `start` is its offset.
+
+    Spans are offsets in `text` plus `base`. Meeting one of `anchors`, the message fields of the
+    containers around, ends whatever was left open.
+    """
+
+    def __init__(self, text: str, start: int, base: int, anchors: Collection[str], lazy: bool):
+        self.text = text
+        self.base = base
+        self.anchors = anchors
+        self.lazy = lazy
+        self.faults: list[Fault] = []
+        self._open: list[Descriptor | None] = []
+        self._last_syntax_fault = -1
+        self._runless_until = 0
+        self.seek(start)
+
+    def seek(self, offset: int) -> None:
+        """Go on after a token that ends at `offset`."""
+        match: Any = NEXT.match(self.text, offset)
+        self.consumed = offset
+        self.is_word = match.lastindex == 1
+        self.token: str = match[1] or match[2] or ""
+        self.end: int = match.end()
+        self.start = self.end - len(self.token)
+
+    def advance(self) -> None:
+        self.seek(self.end)
+
+    def accept(self, token: str) -> bool:
+        if self.token != token:
+            return False
+        self.seek(self.end)
+        return True
+
+    def peek(self) -> str:
+        match: Any = NEXT.match(self.text, self.end)
+        return match[1] or match[2] or ""
+
+    def skip_separator(self) -> None:
+        if self.token == "," or self.token == ";":
+            self.advance()
+
+    def syntax_fault(self, message: str, start: int, end: int) -> None:
+        """One a line is enough: the others follow from it."""
+        last = self._last_syntax_fault
+        if last < 0 or self.text.find("\n", last, min(start, last + 4096)) >= 0:
+            self.faults.append(Fault("syntax", message, start + self.base, end + self.base))
+        self._last_syntax_fault = start
+
+    def stray(self) -> None:
+        """Step over a token that starts no field."""
+        start, token = self.start, self.token
+        if token in QUOTES:
+            end, _ = string_end(self.text, start)
+            message = "expected a field name before this string"
+        elif token in ("}", ">", "]"):
+            end, message = self.end, f'this "{token}" closes nothing'
+        else:
+            # All that was read in search of a "]" is stepped over, to keep lookahead short.
+            unclosed = _BRACKETED_NAME.match(self.text, self.end) if token == "[" else None
+            words: Any = unclosed or _STRAY_WORDS.match(self.text, self.end)
+            end, message = words.end(), f"expected `name: value` or `name {{`, not {quoted(token)}"
+        self.syntax_fault(message, start, end)
+        self.seek(end)
+
+    def field(self, owner: Descriptor | None, into: list[Field]) -> None:
+        """Parse the field that starts here, which yields several if it is a list."""
+        start = self.start
+        name = self._name(owner)
+        if name is None:
+            self.stray()
+            return
+        descriptor = fields_of(owner).get(name)
+        field = Field(name, descriptor, start + self.base, self.consumed + self.base)
+        if descriptor is not None:
+            field.message_type = descriptor.message_type
+        elif owner is not None:
+            self._unknown(owner, field)
+        has_colon = self.accept(":")
+        scalar_expected = descriptor is not None and field.message_type is None
+        if self.token == "[":
+            if scalar_expected and not has_colon:
+                self.syntax_fault(f'expected ":" after {name}', start, self.consumed)
+            self._list(field, into)
+        else:
+            into.append(field)
+            if not has_colon and scalar_expected and self.token not in CLOSERS:
+                self.syntax_fault(f'expected ":" after {name}', start, self.consumed)
+            self.value(field)
+        if descriptor is not None or field.message_type is None:
+            self.skip_separator()
+
+    def _name(self, owner: Descriptor | None) -> str | None:
+        token = self.token
+        if self.is_word:
+            if token not in fields_of(owner) and self.peek() not in (*_FIELD_MARKS, "["):
+                return None
+            self.advance()
+            return token
+        match = _BRACKETED_NAME.match(self.text, self.end) if token == "[" else None
+        if match is None or not match[1]:
+            return None
+        self.seek(match.end())
+        return "[" + re.sub(r"\s|#.*", "", match[0])
+
+    def _unknown(self, owner: Descriptor, field: Field) -> None:
+        prefix, _, type_name = field.name[1:-1].rpartition("/")
+        if owner.full_name == "google.protobuf.Any" and field.name[0] == "[" and prefix:
+            field.message_type = find_message(type_name)
+            if field.message_type is not None:
+                return
+            message = f"TensorFlow has no message type {quoted(type_name)}"
+        else:
+            hint = did_you_mean(field.name, list(fields_of(owner)))
+            message = f"{owner.name} has no field {quoted(field.name)}{hint}"
+        self.faults.append(Fault("unknown-field", message, field.start, field.name_end))
+
+    def _list(self, head: Field, into: list[Field]) -> None:
+        opening = self.start
+        if head.descriptor is not None and not head.descriptor.is_repeated:
+            self._name_fault(f"{head.name} takes one value, not a list", head)
+        self.advance()
+        elements = []
+        more = self.token != "]"
+        while more:
+            element = Field(head.name, head.descriptor, head.start, head.name_end)
+            element.message_type = head.message_type
+            element.list_end = element.value_start = element.end = self.start + self.base
+            elements.append(element)
+            self.value(element)
+            more = self.accept(",")
+            if not more and self._continues_list():
+                self.syntax_fault('expected "," between values', self.start, self.end)
+                more = True
+        if not self.accept("]"):
+            self.syntax_fault('this "[" is never closed', opening, opening + 1)
+        for element in elements:
+            element.list_end = self.consumed + self.base
+        into += elements
+
+    def _continues_list(self) -> bool:
+        if self.is_word:
+            return self.peek() not in _FIELD_MARKS
+        return self.token in CLOSERS or self.token in QUOTES
+
+    def value(self, field: Field) -> None:
+        token, start = self.token, self.start
+        if (
+            token == "<"
+            and field.descriptor is None
+            and (end := here_document_end(self.text, start))
+        ):
+            field.value_start, field.end = start + self.base, end + self.base
+            self.seek(end)
+            return
+        if token in CLOSERS:
+            if field.descriptor is not None and field.message_type is None:
+                self._name_fault(f"{field.name} takes a value, not a block", field)
+            self.advance()
+            self.block(field, start, CLOSERS[token])
+            return
+        if token in fields_of(field.message_type) and self.peek() in _FIELD_MARKS:
+            self.syntax_fault(f'expected "{{" after {field.name}', *self._name_of(field))
+            self.block(field, start, "}")
+            return
+        if token in QUOTES:
+            self._string(field)
+        elif self.is_word and self.peek() not in _FIELD_MARKS:
+            self._word(field)
+        else:
+            self.syntax_fault(f"{field.name} lacks its value", *self._name_of(field))
+            field.message_type = None
+            return
+        field.value_start, field.end = start + self.base, self.consumed + self.base
+        if field.message_type is not None:
+            field.message_type = None
+            self._value_fault(field, "takes a block in braces")
+
+    def _name_of(self, field: Field) -> tuple[int, int]:
+        return field.start - self.base, field.name_end - self.base
+
+    def block(self, field: Field, start: int, closer: str) -> None:
+        """Parse the fields of a message whose opening brace has been read."""
+        if len(self._open) >= MAX_DEPTH:
+            raise TooDeepError
+        owner = field.message_type
+        known = fields_of(owner)
+        children = field.children = field.children or []
+        field.value_start = start + self.base
+        self._open.append(owner)
+        while not self.accept(closer):
+            token = self.token
+            if token in ("}", ">"):
+                self.syntax_fault(f'expected "{closer}", not "{token}"', self.start, self.end)
+                self.advance()
+                break
+            if token not in known and (not token or self._belongs_outside(token)):
+                # After another fault, such as an open quote, the brace is usually not to blame.
+                if self._last_syntax_fault < 0:
+                    message = f'this {field.name} lacks its closing "{closer}"'
+                    self.syntax_fault(message, *self._name_of(field))
+                break
+            self.field(owner, children)
+        self._open.pop()
+        field.end = self.consumed + self.base
+
+    def _belongs_outside(self, token: str) -> bool:
+        outer = (fields_of(owner).get(token) for owner in self._open)
+        is_block = token in self.anchors or (
+            self._open[-1] is not None and any(field and field.message_type for field in outer)
+        )
+        return bool(is_block) and self.peek() in _FIELD_MARKS
+
+    def _word(self, field: Field) -> None:
+        descriptor = field.descriptor
+        if descriptor is not None and field.message_type is None:
+            if self.lazy and self.start >= self._runless_until and self._run(field, descriptor):
+                return
+            try:
+                field.value = word_value(self.token, descriptor)
+            except ValueError as error:
+                field.value_start, field.end = self.start + self.base, self.end + self.base
+                self._value_fault(field, str(error))
+        self.advance()
+
+    def _run(self, field: Field, descriptor: FieldDescriptor) -> bool:
+        if not field.name.endswith("_val"):
+            return False
+        pattern = run_pattern(field.name, descriptor.type, field.list_end is not None)
+        match = pattern.match(self.text, self.start) if pattern else None
+        if match is None:
+            return False
+        self._runless_until = match.end()
+        field.bulk = match.end() - self.start >= BULK_LENGTH
+        if field.bulk:
+            self.seek(match.end())
+        return field.bulk
+
+    def _string(self, field: Field) -> None:
+        first = self.start
+        bodies = []
+        closed = True
+        while closed and self.token in QUOTES:
+            end, closed = string_end(self.text, self.start)
+            if not closed:
+                self.syntax_fault("this string lacks its closing quote", self.start, end)
+            bodies.append((self.start + 1, end - closed))
+            self.seek(end)
+        descriptor = field.descriptor
+        if descriptor is None or field.message_type is not None:
+            return
+        field.value_start, field.end = first + self.base, self.consumed + self.base
+        if descriptor.type not in TEXT_TYPES:
+            self._value_fault(field, "takes no string; remove the quotes")
+        elif self.lazy and field.name == "tensor_content" and self.consumed - first >= BULK_LENGTH:
+            field.bulk = closed
+        else:
+            try:
+                data = b"".join([unescape(self.text[start:end]) for start, end in bodies])
+                field.value = data.decode() if descriptor.type == Types.TYPE_STRING else data
+            except UnicodeDecodeError:
+                self._value_fault(field, "must be valid UTF-8")
+            except ValueError as error:
+                self.syntax_fault(str(error), first, self.consumed)
+
+    def _value_fault(self, field: Field, problem: str) -> None:
+        message = f"{field.name} {problem}"
+        self.faults.append(Fault("field-value", message, field.value_start, field.end))
+
+    def _name_fault(self, message: str, field: Field) -> None:
+        self.faults.append(Fault("field-value", message, field.start, field.name_end))

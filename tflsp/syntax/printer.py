@@ -1,0 +1,19 @@
+"""Messages and values as TensorFlow prints them."""
+
+from typing import Any
+
+from google.protobuf import text_encoding, text_format
+
+from tflsp.syntax.schema import AnyResolver, Proto
+
+
+def print_message(message: Proto, indent: int = 0, one_line: bool = False) -> str:
+    resolver: Any = AnyResolver()
+    return text_format.MessageToString(
+        message, indent=indent, as_one_line=one_line, descriptor_pool=resolver
+    )
+
+
+def print_string(value: str | bytes) -> str:
+    """A string literal, with its quotes."""
+    return f'"{text_encoding.CEscape(value, as_utf8=isinstance(value, str))}"'

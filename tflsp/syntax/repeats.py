@@ -1,0 +1,37 @@
+"""Finds fields that a message may hold only once, and holds twice."""
+
+import math
+from collections.abc import Iterable, Iterator
+
+from tflsp.syntax.tree import Fault, Field
+
+
+def repeat_faults(siblings: Iterable[Field]) -> Iterator[Fault]:
+    taken: dict[str, Field] = {}
+    for field in siblings:
+        if field.children:
+            yield from repeat_faults(field.children)
+        descriptor = field.descriptor
+        if descriptor is None or descriptor.is_repeated or field.list_end is not None:
+            continue
+        oneof = descriptor.containing_oneof
+        slot = f"oneof {oneof.name}" if oneof else field.name
+        earlier = taken.get(slot)
+        if earlier is not None:
+            yield repeat_fault(field, earlier.name)
+        elif descriptor.has_presence or _is_set(field):
+            taken[slot] = field
+
+
+def repeat_fault(field: Field, earlier: str) -> Fault:
+    if earlier == field.name:
+        message = f"{field.name} is given twice; keep one"
+    else:
+        message = f"{field.name} cannot stand beside {earlier}; keep one"
+    return Fault("field-value", message, field.start, field.name_end)
+
+
+def _is_set(field: Field) -> bool:
+    """Protobuf cannot tell a scalar at its default from an absent one, so it may be set again."""
+    value = field.value
+    return field.bulk or bool(value) or (isinstance(value, float) and math.copysign(1, value) < 0)

@@ -1,0 +1,110 @@
+"""TensorFlow's message types, read from its generated files without running any of its code.
+
+They live in a pool of their own, so tflsp and TensorFlow can be imported in either order.
+"""
+
+import ast
+import importlib
+import importlib.util
+import re
+import threading
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from google.protobuf import descriptor_pool, message_factory
+
+from tflsp.errors import TensorFlowUnavailableError
+
+# The classes are made at run time, so a type checker cannot know their fields.
+Proto: TypeAlias = Any
+Descriptor: TypeAlias = Any
+FieldDescriptor: TypeAlias = Any
+
+_SERIALIZED = re.compile(r"AddSerializedFile\((b'.*')\)")
+_IMPORT = re.compile(r"^from (\S+) import (\w+_pb2) as ", re.MULTILINE)
+_OTHER_FOLDERS = ("core/framework", "core/protobuf", "core/util", "core/example", "python/training")
+
+_lock = threading.RLock()
+_loaded: set[str] = set()
+_pool: Any = descriptor_pool.DescriptorPool()
+
+
+@cache
+def tensorflow_folder() -> Path:
+    spec = importlib.util.find_spec("tensorflow")
+    if spec is None or spec.origin is None:
+        raise TensorFlowUnavailableError("it is not installed")
+    return Path(spec.origin).parent
+
+
+def find_message(full_name: str) -> Descriptor | None:
+    with _lock:
+        for load in (_load_graph_types, _load_other_types):
+            load()
+            with suppress(KeyError):
+                return _pool.FindMessageTypeByName(full_name)
+    return None
+
+
+class _Protos:
+    """`protos.NodeDef` is the class of `tensorflow.NodeDef`."""
+
+    def __getattr__(self, name: str) -> Any:
+        descriptor = None if name.startswith("_") else find_message(f"tensorflow.{name}")
+        if descriptor is None:
+            raise AttributeError(name)
+        setattr(self, name, message_factory.GetMessageClass(descriptor))
+        return getattr(self, name)
+
+
+protos = _Protos()
+
+
+class AnyResolver:
+    """Stands in for a descriptor pool where `text_format` expands an `Any`."""
+
+    def FindMessageTypeByName(self, full_name: str) -> Descriptor:
+        descriptor = find_message(full_name)
+        if descriptor is None:
+            raise KeyError(full_name)
+        return descriptor
+
+
+@cache
+def _load_graph_types() -> None:
+    try:
+        _load("tensorflow.core.protobuf.saved_model_pb2")
+    except (OSError, ValueError, TypeError, SyntaxError) as error:
+        raise TensorFlowUnavailableError(
+            f"its message definitions in {tensorflow_folder()} cannot be read"
+        ) from error
+
+
+@cache
+def _load_other_types() -> None:
+    root = tensorflow_folder()
+    for folder in _OTHER_FOLDERS:
+        for path in sorted((root / folder).glob("*_pb2.py")):
+            # A type that does not load is reported as unknown where a file names it.
+            with suppress(OSError, ValueError, TypeError, ImportError):
+                _load(f"tensorflow.{folder.replace('/', '.')}.{path.stem}")
+
+
+def _load(module: str) -> None:
+    if module in _loaded:
+        return
+    if module.startswith("google.protobuf."):
+        serialized = importlib.import_module(module).DESCRIPTOR.serialized_pb
+    else:
+        path = tensorflow_folder().joinpath(*module.split(".")[1:]).with_suffix(".py")
+        source = path.read_text(encoding="utf-8")
+        for package, name in _IMPORT.findall(source):
+            _load(f"{package}.{name}")
+        match = _SERIALIZED.search(source)
+        if match is None:
+            raise ValueError(f"{path} holds no descriptor")
+        serialized = ast.literal_eval(match[1])
+    _pool.AddSerializedFile(serialized)
+    _loaded.add(module)

@@ -1,0 +1,107 @@
+"""The syntax tree of one piece of a document."""
+
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from tflsp.syntax.scalars import Scalar
+from tflsp.syntax.schema import Descriptor, FieldDescriptor
+from tflsp.text.edits import Span
+
+
+class Fault(NamedTuple):
+    code: Literal["syntax", "unknown-field", "field-value"]
+    message: str
+    start: int
+    end: int
+
+    def shifted(self, by: int) -> "Fault":
+        return self._replace(start=self.start + by, end=self.end + by)
+
+
+class Field:
+    """`name: value` or `name { children }`. Each element of `name: [a, b]` is a field.
+
+    `descriptor` is None for an unknown field, and `value` is None for a faulty one. A long
+    `tensor_content`, or a long run of numbers, is one `bulk` field whose value is read on demand.
+    """
+
+    __slots__ = (
+        "_by_name",
+        "bulk",
+        "children",
+        "descriptor",
+        "end",
+        "list_end",
+        "message_type",
+        "name",
+        "name_end",
+        "start",
+        "value",
+        "value_start",
+    )
+
+    def __init__(self, name: str, descriptor: FieldDescriptor | None, start: int, name_end: int):
+        self.name = name
+        self.descriptor = descriptor
+        self.start = start
+        self.name_end = name_end
+        self.value_start = name_end
+        self.end = name_end
+        self.value: Scalar | None = None
+        self.children: list[Field] | None = None
+        self.message_type: Descriptor | None = None
+        self.list_end: int | None = None
+        self.bulk = False
+        self._by_name: dict[str, list[Field]] | None = None
+
+    @property
+    def name_span(self) -> Span:
+        return Span(self.start, self.name_end)
+
+    @property
+    def value_span(self) -> Span:
+        """With the quotes of a string, or the braces of a message."""
+        return Span(self.value_start, self.end)
+
+    @property
+    def span(self) -> Span:
+        """The name and the value; for an element of a list, the value alone."""
+        return Span(self.start if self.list_end is None else self.value_start, self.end)
+
+    def all(self, name: str) -> list["Field"]:
+        return list(self._named(name))
+
+    def nth(self, name: str, index: int) -> "Field | None":
+        named = self._named(name)
+        return named[index] if index < len(named) else None
+
+    def _named(self, name: str) -> list["Field"]:
+        # Indexed, because each of a node's 50,000 inputs may be asked for in turn.
+        if self._by_name is None:
+            by_name: dict[str, list[Field]] = {}
+            for child in self.children or ():
+                by_name.setdefault(child.name, []).append(child)
+            self._by_name = by_name
+        return self._by_name.get(name, [])
+
+    def first(self, name: str) -> "Field | None":
+        return next((child for child in self.children or () if child.name == name), None)
+
+    @property
+    def key(self) -> Scalar | None:
+        """The key of a map entry, such as an `attr`."""
+        key = self.first("key")
+        return None if key is None else key.value
+
+    def entry(self, name: str, key: Scalar) -> "Field | None":
+        """The map entry that counts: the last one with this key."""
+        return next((entry for entry in reversed(self._named(name)) if entry.key == key), None)
+
+    def walk(self) -> Iterator["Field"]:
+        yield self
+        for child in self.children or ():
+            yield from child.walk()
+
+    def __repr__(self) -> str:
+        content = self.value if self.children is None else self.children
+        return f"{self.name}@{self.start}..{self.end}={content!r}"

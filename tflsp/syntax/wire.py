@@ -1,0 +1,82 @@
+"""A syntax tree as protobuf's binary format, from which its C code builds messages."""
+
+import struct
+from array import array
+from collections.abc import Iterable
+from typing import Any
+
+from google.protobuf.descriptor import FieldDescriptor as Types
+
+from tflsp.syntax.bulk import content_chunks, run_values
+from tflsp.syntax.scalars import TEXT_TYPES
+from tflsp.syntax.tree import Field
+
+_SMALL = [bytes((value,)) for value in range(128)]
+_FIXED = {
+    Types.TYPE_DOUBLE: (1, "<d"),
+    Types.TYPE_FIXED64: (1, "<Q"),
+    Types.TYPE_SFIXED64: (1, "<q"),
+    Types.TYPE_FLOAT: (5, "<f"),
+    Types.TYPE_FIXED32: (5, "<I"),
+    Types.TYPE_SFIXED32: (5, "<i"),
+}
+
+
+def varint(value: int) -> bytes:
+    if 0 <= value < 128:
+        return _SMALL[value]
+    value &= (1 << 64) - 1
+    digits = bytearray()
+    while value >= 128:
+        digits.append(value & 127 | 128)
+        value >>= 7
+    digits.append(value)
+    return bytes(digits)
+
+
+def delimited(number: int, payload: bytes) -> bytes:
+    """A string, a message or a packed list as field `number`."""
+    return b"".join((varint(number << 3 | 2), varint(len(payload)), payload))
+
+
+def encode(fields: Iterable[Field], text: str | None = None, base: int = 0) -> bytes:
+    """Faulty fields are left out. So are bulk values, unless their `text` is given."""
+    parts = []
+    for field in fields:
+        descriptor = field.descriptor
+        if field.message_type is not None:
+            payload = encode(field.children or (), text, base)
+            if descriptor is None:
+                parts += (delimited(1, field.name[1:-1].encode()), delimited(2, payload))
+            else:
+                parts.append(delimited(descriptor.number, payload))
+        elif descriptor is None:
+            continue
+        elif field.value is not None:
+            parts.append(_scalar(descriptor.number, descriptor.type, field.value))
+        elif field.bulk and text is not None:
+            if descriptor.type in TEXT_TYPES:
+                payload = b"".join(content_chunks(field, text, base))
+            else:
+                values = run_values(field, text, base)
+                payload = b"".join(_number(descriptor.type, value) for value in values)
+            parts.append(delimited(descriptor.number, payload))
+    return b"".join(parts)
+
+
+def _scalar(number: int, kind: int, value: Any) -> bytes:
+    if kind in TEXT_TYPES:
+        return delimited(number, value.encode() if kind == Types.TYPE_STRING else value)
+    wire_type = _FIXED[kind][0] if kind in _FIXED else 0
+    return varint(number << 3 | wire_type) + _number(kind, value)
+
+
+def _number(kind: int, value: Any) -> bytes:
+    if kind in _FIXED:
+        if kind == Types.TYPE_FLOAT:
+            # Unlike `struct`, an array rounds a float that is too large to infinity.
+            value = array("f", (value,))[0]
+        return struct.pack(_FIXED[kind][1], value)
+    if kind in (Types.TYPE_SINT32, Types.TYPE_SINT64):
+        value = value << 1 ^ value >> 63
+    return varint(value)
