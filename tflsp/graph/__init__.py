@@ -1,0 +1,1 @@
+"""What a file means: nodes, references, functions and op signatures."""

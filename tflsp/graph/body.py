@@ -1,0 +1,155 @@
+"""A list of nodes with their own name space: a graph's top level, or a function's body."""
+
+from collections import defaultdict
+from functools import cached_property
+from itertools import compress, count
+from operator import is_not
+from typing import NamedTuple
+
+from tflsp.graph.references import colocations, named_functions, source_name
+from tflsp.syntax.nodes import Node
+from tflsp.syntax.pieces import Piece
+from tflsp.syntax.schema import Proto
+
+
+class Change(NamedTuple):
+    """`new[start:new_stop]` stands where `old[start:old_stop]` stood."""
+
+    start: int
+    old_stop: int
+    new_stop: int
+    removed: list[Node]
+    added: list[Node]
+
+
+class Body:
+    """Immutable.
+
+    `by_name` holds the first node of each name. `users` maps a name to the nodes that refer to it
+    by an input or a colocation, in no fixed order, and `unresolved` holds those of its names that
+    no node has. `function` is the `FunctionDef` without its nodes, and `pieces` its other text.
+    """
+
+    def __init__(
+        self,
+        nodes: list[Node],
+        function: Proto | None = None,
+        pieces: tuple[Piece, ...] = (),
+        earlier: "Body | None" = None,
+    ) -> None:
+        self.nodes = nodes
+        self.function = function
+        self.pieces = pieces
+        self.by_name: dict[str, Node]
+        self.users: dict[str, list[Node]]
+        self.unresolved: set[str]
+        if earlier is None or not self._follow(earlier):
+            self._index()
+
+    @property
+    def name(self) -> str | None:
+        """The function's name; None at the top level."""
+        return None if self.function is None else str(self.function.signature.name)
+
+    @property
+    def in_function(self) -> bool:
+        return self.function is not None
+
+    @cached_property
+    def arguments(self) -> dict[str, int]:
+        """A function's input arguments, which inputs may name besides nodes."""
+        arguments = self.function.signature.input_arg if self.function is not None else ()
+        return {argument.name: index for index, argument in enumerate(arguments)}
+
+    @cached_property
+    def positions(self) -> dict[Node, int]:
+        return dict(zip(self.nodes, count()))
+
+    @cached_property
+    def op_names(self) -> frozenset[str]:
+        return frozenset([node.op for node in self.nodes])
+
+    @cached_property
+    def function_attrs(self) -> list[tuple[Node, str]]:
+        """Each node with an attr that names a function, and that name."""
+        return [(node, name) for node in self.nodes for _, name in named_functions(node)]
+
+    def producer(self, spelling: str) -> Node | None:
+        """The node that an input names."""
+        return self.by_name.get(source_name(spelling, self.in_function))
+
+    def consumers(self, name: str) -> list[Node]:
+        """The nodes with a data or control input from `name`, in file order."""
+        in_function = self.in_function
+        found = [
+            user
+            for user in self.users.get(name, ())
+            if any(source_name(spelling, in_function) == name for spelling in user.inputs)
+        ]
+        return sorted(found, key=self.positions.__getitem__) if len(found) > 1 else found
+
+    def change_since(self, earlier: "Body") -> Change:
+        old, new = earlier.nodes, self.nodes
+        shortest = min(len(old), len(new))
+        start = next(compress(count(), map(is_not, old, new)), shortest)
+        from_end = next(compress(count(), map(is_not, reversed(old), reversed(new))), shortest)
+        from_end = min(from_end, shortest - start)
+        old_run, new_run = old[start : len(old) - from_end], new[start : len(new) - from_end]
+        kept = set(old_run).intersection(new_run)
+        return Change(
+            start,
+            len(old) - from_end,
+            len(new) - from_end,
+            [node for node in old_run if node not in kept],
+            [node for node in new_run if node not in kept],
+        )
+
+    def _named_by(self, node: Node) -> set[str]:
+        in_function = self.function is not None
+        names = {source_name(spelling, in_function) for spelling in node.inputs}
+        for _, name in colocations(node):
+            names.add(name)
+        return names
+
+    def _index_names(self) -> None:
+        self.by_name = {node.name: node for node in self.nodes}
+        if len(self.by_name) < len(self.nodes):
+            self.by_name.update((node.name, node) for node in reversed(self.nodes))
+
+    def _index(self) -> None:
+        self._index_names()
+        users = defaultdict(list)
+        for node in self.nodes:
+            for name in self._named_by(node):
+                users[name].append(node)
+        self.users = dict(users)
+        self.unresolved = self.users.keys() - self.by_name.keys()
+
+    def _follow(self, earlier: "Body") -> bool:
+        """Bring an earlier version's indexes up to date, if that is less work than new ones."""
+        *_, removed, added = self.change_since(earlier)
+        if len(removed) + len(added) > 64:
+            return False
+        self.by_name = earlier.by_name.copy()
+        for node in removed:
+            self.by_name.pop(node.name, None)
+        self.by_name.update((node.name, node) for node in added)
+        if len(self.by_name) < len(self.nodes):
+            self._index_names()
+
+        self.users = earlier.users.copy()
+        touched = {node.name for node in (*removed, *added)}
+        for node in removed:
+            for name in self._named_by(node):
+                self.users[name] = [user for user in self.users[name] if user is not node]
+                if not self.users[name]:
+                    del self.users[name]
+                touched.add(name)
+        for node in added:
+            for name in self._named_by(node):
+                self.users[name] = [*self.users.get(name, ()), node]
+                touched.add(name)
+        self.unresolved = (earlier.unresolved - touched) | {
+            name for name in touched if name in self.users and name not in self.by_name
+        }
+        return True

@@ -1,0 +1,27 @@
+"""What inference found out about a node."""
+
+from typing import NamedTuple
+
+from tflsp.graph.tensors import TensorType
+
+RECORDED_SHAPES_ATTR = "_output_shapes"
+
+
+class NodeFacts(NamedTuple):
+    """
+    `outputs` is None if not even their number is known, as for an unknown op.
+
+    `refusal` is TensorFlow's own message, if it was asked to build the node and refused. It is
+    not asked about a node whose inputs are wrong in number or dtype.
+
+    `sure_dtypes` is false if a fault leaves the outputs' dtypes in doubt; consumers are then not
+    to be blamed for them. `stale` means that `_output_shapes` is too short or contradicts
+    `outputs`; otherwise `outputs` includes what it says. `closes_cycle` marks at least one node
+    of each cycle.
+    """
+
+    outputs: tuple[TensorType, ...] | None = None
+    refusal: str | None = None
+    sure_dtypes: bool = True
+    stale: bool = False
+    closes_cycle: bool = False

@@ -1,0 +1,198 @@
+"""What a file holds: one graph, several, or none."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+
+from tflsp.errors import TflspError
+from tflsp.graph.body import Body
+from tflsp.syntax.document import Document, parse, paused_collector
+from tflsp.syntax.kind import Kind
+from tflsp.syntax.nodes import Node, node_reader
+from tflsp.syntax.pieces import Piece, Role
+from tflsp.syntax.schema import Proto, protos
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """A `GraphDef`, with the meta graph around it if there is one.
+
+    `rest` is the `GraphDef` without nodes and functions, and `meta` the `MetaGraphDef` without
+    its graph; neither may be changed. `pieces` is the text of both, empty for a binary file.
+    """
+
+    body: Body
+    library: list[Body]
+    rest: Proto
+    meta: Proto | None
+    pieces: tuple[Piece, ...] = ()
+
+    @cached_property
+    def functions(self) -> dict[str, Body]:
+        return {body.name or "": body for body in self.library}
+
+    @property
+    def bodies(self) -> list[Body]:
+        return [self.body, *self.library]
+
+    @property
+    def producer(self) -> int:
+        return int(self.rest.versions.producer)
+
+    @property
+    def tags(self) -> list[str]:
+        return [] if self.meta is None else list(self.meta.meta_info_def.tags)
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """Text has a `document`; a binary file has `binary`, its message, which may not be changed."""
+
+    kind: Kind
+    graphs: list[Graph]
+    path: Path | None = None
+    document: Document | None = None
+    binary: Proto | None = None
+    has_bom: bool = False
+
+    @property
+    def label(self) -> str:
+        return "the text" if self.path is None else str(self.path)
+
+    def message(self, bulk: bool = True) -> Proto:
+        """A fresh message of the file's kind. Without `bulk`, text's large constants are empty."""
+        if self.kind is Kind.OTHER:
+            raise TflspError(f"{self.label} holds no GraphDef, MetaGraphDef or SavedModel")
+        message = getattr(protos, self.kind.value)()
+        if self.document is None:
+            message.CopyFrom(self.binary)
+        else:
+            message.MergeFromString(self.document.wire(bulk))
+        return message
+
+    def edit(self, start: int, end: int, new_text: str) -> "Model":
+        assert self.document is not None
+        document = self.document.edit(start, end, new_text)
+        graphs = _graphs_of(document, self.graphs)
+        return replace(self, kind=document.kind, graphs=graphs, document=document)
+
+    def owner_of(self, node: Node) -> tuple[Graph, Body]:
+        owners = [(graph, body) for graph in self.graphs for body in graph.bodies]
+        for graph, body in owners:
+            if body.by_name.get(node.name) is node:
+                return graph, body
+        return next((graph, body) for graph, body in owners if node in body.positions)
+
+
+def model_from_text(text: str, path: Path | None = None, has_bom: bool = False) -> Model:
+    with paused_collector():
+        document = parse(text)
+        return Model(document.kind, _graphs_of(document, []), path, document, has_bom=has_bom)
+
+
+def model_from_message(message: Proto, path: Path | None = None) -> Model:
+    """The model keeps `message`, which must not change afterwards."""
+    kind = Kind(message.DESCRIPTOR.name)
+    read = node_reader()
+    graphs = []
+    with paused_collector():
+        for graph_def, meta in graph_defs(message):
+            rest = _copy_without(graph_def, "node", "library")
+            rest.library.CopyFrom(_copy_without(graph_def.library, "function"))
+            library = [
+                Body(list(map(read, function.node_def)), _copy_without(function, "node_def"))
+                for function in graph_def.library.function
+            ]
+            meta_rest = None if meta is None else _copy_without(meta, "graph_def")
+            graphs.append(Graph(Body(list(map(read, graph_def.node))), library, rest, meta_rest))
+    return Model(kind, graphs, path, binary=message)
+
+
+def graph_defs(message: Proto) -> list[tuple[Proto, Proto | None]]:
+    """Each `GraphDef` inside a message of any kind, with its `MetaGraphDef`."""
+    kind = Kind(message.DESCRIPTOR.name)
+    if kind is Kind.GRAPH_DEF:
+        return [(message, None)]
+    metas = [message] if kind is Kind.META_GRAPH else message.meta_graphs
+    return [(meta.graph_def, meta) for meta in metas]
+
+
+def _copy_without(message: Proto, *names: str) -> Proto:
+    fields = message.ListFields()
+    return type(message)(**{f.name: value for f, value in fields if f.name not in names})
+
+
+@dataclass
+class _Part:
+    """The text of a graph or a function, while the pieces are being sorted."""
+
+    nodes: list[Node] = field(default_factory=list)
+    pieces: list[Piece] = field(default_factory=list)
+    functions: list["_Part"] = field(default_factory=list)
+
+
+def _graphs_of(document: Document, earlier: list[Graph]) -> list[Graph]:
+    if document.kind is Kind.OTHER:
+        return []
+    is_saved_model = document.kind is Kind.SAVED_MODEL
+    parts = [] if is_saved_model else [_Part()]
+    open_parts = [_Part() if is_saved_model else parts[0]]
+    sorted_until = 0
+    for index in document.structure:
+        if index > sorted_until:
+            open_parts[-1].nodes += document.nodes[sorted_until:index]  # type: ignore[arg-type]
+        sorted_until = index + 1
+        piece = document.pieces[index]
+        if piece.role is Role.OPEN:
+            opened = open_parts[-1]
+            if piece.field in ("meta_graphs", "function"):
+                opened = _Part()
+                (parts if piece.field == "meta_graphs" else open_parts[-1].functions).append(opened)
+            open_parts.append(opened)
+        open_parts[-1].pieces.append(piece)
+        if piece.role is Role.CLOSE:
+            open_parts.pop()
+    return [
+        _graph(part, document.kind, earlier[index] if index < len(earlier) else None)
+        for index, part in enumerate(parts)
+    ]
+
+
+def _graph(part: _Part, kind: Kind, earlier: Graph | None) -> Graph:
+    """Whatever an edit left alone stays the same object, so later layers can skip it."""
+    body = _body(part.nodes, None, (), earlier.body if earlier else None)
+    known = {old.pieces[0]: old for old in earlier.library} if earlier else {}
+    library = [_function(function, known.get(function.pieces[0])) for function in part.functions]
+    pieces = tuple(part.pieces)
+    if earlier is not None and earlier.pieces == pieces:
+        return Graph(body, library, earlier.rest, earlier.meta, pieces)
+    rest = protos.GraphDef.FromString(_wire_in("GraphDef", pieces))
+    rest.library.MergeFromString(_wire_in("FunctionDefLibrary", pieces))
+    if kind is Kind.GRAPH_DEF:
+        return Graph(body, library, rest, None, pieces)
+    meta = protos.MetaGraphDef.FromString(_wire_in("MetaGraphDef", pieces))
+    return Graph(body, library, rest, meta, pieces)
+
+
+def _function(part: _Part, earlier: Body | None) -> Body:
+    pieces = tuple(part.pieces)
+    if earlier is not None and earlier.pieces == pieces:
+        return _body(part.nodes, earlier.function, pieces, earlier)
+    function = protos.FunctionDef.FromString(_wire_in("FunctionDef", pieces))
+    return _body(part.nodes, function, pieces, earlier)
+
+
+def _body(
+    nodes: list[Node], function: Proto | None, pieces: tuple[Piece, ...], earlier: Body | None
+) -> Body:
+    if earlier is not None and earlier.function is function and earlier.nodes == nodes:
+        return earlier
+    return Body(nodes, function, pieces, earlier)
+
+
+def _wire_in(container: str, pieces: tuple[Piece, ...]) -> bytes:
+    return b"".join(
+        piece.wire
+        for piece in pieces
+        if piece.context.message is not None and piece.context.message.name == container
+    )

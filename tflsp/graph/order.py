@@ -1,0 +1,57 @@
+"""The order in which nodes can run."""
+
+from collections.abc import Callable, Hashable, Iterable
+from typing import TypeVar
+
+from tflsp.graph.body import Body
+from tflsp.syntax.nodes import Node
+
+T = TypeVar("T", bound=Hashable)
+
+_MERGES = frozenset({"Merge", "RefMerge", "_XlaMerge"})
+_NEXT_ITERATIONS = frozenset({"NextIteration", "RefNextIteration"})
+
+
+def is_loop_edge(producer: Node, consumer: Node) -> bool:
+    """The one kind of edge that may close a cycle."""
+    return consumer.op in _MERGES and producer.op in _NEXT_ITERATIONS
+
+
+def prerequisites(body: Body, node: Node) -> list[Node]:
+    """The nodes that must run first: its data and control inputs, loop edges aside."""
+    producers = map(body.producer, node.inputs)
+    return [found for found in producers if found is not None and not is_loop_edge(found, node)]
+
+
+def execution_order(body: Body) -> tuple[list[Node], list[Node]]:
+    """Every node after its prerequisites, otherwise in file order; and those that close a cycle."""
+    return dependency_order(body.nodes, lambda node: prerequisites(body, node))
+
+
+def dependency_order(
+    items: Iterable[T], needs: Callable[[T], Iterable[T]]
+) -> tuple[list[T], list[T]]:
+    """`items` and all that they need, each after its needs; and the items that close a cycle."""
+    order: list[T] = []
+    closing: list[T] = []
+    finished: dict[T, bool] = {}
+    for root in items:
+        if root in finished:
+            continue
+        finished[root] = False
+        stack = [(root, iter(needs(root)))]
+        while stack:
+            item, pending = stack[-1]
+            for needed in pending:
+                state = finished.get(needed)
+                if state is None:
+                    finished[needed] = False
+                    stack.append((needed, iter(needs(needed))))
+                    break
+                if not state:
+                    closing.append(item)
+            else:
+                stack.pop()
+                finished[item] = True
+                order.append(item)
+    return order, closing

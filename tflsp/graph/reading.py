@@ -1,0 +1,90 @@
+"""From a file's bytes to a model: text or binary, told by content."""
+
+import codecs
+import re
+from pathlib import Path
+
+from google.protobuf.message import DecodeError
+
+from tflsp.errors import TflspError
+from tflsp.graph.model import Model, graph_defs, model_from_message, model_from_text
+from tflsp.syntax.kind import Kind
+from tflsp.syntax.schema import Proto, protos
+
+# Protobuf cannot hold a larger message.
+MAX_FILE_SIZE = 1 << 31
+
+_CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0e-\x1f]")
+_LFS_POINTER = "version https://git-lfs."
+_SAVED_MODEL_NAMES = ("saved_model.pb", "saved_model.pbtxt")
+
+
+def read_model(path: Path) -> Model:
+    """Read a graph file, or the one in a SavedModel folder."""
+    if path.is_dir():
+        found = [path / name for name in _SAVED_MODEL_NAMES if (path / name).is_file()]
+        if not found:
+            raise TflspError(f"{path} is a folder without a saved_model.pb; name a graph file")
+        path = found[0]
+    try:
+        if path.stat().st_size > MAX_FILE_SIZE:
+            raise TflspError(f"{path} is larger than 2 GiB, the most that protobuf can hold")
+        return model_from_bytes(path.read_bytes(), path)
+    except OSError as error:
+        raise TflspError(f"cannot read {path}: {error.strerror or error}") from error
+
+
+def model_from_bytes(content: bytes, path: Path | None = None) -> Model:
+    label = path or "the content"
+    head = content[:4096]
+    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or _is_bare_utf16(head):
+        raise TflspError(f"{label} is UTF-16, which TensorFlow cannot read; save it as UTF-8")
+    if problem := lfs_pointer_problem(head.decode("latin-1")):
+        raise TflspError(f"{label} {problem}")
+    looks_binary = _CONTROL_BYTE.search(head) is not None
+    if looks_binary and (message := _binary_message(content)) is not None:
+        return model_from_message(message, path)
+    not_a_graph = f"{label} is damaged, or is no GraphDef, MetaGraphDef or SavedModel"
+    try:
+        text = content.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        if looks_binary:
+            raise TflspError(not_a_graph) from None
+        line = content.count(b"\n", 0, error.start) + 1
+        raise TflspError(f"{label}: line {line} is not UTF-8; save the file as UTF-8") from None
+    del content
+    # A control character may also stand in a string or a comment of a text file.
+    if looks_binary and not re.match(r"\s*(#|\w+\s*[:{<\[])", text):
+        raise TflspError(not_a_graph)
+    return model_from_text(text, path, has_bom=head.startswith(codecs.BOM_UTF8))
+
+
+def lfs_pointer_problem(head: str) -> str | None:
+    if head.startswith(_LFS_POINTER):
+        return "is a Git LFS pointer, not the file itself; run `git lfs pull`"
+    return None
+
+
+def _is_bare_utf16(head: bytes) -> bool:
+    even, odd = head[0:32:2], head[1:32:2]
+    return len(head) >= 8 and ((not any(odd) and all(even)) or (not any(even) and all(odd)))
+
+
+def _binary_message(content: bytes) -> Proto | None:
+    # The three kinds share field numbers, so a wrong one may parse, but not into real names.
+    for kind in (Kind.GRAPH_DEF, Kind.SAVED_MODEL, Kind.META_GRAPH):
+        try:
+            message = getattr(protos, kind.value).FromString(content)
+        except DecodeError:
+            continue
+        if any(_is_plausible(graph_def) for graph_def, _ in graph_defs(message)):
+            return message
+    return None
+
+
+def _is_plausible(graph_def: Proto) -> bool:
+    names = [node.op for node in graph_def.node[:100]]
+    names = names or [function.signature.name for function in graph_def.library.function[:100]]
+    if names:
+        return any(names) and all(name.isprintable() for name in names)
+    return bool(graph_def.HasField("versions") and graph_def.ByteSize() < 32)

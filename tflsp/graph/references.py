@@ -1,0 +1,74 @@
+"""How nodes name each other."""
+
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+from tflsp.syntax.nodes import Node
+from tflsp.syntax.schema import protos
+
+COLOCATION_ATTR = "_class"
+COLOCATION_PREFIX = "loc:@"
+
+_PORT = re.compile(r"(.+):([0-9]{1,18})", re.DOTALL)
+
+
+class Reference(NamedTuple):
+    """`name`, `name:1` or `^name`; in a function, `argument` or `name:output:1`."""
+
+    node: str
+    port: int = 0
+    is_control: bool = False
+    output: str | None = None
+
+
+def parse_reference(spelling: str, in_function: bool = False) -> Reference:
+    if ":" in spelling:
+        numbered = _PORT.fullmatch(spelling)
+        name, port = (numbered[1], int(numbered[2])) if numbered else (spelling, 0)
+        if in_function and ":" in name:
+            name, _, output = name.partition(":")
+            return Reference(name, port, output=output)
+        if numbered:
+            return Reference(name, port)
+    if spelling.startswith("^"):
+        return Reference(spelling[1:], is_control=True)
+    return Reference(spelling)
+
+
+def source_name(spelling: str, in_function: bool = False) -> str:
+    if ":" in spelling or spelling[:1] == "^":
+        return parse_reference(spelling, in_function).node
+    return spelling
+
+
+def colocations(node: Node) -> tuple[tuple[int, str], ...]:
+    """Each node named by `loc:@`, with its index in the attr's list."""
+    attr = node.attrs.get(COLOCATION_ATTR)
+    return () if attr is None else _colocations(attr.wire)
+
+
+@lru_cache(maxsize=1 << 12)
+def _colocations(wire: bytes) -> tuple[tuple[int, str], ...]:
+    entries = (entry.decode(errors="replace") for entry in protos.AttrValue.FromString(wire).list.s)
+    return tuple(
+        (index, entry.removeprefix(COLOCATION_PREFIX))
+        for index, entry in enumerate(entries)
+        if entry.startswith(COLOCATION_PREFIX)
+    )
+
+
+def named_functions(node: Node) -> tuple[tuple[str, str], ...]:
+    """Each function that an attr names, with that attr's key. The op may name one too."""
+    return _named_functions(node.attrs.wire)
+
+
+@lru_cache(maxsize=1 << 14)
+def _named_functions(wire: bytes) -> tuple[tuple[str, str], ...]:
+    attrs = protos.NodeDef.FromString(wire).attr
+    return tuple(
+        (key, function.name)
+        for key in sorted(attrs)
+        for function in (attrs[key].func, *attrs[key].list.func)
+        if function.name
+    )

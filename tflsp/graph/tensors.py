@@ -1,0 +1,101 @@
+"""Dtypes and shapes, and how they are written."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import NamedTuple
+
+from tflsp.syntax.schema import Proto, protos
+
+# An unknown dimension is -1; an unknown rank is None.
+Shape = tuple[int, ...] | None
+
+UNKNOWN_DTYPE = 0
+_REF_OFFSET = 100
+_PYTHON_NAMES = {"float": "float32", "double": "float64", "half": "float16"}
+
+
+class TensorType(NamedTuple):
+    """`dtype` is a `DataType` number. `handle` is what a resource or a variant holds."""
+
+    dtype: int = UNKNOWN_DTYPE
+    shape: Shape = None
+    handle: tuple["TensorType", ...] = ()
+
+    def __str__(self) -> str:
+        return dtype_name(self.dtype) + format_shape(self.shape)
+
+
+def base_dtype(dtype: int) -> int:
+    return dtype - _REF_OFFSET if dtype > _REF_OFFSET else dtype
+
+
+def ref_dtype(dtype: int) -> int:
+    return base_dtype(dtype) + _REF_OFFSET if dtype else dtype
+
+
+def accepts(expected: int, given: int) -> bool:
+    """Whether an input may have that dtype. An unknown one fits everything."""
+    return not expected or not given or expected in (given, base_dtype(given))
+
+
+@cache
+def dtype_enum() -> Proto:
+    """The descriptor of `DataType`."""
+    return protos.TensorProto.DESCRIPTOR.fields_by_name["dtype"].enum_type
+
+
+def dtype_number(enum_name: str) -> int:
+    """`DT_FLOAT` is 1."""
+    return int(dtype_enum().values_by_name[enum_name].number)
+
+
+@cache
+def dtype_name(dtype: int, show_ref: bool = False) -> str:
+    """`float32`, as TensorFlow's Python spells it; `?` if unknown."""
+    value = dtype_enum().values_by_number.get(base_dtype(dtype))
+    if value is None or not dtype:
+        return "?"
+    name = str(value.name).removeprefix("DT_").lower()
+    suffix = "_ref" if show_ref and dtype != base_dtype(dtype) else ""
+    return _PYTHON_NAMES.get(name, name) + suffix
+
+
+def format_shape(shape: Sequence[int] | None) -> str:
+    if shape is None:
+        return "[*]"
+    return "[" + ",".join("?" if size < 0 else str(size) for size in shape) + "]"
+
+
+def shape_from_proto(shape: Proto) -> Shape:
+    return None if shape.unknown_rank else tuple([dim.size for dim in shape.dim])
+
+
+def shape_to_proto(shape: Sequence[int] | None) -> Proto:
+    if shape is None:
+        return protos.TensorShapeProto(unknown_rank=True)
+    return protos.TensorShapeProto(dim=[{"size": size} for size in shape])
+
+
+def element_count(shape: Shape) -> int | None:
+    """None unless every dimension is known."""
+    total = 1
+    for size in (-1,) if shape is None else shape:
+        if size < 0:
+            return None
+        total *= size
+    return total
+
+
+def shapes_agree(one: Shape, other: Shape) -> bool:
+    if one is None or other is None:
+        return True
+    return len(one) == len(other) and all(
+        a == b or a == -1 or b == -1 for a, b in zip(one, other, strict=True)
+    )
+
+
+def merge_shapes(one: Shape, other: Shape) -> Shape:
+    """All that two agreeing shapes know."""
+    if one is None or other is None:
+        return other if one is None else one
+    return tuple(map(max, one, other))
