@@ -1,0 +1,1 @@
+"""A snapshot: a graph with its op definitions, inferred shapes and checkpoints."""

@@ -1,0 +1,57 @@
+"""Turns models into snapshots, reusing what it learned from the previous one."""
+
+from dataclasses import replace
+
+from tflsp.analysis.inference import Inference
+from tflsp.analysis.snapshot import Settings, Snapshot
+from tflsp.engine.client import Engine, shared_engine
+from tflsp.engine.registry import installed_ops, ops_at_hand
+from tflsp.errors import TflspError
+from tflsp.graph.model import Model
+
+
+class Analyzer:
+    """One for each open file. `glance` may be called while another thread is in `analyze`."""
+
+    def __init__(self, engine: Engine, use_recorded: bool = True) -> None:
+        """Without `use_recorded`, inference ignores `_output_shapes`."""
+        self._engine = engine
+        self._inference = Inference(engine, use_recorded)
+        self._latest: Snapshot | None = None
+
+    def glance(self, model: Model, settings: Settings) -> Snapshot:
+        """What is known without waiting for anything."""
+        latest = self._latest
+        if latest is not None and latest.settings == settings and latest.ops is not None:
+            return replace(latest, model=model, facts={}, arguments={}, is_complete=False)
+        is_plain = settings.target is None and not settings.op_libraries
+        return Snapshot(model, settings, ops_at_hand() if model.graphs and is_plain else None)
+
+    def analyze(self, model: Model, settings: Settings) -> Snapshot:
+        """Everything. What cannot be done is named in the snapshot's `problems`."""
+        snapshot = Snapshot(model, settings, is_complete=True)
+        if model.graphs:
+            try:
+                installed = installed_ops(self._engine)
+                snapshot = replace(snapshot, ops=installed)
+                snapshot = self._inference.infer(snapshot, installed)
+            except TflspError as error:
+                snapshot = replace(snapshot, problems=(*snapshot.problems, str(error)))
+        self._latest = snapshot
+        return snapshot
+
+    def close(self) -> None:
+        self._inference.close()
+
+
+def analyze(
+    model: Model,
+    settings: Settings | None = None,
+    engine: Engine | None = None,
+    use_recorded: bool = True,
+) -> Snapshot:
+    analyzer = Analyzer(engine or shared_engine(), use_recorded)
+    try:
+        return analyzer.analyze(model, settings or Settings())
+    finally:
+        analyzer.close()

@@ -1,0 +1,136 @@
+"""Keeps the worker's copy of each body up to date, and collects what it infers."""
+
+from dataclasses import dataclass, field, replace
+from itertools import count
+
+from tflsp.analysis.calls import CallSites, callers_first
+from tflsp.analysis.snapshot import Snapshot
+from tflsp.engine.client import Engine, WorkerDiedError
+from tflsp.engine.inference_request import InferenceRequest, Setting
+from tflsp.graph.body import Body
+from tflsp.graph.facts import NodeFacts
+from tflsp.graph.model import Graph
+from tflsp.graph.ops import Ops
+from tflsp.graph.tensors import TensorType
+from tflsp.syntax.nodes import Node
+
+_MOST_SKIPPED = 5
+_NODES_PER_DEADLINE = 20_000
+
+_session_numbers = count()
+# Sessions that the worker may forget; it hears of them with the next request.
+_closed: dict[int, list[int]] = {}
+
+
+@dataclass
+class _Mirror:
+    """What the worker was last told of one body. A node's serial is its `id`."""
+
+    session: int = field(default_factory=lambda: next(_session_numbers))
+    body: Body | None = None
+    setting: Setting | None = None
+    nodes: dict[int, Node] = field(default_factory=dict)
+
+
+class Inference:
+    """One for each open file."""
+
+    def __init__(self, engine: Engine, use_recorded: bool = True) -> None:
+        """Without `use_recorded`, `_output_shapes` is ignored."""
+        self._engine = engine
+        self._use_recorded = use_recorded
+        self._mirrors: dict[tuple[int, str | None], _Mirror] = {}
+        self._facts: dict[Node, NodeFacts] = {}
+        self._skipped: frozenset[str] = frozenset()
+
+    def infer(self, snapshot: Snapshot, installed: Ops) -> Snapshot:
+        """The snapshot with its facts. `installed` are the ops that the worker can build."""
+        self._facts = self._facts.copy()
+        arguments: dict[Body, tuple[TensorType, ...]] = {}
+        snapshot = replace(snapshot, facts=self._facts, arguments=arguments)
+        live = {(n, body.name) for n, g in enumerate(snapshot.model.graphs) for body in g.bodies}
+        for key in self._mirrors.keys() - live:
+            self._forget(self._mirrors.pop(key))
+        for number, graph in enumerate(snapshot.model.graphs):
+            calls = CallSites(snapshot, graph)
+            for body in callers_first(graph):
+                named = None
+                if body.function is not None:
+                    arguments[body] = calls.arguments_of(body)
+                    named = tuple((name, arguments[body][i]) for name, i in body.arguments.items())
+                signatures = _signatures(snapshot, graph, body, installed)
+                setting = Setting(
+                    graph.producer, signatures, named, self._use_recorded, self._skipped
+                )
+                self._update(
+                    self._mirrors.setdefault((number, body.name), _Mirror()), body, setting
+                )
+                calls.note(body)
+        skipped = tuple(
+            f"TensorFlow fails on the node {name}, so its shapes are not inferred"
+            for name in sorted(self._skipped)
+        )
+        return replace(snapshot, problems=snapshot.problems + skipped)
+
+    def close(self) -> None:
+        self._facts = self._facts.copy()
+        while self._mirrors:
+            self._forget(self._mirrors.popitem()[1])
+
+    def _forget(self, mirror: _Mirror) -> None:
+        for node in mirror.nodes.values():
+            self._facts.pop(node, None)
+        mirror.body, mirror.nodes = None, {}
+        _closed.setdefault(id(self._engine), []).append(mirror.session)
+
+    def _update(self, mirror: _Mirror, body: Body, setting: Setting) -> None:
+        suspects: list[str | None] = []
+        while mirror.body is not body or mirror.setting != setting:
+            try:
+                self._send(mirror, body, setting)
+            except WorkerDiedError as error:
+                self._forget(mirror)
+                if error.culprit not in suspects and len(suspects) <= _MOST_SKIPPED:
+                    suspects.append(error.culprit)
+                elif error.culprit and len(self._skipped) < _MOST_SKIPPED:
+                    self._skipped |= {error.culprit}
+                    setting = setting._replace(skipped=self._skipped)
+                    suspects.clear()
+                else:
+                    raise
+            except BaseException:
+                self._forget(mirror)
+                raise
+
+    def _send(self, mirror: _Mirror, body: Body, setting: Setting) -> None:
+        start, old_stop, new_stop, removed, added = body.change_since(mirror.body or Body([]))
+        attr_sets = {node.attrs.wire: node.attrs for node in added}
+        numbers = dict(zip(attr_sets, count()))
+        request = InferenceRequest(
+            mirror.session,
+            mirror.body is None,
+            _closed.pop(id(self._engine), []),
+            setting,
+            start,
+            old_stop,
+            list(map(id, body.nodes[start:new_stop])),
+            [(id(n), n.name, n.op, n.inputs, numbers[n.attrs.wire], n.damaged) for n in added],
+            [[(key, attr.wire) for key, attr in attrs.items()] for attrs in attr_sets.values()],
+        )
+        weight = 1 + len(body.nodes) / _NODES_PER_DEADLINE
+        changed = self._engine.call_once("inference.infer", request, weight=weight)
+        if changed is None:
+            self._forget(mirror)
+            return
+        for node in removed:
+            del mirror.nodes[id(node)]
+            self._facts.pop(node, None)
+        mirror.nodes.update((id(node), node) for node in added)
+        self._facts.update((mirror.nodes[serial], facts) for serial, facts in changed.items())
+        mirror.body, mirror.setting = body, setting
+
+
+def _signatures(snapshot: Snapshot, graph: Graph, body: Body, installed: Ops) -> tuple[bytes, ...]:
+    known = snapshot.ops_in(graph)
+    foreign = (op for op in sorted(body.op_names) if op in graph.functions or not installed.get(op))
+    return tuple(op_def.SerializeToString() for op_def in map(known.get, foreign) if op_def)

@@ -1,0 +1,84 @@
+"""All that is known of a file at one moment."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from tflsp.graph.body import Body
+from tflsp.graph.facts import NodeFacts
+from tflsp.graph.model import Graph, Model
+from tflsp.graph.ops import Binding, Ops
+from tflsp.graph.references import parse_reference
+from tflsp.graph.tensors import TensorType
+from tflsp.syntax.nodes import Node
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What the user chose, by a flag or in the editor."""
+
+    checkpoints: tuple[str, ...] = ()
+    target: str | None = None
+    op_libraries: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    """`ops` is None, and `facts` empty, while TensorFlow has not answered or if it cannot.
+
+    `arguments` holds the types of each function's arguments. `problems` are messages for the
+    user about what could not be analysed, such as a TensorFlow that does not load.
+    """
+
+    model: Model
+    settings: Settings = field(default_factory=Settings)
+    ops: Ops | None = None
+    facts: Mapping[Node, NodeFacts] = field(default_factory=dict)
+    arguments: Mapping[Body, tuple[TensorType, ...]] = field(default_factory=dict)
+    problems: tuple[str, ...] = ()
+    is_complete: bool = False
+
+    @cached_property
+    def _ops_by_graph(self) -> dict[Graph, Ops]:
+        return {}
+
+    def ops_in(self, graph: Graph) -> Ops:
+        """The ops, and the graph's functions, which a node may name as its op."""
+        if graph not in self._ops_by_graph:
+            signatures = (body.function.signature for body in graph.library if body.function)
+            self._ops_by_graph[graph] = Ops(signatures, self.ops)
+        return self._ops_by_graph[graph]
+
+    def binding(self, graph: Graph, node: Node) -> Binding | None:
+        return self.ops_in(graph).bind(node.op, node.attrs)
+
+    def outputs(self, graph: Graph, node: Node) -> tuple[TensorType, ...] | None:
+        """Inferred; before inference, the dtypes that its attrs declare."""
+        if node in self.facts:
+            return self.facts[node].outputs
+        binding = self.binding(graph, node)
+        if binding is None or binding.outputs is None:
+            return None
+        return tuple(TensorType(port.dtype) for port in binding.outputs)
+
+    def input_type(self, graph: Graph, body: Body, spelling: str) -> TensorType | None:
+        """The tensor that a data input names; None if there is none, or nothing is known."""
+        reference = parse_reference(spelling, body.in_function)
+        if reference.is_control:
+            return None
+        if body.function is not None and reference.output is None:
+            argument = body.arguments.get(spelling)
+            if argument is None:
+                return None
+            if body in self.arguments:
+                return self.arguments[body][argument]
+            return TensorType(body.function.signature.input_arg[argument].type)
+        producer = body.by_name.get(reference.node)
+        if producer is None:
+            return None
+        index: int | None = reference.port
+        if reference.output is not None:
+            binding = self.binding(graph, producer)
+            index = binding.output_index(reference) if binding else None
+        outputs = self.outputs(graph, producer) or ()
+        return outputs[index] if index is not None and index < len(outputs) else None

@@ -1,0 +1,1 @@
+"""TensorFlow in a child process."""

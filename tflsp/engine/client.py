@@ -1,0 +1,166 @@
+"""Starts the worker, asks it for jobs, and replaces it when it dies or overruns."""
+
+import atexit
+import os
+import pickle
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from typing import IO, Any
+
+from tflsp.engine.limits import CULPRIT_MARK, OUT_OF_MEMORY_STATUS, deadline_seconds
+from tflsp.errors import TensorFlowUnavailableError, TflspError
+
+
+class WorkerDiedError(TflspError):
+    """`culprit` is the last thing that the job marked as being in TensorFlow's hands."""
+
+    def __init__(self, cause: str, culprit: str | None = None) -> None:
+        super().__init__(f"TensorFlow's worker {cause}")
+        self.culprit = culprit
+
+
+class _Worker:
+    def __init__(self) -> None:
+        self.log: IO[bytes] = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
+        self.overran = False
+        self.process = subprocess.Popen(
+            # -P keeps the current folder, which is the user's workspace, off the import path.
+            [sys.executable, "-P", "-m", "tflsp.engine.worker"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self.log,
+            env={**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
+        )
+
+    def exchange(self, job: str, arguments: tuple[Any, ...], seconds: float) -> tuple[str, Any]:
+        stdin, stdout = self.process.stdin, self.process.stdout
+        assert stdin is not None and stdout is not None
+        timer = threading.Timer(seconds, self._stop_overrun)
+        timer.daemon = True
+        timer.start()
+        try:
+            self.log.truncate(0)
+            pickle.dump((job, arguments, seconds), stdin, pickle.HIGHEST_PROTOCOL)
+            stdin.flush()
+            reply: tuple[str, Any] = pickle.load(stdout)
+            return reply
+        except (OSError, EOFError, ValueError, pickle.UnpicklingError):
+            raise self._post_mortem(seconds) from None
+        finally:
+            timer.cancel()
+
+    def _stop_overrun(self) -> None:
+        self.overran = True
+        self.process.kill()
+
+    def _post_mortem(self, seconds: float) -> WorkerDiedError:
+        self.process.kill()
+        status = self.process.wait()
+        self.log.seek(max(self.log.seek(0, os.SEEK_END) - (1 << 16), 0))
+        _, marked, last_words = self.log.read().decode(errors="replace").rpartition(CULPRIT_MARK)
+        if self.overran:
+            cause = f"gave no answer in {seconds:g} s (TFLSP_WORKER_TIMEOUT sets that limit)"
+        elif status == OUT_OF_MEMORY_STATUS or "bad_alloc" in last_words:
+            cause = "ran out of memory (TFLSP_WORKER_MEMORY_MB sets that limit)"
+        else:
+            cause = f"stopped unexpectedly with status {status}"
+        return WorkerDiedError(cause, last_words.partition("\n")[0] if marked else None)
+
+    def close(self) -> None:
+        self.process.kill()
+        self.process.wait()
+        for stream in (self.process.stdin, self.process.stdout, self.log):
+            with suppress(OSError):
+                assert stream is not None
+                stream.close()
+
+
+class Engine:
+    """One worker, started on demand. Threads may share it; their jobs take turns."""
+
+    def __init__(self, notify: Callable[[str], None] = lambda message: None) -> None:
+        """`notify` hears of the first restart."""
+        self.notify = notify
+        self._notified = False
+        self._closed = False
+        self._worker: _Worker | None = None
+        self._unavailable: str | None = None
+        self._lock = threading.RLock()
+
+    def start(self) -> None:
+        """Let TensorFlow load while the caller does other work."""
+        with self._lock:
+            if self._worker is None and not self._closed and self._unavailable is None:
+                self._worker = _Worker()
+
+    def call(self, job: str, *arguments: Any, weight: float = 1) -> Any:
+        """Run `module.function` of `tflsp.engine.jobs`, a second time if the worker dies.
+
+        Arguments and results are pickled, so pass messages as bytes. A job may take `weight`
+        times the usual deadline.
+        """
+        try:
+            return self.call_once(job, *arguments, weight=weight)
+        except WorkerDiedError:
+            return self.call_once(job, *arguments, weight=weight)
+
+    def call_once(self, job: str, *arguments: Any, weight: float = 1) -> Any:
+        with self._lock:
+            self.start()
+            if self._unavailable is not None:
+                raise TensorFlowUnavailableError(self._unavailable)
+            if self._worker is None:
+                raise TflspError("the job was cancelled")
+            try:
+                outcome, value = self._worker.exchange(job, arguments, deadline_seconds() * weight)
+            except BaseException as error:
+                # Also on Ctrl-C: the reply that is still to come would answer the next job.
+                self._discard_worker()
+                if isinstance(error, WorkerDiedError):
+                    self._report(error)
+                raise
+            if outcome == "unavailable":
+                self._unavailable = value
+                self._discard_worker()
+                raise TensorFlowUnavailableError(value)
+        if outcome == "error":
+            raise TflspError(value)
+        return value
+
+    def _report(self, error: WorkerDiedError) -> None:
+        if self._closed:
+            raise TflspError("the job was cancelled") from None
+        if not self._notified:
+            self._notified = True
+            self.notify(f"{error}, and is being restarted")
+
+    def _discard_worker(self) -> None:
+        if self._worker is not None:
+            self._worker.close()
+            self._worker = None
+
+    @property
+    def pid(self) -> int | None:
+        worker = self._worker
+        return None if worker is None else worker.process.pid
+
+    def close(self) -> None:
+        """End the worker for good. From another thread, this cancels the running job."""
+        self._closed = True
+        if worker := self._worker:
+            worker.process.kill()
+        with self._lock:
+            self._discard_worker()
+
+
+@cache
+def shared_engine() -> Engine:
+    """The one that the command line and the Python API use."""
+    engine = Engine()
+    atexit.register(engine.close)
+    return engine

@@ -1,0 +1,35 @@
+"""What the worker is told of a body: its setting, and the nodes that changed since last time."""
+
+from typing import NamedTuple
+
+from tflsp.graph.tensors import TensorType
+
+
+class Setting(NamedTuple):
+    """`signatures` are serialized `OpDef`s of the functions and custom ops in use.
+
+    `arguments` is None outside a function. `skipped` holds the culprits of earlier crashes.
+    """
+
+    producer: int
+    signatures: tuple[bytes, ...]
+    arguments: tuple[tuple[str, TensorType], ...] | None
+    use_recorded: bool
+    skipped: frozenset[str]
+
+
+class InferenceRequest(NamedTuple):
+    """The nodes from `start` to `stop` are replaced by those with the serials in `run`.
+
+    Each of `added` is a serial, name, op, inputs, index in `attr_sets`, and whether it is damaged.
+    """
+
+    session: int
+    is_new: bool
+    closed: list[int]
+    setting: Setting
+    start: int
+    stop: int
+    run: list[int]
+    added: list[tuple[int, str, str, tuple[str, ...], int, bool]]
+    attr_sets: list[list[tuple[str, bytes]]]

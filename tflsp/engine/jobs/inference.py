@@ -1,0 +1,211 @@
+"""Infers a body node by node, and after an edit only as far as the change reaches."""
+
+import heapq
+from functools import cache
+
+from tflsp.engine.inference_request import InferenceRequest
+from tflsp.engine.jobs import native
+from tflsp.engine.jobs.shapes import Outcome, Shapes, Value
+from tflsp.engine.jobs.shared_dimensions import Ancestry, Source, may_cancel
+from tflsp.graph.body import Body
+from tflsp.graph.facts import NodeFacts
+from tflsp.graph.ops import Binding, Ops
+from tflsp.graph.order import execution_order, is_loop_edge, prerequisites
+from tflsp.graph.references import parse_reference
+from tflsp.syntax.document import paused_collector
+from tflsp.syntax.nodes import Attr, Attrs, Node
+from tflsp.syntax.schema import protos
+
+# A native graph only grows, so past this many entries beyond its sessions' nodes it is replaced.
+_MOST_REMEMBERED = 100_000
+
+_sessions: dict[int, "_Session"] = {}
+_shapes: dict[int, Shapes] = {}
+
+
+def infer(request: InferenceRequest) -> dict[int, NodeFacts] | None:
+    """The facts that changed, by node serial; None if this worker never saw what is edited."""
+    for closed in request.closed:
+        _sessions.pop(closed, None)
+    if request.is_new:
+        _sessions[request.session] = _Session()
+    session = _sessions.get(request.session)
+    if session is None:
+        return None
+    shapes = _shapes.get(request.setting.producer)
+    if shapes is None or (len(shapes) > _MOST_REMEMBERED and _is_overgrown(shapes)):
+        if len(_shapes) > 16:
+            _shapes.clear()
+        shapes = _shapes[request.setting.producer] = Shapes(request.setting.producer)
+    with paused_collector():
+        return session.update(request, shapes)
+
+
+def _is_overgrown(shapes: Shapes) -> bool:
+    return len(shapes) > _MOST_REMEMBERED + 4 * sum(len(s.body.nodes) for s in _sessions.values())
+
+
+@cache
+def _registered() -> Ops:
+    return Ops(protos.OpList.FromString(native.registered_ops()).op)
+
+
+class _Session:
+    def __init__(self) -> None:
+        self.body = Body([])
+        self._nodes: dict[int, Node] = {}
+        self._serials: dict[Node, int] = {}
+        self._outcomes: dict[Node, Outcome] = {}
+        # Every node ranks above its prerequisites.
+        self._ranks: dict[Node, float] = {}
+        self._closing: set[Node] = set()
+        self._cancelling: set[Node] = set()
+        self._setting: object = None
+
+    def update(self, request: InferenceRequest, shapes: Shapes) -> dict[int, NodeFacts]:
+        earlier, setting = self.body, request.setting
+        is_same = self._setting == (setting, shapes)
+        if not is_same:
+            self._setting = (setting, shapes)
+            self._shapes, self._ancestry = shapes, Ancestry(shapes)
+            self._declared = Ops(map(protos.OpDef.FromString, setting.signatures))
+            self._arguments = {
+                name: shapes.opaque(given) for name, given in setting.arguments or ()
+            }
+            self._skipped, self._use_recorded = setting.skipped, setting.use_recorded
+        self._ancestry.forget_graph()
+        removed, added = self._splice(request)
+        renamed = {node.name for node in (*removed, *added)}
+        users = {user for name in renamed for user in self.body.users.get(name, ())}
+        has_duplicates = any(len(body.by_name) < len(body.nodes) for body in (earlier, self.body))
+        if is_same and not self._closing and not has_duplicates and self._rank(removed, added):
+            changed = self._propagate({*added, *users, *self._cancelling})
+        else:
+            changed = self._infer_all()
+        for node in removed:
+            del self._ranks[node]
+        return {self._serials[node]: self._outcomes[node].facts for node in changed}
+
+    def _splice(self, request: InferenceRequest) -> tuple[list[Node], list[Node]]:
+        attr_sets = [Attrs([Attr(*pair) for pair in pairs]) for pairs in request.attr_sets]
+        added = []
+        for serial, name, op, inputs, attr_set, damaged in request.added:
+            node = Node(name, op, inputs, "", attr_sets[attr_set], damaged=damaged)
+            self._nodes[serial], self._serials[node] = node, serial
+            added.append(node)
+        nodes = self.body.nodes.copy()
+        run = [self._nodes[serial] for serial in request.run]
+        kept = set(run)
+        removed = [node for node in nodes[request.start : request.stop] if node not in kept]
+        nodes[request.start : request.stop] = run
+        for node in removed:
+            del self._nodes[self._serials.pop(node)], self._outcomes[node]
+            self._cancelling.discard(node)
+        function = None if request.setting.arguments is None else protos.FunctionDef()
+        self.body = Body(nodes, function, earlier=self.body)
+        return removed, added
+
+    def _rank(self, removed: list[Node], added: list[Node]) -> bool:
+        """Fit new nodes between their prerequisites and their consumers, if there is room."""
+        if len(added) > 64:
+            return False
+        body, ranks = self.body, self._ranks
+        replaced = {node.name: ranks[node] for node in removed}
+        ranks.update((node, replaced.get(node.name, len(body.nodes))) for node in added)
+        for node in added:
+            floor = max((ranks[needed] for needed in prerequisites(body, node)), default=-1)
+            if node.name not in replaced or ranks[node] <= floor:
+                ranks[node] = floor + 1 / 1024
+        edges = [(needed, node) for node in added for needed in prerequisites(body, node)]
+        edges += [
+            (node, user)
+            for node in added
+            for user in body.users.get(node.name, ())
+            if node in prerequisites(body, user)
+        ]
+        return all(ranks[a] < ranks[b] or is_loop_edge(a, b) for a, b in edges)
+
+    def _infer_all(self) -> list[Node]:
+        order, closing = execution_order(self.body)
+        self._ranks.update((node, rank) for rank, node in enumerate(order))
+        self._closing = set(closing)
+        changed = []
+        for node in order:
+            before = self._outcomes.get(node)
+            if self._infer(node).facts != (before and before.facts):
+                changed.append(node)
+        return changed
+
+    def _propagate(self, dirty: set[Node]) -> list[Node]:
+        pending = [(self._ranks[node], id(node), node) for node in dirty]
+        heapq.heapify(pending)
+        changed = []
+        while pending:
+            *_, node = heapq.heappop(pending)
+            before = self._outcomes.get(node)
+            after = self._infer(node)
+            if before is None or after.facts != before.facts:
+                changed.append(node)
+            if before is None or after.values != before.values:
+                for user in self.body.users.get(node.name, ()):
+                    if user not in dirty and self._ranks[user] > self._ranks[node]:
+                        dirty.add(user)
+                        heapq.heappush(pending, (self._ranks[user], id(user), user))
+        return changed
+
+    def _infer(self, node: Node) -> Outcome:
+        shapes = self._shapes
+        inputs = tuple([value for *_, value in self._sources(node)])
+        binding = self._binding(node)
+        self._cancelling.discard(node)
+        if binding is not None and node.damaged:
+            outcome = shapes.faulty(binding, ())
+        elif binding is None or self._declared.get(node.op) or ascii(node.name) in self._skipped:
+            outcome = shapes.declared(node, binding, self._use_recorded)
+        else:
+            outcome = shapes.infer(node, binding, inputs, self._use_recorded)
+            if node.op == "Reshape" and may_cancel(
+                node, inputs, plain := shapes.infer(node, binding, inputs, False)
+            ):
+                self._cancelling.add(node)
+                self._outcomes[node] = plain
+                outcome = self._ancestry.infer(node, self._describe, self._use_recorded)
+        if node in self._closing:
+            outcome = outcome._replace(facts=outcome.facts._replace(closes_cycle=True))
+        self._outcomes[node] = outcome
+        return outcome
+
+    def _binding(self, node: Node) -> Binding | None:
+        return self._declared.bind(node.op, node.attrs) or _registered().bind(node.op, node.attrs)
+
+    def _describe(self, node: Node) -> tuple[Binding | None, list[Source], Outcome]:
+        return self._binding(node), self._sources(node), self._outcomes[node]
+
+    def _sources(self, node: Node) -> list[Source]:
+        """Its data inputs. One that dangles or closes a cycle could be anything."""
+        body, unknown = self.body, self._shapes.unknown
+        sources: list[Source] = []
+        for spelling in node.inputs:
+            reference = parse_reference(spelling, body.function is not None)
+            if reference.is_control:
+                continue
+            producer = body.by_name.get(reference.node)
+            if reference.output is None and body.function is not None:
+                sources.append((None, hash(spelling), self._arguments.get(spelling, unknown)))
+            elif (
+                not producer
+                or self._ranks[producer] >= self._ranks[node]
+                or is_loop_edge(producer, node)
+            ):
+                sources.append((None, 0, unknown))
+            else:
+                index: int | None = reference.port
+                if reference.output is not None:
+                    binding = self._binding(producer)
+                    index = binding.output_index(reference) if binding else None
+                values: tuple[Value, ...] = self._outcomes[producer].values or ()
+                if index is None or index >= len(values):
+                    sources.append((None, 0, unknown))
+                else:
+                    sources.append((producer, index, values[index]))
+        return sources

@@ -1,0 +1,151 @@
+"""The one file that touches TensorFlow's private modules.
+
+Importing it loads the native code alone, in a seventh of the time of `import tensorflow`.
+"""
+
+import importlib
+import importlib.util
+import sys
+from collections.abc import Iterable, Sequence
+from functools import cache
+from types import ModuleType
+from typing import Any
+
+from tflsp.errors import TflspError
+from tflsp.graph.tensors import Shape
+from tflsp.syntax.schema import protos
+
+# All that is used of each private module. A test names whatever a new release has moved.
+PRIVATE_NAMES = {
+    "client.pywrap_tf_session": (
+        "GRAPH_DEF_VERSION GetHandleShapeAndType PyGraph PyOperation PyTensor"
+        " SetHandleShapeAndType TF_AddInput TF_AddInputList TF_DeleteBuffer"
+        " TF_DeleteImportGraphDefOptions TF_DeleteImportGraphDefResults TF_FinishOperation"
+        " TF_GetAllOpList TF_GetBuffer TF_GraphImportGraphDefWithResults TF_NewBufferFromString"
+        " TF_NewImportGraphDefOptions TF_NewOperation TF_SetAttrValueProto"
+    ),
+    "framework.cpp_shape_inference_pb2": "CppShapeInferenceResult",
+    "framework.errors_impl": "OpError",
+}
+
+
+def _register_package() -> ModuleType:
+    """Make `tensorflow.*` importable without running the package's `__init__`."""
+    spec = importlib.util.find_spec("tensorflow")
+    if spec is None:
+        raise ImportError("it is not installed")
+    sys.modules["tensorflow"] = importlib.util.module_from_spec(spec)
+    return sys.modules["tensorflow"]
+
+
+def private(module: str) -> Any:
+    """A module of `PRIVATE_NAMES`."""
+    loaded = importlib.import_module(f"tensorflow.python.{module}")
+    for name in PRIVATE_NAMES[module].split():
+        if not hasattr(loaded, name):
+            raise ImportError(f"this release lacks tensorflow.python.{module}.{name}")
+    return loaded
+
+
+def missing_names() -> list[str]:
+    missing = []
+    for module in PRIVATE_NAMES:
+        try:
+            private(module)
+        except ImportError as error:
+            missing.append(str(error))
+    return missing
+
+
+_package = _register_package()
+_c = private("client.pywrap_tf_session")
+# Without this import, the first error that native code raises aborts the process.
+OpError: type[Exception] = private("framework.errors_impl").OpError
+HandleData = private("framework.cpp_shape_inference_pb2").CppShapeInferenceResult.HandleData
+
+
+@cache
+def whole_tensorflow() -> Any:
+    """The public Python package, for the few jobs that need it. It takes seconds to load."""
+    assert _package.__spec__ is not None and _package.__spec__.loader is not None
+    try:
+        _package.__spec__.loader.exec_module(_package)
+    except Exception as error:
+        raise TflspError(f"TensorFlow's Python package does not load: {error}") from error
+    return sys.modules["tensorflow"]
+
+
+def registered_ops() -> bytes:
+    buffer = _c.TF_GetAllOpList()
+    try:
+        return bytes(_c.TF_GetBuffer(buffer))
+    finally:
+        _c.TF_DeleteBuffer(buffer)
+
+
+class _Graph(_c.PyGraph):  # type: ignore[misc, name-defined]
+    pass
+
+
+class _Operation(_c.PyOperation):  # type: ignore[misc, name-defined]
+    pass
+
+
+class _Tensor(_c.PyTensor):  # type: ignore[misc, name-defined]
+    pass
+
+
+def _new_tensor(operation: Any, index: int, dtype: int) -> Any:
+    return _Tensor(operation, index, dtype, 0)
+
+
+class NativeGraph:
+    """A graph that takes one node at a time, and runs its shape function. None can be removed."""
+
+    def __init__(self, producer: int) -> None:
+        self._graph = _Graph()
+        self.size = 0
+        # Importing an empty graph is the only way to give shape functions its producer version.
+        version = max(min(producer, _c.GRAPH_DEF_VERSION), 0)
+        self.import_graph(protos.GraphDef(versions={"producer": version}).SerializeToString())
+
+    def import_graph(self, graph_def: bytes) -> None:
+        buffer, options = _c.TF_NewBufferFromString(graph_def), _c.TF_NewImportGraphDefOptions()
+        try:
+            results = _c.TF_GraphImportGraphDefWithResults(self._graph, buffer, options)
+            _c.TF_DeleteImportGraphDefResults(results)
+        finally:
+            _c.TF_DeleteImportGraphDefOptions(options)
+            _c.TF_DeleteBuffer(buffer)
+
+    def add(self, op: str, attrs: Iterable[tuple[str, bytes]], inputs: Iterable[Any]) -> list[Any]:
+        """The node's output tensors. Each input is a tensor, or a list for a list argument."""
+        self.size += 1
+        description = _c.TF_NewOperation(self._graph, op, f"n{self.size}")
+        for given in inputs:
+            if isinstance(given, list):
+                _c.TF_AddInputList(description, [tensor._as_tf_output() for tensor in given])
+            else:
+                _c.TF_AddInput(description, given._as_tf_output())
+        for key, value in attrs:
+            _c.TF_SetAttrValueProto(description, key, value)
+        operation = _Operation(_c.TF_FinishOperation(description), _new_tensor)
+        operation.graph = self._graph
+        operation._init_outputs()
+        return list(operation.outputs)
+
+    @staticmethod
+    def shape(tensor: Any) -> Shape:
+        sizes, unknown_rank = tensor._shape
+        return None if unknown_rank else tuple([-1 if size is None else size for size in sizes])
+
+    @staticmethod
+    def set_shape(tensor: Any, shape: Sequence[int] | None) -> None:
+        if shape is not None:
+            tensor._set_shape(list(shape), False)
+
+    def handle_data(self, tensor: Any) -> bytes:
+        return bytes(_c.GetHandleShapeAndType(self._graph, tensor._as_tf_output()))
+
+    def set_handle_data(self, tensor: Any, data: bytes) -> None:
+        _c.SetHandleShapeAndType(self._graph, tensor._as_tf_output(), data)

@@ -1,0 +1,8 @@
+"""The ops that this TensorFlow has."""
+
+from tflsp.engine.jobs import native
+
+
+def registered() -> bytes:
+    """A serialized `OpList`."""
+    return native.registered_ops()

@@ -1,0 +1,55 @@
+"""Which values shape inference may see.
+
+TensorFlow runs constant subgraphs to learn a shape. So a tensor keeps its producer only if that
+is harmless to run and its result is small. Every other tensor is replaced by a placeholder.
+"""
+
+import math
+from collections.abc import Sequence
+
+SMALL = 500
+# The most elements allowed to a tensor whose shape is not known before it is computed.
+_MOST_UNSEEN = 1 << 20
+
+SHAPE_READERS = frozenset({"Shape", "ShapeN", "Rank", "Size"})
+
+# The size of the result is limited by the sizes of the inputs, whatever their values.
+_JOINING = frozenset({"Concat", "ConcatV2", "ConcatOffset", "Pack", "AddN"})
+_BOUNDED = frozenset(
+    """
+    Abs Add AddV2 All Any ArgMax ArgMin BitwiseAnd BitwiseOr BitwiseXor BroadcastArgs
+    BroadcastGradientArgs Cast Ceil CheckNumerics ClipByValue Cumprod Cumsum DataFormatDimMap
+    DataFormatVecPermute Div DivNoNan EnsureShape Enter Equal Exp ExpandDims Floor FloorDiv FloorMod
+    Gather GatherNd GatherV2 Greater GreaterEqual Identity IdentityN InvertPermutation LeftShift
+    Less LessEqual ListDiff Log LogicalAnd LogicalNot LogicalOr MatMul Max Maximum Mean Min Minimum
+    Mod Mul Neg NotEqual OnesLike PlaceholderWithDefault Pow PreventGradient Prod RealDiv Reciprocal
+    Relu Reshape Reverse ReverseV2 RightShift Rint Roll Round Rsqrt Select SelectV2 Sign Slice
+    Snapshot Split SplitV Sqrt Square Squeeze StopGradient StridedSlice Sub Sum Switch
+    TensorScatterAdd TensorScatterUpdate TopKV2 Transpose TruncateDiv TruncateMod Unique Unpack
+    Where ZerosLike
+    """.split()  # noqa: SIM905
+)
+# A value decides the size of the result, so its shape must be known to be small.
+_EXPANDING = frozenset(
+    """
+    BroadcastTo DynamicStitch Fill LinSpace OneHot Pad PadV2 Range ScatterNd SparseToDense Tile
+    """.split()  # noqa: SIM905
+)
+
+
+def visible_size(op: str, elements: int | None, input_sizes: Sequence[int | None]) -> int | None:
+    """The most elements that an output can have, if its value may be seen; otherwise None.
+
+    `elements` is what its shape says, and `input_sizes` is this function's result for each input.
+    """
+    known = [size for size in input_sizes if size is not None]
+    if op in SHAPE_READERS:
+        return elements
+    if not known or not (op in _BOUNDED or op in _JOINING or op in _EXPANDING):
+        return None
+    if elements is not None:
+        return elements if elements <= SMALL else None
+    if op in _EXPANDING or len(known) < len(input_sizes):
+        return None
+    bound = sum(known) if op in _JOINING else math.prod(size + 1 for size in known)
+    return bound if bound <= _MOST_UNSEEN else None

@@ -1,0 +1,266 @@
+"""Asks TensorFlow for one node's output shapes, and remembers the answer.
+
+Tensors that inference cannot tell apart are one `Value`, so nodes with the same op, attrs and
+input values share one answer, within a graph and across edits.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from tflsp.engine.jobs.native import HandleData, NativeGraph, OpError
+from tflsp.engine.jobs.purity import SHAPE_READERS, SMALL, visible_size
+from tflsp.engine.limits import mark_culprit
+from tflsp.graph.facts import RECORDED_SHAPES_ATTR, NodeFacts
+from tflsp.graph.ops import Binding, Port
+from tflsp.graph.tensors import (
+    Shape,
+    TensorType,
+    accepts,
+    base_dtype,
+    dtype_number,
+    element_count,
+    merge_shapes,
+    shape_from_proto,
+    shape_to_proto,
+    shapes_agree,
+)
+from tflsp.syntax.nodes import Node
+from tflsp.syntax.schema import protos
+
+# No real computation of a shape is this long, and TensorFlow would run all of it each time.
+_LONGEST_VISIBLE_CHAIN = 200
+_STRING = dtype_number("DT_STRING")
+_HANDLES = (dtype_number("DT_RESOURCE"), dtype_number("DT_VARIANT"))
+_ANY_SHAPE = protos.AttrValue(shape=shape_to_proto(None)).SerializeToString()
+_NODE_SUMMARY = re.compile(r"\s*(for '\{\{node n\d+\}\}.*|\[\[.*|; NodeDef: .*)", re.DOTALL)
+
+
+@dataclass(eq=False, slots=True)
+class Value:
+    """A tensor as consumers see it. Only one whose value may be seen has a native `tensor`.
+
+    It is `symbolic` if it was computed from a shape with unknown dimensions.
+    """
+
+    type: TensorType
+    handle_data: bytes = b""
+    tensor: Any = None
+    size: int | None = None
+    depth: int = 0
+    symbolic: bool = False
+
+
+class Outcome(NamedTuple):
+    facts: NodeFacts
+    values: tuple[Value, ...] | None
+    is_built: bool = False
+
+
+class _Form(NamedTuple):
+    """What TensorFlow is told of a node, apart from its inputs."""
+
+    op: str
+    attrs: tuple[tuple[str, bytes], ...]
+
+
+class Shapes:
+    def __init__(self, producer: int) -> None:
+        self.graph = NativeGraph(producer)
+        self._opaque: dict[tuple[TensorType, bytes], Value] = {}
+        self._stand_ins: dict[tuple[Value, int, bool], Any] = {}
+        self._built: dict[tuple[_Form, tuple[Value, ...]], tuple[Value, ...] | str] = {}
+        self._outcomes: dict[tuple[str, bytes, bool, tuple[Value, ...]], Outcome] = {}
+        self.unknown = self.opaque(TensorType())
+
+    def __len__(self) -> int:
+        return self.graph.size + len(self._outcomes)
+
+    def opaque(self, tensor_type: TensorType, handle_data: bytes = b"") -> Value:
+        if tensor_type.handle and not handle_data:
+            handle_data = _handle_data(tensor_type.handle)
+        key = (tensor_type, handle_data)
+        if key not in self._opaque:
+            self._opaque[key] = Value(tensor_type, handle_data)
+        return self._opaque[key]
+
+    def infer(
+        self, node: Node, binding: Binding, inputs: tuple[Value, ...], use_recorded: bool
+    ) -> Outcome:
+        key = (node.op, node.attrs.wire, use_recorded, inputs)
+        outcome = self._outcomes.get(key)
+        if outcome is None:
+            outcome = self._outcomes[key] = self._infer(node, binding, inputs, use_recorded)
+        return outcome
+
+    def _infer(
+        self, node: Node, binding: Binding, inputs: tuple[Value, ...], use_recorded: bool
+    ) -> Outcome:
+        ports = binding.inputs
+        if ports is None or binding.outputs is None or len(ports) != len(inputs):
+            return self.faulty(binding, inputs)
+        if not all(
+            port.dtype and accepts(port.dtype, v.type.dtype)
+            for port, v in zip(ports, inputs, strict=True)
+        ):
+            return self.faulty(binding, inputs)
+        key = (_form(node), inputs)
+        built = self._built.get(key)
+        if built is None:
+            built = self._built[key] = self._build(node, binding, inputs)
+        if isinstance(built, str):
+            return self.faulty(binding, inputs, built)
+        return self.with_recorded(node, built, use_recorded)
+
+    def _build(
+        self, node: Node, binding: Binding, inputs: tuple[Value, ...]
+    ) -> tuple[Value, ...] | str:
+        # TensorFlow equates unknown dimensions of one tensor, so `Shape` reads its own copy.
+        for_shape = node.op in SHAPE_READERS
+        try:
+            ports = zip(inputs, binding.inputs or (), strict=True)
+            given = [self.tensor(value, port, for_shape) for value, port in ports]
+            tensors = self.add(node, binding, given)
+        except OpError as error:
+            return refusal(error)
+        outputs = zip(tensors, binding.outputs or (), strict=True)
+        return tuple([self._value(node, tensor, port.dtype, inputs) for tensor, port in outputs])
+
+    def add(self, node: Node, binding: Binding, tensors: Sequence[Any]) -> list[Any]:
+        grouped: dict[str, Any] = {argument.name: [] for argument in binding.op_def.input_arg}
+        for port, tensor in zip(binding.inputs or (), tensors, strict=True):
+            if port.element is None:
+                grouped[port.argument] = tensor
+            else:
+                grouped[port.argument].append(tensor)
+        mark_culprit(ascii(node.name))
+        return self.graph.add(node.op, _form(node).attrs, grouped.values())
+
+    def tensor(self, value: Value, port: Port, for_shape: bool = False) -> Any:
+        """The native tensor to give to an input."""
+        if value.tensor is not None:
+            return value.tensor
+        key = (value, port.dtype, for_shape)
+        if key not in self._stand_ins:
+            self._stand_ins[key] = self.stand_in(value, port.dtype)
+        return self._stand_ins[key]
+
+    def stand_in(self, value: Value, dtype: int) -> Any:
+        op = "Placeholder" if dtype == base_dtype(dtype) else "VariableV2"
+        type_attr = protos.AttrValue(type=base_dtype(dtype)).SerializeToString()
+        (tensor,) = self.graph.add(op, (("dtype", type_attr), ("shape", _ANY_SHAPE)), ())
+        self.graph.set_shape(tensor, value.type.shape)
+        if value.handle_data:
+            self.graph.set_handle_data(tensor, value.handle_data)
+        return tensor
+
+    def _value(self, node: Node, tensor: Any, dtype: int, inputs: tuple[Value, ...]) -> Value:
+        shape = self.graph.shape(tensor)
+        if base_dtype(dtype) in _HANDLES:
+            data = self.graph.handle_data(tensor)
+            return self.opaque(TensorType(dtype, shape, _handle_types(data)), data)
+        elements = element_count(shape)
+        depth = 1 + max((value.depth for value in inputs), default=0)
+        if node.op == "Const":
+            # One value may stand for any number, so only what is spelled out is surely small.
+            spelled = max(SMALL, len(node.attrs.wire))
+            size = elements if elements is not None and elements <= spelled else None
+        elif depth > _LONGEST_VISIBLE_CHAIN or (dtype == _STRING and node.op != "Identity"):
+            size = None
+        else:
+            size = visible_size(node.op, elements, [value.size for value in inputs])
+        if size is None:
+            return self.opaque(TensorType(dtype, shape))
+        if node.op in SHAPE_READERS:
+            symbolic = any(element_count(value.type.shape) is None for value in inputs)
+        else:
+            symbolic = any(value.symbolic for value in inputs)
+        return Value(TensorType(dtype, shape), b"", tensor, size, depth, symbolic)
+
+    def declared(self, node: Node, binding: Binding | None, use_recorded: bool) -> Outcome:
+        """For an op without a shape function here: a function, or a custom or unknown op."""
+        if binding is not None and binding.outputs is not None:
+            values = tuple([self.opaque(TensorType(port.dtype)) for port in binding.outputs])
+            return self.with_recorded(node, values, use_recorded)._replace(is_built=False)
+        recorded = _recorded_shapes(node) if use_recorded and binding is None else None
+        valid = [shape if _is_valid(shape) else None for shape in recorded or ()]
+        values = tuple([self.opaque(TensorType(shape=shape)) for shape in valid])
+        return Outcome(NodeFacts(sure_dtypes=False), values)
+
+    def faulty(
+        self, binding: Binding, inputs: Sequence[Value], refusal: str | None = None
+    ) -> Outcome:
+        """Stand-in outputs, which no consumer can disagree with because of this node's fault."""
+        if binding.outputs is None:
+            return Outcome(NodeFacts(None, refusal, sure_dtypes=False), None)
+        given = [*zip(binding.inputs or (), inputs, strict=False)]
+        confirmed = {port.type_attr for port, value in given if value.type.dtype}
+        confirmed -= {port.type_attr for port, v in given if not accepts(port.dtype, v.type.dtype)}
+        sure = all(not port.type_attr or port.type_attr in confirmed for port in binding.outputs)
+        types = tuple([TensorType(port.dtype) for port in binding.outputs])
+        values = tuple([self.opaque(output) if sure else self.unknown for output in types])
+        return Outcome(NodeFacts(types, refusal, sure), values)
+
+    def with_recorded(self, node: Node, values: tuple[Value, ...], use_recorded: bool) -> Outcome:
+        """Apply `_output_shapes`, as import does."""
+        recorded = _recorded_shapes(node) if use_recorded else None
+        if recorded is not None:
+            pairs = [*zip(values, recorded, strict=False)]
+            if len(pairs) < len(values) or not all(
+                _is_valid(shape) and shapes_agree(value.type.shape, shape) for value, shape in pairs
+            ):
+                facts = NodeFacts(tuple([value.type for value in values]), stale=True)
+                return Outcome(facts, tuple([self.reshaped(value, None) for value in values]))
+            values = tuple([self.reshaped(v, merge_shapes(v.type.shape, s)) for v, s in pairs])
+        return Outcome(NodeFacts(tuple([value.type for value in values])), values, is_built=True)
+
+    def reshaped(self, value: Value, shape: Shape) -> Value:
+        if shape == value.type.shape:
+            return value
+        tensor_type = value.type._replace(shape=shape)
+        if value.tensor is None or shape is None:
+            return self.opaque(tensor_type, value.handle_data)
+        dtype = protos.AttrValue(type=value.type.dtype).SerializeToString()
+        (tensor,) = self.graph.add("Identity", (("T", dtype),), (value.tensor,))
+        self.graph.set_shape(tensor, shape)
+        return Value(tensor_type, b"", tensor, value.size, value.depth, value.symbolic)
+
+
+def refusal(error: Exception) -> str:
+    """TensorFlow's words, without those about the copy of the node that it was given."""
+    message = _NODE_SUMMARY.sub("", str(getattr(error, "message", error)))
+    return re.sub(r" ?(\{\{node n\d+\}\}|'n\d+')", "", message).strip()
+
+
+def _form(node: Node) -> _Form:
+    attrs = [(key, attr.wire) for key, attr in node.attrs.items() if not key.startswith("_")]
+    return _Form(node.op, tuple(attrs))
+
+
+def _recorded_shapes(node: Node) -> list[Shape] | None:
+    value = node.attr(RECORDED_SHAPES_ATTR)
+    if value is None or value.WhichOneof("value") not in ("list", None):
+        return None
+    if any(field.name != "shape" for field, _ in value.list.ListFields()):
+        return None
+    return [shape_from_proto(shape) for shape in value.list.shape]
+
+
+def _is_valid(shape: Shape) -> bool:
+    return shape is None or (len(shape) < 255 and min(shape, default=0) >= -1)
+
+
+def _handle_types(data: bytes) -> tuple[TensorType, ...]:
+    if not data:
+        return ()
+    held = HandleData.FromString(data).shape_and_type
+    return tuple([TensorType(entry.dtype, shape_from_proto(entry.shape)) for entry in held])
+
+
+def _handle_data(types: tuple[TensorType, ...]) -> bytes:
+    held = HandleData(is_set=True)
+    for entry in types:
+        shape = shape_to_proto(entry.shape).SerializeToString()
+        held.shape_and_type.add(dtype=entry.dtype).shape.MergeFromString(shape)
+    return bytes(held.SerializeToString())

@@ -1,0 +1,77 @@
+"""The child process. It reads pickled jobs from standard input and answers on standard output."""
+
+import faulthandler
+import importlib
+import os
+import pickle
+import queue
+import signal
+import threading
+from typing import IO, Any
+
+from tflsp.engine.limits import OUT_OF_MEMORY_STATUS, cap_memory
+from tflsp.errors import TflspError
+
+_GRACE_SECONDS = 5
+
+
+def main() -> None:
+    # TensorFlow prints to the standard streams, so the pipes move out of its reach.
+    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    jobs: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    threading.Thread(target=_receive, args=(requests, jobs), daemon=True).start()
+    failure = _load_tensorflow()
+    while True:
+        job, arguments, seconds = jobs.get()
+        # Native code that hangs keeps `_receive` from running; this watchdog needs no Python.
+        faulthandler.dump_traceback_later(seconds + _GRACE_SECONDS, exit=True)
+        pickle.dump(failure or _run(job, arguments), replies, pickle.HIGHEST_PROTOCOL)
+        replies.flush()
+        faulthandler.cancel_dump_traceback_later()
+        del arguments
+
+
+def _receive(requests: IO[bytes], jobs: "queue.SimpleQueue[Any]") -> None:
+    """Ends the process when the parent's end of the pipe closes, even in the middle of a job."""
+    try:
+        while True:
+            jobs.put(pickle.load(requests))
+    except MemoryError:
+        os._exit(OUT_OF_MEMORY_STATUS)
+    finally:
+        os._exit(0)
+
+
+def _load_tensorflow() -> tuple[str, str] | None:
+    os.environ.update(TF_CPP_MIN_LOG_LEVEL="3", CUDA_VISIBLE_DEVICES="-1")
+    try:
+        importlib.import_module("tflsp.engine.jobs.native")
+    except Exception as error:
+        lines = [line for line in str(error).splitlines() if "Error" in line] or [str(error)]
+        return "unavailable", f"it does not load ({lines[-1].strip() or type(error).__name__})"
+    try:
+        cap_memory()
+    except TflspError as error:
+        return "error", str(error)
+    return None
+
+
+def _run(job: str, arguments: tuple[Any, ...]) -> tuple[str, Any]:
+    module, _, function = job.rpartition(".")
+    try:
+        run = getattr(importlib.import_module(f"tflsp.engine.jobs.{module}"), function)
+        return "done", run(*arguments)
+    except MemoryError:
+        os._exit(OUT_OF_MEMORY_STATUS)
+    except TflspError as error:
+        return "error", str(error)
+    except Exception as error:
+        message = getattr(error, "message", None) or f"{type(error).__name__}: {error}"
+        return "error", f"TensorFlow failed: {message}"
+
+
+if __name__ == "__main__":
+    main()
