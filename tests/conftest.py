@@ -1,0 +1,60 @@
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tflsp.cli import main
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _environment(tmp_path_factory):
+    os.environ["TFLSP_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ["TFLSP_DEBUG"] = "1"
+
+
+@pytest.fixture(scope="session")
+def corpus():
+    folder = os.environ.get("TFLSP_CORPUS")
+    if not folder:
+        pytest.skip("TFLSP_CORPUS names no folder")
+    return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def cases():
+    return Path(__file__).parent / "cases"
+
+
+@pytest.fixture(scope="session")
+def tf():
+    """TensorFlow itself, as the oracle."""
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    import tensorflow
+
+    return tensorflow
+
+
+class Run(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def cli(capsys):
+    def run(*arguments):
+        status = main([str(argument) for argument in arguments])
+        return Run(status, *capsys.readouterr())
+
+    return run

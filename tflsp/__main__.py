@@ -1,0 +1,3 @@
+from tflsp.cli import run
+
+run()

@@ -1,0 +1,94 @@
+"""The command line. Each subcommand is a module with `add_arguments(parser)` and `run(args)`."""
+
+import argparse
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from tflsp.cli.output import say
+from tflsp.errors import TflspError
+from tflsp.text.names import did_you_mean, quoted
+
+# Only the chosen one is imported, so that each starts quickly.
+_COMMANDS = {
+    "check": "report every fault in graph files or folders",
+    "summarize": "list a graph's inputs, outputs, variables and ops",
+    "diff": "compare two graphs, or two checkpoints",
+    "transform": "rewrite a graph with transforms",
+    "freeze": "turn a graph's variables into constants from a checkpoint",
+    "convert": "convert between text and binary",
+    "format": "lay out text files as TensorFlow prints them",
+    "checkpoint": "list or print a checkpoint's tensors",
+    "view": "draw a graph, or a diff, as an HTML page",
+    "serve": "run the language server",
+}
+_INTERRUPTED = 130
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise TflspError(f"{message}\nSee `{self.prog} --help`.")
+
+    def parse_strictly(self, arguments: Sequence[str]) -> argparse.Namespace:
+        parsed, unknown = self.parse_known_intermixed_args(arguments)
+        if unknown:
+            flag = unknown[0].partition("=")[0]
+            flags = list(self._option_string_actions)
+            self.error(f"unknown argument {quoted(flag)}{did_you_mean(flag, flags)}")
+        return parsed
+
+
+def main(arguments: Sequence[str]) -> int:
+    name = arguments[0] if arguments else ""
+    # `compare_graphs` keeps 1 and 2 from meaning that it could not run.
+    failure = 255 if name == "diff" else 2
+    try:
+        if name not in _COMMANDS:
+            return _without_command(name)
+        command = importlib.import_module(f"tflsp.cli.{name}")
+        parser = _Parser(prog=f"tflsp {name}", description=_COMMANDS[name], allow_abbrev=False)
+        command.add_arguments(parser)
+        status: int = command.run(parser.parse_strictly(arguments[1:]))
+        sys.stdout.flush()
+        return status
+    except TflspError as error:
+        say(f"error: {error}")
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        say(f"error: {error}")
+    except MemoryError:
+        say("error: there is not enough memory for this file")
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except Exception as error:
+        if os.environ.get("TFLSP_DEBUG"):
+            raise
+        say(f"internal error: {error!r}. Please report it; TFLSP_DEBUG=1 shows where it arose")
+    return failure
+
+
+def _without_command(word: str) -> int:
+    if word == "--version":
+        from importlib.metadata import version
+
+        print(f"tflsp {version('tflsp')}")
+        return 0
+    if word not in ("", "-h", "--help"):
+        raise TflspError(f"unknown command {quoted(word)}{did_you_mean(word, list(_COMMANDS))}")
+    commands = "".join(f"  {name:<11} {summary}\n" for name, summary in _COMMANDS.items())
+    print(
+        f"usage: tflsp COMMAND [ARGUMENTS]\n\ncommands:\n{commands}\n"
+        "`tflsp COMMAND --help` explains one; `tflsp --version` prints the version.",
+        file=sys.stdout if word else sys.stderr,
+    )
+    return 0 if word else 2
+
+
+def run() -> NoReturn:
+    for stream in (sys.stdout, sys.stderr):
+        # A name that the terminal's encoding lacks must not end the run.
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    sys.exit(main(sys.argv[1:]))

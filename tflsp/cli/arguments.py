@@ -1,0 +1,33 @@
+"""Kinds of argument that several subcommands take."""
+
+import argparse
+
+_BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
+
+
+def add_boolean(parser: argparse.ArgumentParser, flag: str, help: str) -> None:
+    """As upstream's: `--flag`, `--flag=true` or `--flag=false`. It never takes the next word."""
+    action = parser.add_argument(flag, action="store_true", help=help)
+    for word, value in _BOOLEANS.items():
+        for spelling in dict.fromkeys((word, word.capitalize())):
+            parser.add_argument(
+                f"{flag}={spelling}",
+                dest=action.dest,
+                action="store_const",
+                const=value,
+                default=argparse.SUPPRESS,
+                help=argparse.SUPPRESS,
+            )
+
+
+def comma_separated(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",") if name.strip()]
+
+
+def add_tags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--tags",
+        type=comma_separated,
+        default=[],
+        help="which of a SavedModel's meta graphs to take, such as serve,gpu (default: the first)",
+    )

@@ -1,0 +1,20 @@
+"""Results go to standard output, and messages to standard error."""
+
+import json
+import re
+import sys
+
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def harmless(text: str) -> str:
+    """Text from a file must not drive the terminal."""
+    return _CONTROL_CHARACTER.sub(lambda match: f"\\x{ord(match[0]):02x}", text)
+
+
+def say(message: str) -> None:
+    print(f"tflsp: {harmless(message)}", file=sys.stderr)
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value, indent=2, allow_nan=False))
