@@ -1,0 +1,60 @@
+import * as vscode from "vscode";
+import { registerBinaryGraphs } from "./binary";
+import { registerCheckpoints } from "./checkpoint";
+import { registerComparisons } from "./compare";
+import { GraphViews } from "./graphView";
+import { chosenGraph, nameOf } from "./graphs";
+import { command } from "./messages";
+import { pythonEnvironments } from "./program";
+import { Reports } from "./reports";
+import { Server } from "./server";
+import { serverPath } from "./settings";
+import { registerStatus } from "./status";
+import { registerTransforms } from "./transform";
+
+let running: Server | undefined;
+
+export function activate({ subscriptions }: vscode.ExtensionContext): void {
+  const server = (running = new Server());
+  const reports = new Reports("tflsp-report");
+  const views = new GraphViews(server);
+
+  async function showSummary(clicked: unknown) {
+    const graph = await chosenGraph(clicked);
+    const { text } = await server.executeWithProgress("Summarizing", "tflsp.summarize", { uri: graph.toString() });
+    await vscode.window.showTextDocument(reports.add(`Summary of ${nameOf(graph)}.txt`, text), {
+      viewColumn: vscode.ViewColumn.Beside,
+    });
+  }
+
+  async function followPython() {
+    const listener = (await pythonEnvironments())?.onDidChangeActiveEnvironmentPath(() => {
+      if (!serverPath()) void server.restart();
+    });
+    if (listener) subscriptions.push(listener);
+  }
+
+  subscriptions.push(
+    reports,
+    registerStatus(server),
+    registerBinaryGraphs(server),
+    registerTransforms(server),
+    registerComparisons(server, reports, views),
+    registerCheckpoints(server),
+    command("tflsp.showGraph", async (clicked: unknown) => views.open(await chosenGraph(clicked))),
+    command("tflsp.showSummary", showSummary),
+    command("tflsp.restart", () => server.restart()),
+    command("tflsp.showLog", () => server.log.show()),
+    vscode.workspace.onDidChangeConfiguration((change) => {
+      if (change.affectsConfiguration("tflsp.serverPath")) void server.restart();
+      else if (change.affectsConfiguration("tflsp")) void server.sendSettings();
+    }),
+    vscode.workspace.onDidGrantWorkspaceTrust(() => Promise.all([server.restart(), followPython()])),
+  );
+  void server.restart();
+  void followPython();
+}
+
+export async function deactivate(): Promise<void> {
+  await running?.stop();
+}

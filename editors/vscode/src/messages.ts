@@ -1,0 +1,36 @@
+// Words for the user.
+import * as vscode from "vscode";
+
+/** Notifications and prompts turn `[text](command:...)` into a link, which a name in a graph must not become. */
+export function inert(text: string): string {
+  return text.replaceAll("](", "]\u200b(");
+}
+
+export function reasonOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}
+
+export function plural(count: number, noun: string): string {
+  return `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+/** Shows why `work` failed, unless the user cancelled it or has been told. */
+export async function reporting(work: () => unknown): Promise<void> {
+  try {
+    await work();
+  } catch (error) {
+    if (error instanceof vscode.CancellationError) return;
+    void vscode.window.showErrorMessage(inert(reasonOf(error)));
+  }
+}
+
+export function command(id: string, run: (argument: never) => unknown): vscode.Disposable {
+  return vscode.commands.registerCommand(id, (argument: never) => reporting(() => run(argument)));
+}
+
+/** The user's answer; dismissing the question cancels the whole command. */
+export async function answered<T>(question: Thenable<T | undefined>): Promise<T> {
+  const answer = await question;
+  if (answer === undefined) throw new vscode.CancellationError();
+  return answer;
+}

@@ -1,0 +1,92 @@
+// What the server's commands take and give, beyond standard LSP.
+import type { Location, Position, Range } from "vscode-languageclient";
+
+export interface Status {
+  uri: string;
+  version: number;
+  kind: string;
+  nodes: number;
+  checkpoint: string | null;
+  worker: "starting" | "busy" | "ready" | "failed";
+}
+
+export interface TransformArgument {
+  name: string;
+  help: string;
+  required: boolean;
+  repeated: boolean;
+  default: string | null;
+}
+
+export interface Transform {
+  name: string;
+  summary: string;
+  needsOutputs: boolean;
+  arguments: TransformArgument[];
+}
+
+export interface TransformRequest {
+  uri: string;
+  transforms: string;
+  inputs?: string[];
+  outputs?: string[];
+  version?: number;
+  dryRun?: boolean;
+  out?: string;
+}
+
+export interface TransformResult {
+  changed: boolean;
+  applied: boolean;
+  reports: { transform: string; changes: string[]; notes: string[] }[];
+  newErrors: string[];
+  diff?: string | null;
+  text?: string | null;
+}
+
+export interface TransformPrompt {
+  uri: string;
+  version: number;
+  title: string;
+  transform: string;
+  arguments: Record<string, string>;
+  ask: { name: string; prompt: string; default: string | null }[];
+}
+
+export interface Change {
+  kind: string;
+  node: string | null;
+  message: string;
+  location: Location;
+  otherRange: Range | null;
+}
+
+/** What a graph is compared with: another file's URI, or a git revision of its own. */
+export interface OldSide {
+  other?: string;
+  revision?: string;
+}
+
+export interface NodeName {
+  node: string;
+  function: string | null;
+}
+
+export interface Tensor {
+  name: string;
+  dtype: string;
+  shape: number[];
+}
+
+/** Each command's argument and result. */
+export interface Commands {
+  "tflsp.transform": [TransformRequest, TransformResult];
+  "tflsp.transforms": [object, Transform[]];
+  "tflsp.diff": [{ uri: string } & OldSide, { equal: boolean; changes: Change[] }];
+  "tflsp.summarize": [{ uri: string }, { text: string; inputs: { name: string }[]; outputs: { name: string }[] }];
+  "tflsp.checkpoint": [{ uri: string }, Tensor[]];
+  "tflsp.text": [{ uri: string; revision?: string }, { text: string }];
+  "tflsp.view": [{ uri: string; against?: string; revision?: string; out?: string }, unknown];
+  "tflsp.nodeAt": [{ uri: string; position: Position }, NodeName | null];
+  "tflsp.locate": [{ uri: string } & Partial<NodeName>, Location | null];
+}

@@ -1,0 +1,122 @@
+// The language server's life, and typed calls to its commands.
+import * as vscode from "vscode";
+import * as lsp from "vscode-languageclient/node";
+import { BINARY_SCHEME, LANGUAGE } from "./graphs";
+import { inert, reasonOf } from "./messages";
+import { findProgram, WORKING_FOLDER } from "./program";
+import type { Commands, Status } from "./protocol";
+import { serverSettings } from "./settings";
+
+const extraCapabilities: lsp.StaticFeature = {
+  fillClientCapabilities(capabilities) {
+    capabilities.experimental = { commands: { commands: ["tflsp.promptTransform"] }, tflspStatus: true };
+  },
+  initialize() {},
+  getState: () => ({ kind: "static" }),
+  clear() {},
+};
+
+export class Server {
+  readonly log = vscode.window.createOutputChannel("tflsp", { log: true });
+  private readonly statuses = new vscode.EventEmitter<Status>();
+  private readonly states = new vscode.EventEmitter<"starting" | "running" | "stopped">();
+  readonly onStatus = this.statuses.event;
+  readonly onState = this.states.event;
+  private client: Promise<lsp.LanguageClient | undefined> = Promise.resolve(undefined);
+
+  /** Starts, or starts again. Calls queue up, so there is never more than one server. */
+  async restart(): Promise<void> {
+    this.client = this.stop().then(() => this.start());
+    await this.client;
+  }
+
+  async stop(): Promise<void> {
+    const client = await this.client;
+    await client?.dispose().catch((error: unknown) => this.log.warn(reasonOf(error)));
+  }
+
+  async sendSettings(): Promise<void> {
+    const client = await this.client;
+    await client?.sendNotification(lsp.DidChangeConfigurationNotification.type, {
+      settings: { tflsp: serverSettings() },
+    });
+  }
+
+  async execute<Name extends keyof Commands>(
+    command: Name,
+    argument: Commands[Name][0],
+    token?: vscode.CancellationToken,
+  ): Promise<Commands[Name][1]> {
+    const client = await this.client;
+    if (!client?.isRunning()) throw new Error('The tflsp server is not running. Run "tflsp: Restart Server".');
+    try {
+      const request = { command, arguments: [argument] };
+      return (await client.sendRequest(lsp.ExecuteCommandRequest.type, request, token)) as Commands[Name][1];
+    } catch (error) {
+      const cancelled = error instanceof lsp.ResponseError && error.code === lsp.LSPErrorCodes.RequestCancelled;
+      throw cancelled ? new vscode.CancellationError() : error;
+    }
+  }
+
+  /** As `execute`, with a notification that can cancel it. */
+  executeWithProgress<Name extends keyof Commands>(title: string, command: Name, argument: Commands[Name][0]) {
+    const options = { location: vscode.ProgressLocation.Notification, title: inert(title), cancellable: true };
+    return vscode.window.withProgress(options, (_, token) => this.execute(command, argument, token));
+  }
+
+  private async start(): Promise<lsp.LanguageClient | undefined> {
+    this.states.fire("starting");
+    try {
+      const { command, args } = await findProgram(this.log);
+      const client = this.createClient({
+        command,
+        args: [...args, "serve", "--stdio"],
+        options: { cwd: WORKING_FOLDER },
+      });
+      await client.start();
+      return client;
+    } catch (error) {
+      this.states.fire("stopped");
+      void offerRepair(reasonOf(error));
+      return undefined;
+    }
+  }
+
+  private createClient(executable: lsp.Executable): lsp.LanguageClient {
+    const client = new lsp.LanguageClient("tflsp", "tflsp", executable, {
+      documentSelector: ["file", "untitled", BINARY_SCHEME].map((scheme) => ({ scheme, language: LANGUAGE })),
+      initializationOptions: () => ({ tflsp: serverSettings() }),
+      outputChannel: this.log,
+      revealOutputChannelOn: lsp.RevealOutputChannelOn.Never,
+      middleware: {
+        workspace: {
+          configuration: ({ items }) => items.map(({ section }) => (section === "tflsp" ? serverSettings() : null)),
+        },
+      },
+    });
+    client.registerFeature(extraCapabilities);
+    client.onNotification("tflsp/status", (status: Status) => this.statuses.fire(status));
+    client.onNotification(lsp.ShowMessageNotification.type, showServerMessage);
+    client.onDidChangeState(({ newState }) => {
+      if (newState === lsp.State.Starting) this.states.fire("starting");
+      else this.states.fire(newState === lsp.State.Running ? "running" : "stopped");
+    });
+    return client;
+  }
+}
+
+function showServerMessage({ type, message }: lsp.ShowMessageParams): void {
+  if (type === lsp.MessageType.Error) void vscode.window.showErrorMessage(inert(message));
+  else if (type === lsp.MessageType.Warning) void vscode.window.showWarningMessage(inert(message));
+  else void vscode.window.showInformationMessage(inert(message));
+}
+
+async function offerRepair(reason: string): Promise<void> {
+  const choice = await vscode.window.showErrorMessage(
+    inert(reason),
+    { title: "Try Again", run: ["tflsp.restart"] as const },
+    { title: "Open Settings", run: ["workbench.action.openSettings", "tflsp.serverPath"] as const },
+    { title: "Show Log", run: ["tflsp.showLog"] as const },
+  );
+  if (choice) await vscode.commands.executeCommand(choice.run[0], choice.run[1]);
+}

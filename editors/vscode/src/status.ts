@@ -1,0 +1,86 @@
+// The status bar item: the active graph's size and checkpoint, and what the server is doing.
+import * as vscode from "vscode";
+import { bufferOf, graphIn, textOf } from "./graphs";
+import { answered, command, plural } from "./messages";
+import type { Status } from "./protocol";
+import type { Server } from "./server";
+
+const WORKER = {
+  starting: { icon: "loading~spin", words: "TensorFlow is loading; types and shapes will follow" },
+  busy: { icon: "loading~spin", words: "TensorFlow is inferring types and shapes" },
+  ready: { icon: "type-hierarchy", words: "TensorFlow is ready" },
+  failed: { icon: "warning", words: "TensorFlow failed, so types and shapes are not checked; see the log" },
+};
+
+const MENU = [
+  { label: "$(type-hierarchy) Show Graph", id: "tflsp.showGraph" },
+  { label: "$(list-flat) Summarize", id: "tflsp.showSummary" },
+  { label: "$(wand) Transform…", id: "tflsp.runTransform" },
+  { label: "$(diff) Compare with File…", id: "tflsp.compareWithFile" },
+  { label: "$(git-compare) Compare with Git Revision…", id: "tflsp.compareWithRevision" },
+  { label: "$(database) Browse Checkpoint", id: "tflsp.browseCheckpoint" },
+  { label: "$(folder-opened) Choose Checkpoint…", id: "tflsp.chooseCheckpoint" },
+  { label: "$(debug-restart) Restart Server", id: "tflsp.restart" },
+  { label: "$(output) Show Log", id: "tflsp.showLog" },
+];
+
+export function registerStatus(server: Server): vscode.Disposable {
+  const item = vscode.window.createStatusBarItem("status", vscode.StatusBarAlignment.Right, 101);
+  item.name = "tflsp";
+  item.command = "tflsp.showMenu";
+  const statuses = new Map<string, Status>();
+  let state = "starting";
+
+  function update() {
+    const graph = graphIn(vscode.window.tabGroups.activeTabGroup.activeTab);
+    if (!graph) {
+      item.hide();
+      return;
+    }
+    const text = textOf(graph);
+    const status = statuses.get(text.toString());
+    if (state === "stopped") show("$(error) tflsp", "The server is not running", true);
+    else if (state === "starting") show("$(loading~spin) tflsp", "The server is starting");
+    else if (status) show(...describe(status), status.worker === "failed");
+    else if (bufferOf(text)) show("$(loading~spin) tflsp", "Reading the graph");
+    else show("$(type-hierarchy) tflsp: on disk", "VS Code does not share files over 50 MiB; commands use the saved file");
+  }
+
+  function show(text: string, tooltip: string, isTrouble = false) {
+    item.text = text;
+    item.tooltip = tooltip;
+    item.backgroundColor = isTrouble ? new vscode.ThemeColor("statusBarItem.warningBackground") : undefined;
+    item.show();
+  }
+
+  return vscode.Disposable.from(
+    item,
+    command("tflsp.showMenu", async () => {
+      await vscode.commands.executeCommand((await answered(vscode.window.showQuickPick(MENU))).id);
+    }),
+    server.onState((newState) => {
+      state = newState;
+      if (state !== "running") statuses.clear();
+      update();
+    }),
+    server.onStatus((status) => {
+      statuses.set(vscode.Uri.parse(status.uri).toString(), status);
+      update();
+    }),
+    vscode.workspace.onDidCloseTextDocument(({ uri }) => statuses.delete(uri.toString())),
+    vscode.workspace.onDidOpenTextDocument(update),
+    vscode.window.tabGroups.onDidChangeTabs(update),
+    vscode.window.tabGroups.onDidChangeTabGroups(update),
+  );
+}
+
+function describe({ kind, nodes, checkpoint, worker }: Status): [text: string, tooltip: string] {
+  if (kind === "other") return ["$(file-code) tflsp", "Not a TensorFlow graph, so only its syntax is checked"];
+  const { icon, words } = WORKER[worker];
+  const size = plural(nodes, "node");
+  const name = checkpoint?.split(/[/\\]/).at(-1);
+  return [
+    `$(${icon}) ${size}${name ? ` $(database) ${name}` : ""}`,
+    [size, checkpoint ? `Checkpoint: ${checkpoint}` : "No checkpoint", words].join("\n"),
+  ];
+}

@@ -1,0 +1,110 @@
+// Running a transform: preview it, then apply it or save the result elsewhere.
+import * as vscode from "vscode";
+import { bufferOf, chosenGraph, GRAPH_FILTERS, nameOf, sameUri, textOf } from "./graphs";
+import { answered, command, inert, plural } from "./messages";
+import type { TransformPrompt, TransformRequest, TransformResult } from "./protocol";
+import { Reports } from "./reports";
+import type { Server } from "./server";
+import { askForTransform, completePrompt } from "./transformForm";
+
+interface Preview {
+  graph: vscode.Uri;
+  request: TransformRequest;
+  document: vscode.Uri;
+}
+
+export function registerTransforms(server: Server): vscode.Disposable {
+  const documents = new Reports("tflsp-preview");
+  const previews = new Map<string, Preview>();
+
+  async function run(request: TransformRequest): Promise<TransformResult> {
+    const result = await server.executeWithProgress(request.transforms, "tflsp.transform", request);
+    const lines = result.reports.flatMap(({ changes, notes }) => [...changes, ...notes]);
+    server.log.info([request.transforms, ...lines, ...result.newErrors].join("\n  "));
+    return result;
+  }
+
+  async function runForGood(request: TransformRequest): Promise<void> {
+    const result = await run(request);
+    if (result.changed && !result.applied && !request.out) throw new Error("VS Code did not apply the edit.");
+    if (result.newErrors.length || !result.changed || request.out) void tell(result, request.out);
+    else vscode.window.setStatusBarMessage(outcomeOf(result), 10_000);
+  }
+
+  async function preview(clicked: unknown): Promise<void> {
+    const graph = await chosenGraph(clicked);
+    const request = { ...(await askForTransform(server, graph)), version: bufferOf(graph)?.version };
+    const result = await run({ ...request, dryRun: true });
+    if (!result.changed) {
+      void tell(result);
+      return;
+    }
+    const title = `${nameOf(graph)}: ${request.transforms}`;
+    const document = result.text
+      ? documents.add(`${nameOf(graph)}.pbtxt`, result.text)
+      : documents.add(`${nameOf(graph)}.diff`, result.diff ?? "");
+    previews.set(document.toString(), { graph, request, document });
+    if (result.text) await vscode.commands.executeCommand("vscode.diff", textOf(graph), document, title);
+    else await vscode.commands.executeCommand("vscode.open", document, {}, title);
+
+    void tell(result, undefined, "Apply", "Save As…").then((choice) => {
+      if (choice) void vscode.commands.executeCommand(`tflsp.${choice === "Apply" ? "apply" : "save"}Preview`, document);
+    });
+  }
+
+  async function finish(clicked: unknown, destination: (graph: vscode.Uri) => Promise<vscode.Uri | undefined>) {
+    const document = clicked instanceof vscode.Uri ? clicked : vscode.window.activeTextEditor?.document.uri;
+    const shown = document && previews.get(document.toString());
+    if (!shown) throw new Error('This preview is no longer current. Run "tflsp: Transform…" again.');
+    const out = await destination(shown.graph);
+    await runForGood({ ...shown.request, out: out?.toString() });
+    previews.delete(shown.document.toString());
+    await vscode.window.tabGroups.close(tabsShowing(shown.document));
+  }
+
+  return vscode.Disposable.from(
+    documents,
+    command("tflsp.runTransform", preview),
+    command("tflsp.applyPreview", (clicked: unknown) => finish(clicked, inPlace)),
+    command("tflsp.savePreview", (clicked: unknown) => finish(clicked, elsewhere)),
+    command("tflsp.promptTransform", async (prompt: TransformPrompt) => runForGood(await completePrompt(prompt))),
+  );
+}
+
+/** An open text gets an edit, which can be undone; any other graph has to be overwritten. */
+async function inPlace(graph: vscode.Uri): Promise<vscode.Uri | undefined> {
+  if (bufferOf(graph)) return undefined;
+  const detail = "It is not open as editable text, so this cannot be undone.";
+  await answered(vscode.window.showWarningMessage(`Overwrite ${nameOf(graph)}?`, { modal: true, detail }, "Overwrite"));
+  return graph;
+}
+
+function elsewhere(graph: vscode.Uri): Promise<vscode.Uri> {
+  const path = graph.path.replace(/(\.[^./]*)?$/, ".transformed$1");
+  const defaultUri = graph.scheme === "file" ? graph.with({ path }) : undefined;
+  return answered(vscode.window.showSaveDialog({ defaultUri, filters: GRAPH_FILTERS }));
+}
+
+function tabsShowing(document: vscode.Uri): vscode.Tab[] {
+  return vscode.window.tabGroups.all
+    .flatMap((group) => group.tabs)
+    .filter(({ input }) => {
+      if (input instanceof vscode.TabInputTextDiff) return sameUri(input.modified, document);
+      return input instanceof vscode.TabInputText && sameUri(input.uri, document);
+    });
+}
+
+function outcomeOf({ changed, reports, newErrors }: TransformResult): string {
+  const changes = reports.flatMap((report) => report.changes);
+  const notes = reports.flatMap((report) => report.notes);
+  const first = (lines: string[]) => lines.slice(0, 1).join("") + (lines.length > 1 ? ` (and ${lines.length - 1} more)` : "");
+  const errors = newErrors.length ? `${plural(newErrors.length, "new error")}: ${first(newErrors)}` : "";
+  return [changed ? first(changes) : "Nothing changed", first(notes), errors].filter(Boolean).join(" · ");
+}
+
+function tell(result: TransformResult, out?: string, ...choices: string[]): Thenable<string | undefined> {
+  const message = inert((out ? `Wrote ${nameOf(vscode.Uri.parse(out))} · ` : "") + outcomeOf(result));
+  return result.newErrors.length
+    ? vscode.window.showWarningMessage(message, ...choices)
+    : vscode.window.showInformationMessage(message, ...choices);
+}

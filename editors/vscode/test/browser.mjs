@@ -1,0 +1,35 @@
+// Chromium and other programs from PATH, and waiting without fixed delays.
+import { existsSync } from "node:fs";
+import { delimiter, join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { chromium } from "playwright-core";
+
+/** Generous, for a loaded machine; nothing waits this long unless it fails. */
+export const PATIENCE = 120_000;
+
+export function onPath(name) {
+  const found = process.env.PATH.split(delimiter).map((folder) => join(folder, name)).find(existsSync);
+  if (!found) throw new Error(`${name} is not on PATH`);
+  return found;
+}
+
+export function launchBrowser() {
+  return chromium.launch({
+    executablePath: onPath("chromium"),
+    args: ["--disable-background-networking", "--disable-component-update", "--disable-sync"],
+    timeout: PATIENCE,
+  });
+}
+
+/** Repeats `attempt` until it does not throw. */
+export async function eventually(attempt) {
+  const deadline = Date.now() + PATIENCE;
+  for (;;) {
+    try {
+      return await attempt();
+    } catch (error) {
+      if (Date.now() > deadline) throw error;
+      await sleep(100);
+    }
+  }
+}

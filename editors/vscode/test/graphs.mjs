@@ -1,0 +1,19 @@
+// Small graphs for the tests, one node a line.
+const FLOAT = "value { type: DT_FLOAT }";
+
+export function placeholder(name) {
+  const shape = 'attr { key: "shape" value { shape { dim { size: -1 } dim { size: 28 } } } }';
+  return `node { name: "${name}" op: "Placeholder" attr { key: "dtype" ${FLOAT} } ${shape} }\n`;
+}
+
+export function identity(name, input) {
+  return `node { name: "${name}" op: "Identity" input: "${input}" attr { key: "T" ${FLOAT} } }\n`;
+}
+
+export const LAYERS = [
+  placeholder("image"),
+  identity("first/a", "image"),
+  identity("first/b", "first/a"),
+  identity("second/a", "first/b"),
+  identity("second/b", "second/a"),
+].join("");
