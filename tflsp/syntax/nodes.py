@@ -1,6 +1,7 @@
 """A node as analysis sees it, from text or from a binary file. None of it is ever changed."""
 
 from collections.abc import Callable, Iterable
+from copy import copy
 from functools import cached_property
 from sys import intern
 
@@ -25,6 +26,14 @@ class Attr:
         self.key = key
         self.wire = wire
         self.entry = _entry(key, wire)
+
+    def under(self, key: str) -> "Attr":
+        """The same value with another key."""
+        if key == self.key:
+            return self
+        moved = copy(self)
+        moved.key, moved.entry = key, _entry(key, self.wire)
+        return moved
 
     @property
     def light(self) -> Proto:

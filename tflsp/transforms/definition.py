@@ -1,0 +1,157 @@
+"""What a transform is, what it is given, and how it reports."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from tflsp.analysis.analyzer import analyze
+from tflsp.analysis.snapshot import Snapshot
+from tflsp.engine.client import Engine
+from tflsp.engine.registry import installed_ops
+from tflsp.errors import TflspError
+from tflsp.graph.model import Model
+from tflsp.graph.ops import Ops
+from tflsp.graph.references import source_name
+from tflsp.syntax.kind import Kind
+from tflsp.text.names import did_you_mean, quoted
+from tflsp.transforms.draft import Draft
+from tflsp.transforms.following import names_used_outside
+
+_BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
+_NAMES_SHOWN = 3
+
+
+def boolean(text: str) -> bool:
+    if text not in _BOOLEANS:
+        raise ValueError("must be true or false")
+    return _BOOLEANS[text]
+
+
+def integer(text: str) -> int:
+    try:
+        return int(text)
+    except ValueError:
+        raise ValueError("must be a whole number") from None
+
+
+def number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise ValueError("must be a number") from None
+
+
+@dataclass(frozen=True)
+class Argument:
+    """`read` turns the text into a value, or raises `ValueError("must be ...")`.
+
+    `default` is spelled as a user would. Arguments are read before any transform runs.
+    """
+
+    name: str
+    help: str
+    read: Callable[[str], Any] = str
+    default: str | None = None
+    required: bool = False
+    repeated: bool = False
+
+
+@dataclass(frozen=True)
+class Example:
+    """A small valid graph, a node a line, that the call changes. The docs show the outcome.
+
+    `files` are the names and texts of files in the current folder that the call reads.
+    """
+
+    call: str
+    graph: str
+    inputs: tuple[str, ...] = ()
+    outputs: tuple[str, ...] = ()
+    files: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Transform:
+    """`summary` is one line, and `details` Markdown for the docs.
+
+    `run` changes `job.draft`, or raises `TflspError`. It is called once for each meta graph.
+    Afterwards, whatever `loc:@`, collections and the like say of removed nodes is dropped.
+    """
+
+    name: str
+    summary: str
+    run: Callable[["Job"], None]
+    example: Example
+    arguments: tuple[Argument, ...] = ()
+    details: str = ""
+    needs_outputs: bool = False
+
+
+@dataclass
+class Report:
+    """`notes` say why a match was skipped, or why there was none. Each entry is one line."""
+
+    transform: str
+    changes: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Job:
+    """One transform's work on one graph.
+
+    `arguments` has every declared name: its value, a list if it is repeated, or None.
+    """
+
+    draft: Draft
+    arguments: Mapping[str, Any]
+    engine: Engine
+    report: Report
+    given_inputs: Sequence[str] = ()
+    given_outputs: Sequence[str] = ()
+
+    @property
+    def inputs(self) -> list[str]:
+        """As the user spelled them, `name` or `name:1`. Each names a node of the top level."""
+        return self._checked(self.given_inputs, "input")
+
+    @property
+    def outputs(self) -> list[str]:
+        return self._checked(self.given_outputs, "output")
+
+    def pinned_names(self) -> set[str]:
+        """Top-level nodes that are used by name: inputs, outputs, signatures, savers and so on."""
+        given = map(source_name, (*self.inputs, *self.outputs))
+        return names_used_outside(self.draft, self.draft.body).union(given)
+
+    def changed(self, line: str) -> None:
+        self.report.changes.append(line)
+
+    def note(self, line: str) -> None:
+        self.report.notes.append(line)
+
+    def ops(self) -> Ops:
+        """The installed ops and the graph's functions. Quick once the cache is warm."""
+        signatures = (body.function.signature for body in self.draft.library if body.function)
+        return Ops(signatures, installed_ops(self.engine))
+
+    def snapshot(self, use_recorded: bool = True) -> Snapshot:
+        """The draft as it is now, with inferred shapes; its graph is `.model.graphs[0]`."""
+        model = Model(Kind.GRAPH_DEF, [self.draft.graph()])
+        snapshot = analyze(model, engine=self.engine, use_recorded=use_recorded)
+        for problem in snapshot.problems:
+            self.note(problem)
+        return snapshot
+
+    def _checked(self, spellings: Sequence[str], role: str) -> list[str]:
+        names = self.draft.body.indexed().by_name if spellings else {}
+        for name in map(source_name, spellings):
+            if name not in names:
+                raise TflspError(f"{role} {quoted(name)} names no node{did_you_mean(name, names)}")
+        return list(spellings)
+
+
+def counted(names: Sequence[str], noun: str = "node") -> str:
+    """For reports: `4 nodes ("a", "b", "c", …)`."""
+    shown = [*map(quoted, names[:_NAMES_SHOWN]), *["…"] * (len(names) > _NAMES_SHOWN)]
+    return f"{len(names):,} {noun}{'s' * (len(names) != 1)} ({', '.join(shown)})"

@@ -1,0 +1,190 @@
+"""A graph while transforms rewrite it.
+
+Nodes stay immutable: a transform puts a new one in an old one's place. So a node that is still
+the same object is untouched, and its text, however large, is never read again.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
+from copy import deepcopy
+from typing import Any
+
+from tflsp.graph.body import Body
+from tflsp.graph.model import Graph, model_from_message
+from tflsp.syntax.nodes import Attr, Attrs, Node
+from tflsp.syntax.schema import Proto, protos
+
+
+class DraftBody:
+    """The top level or a function. Assign to `nodes`; the list itself must not be changed.
+
+    `function` is the `FunctionDef` without its nodes, and may be changed. `former_names` gives
+    the name in `source` of each renamed node.
+    """
+
+    def __init__(self, source: Body) -> None:
+        self.source = source
+        self.nodes = source.nodes
+        self.function = deepcopy(source.function)
+        self.former_names: dict[str, str] = {}
+        self._indexed = source
+
+    @property
+    def name(self) -> str | None:
+        return None if self.function is None else str(self.function.signature.name)
+
+    @property
+    def in_function(self) -> bool:
+        return self.function is not None
+
+    def indexed(self) -> Body:
+        """Its present state, with `by_name`, `users` and so on. Costs a pass after each change."""
+        known = self._indexed
+        if known.nodes != self.nodes or known.function != self.function:
+            self._indexed = Body(self.nodes, deepcopy(self.function), earlier=known)
+        return self._indexed
+
+    def rewrite(self, change: Callable[[Node], Node]) -> list[Node]:
+        """Put `change(node)` in each node's place, and return those that are new."""
+        old, self.nodes = self.nodes, list(map(change, self.nodes))
+        return [node for node, was in zip(self.nodes, old, strict=True) if node is not was]
+
+
+class Draft:
+    """`rest` (the `GraphDef` without nodes and functions) and `meta` may be changed."""
+
+    def __init__(self, source: Graph) -> None:
+        self.source = source
+        self.body = DraftBody(source.body)
+        self.library = [DraftBody(function) for function in source.library]
+        self.rest = deepcopy(source.rest)
+        self.meta = deepcopy(source.meta)
+
+    @property
+    def bodies(self) -> list[DraftBody]:
+        return [self.body, *self.library]
+
+    def graph(self) -> Graph:
+        """Its present state, for reading."""
+        library = [function.indexed() for function in self.library]
+        return Graph(self.body.indexed(), library, deepcopy(self.rest), deepcopy(self.meta))
+
+    def graph_def(self) -> Proto:
+        """A fresh and whole `GraphDef`. This reads every constant."""
+        graph_def = protos.GraphDef()
+        self.write_to(graph_def)
+        return graph_def
+
+    def write_to(self, graph_def: Proto) -> None:
+        """Fill an empty `GraphDef`."""
+        for field, value in self.rest.ListFields():
+            if field.name != "library" or value.ByteSize():
+                graph_def.MergeFrom(protos.GraphDef(**{field.name: value}))
+        for node in self.body.nodes:
+            graph_def.node.add().MergeFromString(node.wire())
+        for body in self.library:
+            function = graph_def.library.function.add()
+            function.CopyFrom(body.function)
+            for node in body.nodes:
+                function.node_def.add().MergeFromString(node.wire())
+
+    def adopt(self, graph_def: Proto) -> None:
+        """Take the nodes and functions of a rewritten `GraphDef`, which must not change afterwards.
+
+        Nodes that were here before keep their order, and `versions` stays as it is.
+        """
+        given = model_from_message(graph_def).graphs[0]
+        adopt_nodes(self.body, given.body.nodes)
+        present = {body.name: body for body in self.library}
+        for name, function in given.functions.items():
+            body = present.setdefault(name, DraftBody(function))
+            body.function = deepcopy(function.function)
+            adopt_nodes(body, function.nodes)
+        self.library = [body for name, body in present.items() if name in given.functions]
+
+
+def adopt_nodes(body: DraftBody, nodes: list[Node]) -> None:
+    """Make `nodes` the body's, in its old order. A new node goes before the known one after it."""
+    present = body.indexed().by_name
+    runs: dict[str, list[Node]] = {}
+    new: list[Node] = []
+    for node in nodes:
+        known = present.get(node.name)
+        if known is None:
+            new.append(node)
+        else:
+            runs.setdefault(node.name, []).extend([*new, known if alike(known, node) else node])
+            new = []
+    body.nodes = [node for old in body.nodes for node in runs.pop(old.name, ())] + new
+
+
+def alike(one: Node, other: Node) -> bool:
+    return (
+        (one.name, one.op, one.inputs, one.device)
+        == (other.name, other.op, other.inputs, other.device)
+        and one.attrs.keys() == other.attrs.keys()
+        and all(same_value(attr, other.attrs[key]) for key, attr in one.attrs.items())
+        and (one.rest == other.rest or same_message(protos.NodeDef, one.rest, other.rest))
+    )
+
+
+def same_value(one: Attr, other: Attr) -> bool:
+    if one is other:
+        return True
+    first, second = one.full_wire(), other.full_wire()
+    return first == second or same_message(protos.AttrValue, first, second)
+
+
+def same_message(message_class: Any, one: bytes, other: bytes) -> bool:
+    """By bytes, so that NaN equals NaN and 0 differs from -0."""
+    return canonical(message_class.FromString(one)) == canonical(message_class.FromString(other))
+
+
+def canonical(message: Proto) -> bytes:
+    return bytes(message.SerializeToString(deterministic=True))
+
+
+def changed(
+    node: Node,
+    *,
+    name: str | None = None,
+    op: str | None = None,
+    inputs: Iterable[str] | None = None,
+    device: str | None = None,
+    attrs: Mapping[str, Proto | Attr | None] | None = None,
+) -> Node:
+    """A node that differs as given, or `node` itself if it does not.
+
+    `attrs` sets each key to an `AttrValue`, or with None removes it; other attrs stay.
+    """
+    head = (
+        node.name if name is None else name,
+        node.op if op is None else op,
+        node.inputs if inputs is None else tuple(inputs),
+        node.device if device is None else device,
+    )
+    merged = _with_attrs(node.attrs, attrs) if attrs else node.attrs
+    if merged is node.attrs and head == (node.name, node.op, node.inputs, node.device):
+        return node
+    return Node(*head, merged, node.rest)
+
+
+def new_node(
+    name: str,
+    op: str,
+    inputs: Iterable[str] = (),
+    attrs: Mapping[str, Proto | Attr] | None = None,
+    device: str = "",
+) -> Node:
+    return Node(name, op, tuple(inputs), device, _with_attrs(Attrs(()), attrs or {}))
+
+
+def _with_attrs(attrs: Attrs, changes: Mapping[str, Proto | Attr | None]) -> Attrs:
+    merged = dict(attrs)
+    for key, value in changes.items():
+        if value is None:
+            merged.pop(key, None)
+            continue
+        attr = value if isinstance(value, Attr) else Attr(key, canonical(value))
+        if key not in merged or not same_value(merged[key], attr):
+            merged[key] = attr.under(key)
+    return attrs if merged == attrs else Attrs(merged.values())
