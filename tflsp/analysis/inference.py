@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from itertools import count
+from weakref import WeakKeyDictionary
 
 from tflsp.analysis.calls import CallSites, callers_first
 from tflsp.analysis.snapshot import Snapshot
@@ -19,7 +20,7 @@ _NODES_PER_DEADLINE = 20_000
 
 _session_numbers = count()
 # Sessions that the worker may forget; it hears of them with the next request.
-_closed: dict[int, list[int]] = {}
+_closed: WeakKeyDictionary[Engine, list[int]] = WeakKeyDictionary()
 
 
 @dataclass
@@ -81,7 +82,7 @@ class Inference:
         for node in mirror.nodes.values():
             self._facts.pop(node, None)
         mirror.body, mirror.nodes = None, {}
-        _closed.setdefault(id(self._engine), []).append(mirror.session)
+        _closed.setdefault(self._engine, []).append(mirror.session)
 
     def _update(self, mirror: _Mirror, body: Body, setting: Setting) -> None:
         suspects: list[str | None] = []
@@ -109,7 +110,7 @@ class Inference:
         request = InferenceRequest(
             mirror.session,
             mirror.body is None,
-            _closed.pop(id(self._engine), []),
+            _closed.pop(self._engine, []),
             setting,
             start,
             old_stop,

@@ -1,6 +1,7 @@
 """The command line. Each subcommand is a module with `add_arguments(parser)` and `run(args)`."""
 
 import argparse
+import gc
 import importlib
 import os
 import sys
@@ -91,4 +92,6 @@ def run() -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         # A name that the terminal's encoding lacks must not end the run.
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    # Graphs are many objects without cycles, which frequent collections would only walk.
+    gc.set_threshold(50_000, 20, 20)
     sys.exit(main(sys.argv[1:]))

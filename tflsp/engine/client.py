@@ -86,6 +86,7 @@ class Engine:
     def __init__(self, notify: Callable[[str], None] = lambda message: None) -> None:
         """`notify` hears of the first restart."""
         self.notify = notify
+        self.has_answered = False
         self._notified = False
         self._closed = False
         self._worker: _Worker | None = None
@@ -124,6 +125,7 @@ class Engine:
                 if isinstance(error, WorkerDiedError):
                     self._report(error)
                 raise
+            self.has_answered = True
             if outcome == "unavailable":
                 self._unavailable = value
                 self._discard_worker()

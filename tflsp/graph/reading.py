@@ -15,6 +15,7 @@ from tflsp.syntax.schema import Proto, protos
 MAX_FILE_SIZE = 1 << 31
 
 _CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0e-\x1f]")
+_BARE_UTF16 = re.compile(rb"\0?(?:[\t-~]\0){4}")
 _LFS_POINTER = "version https://git-lfs."
 _SAVED_MODEL_NAMES = ("saved_model.pb", "saved_model.pbtxt")
 
@@ -37,9 +38,7 @@ def read_model(path: Path) -> Model:
 def model_from_bytes(content: bytes, path: Path | None = None) -> Model:
     label = path or "the content"
     head = content[:4096]
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or _is_bare_utf16(head):
-        raise TflspError(f"{label} is UTF-16, which TensorFlow cannot read; save it as UTF-8")
-    if problem := lfs_pointer_problem(head.decode("latin-1")):
+    if problem := utf16_problem(head) or lfs_pointer_problem(head.decode("latin-1")):
         raise TflspError(f"{label} {problem}")
     looks_binary = _CONTROL_BYTE.search(head) is not None
     if looks_binary and (message := _binary_message(content)) is not None:
@@ -65,9 +64,11 @@ def lfs_pointer_problem(head: str) -> str | None:
     return None
 
 
-def _is_bare_utf16(head: bytes) -> bool:
-    even, odd = head[0:32:2], head[1:32:2]
-    return len(head) >= 8 and ((not any(odd) and all(even)) or (not any(even) and all(odd)))
+def utf16_problem(head: bytes) -> str | None:
+    has_mark = head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    if has_mark or _BARE_UTF16.match(head):
+        return "is UTF-16, which TensorFlow cannot read; save it as UTF-8"
+    return None
 
 
 def _binary_message(content: bytes) -> Proto | None:

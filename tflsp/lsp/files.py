@@ -1,0 +1,103 @@
+"""A document that the editor has open."""
+
+import asyncio
+import codecs
+import gc
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from lsprotocol import types
+
+from tflsp.analysis.analyzer import Analyzer
+from tflsp.analysis.snapshot import Settings, Snapshot
+from tflsp.checks.diagnostic import Diagnostic
+from tflsp.checks.runner import Checker
+from tflsp.engine.client import Engine
+from tflsp.graph.model import Model, model_from_text
+from tflsp.lsp.positions import Positions
+from tflsp.lsp.publishing import Spans, plain_diagnostic
+from tflsp.lsp.uris import path_of
+from tflsp.syntax.document import Document, paused_collector
+from tflsp.text.buffer import Encoding
+from tflsp.text.edits import TextEdit
+
+_BOM = "\ufeff"
+
+
+class OpenFile:
+    """`snapshot` and `diagnostics` belong to the newest text, and deepen when analysis ends."""
+
+    def __init__(
+        self, item: types.TextDocumentItem, encoding: Encoding, engine: Engine, settings: Settings
+    ) -> None:
+        self.uri = item.uri
+        self.version = item.version
+        self.analyzer = Analyzer(engine)
+        self.checker = Checker()
+        self.analysed = asyncio.Event()
+        self.diagnostics: list[Diagnostic] = []
+        self.spans = Spans()
+        self._encoding = encoding
+        self._set_text(item.text)
+        self.snapshot = Snapshot(self.model, settings)
+
+    @property
+    def document(self) -> Document:
+        assert self.model.document is not None
+        return self.model.document
+
+    @property
+    def positions(self) -> Positions:
+        return Positions(self.document.buffer, self._encoding, self._bom_width)
+
+    def apply(self, change: types.TextDocumentContentChangeEvent) -> None:
+        if isinstance(change, types.TextDocumentContentChangePartial):
+            self.model: Model = self.model.edit(*self.positions.span(change.range), change.text)
+        else:
+            self._set_text(change.text)
+
+    def glance(self, settings: Settings) -> None:
+        self.analysed.clear()
+        self.snapshot = self.analyzer.glance(self.model, settings)
+        self.diagnostics = self.checker.at_once(self.snapshot)
+
+    def plain_diagnostics(self, diagnostics: Iterable[Diagnostic]) -> list[dict[str, Any]]:
+        positions = self.positions
+        return [
+            plain_diagnostic(d, self.uri, self.model, self.spans, positions) for d in diagnostics
+        ]
+
+    def workspace_edit(self, edits: Iterable[TextEdit], versioned: bool) -> types.WorkspaceEdit:
+        """With `versioned`, the client refuses it if the text has changed since."""
+        text_edits = self.positions.text_edits(edits)
+        if not versioned:
+            return types.WorkspaceEdit(changes={self.uri: text_edits})
+        document = types.OptionalVersionedTextDocumentIdentifier(self.uri, self.version)
+        return types.WorkspaceEdit(document_changes=[types.TextDocumentEdit(document, text_edits)])
+
+    def head_on_disk(self) -> bytes:
+        """Editors hide how a file is encoded, but TensorFlow will not."""
+        path = self.model.path
+        with suppress(OSError):
+            if path is not None and self.uri.startswith("file:") and path.is_file():
+                with path.open("rb") as file:
+                    return file.read(32)
+        return b""
+
+    def notice_bom(self) -> bool:
+        """Whether the file gained or lost its byte order mark."""
+        has_bom = bool(self._bom_width) or self.head_on_disk().startswith(codecs.BOM_UTF8)
+        if has_bom == self.model.has_bom:
+            return False
+        self.model = replace(self.model, has_bom=has_bom)
+        return True
+
+    def _set_text(self, text: str) -> None:
+        self._bom_width = text.startswith(_BOM) * (3 if self._encoding == "utf-8" else 1)
+        with paused_collector():
+            self.model = model_from_text(text.removeprefix(_BOM), path_of(self.uri))
+            # A model has no cycles, and walking a large one would stall a keystroke.
+            gc.freeze()
+        self.notice_bom()

@@ -1,0 +1,105 @@
+"""Publishes what is known at once, and the rest when the analysis thread has found it."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+from tflsp.analysis.snapshot import Settings, Snapshot
+from tflsp.checks.diagnostic import Diagnostic
+from tflsp.engine.registry import op_docs
+from tflsp.graph.model import Model
+from tflsp.lsp.files import OpenFile
+from tflsp.lsp.server import Server
+from tflsp.lsp.transport import explain
+from tflsp.syntax.schema import find_message
+
+_DISK_POLL_SECONDS = 1
+
+
+class Scheduler:
+    """There is no delay: edits that arrive during an analysis are taken together by the next."""
+
+    def __init__(self, server: Server) -> None:
+        self._server = server
+        self._thread = ThreadPoolExecutor(1, "analysis")
+        self._waiting: dict[OpenFile, None] = {}
+        self._wake = asyncio.Event()
+
+    def refresh(self, file: OpenFile) -> None:
+        """Call when the text or the settings have changed."""
+        self._waiting[file] = None
+        self._wake.set()
+        file.glance(self._server.settings.analysis)
+        self._server.publish(file)
+        self._server.send_status(file)
+
+    def forget(self, file: OpenFile) -> None:
+        self._waiting.pop(file, None)
+        file.analysed.set()
+        self._thread.submit(file.analyzer.close)
+
+    def look_at_disk(self) -> None:
+        self._wake.set()
+
+    async def run(self) -> None:
+        loop = asyncio.get_running_loop()
+        self._server.engine.notify = self._tell_from_thread(loop)
+        while True:
+            timer = loop.call_later(_DISK_POLL_SECONDS, self._wake.set)
+            await self._wake.wait()
+            self._wake.clear()
+            timer.cancel()
+            if not self._waiting:
+                files = list(self._server.files.values())
+                outdated = await loop.run_in_executor(self._thread, _outdated, files)
+                self._waiting.update((file, None) for file in outdated if self._is_open(file))
+            while self._waiting:
+                file = next(iter(self._waiting))
+                del self._waiting[file]
+                await self._analyse(file)
+
+    def _tell_from_thread(self, loop: asyncio.AbstractEventLoop) -> Callable[[str], None]:
+        def tell(message: str) -> None:
+            loop.call_soon_threadsafe(self._server.tell_once, message)
+
+        return tell
+
+    def _is_open(self, file: OpenFile) -> bool:
+        return self._server.files.get(file.uri) is file
+
+    async def _analyse(self, file: OpenFile) -> None:
+        server, model, settings = self._server, file.model, self._server.settings.analysis
+        try:
+            snapshot, diagnostics = await asyncio.get_running_loop().run_in_executor(
+                self._thread, _in_depth, file, model, settings
+            )
+            if file in self._waiting or not self._is_open(file):
+                return
+            file.snapshot, file.diagnostics = snapshot, diagnostics
+            server.publish(file)
+            for problem in snapshot.problems:
+                server.tell_once(problem)
+            server.send_status(file)
+            if server.client_has("workspace.inlay_hint.refresh_support"):
+                server.workspace_inlay_hint_refresh(None)
+        except Exception as error:
+            server.tell_once(explain(error))
+        if file not in self._waiting:
+            file.analysed.set()
+
+
+def _in_depth(
+    file: OpenFile, model: Model, settings: Settings
+) -> tuple[Snapshot, list[Diagnostic]]:
+    # Without the schema no file is known as a graph; the user must hear why.
+    find_message("tensorflow.GraphDef")
+    if model.graphs:
+        op_docs()
+    snapshot = file.analyzer.analyze(model, settings)
+    diagnostics = file.checker.in_depth(snapshot)
+    file.spans.prepare(model, diagnostics)
+    return snapshot, diagnostics
+
+
+def _outdated(files: list[OpenFile]) -> list[OpenFile]:
+    return [file for file in files if file.analyzer.is_outdated()]

@@ -1,0 +1,101 @@
+"""The server's state, and what it tells the client unasked."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from lsprotocol import types
+from pygls.exceptions import FeatureRequestError
+from pygls.lsp.server import LanguageServer
+
+from tflsp.analysis.variables import describe_checkpoints
+from tflsp.engine.client import Engine
+from tflsp.lsp.files import OpenFile
+from tflsp.lsp.settings import EditorSettings
+from tflsp.lsp.transport import Protocol
+from tflsp.lsp.uris import path_of
+from tflsp.text.buffer import Encoding
+from tflsp.text.edits import TextEdit
+
+_MOST_MESSAGES = 50
+
+
+class Server(LanguageServer):
+    """Use it only on the event loop."""
+
+    protocol: Protocol
+
+    def __init__(self) -> None:
+        super().__init__("tflsp", version("tflsp"), protocol_cls=Protocol)
+        self.files: dict[str, OpenFile] = {}
+        self.settings = EditorSettings()
+        self.engine = Engine()
+        self.job_engines: set[Engine] = set()
+        self._told: set[str] = set()
+
+    @cached_property
+    def encoding(self) -> Encoding:
+        chosen: Any = self.workspace.position_encoding or "utf-16"
+        encoding: Encoding = getattr(chosen, "value", chosen)
+        return encoding
+
+    @property
+    def root(self) -> Path | None:
+        uri = self.workspace.root_uri or next(iter(self.workspace.folders), None)
+        return None if uri is None else path_of(uri)
+
+    def client_has(self, path: str) -> Any:
+        """A client capability, such as `text_document.hover.content_format`; None if absent."""
+        value: Any = self.client_capabilities
+        for name in path.split("."):
+            value = value.get(name) if isinstance(value, dict) else getattr(value, name, None)
+        return value
+
+    def workspace_edit(self, file: OpenFile, edits: Iterable[TextEdit]) -> types.WorkspaceEdit:
+        versioned = self.client_has("workspace.workspace_edit.document_changes")
+        return file.workspace_edit(edits, bool(versioned))
+
+    def tell_once(self, message: str) -> None:
+        if message not in self._told and len(self._told) < _MOST_MESSAGES:
+            self._told.add(message)
+            shown = types.ShowMessageParams(types.MessageType.Warning, f"tflsp: {message}")
+            self.window_show_message(shown)
+
+    def report_server_error(self, error: Exception, source: Any) -> None:
+        if source is not FeatureRequestError:
+            self.tell_once(f"internal error: {error}. Please report it")
+
+    def publish(self, file: OpenFile) -> None:
+        file.spans.prepare(file.model, file.diagnostics)
+        diagnostics = file.plain_diagnostics(file.diagnostics)
+        self.protocol.send_plain(
+            types.TEXT_DOCUMENT_PUBLISH_DIAGNOSTICS,
+            {"uri": file.uri, "version": file.version, "diagnostics": diagnostics},
+        )
+
+    def send_status(self, file: OpenFile) -> None:
+        if not self.client_has("experimental.tflspStatus"):
+            return
+        snapshot = file.snapshot
+        if snapshot.is_complete:
+            has_nodes = any(graph.body.nodes for graph in file.model.graphs)
+            worker = (
+                "failed" if snapshot.problems and not (has_nodes and snapshot.facts) else "ready"
+            )
+        else:
+            worker = "busy" if self.engine.has_answered else "starting"
+        status = {
+            "uri": file.uri,
+            "version": file.version,
+            "kind": file.model.kind.value,
+            "nodes": sum(len(graph.body.nodes) for graph in file.model.graphs[:1]),
+            "checkpoint": describe_checkpoints(snapshot),
+            "worker": worker,
+        }
+        self.protocol.send_plain("tflsp/status", status)
+
+    def stop_workers(self) -> None:
+        for engine in (self.engine, *self.job_engines):
+            engine.close()

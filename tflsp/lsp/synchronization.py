@@ -1,0 +1,90 @@
+"""Follows the editor's documents and settings."""
+
+from contextlib import suppress
+
+from lsprotocol import types
+from pygls.exceptions import JsonRpcException
+
+from tflsp.graph.reading import utf16_problem
+from tflsp.lsp.files import OpenFile
+from tflsp.lsp.scheduler import Scheduler
+from tflsp.lsp.server import Server
+from tflsp.lsp.settings import read_settings
+
+_CHECKPOINT_FILES = ("**/checkpoint", "**/*.index")
+
+
+def register(server: Server, scheduler: Scheduler) -> None:
+    _follow_documents(server, scheduler)
+    _follow_settings(server, scheduler)
+
+
+def _follow_documents(server: Server, scheduler: Scheduler) -> None:
+    @server.feature(types.TEXT_DOCUMENT_DID_OPEN)
+    def did_open(params: types.DidOpenTextDocumentParams) -> None:
+        item = params.text_document
+        if item.uri in server.files:
+            scheduler.forget(server.files[item.uri])
+        file = OpenFile(item, server.encoding, server.engine, server.settings.analysis)
+        server.files[item.uri] = file
+        scheduler.refresh(file)
+        if problem := utf16_problem(file.head_on_disk()):
+            server.tell_once(f"{file.model.label} {problem}")
+
+    @server.feature(types.TEXT_DOCUMENT_DID_CHANGE)
+    def did_change(params: types.DidChangeTextDocumentParams) -> None:
+        if file := server.files.get(params.text_document.uri):
+            file.version = params.text_document.version
+            for change in params.content_changes:
+                file.apply(change)
+            scheduler.refresh(file)
+
+    @server.feature(types.TEXT_DOCUMENT_DID_SAVE)
+    def did_save(params: types.DidSaveTextDocumentParams) -> None:
+        file = server.files.get(params.text_document.uri)
+        if file and file.notice_bom():
+            scheduler.refresh(file)
+
+    @server.feature(types.TEXT_DOCUMENT_DID_CLOSE)
+    def did_close(params: types.DidCloseTextDocumentParams) -> None:
+        if file := server.files.pop(params.text_document.uri, None):
+            scheduler.forget(file)
+            server.text_document_publish_diagnostics(types.PublishDiagnosticsParams(file.uri, []))
+
+    @server.feature(types.WORKSPACE_DID_CHANGE_WATCHED_FILES)
+    def did_change_watched_files(params: types.DidChangeWatchedFilesParams) -> None:
+        scheduler.look_at_disk()
+
+
+def _follow_settings(server: Server, scheduler: Scheduler) -> None:
+    def adopt(given: object) -> bool:
+        settings, earlier = read_settings(given, server.root), server.settings
+        if settings is not None and settings != earlier:
+            server.settings = settings
+            for file in server.files.values():
+                scheduler.refresh(file)
+        return settings is not None
+
+    async def pull() -> None:
+        if server.client_has("workspace.configuration"):
+            wanted = types.ConfigurationParams([types.ConfigurationItem(section="tflsp")])
+            with suppress(JsonRpcException):
+                adopt(next(iter(await server.workspace_configuration_async(wanted) or ()), None))
+
+    @server.feature(types.INITIALIZE)
+    def initialize(params: types.InitializeParams) -> None:
+        adopt(params.initialization_options)
+
+    @server.feature(types.INITIALIZED)
+    async def initialized(params: types.InitializedParams) -> None:
+        # Polling finds a new checkpoint anyway; a client's watcher only makes it sooner.
+        if server.client_has("workspace.did_change_watched_files.dynamic_registration"):
+            watchers = {"watchers": [{"globPattern": pattern} for pattern in _CHECKPOINT_FILES]}
+            watch = types.Registration("tflsp", types.WORKSPACE_DID_CHANGE_WATCHED_FILES, watchers)
+            server.client_register_capability(types.RegistrationParams([watch]))
+        await pull()
+
+    @server.feature(types.WORKSPACE_DID_CHANGE_CONFIGURATION)
+    async def did_change_configuration(params: types.DidChangeConfigurationParams) -> None:
+        if not adopt(params.settings):
+            await pull()

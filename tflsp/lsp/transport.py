@@ -1,0 +1,112 @@
+"""Messages from standard input to the event loop, and errors back as plain words.
+
+pygls' own reader changes threads three times for a message, and holds on to the raw bytes of
+the last one, which may be a whole graph.
+"""
+
+import asyncio
+import json
+import logging
+import threading
+from concurrent.futures import Future
+from typing import IO, Any
+
+from lsprotocol import types
+from pygls.exceptions import JsonRpcException
+from pygls.protocol import LanguageServerProtocol
+from pygls.protocol.language_server import lsp_method
+
+from tflsp.errors import TflspError
+
+_log = logging.getLogger(__name__)
+
+
+class Protocol(LanguageServerProtocol):
+    """Keeps no copy of the documents: pygls' buffer is slow, and ends lines where LSP does not."""
+
+    @lsp_method(types.TEXT_DOCUMENT_DID_OPEN)
+    def lsp_text_document__did_open(self, params: Any) -> Any:
+        self.fm.features[types.TEXT_DOCUMENT_DID_OPEN](params)
+
+    @lsp_method(types.TEXT_DOCUMENT_DID_CHANGE)
+    def lsp_text_document__did_change(self, params: Any) -> Any:
+        self.fm.features[types.TEXT_DOCUMENT_DID_CHANGE](params)
+
+    @lsp_method(types.TEXT_DOCUMENT_DID_CLOSE)
+    def lsp_text_document__did_close(self, params: Any) -> Any:
+        self.fm.features[types.TEXT_DOCUMENT_DID_CLOSE](params)
+
+    @lsp_method(types.WORKSPACE_EXECUTE_COMMAND)
+    async def lsp_workspace__execute_command(self, params: Any) -> Any:  # type: ignore[override]
+        # A coroutine, unlike pygls' generator, hears of its request being cancelled.
+        if params.command not in self.fm.commands:
+            raise TflspError(f"there is no command {params.command}")
+        return await self.fm.commands[params.command](params)
+
+    def _send_handler_result(self, future: Future[Any], *, msg_id: int | str) -> None:
+        error = None if future.cancelled() else future.exception()
+        if error is None or isinstance(error, JsonRpcException):
+            super()._send_handler_result(future, msg_id=msg_id)
+            return
+        self._request_futures.pop(msg_id, None)
+        self.refuse(msg_id, types.LSPErrorCodes.RequestFailed, explain(error))
+
+    def refuse(self, msg_id: int | str, code: int, message: str) -> None:
+        self._send_response(msg_id, error=types.ResponseError(code=code, message=message))
+
+    def send_plain(self, method: str, params: object) -> None:
+        """A notification that is plain JSON already, which spares converting it."""
+        self._send_data({"jsonrpc": "2.0", "method": method, "params": params})
+
+    def receive(self, content: Any) -> None:
+        try:
+            message = self.structure_message(content)
+        except (JsonRpcException, TypeError):
+            if isinstance(content, dict) and "id" in content and "method" in content:
+                problem = f"the parameters of {content['method']} are malformed"
+                self.refuse(content["id"], types.ErrorCodes.InvalidParams, problem)
+            return
+        if not isinstance(message, dict):
+            self.handle_message(message)
+
+
+def explain(error: BaseException) -> str:
+    if isinstance(error, TflspError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return "there is not enough memory for this file"
+    _log.error("internal error", exc_info=error)
+    return f"internal error: {error!r}. Please report it"
+
+
+async def listen(stream: IO[bytes], protocol: Protocol) -> None:
+    """Returns when the editor closes its end."""
+    loop = asyncio.get_running_loop()
+    closed = asyncio.Event()
+
+    def read_all() -> None:
+        try:
+            while length := _content_length(stream):
+                try:
+                    loop.call_soon_threadsafe(
+                        protocol.receive, json.loads(stream.read(length).decode())
+                    )
+                except (ValueError, RecursionError):
+                    _log.warning("a message that is no JSON was ignored")
+        finally:
+            loop.call_soon_threadsafe(closed.set)
+
+    threading.Thread(target=read_all, daemon=True).start()
+    await closed.wait()
+
+
+def _content_length(stream: IO[bytes]) -> int:
+    """0 at the end of the stream."""
+    length = 0
+    for line in stream:
+        name, _, value = line.partition(b":")
+        if name.lower() == b"content-length" and value.strip().isdigit():
+            length = int(value)
+        elif length and not line.strip():
+            return length
+    return 0

@@ -1,0 +1,29 @@
+"""Between URIs and local paths."""
+
+from pathlib import Path
+
+from pygls import uris
+
+from tflsp.errors import TflspError
+
+# VS Code shows a binary file as text under this scheme, with the file's own path.
+_TEXT_VIEW_SCHEME = "tflsp:"
+
+
+def path_of(uri: str) -> Path | None:
+    """None for a document that is not on this machine's disk, such as `untitled:`."""
+    if uri.startswith(_TEXT_VIEW_SCHEME):
+        uri = "file:" + uri.removeprefix(_TEXT_VIEW_SCHEME)
+    path = uris.to_fs_path(uri) if uri.startswith("file:") else None
+    return None if path is None or "\0" in path else Path(path)
+
+
+def require_path(uri: str) -> Path:
+    path = path_of(uri)
+    if path is None:
+        raise TflspError(f"{uri} is neither open nor a file on disk")
+    return path
+
+
+def uri_of(path: Path) -> str:
+    return path.absolute().as_uri()
