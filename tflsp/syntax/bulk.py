@@ -6,8 +6,8 @@ from functools import cache
 
 from google.protobuf.descriptor import FieldDescriptor as Types
 
-from tflsp.syntax.scalars import FLOAT_TYPES, unescape_in_chunks
-from tflsp.syntax.tokens import tokenize
+from tflsp.syntax.scalars import FLOAT_TYPES, unescape, unescape_in_chunks
+from tflsp.syntax.tokens import TRIVIA, tokenize
 from tflsp.syntax.tree import Field
 
 # Text of fewer characters is read at once: it may be a shape that inference needs.
@@ -25,6 +25,7 @@ _SURE_VALUES = {
     Types.TYPE_BOOL: r"true|false",
 }
 _RUN_VALUE = re.compile(r"(?<![\w.+-])[\w.+-]++(?!\s*+:)")
+_SPELLED_BYTE = r"\\(?:[0-7]{1,3}|x[0-9a-fA-F]{1,2}|u\w{4}|U\w{8}|.)|(?!\1)[^\\\n]"
 
 
 @cache
@@ -54,3 +55,13 @@ def content_chunks(field: Field, text: str, base: int) -> Iterator[bytes]:
             yield from unescape_in_chunks(text, token.start + 1, token.end - 1)
         if token.end >= field.end - base:
             return
+
+
+def content_head(field: Field, text: str, count: int) -> bytes:
+    """About the first `count` bytes, at a cost that does not depend on how many follow."""
+    literal = re.compile(rf"""{TRIVIA}(["'])((?:{_SPELLED_BYTE}){{0,{count}}}+)(\1)?""")
+    head, offset = b"", field.value_start
+    while len(head) < count and (match := literal.match(text, offset, field.end)):
+        head += unescape(match[2])
+        offset = match.end() if match[3] else field.end
+    return head

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Iterable
 from copy import copy
 from functools import cached_property
+from itertools import islice
 from sys import intern
 
 from tflsp.errors import TflspError
-from tflsp.syntax.bulk import BULK_LENGTH, content_chunks, run_values
+from tflsp.syntax.bulk import BULK_LENGTH, content_chunks, content_head, run_values
 from tflsp.syntax.scalars import TEXT_TYPES
 from tflsp.syntax.schema import Proto, protos
 from tflsp.syntax.tree import Field
@@ -14,6 +15,8 @@ from tflsp.syntax.wire import delimited, encode
 from tflsp.text.names import quoted
 
 _ATTR_FIELD = 5
+# The bytes of a complex128.
+_WIDEST = 16
 
 
 class Attr:
@@ -48,6 +51,10 @@ class Attr:
     def full_wire(self) -> bytes:
         return self.wire
 
+    def head(self, count: int) -> Proto:
+        """A fresh `AttrValue` that may lack a large tensor's values after the first `count`."""
+        return self.value
+
     @property
     def bulk_sizes(self) -> dict[str, int]:
         """The lengths of the tensor fields that `light` lacks. `ValueError` for a bad escape."""
@@ -67,6 +74,24 @@ class _TextBulkAttr(Attr):
             return encode(self._value.children or (), self._text)
         except ValueError as error:
             raise TflspError(f"a constant in attr {quoted(self.key)} is damaged: {error}") from None
+
+    def head(self, count: int) -> Proto:
+        """`ValueError` for a bad escape."""
+        value = self.light
+        tensor = self._value.first("tensor")
+        runs: dict[str, list[int | float]] = {}
+        for field in (tensor and tensor.children) or ():
+            if field.name == "tensor_content" and field.bulk:
+                value.tensor.tensor_content = content_head(field, self._text, count * _WIDEST)
+            elif field.bulk:
+                runs.setdefault(field.name, []).extend(
+                    islice(run_values(field, self._text, 0), count)
+                )
+            elif field.name.endswith("_val") and isinstance(field.value, int | float):
+                runs.setdefault(field.name, []).append(field.value)
+        for name, values in runs.items():
+            getattr(value.tensor, name)[:] = values[:count]
+        return value
 
     @cached_property
     def bulk_sizes(self) -> dict[str, int]:

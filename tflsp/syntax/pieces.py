@@ -61,7 +61,7 @@ class Piece:
     A piece holds a `node`, or else the serialized `wire` of its `field`.
     """
 
-    __slots__ = ("context", "faults", "field", "node", "role", "text", "wire")
+    __slots__ = ("__weakref__", "context", "faults", "field", "node", "role", "text", "wire")
 
     def __init__(
         self,
