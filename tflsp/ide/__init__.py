@@ -1,1 +1,1 @@
-"""Editor features: a snapshot and an offset in, plain values out."""
+"""Editor features: a snapshot of a text and an offset in, plain values out."""

@@ -1,0 +1,120 @@
+"""What an op's definition and TensorFlow's documentation say of it, its inputs and its attrs."""
+
+import re
+from functools import cache
+from typing import NamedTuple
+
+from tflsp.engine.registry import op_docs
+from tflsp.graph.tensors import dtype_name
+from tflsp.ide.page import Page
+from tflsp.ide.previews import value_text
+from tflsp.syntax.schema import Proto
+
+_MOST_SHOWN = 30
+_LONGEST_DESCRIPTION = 2000
+_ARGUMENT = re.compile(r"^  (\w+):(.*(?:\n    .*|\n(?=\n    ))*)", re.MULTILINE)
+# The wrappers start an argument's text with its Python type, which the signature says better.
+_PYTHON_TYPE = re.compile(
+    r"\s*(?:An?|The) (?:optional |mutable |list of (?:at least \d+ )?)*`.*?\.(?=\s|$)"
+    r"(?:\s+(?:Defaults to|Must be one of|Must have the same).*?\.(?=\s|$))*",
+    re.DOTALL,
+)
+
+
+class OpDoc(NamedTuple):
+    """TensorFlow's own Markdown."""
+
+    summary: str
+    description: str
+    arguments: dict[str, str]
+
+
+def op_doc(op: str) -> OpDoc:
+    return _read_doc(op_docs().get(op, ""))
+
+
+@cache
+def _read_doc(doc: str) -> OpDoc:
+    prose, _, rest = doc.partition("\nArgs:\n")
+    summary, _, description = prose.strip().partition("\n\n")
+    if len(description) > _LONGEST_DESCRIPTION:
+        description = description[:_LONGEST_DESCRIPTION].rpartition("\n\n")[0]
+        if description.count("```") % 2:
+            description = description.rpartition("```")[0]
+    arguments = {}
+    for name, text in _ARGUMENT.findall(rest.partition("\nReturns:\n")[0]):
+        python_type = _PYTHON_TYPE.match(text)
+        arguments[name] = " ".join(text[python_type.end() if python_type else 0 :].split())
+    return OpDoc(" ".join(summary.split()), description.strip(), arguments)
+
+
+def summary_of(page: Page, op_def: Proto) -> str:
+    """A custom op or a function brings its own summary, which is the user's text."""
+    return page.code(op_def.summary) if op_def.summary else op_doc(op_def.name).summary
+
+
+def signature_of(op_def: Proto) -> str:
+    """`MatMul(a: T, b: T) -> product: T`"""
+    inputs, outputs = (
+        ", ".join([*map(_argument_text, side[:_MOST_SHOWN]), *["…"] * (len(side) > _MOST_SHOWN)])
+        for side in (op_def.input_arg, op_def.output_arg)
+    )
+    return f"{op_def.name}({inputs})" + f" -> {outputs}" * bool(outputs)
+
+
+def describe_op(page: Page, op_def: Proto) -> None:
+    page.fence([signature_of(op_def)])
+    page.paragraph(summary_of(page, op_def))
+    if op_def.HasField("deprecation"):
+        deprecation = op_def.deprecation
+        advice = page.code(deprecation.explanation)
+        page.fact("Removed", f"at producer version {deprecation.version}: {advice}")
+    attrs = [
+        f"{page.code(f'{attr.name}: {attr.type}')}, {', '.join(_attr_rules(page, attr))}"
+        for attr in op_def.attr[:_MOST_SHOWN]
+    ]
+    page.bullets("Attrs", attrs, len(op_def.attr))
+    if description := op_doc(op_def.name).description:
+        page.rule()
+        page.paragraph(description)
+
+
+def describe_attr(page: Page, op_def: Proto, attr: Proto) -> None:
+    page.paragraph(
+        f"{page.bold(page.code(f'{attr.name}: {attr.type}'))} of {page.code(op_def.name)}"
+    )
+    page.paragraph(op_doc(op_def.name).arguments.get(attr.name, ""))
+    for rule in _attr_rules(page, attr):
+        page.paragraph(rule[0].upper() + rule[1:])
+    governed = [
+        argument.name
+        for argument in (*op_def.input_arg, *op_def.output_arg)
+        if attr.name in (argument.type_attr, argument.type_list_attr, argument.number_attr)
+    ]
+    if governed:
+        what = "length" if attr.type == "int" else "dtype"
+        page.paragraph(f"Sets the {what} of {page.codes(governed[:_MOST_SHOWN], len(governed))}")
+
+
+def attr_definition(op_def: Proto | None, key: str) -> Proto | None:
+    return next((attr for attr in (op_def.attr if op_def else ()) if attr.name == key), None)
+
+
+def _attr_rules(page: Page, attr: Proto) -> list[str]:
+    has_default = attr.HasField("default_value")
+    rules = [f"default {page.code(value_text(attr.default_value))}" if has_default else "required"]
+    allowed = attr.allowed_values.list
+    choices = [*map(dtype_name, allowed.type), *(s.decode(errors="replace") for s in allowed.s)]
+    if choices:
+        rules.append(f"one of {page.codes(choices[:_MOST_SHOWN], len(choices))}")
+    if attr.has_minimum and (attr.minimum or attr.type == "int"):
+        rules.append(f"at least {attr.minimum}" + " long" * attr.type.startswith("list"))
+    return rules
+
+
+def _argument_text(argument: Proto) -> str:
+    dtype = argument.type_attr or argument.type_list_attr or dtype_name(argument.type)
+    if argument.is_ref:
+        dtype = f"ref {dtype}"
+    count = f"{argument.number_attr} * " if argument.number_attr else ""
+    return f"{argument.name}: {count}{dtype}"

@@ -1,0 +1,129 @@
+"""The syntax tree of one piece, with the graph and the body that it belongs to."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from operator import attrgetter
+from weakref import WeakKeyDictionary
+
+from tflsp.graph.body import Body
+from tflsp.graph.model import Graph, Model
+from tflsp.syntax.document import Document, paused_collector
+from tflsp.syntax.nodes import Node
+from tflsp.syntax.pieces import Piece
+from tflsp.syntax.tree import Field
+from tflsp.text.edits import Span
+
+LARGE_PIECE = 1 << 14
+
+# A large tree is dear both to parse and to keep, so it lives exactly as long as its piece.
+_large_trees: WeakKeyDictionary[Piece, list[Field]] = WeakKeyDictionary()
+_END = attrgetter("end")
+
+
+@dataclass(frozen=True)
+class Tree:
+    """The spans of its fields count from `base`, so they outlast edits to other pieces."""
+
+    piece: Piece
+    base: int
+
+    @property
+    def fields(self) -> list[Field]:
+        piece = self.piece
+        if len(piece.text) < LARGE_PIECE:
+            return _small_tree(piece)
+        if piece not in _large_trees:
+            with paused_collector():
+                _large_trees[piece] = piece.fields(0)
+        return _large_trees[piece]
+
+    def span(self, start: int, end: int) -> Span:
+        return Span(self.base + start, self.base + end)
+
+    def path_at(self, offset: int) -> list[Field]:
+        """The fields around an offset in the file, from the outermost to the innermost."""
+        path = []
+        siblings = self.fields
+        while field := _field_at(siblings, offset - self.base):
+            path.append(field)
+            siblings = field.children or []
+        return path
+
+    def touching(self, siblings: list[Field], span: Span) -> list[Field]:
+        """Those of some fields that reach into a span of the file."""
+        first = bisect_left(siblings, span.start - self.base, key=_END)
+        stop = bisect_right(siblings, span.end - self.base, first, key=lambda f: f.span.start)
+        return siblings[first:stop]
+
+
+@dataclass(frozen=True)
+class Scope:
+    """Where names are looked up. A meta graph's own fields name the nodes of its top level."""
+
+    graph: Graph
+    body: Body
+
+
+def document_of(model: Model) -> Document:
+    assert model.document is not None, "editors hold text"
+    return model.document
+
+
+def tree_at(document: Document, offset: int) -> Tree:
+    index = document.buffer.chunk_at(offset)
+    return Tree(document.pieces[index], document.buffer.starts[index])
+
+
+def tree_of(document: Document, owner: Node | Piece) -> Tree:
+    index = document.index_of(owner)
+    return Tree(document.pieces[index], document.buffer.starts[index])
+
+
+def trees_in(document: Document, span: Span) -> Iterator[Tree]:
+    buffer = document.buffer
+    for index in range(buffer.chunk_at(span.start), buffer.chunk_at(span.end) + 1):
+        yield Tree(document.pieces[index], buffer.starts[index])
+
+
+def scope_of(model: Model, piece: Piece, likely: Scope | None = None) -> Scope | None:
+    """None outside every graph. `likely`, a neighbour's scope, saves searching."""
+    if likely is not None and _holds(likely, piece):
+        return likely
+    in_function = piece.field == "function" or "function" in piece.context.path
+    if len(model.graphs) == 1 and not in_function:
+        return Scope(model.graphs[0], model.graphs[0].body)
+    if piece.node is not None:
+        return Scope(*model.owner_of(piece.node))
+    for graph in model.graphs:
+        if piece in graph.pieces:
+            return Scope(graph, graph.body)
+        for body in graph.library:
+            if piece in body.pieces:
+                return Scope(graph, body)
+    return None
+
+
+def scoped_trees(model: Model, span: Span) -> Iterator[tuple[Tree, Scope]]:
+    scope = None
+    for tree in trees_in(document_of(model), span) if model.graphs else ():
+        if scope := scope_of(model, tree.piece, scope):
+            yield tree, scope
+
+
+def _holds(scope: Scope, piece: Piece) -> bool:
+    if piece.node is not None:
+        return scope.body.by_name.get(piece.node.name) is piece.node
+    return piece in scope.body.pieces
+
+
+@lru_cache(maxsize=1024)
+def _small_tree(piece: Piece) -> list[Field]:
+    return piece.fields(0)
+
+
+def _field_at(siblings: list[Field], offset: int) -> Field | None:
+    # The elements of a list share its name, which belongs to the first of them.
+    index = bisect_left(siblings, offset, key=_END)
+    return siblings[index] if index < len(siblings) and siblings[index].start <= offset else None
