@@ -1,0 +1,54 @@
+"""`tflsp diff --git-driver`: what `git diff` shows for a graph file."""
+
+import difflib
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from tflsp.cli.output import harmless
+from tflsp.errors import TflspError
+from tflsp.graph.model import Model
+from tflsp.graph.reading import model_from_bytes
+from tflsp.operations.diff import Diff
+
+_UNMERGED, _CHANGED, _RENAMED = 1, 7, 9
+# Git's spelling on every system, for the side on which a file does not exist.
+_ABSENT = "/dev/null"
+
+
+def run_as_git_driver(arguments: list[str], compare: Callable[[Model, Model], Diff]) -> int:
+    """Any status but 0 would make git stop at this file."""
+    if len(arguments) not in (_UNMERGED, _CHANGED, _RENAMED):
+        raise TflspError(
+            "--git-driver is for git to call. Set it up with\n"
+            '  git config diff.tflsp.command "tflsp diff --git-driver"\n'
+            '  echo "*.pbtxt diff=tflsp" >> .gitattributes'
+        )
+    for line in _lines(arguments, compare):
+        print(harmless(line))
+    return 0
+
+
+def _lines(arguments: list[str], compare: Callable[[Model, Model], Diff]) -> Iterator[str]:
+    if len(arguments) == _UNMERGED:
+        yield f"* Unmerged path {arguments[0]}"
+        return
+    names = f"a/{arguments[0]}", f"b/{arguments[7 if len(arguments) == _RENAMED else 0]}"
+    old, new = (b"" if arguments[i] == _ABSENT else Path(arguments[i]).read_bytes() for i in (1, 4))
+    yield f"diff --tflsp {names[0]} {names[1]}"
+    try:
+        diff = compare(model_from_bytes(old, Path(names[0])), model_from_bytes(new, Path(names[1])))
+    except TflspError as error:
+        # A reviewer must still see what changed in a label map, or in a damaged graph.
+        yield f"Not compared as graphs: {error}"
+        yield from _text_diff(old, new, names)
+    else:
+        yield from diff.lines()
+
+
+def _text_diff(old: bytes, new: bytes, names: tuple[str, str]) -> Iterator[str]:
+    try:
+        before, after = old.decode().splitlines(), new.decode().splitlines()
+    except UnicodeDecodeError:
+        yield f"Binary files {names[0]} and {names[1]} differ"
+    else:
+        yield from difflib.unified_diff(before, after, *names, lineterm="")

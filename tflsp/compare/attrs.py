@@ -1,0 +1,130 @@
+"""When two attrs are equal, and how a difference between them reads."""
+
+import struct
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any
+
+from tflsp.compare.changes import from_to
+from tflsp.graph.tensors import dtype_name, format_shape, shape_from_proto
+from tflsp.syntax.nodes import Attr, Node
+from tflsp.syntax.printer import print_string
+from tflsp.syntax.schema import Proto
+from tflsp.text.names import quoted
+
+_MOST_ITEMS = 12
+_LONGEST_STRING = 80
+
+
+def is_internal(key: str) -> bool:
+    """Such attrs hold hints, as `_output_shapes` does, and `compare_graphs` ignores them."""
+    return key.startswith("_")
+
+
+class Meanings:
+    """What the nodes of one side mean, as values that equal those of the other side.
+
+    `functions` gives the name that a renamed function has on the other side. With `op_def`, an
+    attr that holds its default counts as absent.
+    """
+
+    def __init__(
+        self, functions: Mapping[str, str], op_def: Callable[[str], Proto | None] | None
+    ) -> None:
+        self._functions = functions
+        self._op_def = op_def
+        self._known: dict[Attr, Hashable] = {}
+
+    def op(self, node: Node) -> str:
+        return self._functions.get(node.op, node.op)
+
+    def attr(self, node: Node, key: str) -> Hashable:
+        """None if the attr is absent or ignored."""
+        attr = node.attrs.get(key)
+        if attr is None or is_internal(key):
+            return None
+        meaning = self.held(attr)
+        return None if meaning == self._default(node.op, key) else meaning
+
+    def held(self, attr: Attr) -> Hashable:
+        if attr not in self._known:
+            self._known[attr] = self.value(attr.value)
+        return self._known[attr]
+
+    def attrs(self, node: Node) -> Hashable:
+        meanings = ((key, self.attr(node, key)) for key in node.attrs)
+        return frozenset(pair for pair in meanings if pair[1] is not None)
+
+    def value(self, value: Proto) -> Hashable:
+        if value.HasField("tensor"):
+            from tflsp.compare.constants import tensor_digest
+
+            return "tensor", tensor_digest(value.tensor)
+        if value.HasField("func"):
+            return self._function(value.func)
+        if value.list.func:
+            return "list", *map(self._function, value.list.func)
+        return bytes(value.SerializeToString(deterministic=True))
+
+    def _function(self, function: Proto) -> Hashable:
+        attrs = frozenset((key, self.value(value)) for key, value in function.attr.items())
+        return "func", self._functions.get(function.name, function.name), attrs
+
+    def _default(self, op: str, key: str) -> Hashable:
+        op_def = self._op_def(op) if self._op_def else None
+        for definition in () if op_def is None else op_def.attr:
+            if definition.name == key and definition.HasField("default_value"):
+                return self.value(definition.default_value)
+        return None
+
+
+def value_change(old: Proto | None, new: Proto | None) -> tuple[str | None, str | None, str]:
+    """Both values as text, and the end of a sentence that says how they differ."""
+    before, after = (None if value is None else describe(value) for value in (old, new))
+    if old is not None and new is not None and old.HasField("tensor") and new.HasField("tensor"):
+        from tflsp.compare.constants import tensor_change
+
+        return before, after, tensor_change(old.tensor, new.tensor)
+    if before == after:
+        return before, after, f"changed in a part of {before} that is not shown"
+    return before, after, from_to(before, after)
+
+
+def describe(value: Proto) -> str:
+    """An `AttrValue` on one line of bounded length."""
+    kind = value.WhichOneof("value")
+    if kind != "list":
+        return "no value" if kind is None else _describe_item(kind, getattr(value, kind))
+    lists = value.list.ListFields()
+    shown = [_describe_item(f.name, item) for f, items in lists for item in items[:_MOST_ITEMS]]
+    total = sum(len(items) for _, items in lists)
+    return "[" + ", ".join(shown) + (f", … {total:,} in all]" if total > len(shown) else "]")
+
+
+def _describe_item(kind: str, item: Any) -> str:
+    match kind:
+        case "s":
+            return print_string(item[:_LONGEST_STRING]) + "…" * (len(item) > _LONGEST_STRING)
+        case "f":
+            return _shortest_float32(item)
+        case "type":
+            return dtype_name(item, show_ref=True)
+        case "shape":
+            return format_shape(shape_from_proto(item))
+        case "tensor":
+            from tflsp.compare.constants import describe_tensor
+
+            return describe_tensor(item)
+        case "func":
+            attrs = ", ".join(f"{quoted(k)}: {describe(item.attr[k])}" for k in sorted(item.attr))
+            return quoted(item.name) + (f" with {attrs}" if attrs else "")
+        case "placeholder":
+            return f"${quoted(item)}"
+    return str(item).lower()
+
+
+def _shortest_float32(value: float) -> str:
+    for digits in range(1, 9):
+        rounded = float(f"{value:.{digits}g}")
+        if abs(rounded) < 3.4e38 and struct.pack("f", rounded) == struct.pack("f", value):
+            return repr(rounded)
+    return repr(value)

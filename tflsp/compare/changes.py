@@ -1,0 +1,36 @@
+"""One difference between two graphs."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from tflsp.graph.places import Place
+
+Kind = Literal["added", "removed", "renamed", "op", "inputs", "device", "attr", "function"]
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    """`node` and `function` are the names in the new graph, or in the old one for a removal.
+
+    `node` is None for a change of a function itself, and the new scope for a renamed scope.
+    `old` and `new` are the two values as text, None where there is none. `renames` holds the old
+    and the new name of each node that a `renamed` change covers.
+    """
+
+    kind: Kind
+    node: str | None
+    function: str | None
+    message: str
+    old_place: Place | None = None
+    new_place: Place | None = None
+    old: str | None = None
+    new: str | None = None
+    attr: str | None = None
+    renames: tuple[tuple[str, str], ...] = ()
+
+
+def from_to(old: str | None, new: str | None) -> str:
+    """Ends a sentence whose subject is an attr, an input or the like."""
+    if old is None:
+        return f"added: {new}"
+    return f"removed: {old}" if new is None else f"changed from {old} to {new}"

@@ -1,0 +1,108 @@
+"""Constants, compared by their bits however they are spelled: NaN equals NaN, and 0 is not -0."""
+
+from hashlib import blake2b
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tflsp.compare.changes import from_to
+from tflsp.graph.tensors import TensorType, element_count, shape_from_proto
+from tflsp.graph.values import stored_values
+from tflsp.syntax.printer import print_string
+from tflsp.syntax.schema import Proto
+
+_MOST_SHOWN = 8
+_LONGEST_STRING = 60
+# Values are compared a slice at a time, so that the copies stay small beside a huge constant.
+_SLICE = 1 << 20
+
+
+def tensor_digest(tensor: Proto) -> bytes:
+    values = stored_values(tensor)
+    if values is None:
+        return blake2b(tensor.SerializeToString(deterministic=True)).digest()
+    digest = blake2b(repr((tensor.dtype, shape_from_proto(tensor.tensor_shape))).encode())
+    values = _without_repeated_end(values)
+    digest.update(repr(values.tolist()).encode() if values.dtype == object else values.data)
+    return digest.digest()
+
+
+def describe_tensor(tensor: Proto) -> str:
+    """`int32[2] 3, 4`; only the type where the values are many."""
+    kind = _type_of(tensor)
+    count, values = element_count(kind.shape), stored_values(tensor)
+    if values is None or not count or count > _MOST_SHOWN:
+        return str(kind)
+    shown = ", ".join(map(_describe_value, _filled(values, 0, count)))
+    return f"{kind} {{{shown}}}"
+
+
+def tensor_change(old: Proto, new: Proto) -> str:
+    kind = _type_of(old)
+    count, before, after = element_count(kind.shape), stored_values(old), stored_values(new)
+    if kind != _type_of(new) or count == 1:
+        return from_to(describe_tensor(old), describe_tensor(new))
+    if not count or before is None or after is None:
+        return f"changed: the data of this {kind} differs"
+    differing, largest = _measure(before, after, count)
+    measure = f"{differing:,} of {count:,} values {'differs' if differing == 1 else 'differ'}"
+    if largest is not None:
+        measure += f", largest difference {largest:.6g}"
+    if count <= _MOST_SHOWN:
+        return f"{from_to(describe_tensor(old), describe_tensor(new))}: {measure}"
+    return f"changed: {kind}, {measure}"
+
+
+def _type_of(tensor: Proto) -> TensorType:
+    return TensorType(tensor.dtype, shape_from_proto(tensor.tensor_shape))
+
+
+def _describe_value(value: Any) -> str:
+    if isinstance(value, bytes):
+        return print_string(value[:_LONGEST_STRING]) + "…" * (len(value) > _LONGEST_STRING)
+    return str(value).lower()
+
+
+def _unequal(one: NDArray[Any], other: NDArray[Any]) -> NDArray[Any]:
+    if one.dtype != object:
+        bits = f"u{one.itemsize}" if one.itemsize <= 8 else f"V{one.itemsize}"
+        one, other = one.view(bits), other.view(bits)
+    return np.asarray(one != other)
+
+
+def _without_repeated_end(values: NDArray[Any]) -> NDArray[Any]:
+    for stop in range(len(values), 0, -_SLICE):
+        start = max(stop - _SLICE, 0)
+        others = np.flatnonzero(_unequal(values[start:stop], values[-1:]))
+        if len(others):
+            return values[: start + others[-1] + 2]
+    return values[:1]
+
+
+def _filled(values: NDArray[Any], start: int, stop: int) -> NDArray[Any]:
+    part = values[start:stop]
+    return np.concatenate((part, values[-1:].repeat(stop - start - len(part))))
+
+
+def _measure(before: NDArray[Any], after: NDArray[Any], count: int) -> tuple[int, float | None]:
+    """How many values differ, and by how much at most if they are numbers."""
+    stored = max(len(before), len(after))
+    differing = (count - stored) * int(_unequal(before[-1:], after[-1:])[0])
+    largest = []
+    for start in range(0, stored, _SLICE):
+        old, new = (_filled(side, start, min(start + _SLICE, stored)) for side in (before, after))
+        unequal = _unequal(old, new)
+        differing += int(unequal.sum())
+        if unequal.any() and old.dtype.kind in "iufc":
+            largest.append(_largest_distance(old[unequal], new[unequal]))
+    return differing, float(np.max(largest)) if largest else None
+
+
+def _largest_distance(old: NDArray[Any], new: NDArray[Any]) -> float:
+    with np.errstate(all="ignore"):
+        if old.dtype.kind in "iu":
+            # As floats, two large integers that differ by 1 would be equal.
+            high, low = np.maximum(old, new), np.minimum(old, new)
+            return float((high.astype(np.uint64) - low.astype(np.uint64)).max())
+        return float(np.abs(old.astype(np.result_type(old, np.float64)) - new).max())

@@ -1,0 +1,171 @@
+"""The differences between two lists of nodes: two graphs' top levels, or two functions."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
+from itertools import zip_longest
+
+from tflsp.compare.attrs import Meanings, is_internal, value_change
+from tflsp.compare.changes import Change, Kind, from_to
+from tflsp.compare.pairing import pair_nodes
+from tflsp.compare.scopes import rename_changes
+from tflsp.graph.body import Body
+from tflsp.graph.places import Place, attr_key_of, input_of, name_of, op_of
+from tflsp.graph.references import source_name
+from tflsp.syntax.nodes import Node
+from tflsp.text.names import quoted
+
+_MOST_LISTED = 4
+
+
+class BodyComparison:
+    """`same_spelling` says that attrs with equal bytes mean the same: no function was renamed."""
+
+    def __init__(
+        self, old: Body, new: Body, meanings: tuple[Meanings, Meanings], same_spelling: bool
+    ) -> None:
+        self._old, self._new = old, new
+        self._meanings = meanings
+        self._same_spelling = same_spelling
+        self._pairs = pair_nodes(old, new, meanings)
+        self._names = {a.name: b.name for a, b in self._pairs.items() if a.name != b.name}
+        self._differing_keys: dict[Hashable, list[str]] = {}
+
+    def respelled(self, spelling: str) -> str:
+        """An input of the old side, with its node's new name."""
+        if not self._names:
+            return spelling
+        name = source_name(spelling, self._old.in_function)
+        return spelling.replace(name, self._names[name], 1) if name in self._names else spelling
+
+    def changes(self) -> Iterator[Change]:
+        """Renamings, then the rest in the new side's order, a removal where its node stood."""
+        olds = {new: old for old, new in self._pairs.items()}
+        renamed = [(olds[n], n) for n in self._new.nodes if n in olds and olds[n].name != n.name]
+        yield from rename_changes(self._old, self._new, renamed)
+
+        removed_after: dict[Node | None, list[Node]] = defaultdict(list)
+        anchor = None
+        for old in self._old.nodes:
+            if old in self._pairs:
+                anchor = self._pairs[old]
+            else:
+                removed_after[anchor].append(old)
+        yield from map(self._removal, removed_after[None])
+        for new in self._new.nodes:
+            if new in olds:
+                yield from self._node_changes(olds[new], new)
+                yield from map(self._removal, removed_after.get(new, ()))
+            else:
+                message = f"added {quoted(new.name)} ({_word(new.op)})"
+                yield Change("added", new.name, self._new.name, message, None, name_of(new))
+
+    def _removal(self, old: Node) -> Change:
+        message = f"removed {quoted(old.name)} ({_word(old.op)})"
+        return Change("removed", old.name, self._new.name, message, name_of(old))
+
+    def _node_changes(self, old: Node, new: Node) -> Iterator[Change]:
+        def change(
+            kind: Kind,
+            text: str,
+            places: tuple[Place, Place],
+            values: tuple[str | None, str | None],
+            attr: str | None = None,
+        ) -> Change:
+            message = f"{quoted(new.name)}: {text}"
+            return Change(kind, new.name, self._new.name, message, *places, *values, attr)
+
+        if self._meanings[0].op(old) != new.op:
+            text = f"op {from_to(_word(old.op), _word(new.op))}"
+            yield change("op", text, (op_of(old), op_of(new)), (old.op, new.op))
+        if (self._names or old.inputs != new.inputs) and (found := self._input_change(old, new)):
+            yield change("inputs", *found, (", ".join(old.inputs), ", ".join(new.inputs)))
+        if old.device != new.device:
+            before, after = (quoted(node.device) if node.device else None for node in (old, new))
+            places = _device_of(old), _device_of(new)
+            values = old.device or None, new.device or None
+            yield change("device", f"device {from_to(before, after)}", places, values)
+        for key in self._attr_keys(old, new):
+            before, after, text = value_change(
+                *(node.attrs[key].value if key in node.attrs else None for node in (old, new))
+            )
+            places = _attr_of(old, key), _attr_of(new, key)
+            yield change("attr", f"attr {_word(key)} {text}", places, (before, after), key)
+
+    def _input_change(self, old: Node, new: Node) -> tuple[str, tuple[Place, Place]] | None:
+        before, after = tuple(map(self.respelled, old.inputs)), new.inputs
+        if before == after:
+            return None
+        # Each finding has its text, and its index on each side.
+        found: list[tuple[str, int | None, int | None]] = []
+        counts = _data_count(before), _data_count(after)
+        for index, (one, other) in enumerate(zip_longest(before[: counts[0]], after[: counts[1]])):
+            if not self._same_tensor(one, other):
+                shown = one and quoted(old.inputs[index]), other and quoted(other)
+                at = (None if spelling is None else index for spelling in (one, other))
+                found.append((f"input {index} {from_to(*shown)}", *at))  # type: ignore[arg-type]
+        controls = [
+            {inputs[index]: index for index in range(count, len(inputs))}
+            for inputs, count in zip((before, after), counts, strict=True)
+        ]
+        for spelling, index in controls[0].items():
+            if spelling not in controls[1]:
+                found.append((f"control input removed: {quoted(old.inputs[index])}", index, None))
+        for spelling, index in controls[1].items():
+            if spelling not in controls[0]:
+                found.append((f"control input added: {quoted(spelling)}", None, index))
+        if not found and len(before) != len(after):
+            found.append(("a control input is repeated a different number of times", None, None))
+        if not found:
+            return None
+        text = "; ".join(text for text, _, _ in found[:_MOST_LISTED])
+        if len(found) > _MOST_LISTED:
+            text += f"; and {len(found) - _MOST_LISTED:,} more"
+        return text, (_input_of(old, found[0][1]), _input_of(new, found[0][2]))
+
+    def _same_tensor(self, one: str | None, other: str | None) -> bool:
+        if one is None or other is None or self._old.in_function:
+            return one == other
+        return one in (other, f"{other}:0") or f"{one}:0" == other
+
+    def _attr_keys(self, old: Node, new: Node) -> list[str]:
+        """Nodes share their attrs, so each pair of sets is compared once."""
+        pair = old.op, new.op, id(old.attrs), id(new.attrs)
+        if pair not in self._differing_keys:
+            keys = (key for key in new.attrs | old.attrs if not is_internal(key))
+            self._differing_keys[pair] = [key for key in keys if self._differs(old, new, key)]
+        return self._differing_keys[pair]
+
+    def _differs(self, old: Node, new: Node, key: str) -> bool:
+        one, other = old.attrs.get(key), new.attrs.get(key)
+        # Equal bytes need no decoding, unless they may name a function that was renamed.
+        if (
+            one is not None
+            and other is not None
+            and (self._same_spelling or one.is_bulk)
+            and (one is other or one.full_wire() == other.full_wire())
+        ):
+            return False
+        if one is not None and other is not None:
+            return self._meanings[0].held(one) != self._meanings[1].held(other)
+        return self._meanings[0].attr(old, key) != self._meanings[1].attr(new, key)
+
+
+def _data_count(inputs: tuple[str, ...]) -> int:
+    """As for `compare_graphs`, everything after the first control input is one."""
+    return next((i for i, spelling in enumerate(inputs) if spelling.startswith("^")), len(inputs))
+
+
+def _word(name: str) -> str:
+    return name if name.isidentifier() else quoted(name)
+
+
+def _input_of(node: Node, index: int | None) -> Place:
+    return name_of(node) if index is None else input_of(node, index)
+
+
+def _device_of(node: Node) -> Place:
+    return Place(node, ("device",)) if node.device else name_of(node)
+
+
+def _attr_of(node: Node, key: str) -> Place:
+    return attr_key_of(node, key) if key in node.attrs else name_of(node)

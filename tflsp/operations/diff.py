@@ -1,0 +1,91 @@
+"""Comparing two graph files."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from tflsp.compare.changes import Change
+from tflsp.compare.graphs import compare_graphs
+from tflsp.engine.client import Engine
+from tflsp.graph.model import Graph, Model
+from tflsp.graph.places import span_of
+from tflsp.graph.reading import model_from_bytes
+from tflsp.operations.load import choose_graph, require_graph, require_undamaged
+from tflsp.operations.revisions import content_at_revision
+
+
+@dataclass(frozen=True)
+class Diff:
+    """`notes` say which meta graphs were taken, where there was a choice."""
+
+    changes: list[Change]
+    old: Model = field(repr=False)
+    new: Model = field(repr=False)
+    notes: tuple[str, ...] = ()
+
+    @property
+    def equal(self) -> bool:
+        return not self.changes
+
+    def to_json(self) -> dict[str, object]:
+        return {"equal": self.equal, "changes": list(map(self._entry, self.changes))}
+
+    def lines(self) -> Iterator[str]:
+        for change in self.changes:
+            label, line, column = self._location(change)
+            where = label if line is None else f"{label}:{line}:{column}"
+            yield f"{where}: {change.message}"
+        count = len(self.changes)
+        yield f"{count:,} difference{'s' * (count > 1)}." if count else "Graphs are equal."
+
+    def __str__(self) -> str:
+        return "\n".join(self.lines())
+
+    def _entry(self, change: Change) -> dict[str, object]:
+        file, line, column = self._location(change)
+        return {
+            "kind": change.kind,
+            "node": change.node,
+            "function": change.function,
+            "attr": change.attr,
+            "old": change.old,
+            "new": change.new,
+            "message": change.message,
+            "file": file,
+            "line": line,
+            "column": column,
+        }
+
+    def _location(self, change: Change) -> tuple[str, int | None, int | None]:
+        """In the new file, or in the old one for what only that has."""
+        model = self.old if change.new_place is None else self.new
+        place = change.new_place or change.old_place
+        span = None if place is None else span_of(model, place)
+        if span is None or model.document is None:
+            return model.label, None, None
+        line, column = model.document.buffer.position(span.start)
+        return model.label, line + 1, column + 1
+
+
+def diff_models(
+    old: Model,
+    new: Model,
+    ignore_library: bool = False,
+    ignore_defaults: bool = False,
+    tags: Sequence[str] = (),
+    engine: Engine | None = None,
+) -> Diff:
+    (before, old_note), (after, new_note) = _chosen(old, tags), _chosen(new, tags)
+    changes = compare_graphs(before, after, ignore_library, ignore_defaults, engine)
+    return Diff(changes, old, new, tuple(note for note in (old_note, new_note) if note))
+
+
+def _chosen(model: Model, tags: Sequence[str]) -> tuple[Graph, str | None]:
+    graphs = require_undamaged(require_graph(model)).graphs
+    # A SavedModel may be compared with a plain graph, which has no tags to choose by.
+    return choose_graph(model, tags if any(graph.tags for graph in graphs) else ())
+
+
+def model_at_revision(path: Path, revision: str) -> Model:
+    """Its `path` is `PATH@REVISION`, which names no file."""
+    return model_from_bytes(content_at_revision(path, revision), Path(f"{path}@{revision}"))
