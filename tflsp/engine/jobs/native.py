@@ -23,9 +23,12 @@ PRIVATE_NAMES = {
         " TF_DeleteImportGraphDefOptions TF_DeleteImportGraphDefResults TF_FinishOperation"
         " TF_GetAllOpList TF_GetBuffer TF_GraphImportGraphDefWithResults TF_NewBufferFromString"
         " TF_NewImportGraphDefOptions TF_NewOperation TF_SetAttrValueProto"
+        " ExtendSession TF_CloseSession TF_DeleteSession TF_DeleteSessionOptions TF_NewSession"
+        " TF_NewSessionOptions TF_SessionMakeCallable TF_SessionRunCallable"
     ),
     "framework.cpp_shape_inference_pb2": "CppShapeInferenceResult",
     "framework.errors_impl": "OpError",
+    "util._pywrap_transform_graph": "TransformGraphWithStringInputs",
 }
 
 
@@ -149,3 +152,41 @@ class NativeGraph:
 
     def set_handle_data(self, tensor: Any, data: bytes) -> None:
         _c.SetHandleShapeAndType(self._graph, tensor._as_tf_output(), data)
+
+
+class NativeSession:
+    """Runs a graph as it is written: no optimizer rewrites it first."""
+
+    def __init__(self, graph_def: bytes) -> None:
+        self._graph = NativeGraph(_c.GRAPH_DEF_VERSION)
+        self._graph.import_graph(graph_def)
+        config = protos.ConfigProto(allow_soft_placement=True)
+        config.graph_options.rewrite_options.disable_meta_optimizer = True
+        config.graph_options.optimizer_options.opt_level = protos.OptimizerOptions.L0
+        options = _c.TF_NewSessionOptions(None, config)
+        try:
+            self._session = _c.TF_NewSession(self._graph._graph, options)
+        finally:
+            _c.TF_DeleteSessionOptions(options)
+        _c.ExtendSession(self._session)
+
+    def run(
+        self, feeds: dict[str, Any], fetches: Sequence[str] = (), targets: Sequence[str] = ()
+    ) -> list[Any]:
+        options = protos.CallableOptions(feed=feeds, fetch=fetches, target=targets)
+        buffer = _c.TF_NewBufferFromString(options.SerializeToString())
+        try:
+            handle = _c.TF_SessionMakeCallable(self._session, buffer)
+        finally:
+            _c.TF_DeleteBuffer(buffer)
+        return list(_c.TF_SessionRunCallable(self._session, handle, list(feeds.values()), None))
+
+    def close(self) -> None:
+        _c.TF_CloseSession(self._session)
+        _c.TF_DeleteSession(self._session)
+
+
+def transform_graph(graph_def: bytes, inputs: str, outputs: str, transforms: str) -> bytes:
+    """The Graph Transform Tool. It raises `ValueError`, or aborts on what it does not expect."""
+    transform = private("util._pywrap_transform_graph").TransformGraphWithStringInputs
+    return bytes(transform(graph_def, inputs.encode(), outputs.encode(), transforms.encode()))
