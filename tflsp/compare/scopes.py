@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from os.path import commonprefix
+from itertools import takewhile
 from typing import NamedTuple
 
 from tflsp.compare.changes import Change
@@ -59,7 +59,8 @@ def rename_changes(old: Body, new: Body, renamed: list[tuple[Node, Node]]) -> It
 def _narrowed(move: Move, names: tuple[tuple[str, str], ...]) -> Move:
     """From `a` to `b` is from `a/x` to `b/x`, if nothing else has moved."""
     depth = len(move.old.split("/")) if move.old else 0
-    shared = commonprefix([old.split("/")[depth:] for old, _ in names])
+    levels = zip(*(old.split("/")[depth:] for old, _ in names), strict=False)
+    shared = [parts[0] for parts in takewhile(lambda parts: len(set(parts)) == 1, levels)]
     return Move(*("/".join(filter(None, (scope, *shared))) for scope in move))
 
 

@@ -1,0 +1,83 @@
+"""The values of a `TensorProto`, read without TensorFlow. Importing this loads NumPy."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tflsp.graph.tensors import dtype_name, element_count, shape_from_proto
+from tflsp.syntax.schema import Proto
+
+# For each dtype, the field that lists its values and their layout in `tensor_content`.
+_STORAGE = {
+    "float16": ("half_val", "<f2"),
+    "bfloat16": ("half_val", "<u2"),
+    "float32": ("float_val", "<f4"),
+    "float64": ("double_val", "<f8"),
+    "complex64": ("scomplex_val", "<c8"),
+    "complex128": ("dcomplex_val", "<c16"),
+    "bool": ("bool_val", "?"),
+    "int64": ("int64_val", "<i8"),
+    "uint32": ("uint32_val", "<u4"),
+    "uint64": ("uint64_val", "<u8"),
+    **dict.fromkeys(("int8", "qint8"), ("int_val", "i1")),
+    **dict.fromkeys(("uint8", "quint8"), ("int_val", "u1")),
+    **dict.fromkeys(("int16", "qint16"), ("int_val", "<i2")),
+    **dict.fromkeys(("uint16", "quint16"), ("int_val", "<u2")),
+    **dict.fromkeys(("int32", "qint32"), ("int_val", "<i4")),
+}
+
+
+def stored_values(tensor: Proto) -> NDArray[Any] | None:
+    """The flat values that are written down: the last stands for all the elements after it.
+
+    So a huge constant of one value stays small. Strings are `bytes` objects, and bfloat16 comes
+    as float32. None if the data does not fit the shape, or NumPy has no such dtype.
+    """
+    count = element_count(shape_from_proto(tensor.tensor_shape))
+    name = dtype_name(tensor.dtype)
+    if count is None or (name != "string" and name not in _STORAGE):
+        return None
+    if name == "string":
+        strings = _packed_strings(tensor.tensor_content, count)
+        if strings is None:
+            return None
+        return np.array((strings or list(tensor.string_val) or [b""])[:count], dtype=object)
+    field, layout = _STORAGE[name]
+    dtype = np.dtype(layout)
+    if content := tensor.tensor_content:
+        if len(content) != count * dtype.itemsize:
+            return None
+        values = np.frombuffer(content, dtype)
+    else:
+        values = _listed(getattr(tensor, field), field, dtype)
+        values = (values if len(values) else np.zeros(1, dtype))[:count]
+    return (values.astype("<u4") << 16).view("<f4") if name == "bfloat16" else values
+
+
+def _listed(numbers: Any, field: str, dtype: np.dtype[Any]) -> NDArray[Any]:
+    if field == "half_val":
+        return np.array(numbers, np.int64).astype("<u2").view(dtype)
+    if field == "int_val":
+        return np.array(numbers, np.int64).astype(dtype)
+    if dtype.kind == "c":
+        return np.array(numbers[: len(numbers) // 2 * 2], f"<f{dtype.itemsize // 2}").view(dtype)
+    return np.array(numbers, dtype)
+
+
+def _packed_strings(content: bytes, count: int) -> list[bytes] | None:
+    """In `tensor_content`, all the lengths come first, as varints, and then all the strings."""
+    if not content:
+        return []
+    lengths: list[int] = []
+    offset = length = shift = 0
+    while len(lengths) < count and offset < len(content) and shift < 35:
+        length |= (content[offset] & 127) << shift
+        shift += 7
+        if content[offset] < 128:
+            lengths.append(length)
+            length = shift = 0
+        offset += 1
+    if len(lengths) < count or offset + sum(lengths) != len(content):
+        return None
+    return [content[offset : (offset := offset + length)] for length in lengths]

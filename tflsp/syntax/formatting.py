@@ -1,0 +1,91 @@
+"""The edits that give a text the layout in which TensorFlow prints."""
+
+import re
+from collections.abc import Iterator
+from functools import cache, lru_cache, partial
+from itertools import groupby
+
+from tflsp.errors import TflspError
+from tflsp.syntax.document import Document, paused_collector
+from tflsp.syntax.layout import INDENT, Nest, lay_out
+from tflsp.syntax.pieces import Context, Piece
+from tflsp.text.edits import Span, TextEdit
+
+_STRING = r'"[^"\\\n]*+(?:\\.[^"\\\n]*+)*+"'
+_DEEPEST_RECOGNIZED = 12
+_NO_BLANK_LINE = r"[ \t\r]*+\n?[ \t]*+"
+_NODE_HEAD = re.compile(
+    rf"\s*+\w++[\s:]*+\{{(?:\s*+\w++:\s*+{_STRING}[,;]?)++{_NO_BLANK_LINE}(?=attr\b)"
+)
+_LONGEST_REMEMBERED = 1 << 12
+
+
+def format_edits(document: Document, span: Span | None = None) -> list[TextEdit]:
+    """With `span`, for the nodes and other outermost fields that it touches.
+
+    Raises `TflspError` for a text with a syntax fault, whose nesting can only be guessed.
+    """
+    buffer = document.buffer
+    for _, fault in document.faults:
+        if fault.code == "syntax":
+            line = buffer.line_of(fault.start) + 1
+            raise TflspError(f"cannot format until line {line} is mended: {fault.message}")
+    first, last = 0, len(document.pieces) - 1
+    if span is not None and (span.start > 0 or span.end < len(buffer)):
+        first, last = buffer.chunk_at(span.start), buffer.chunk_at(max(span.end - 1, span.start))
+    edits = []
+    index = first
+    with paused_collector():
+        for is_kept, run in groupby(_new_texts(document, first, last), lambda text: text is None):
+            texts = [text or "" for text in run]
+            start, index = buffer.starts[index], index + len(texts)
+            if not is_kept:
+                edits.append(TextEdit(start, buffer.starts[index], "".join(texts)))
+    return edits
+
+
+def _new_texts(document: Document, first: int, last: int) -> Iterator[str | None]:
+    """For each piece its new text, or None if it stays."""
+    newline = document.buffer.newline
+    # Most nodes end in attrs that many others have too.
+    lay_out_attrs = lru_cache(1 << 14)(partial(lay_out, is_first=False, newline=newline))
+    for index in range(first, last + 1):
+        piece = document.pieces[index]
+        text, nests = piece.text, _nests(piece.context)
+        if _printed_field(len(nests), newline).fullmatch(text):
+            yield None
+            continue
+        is_first = not index or _opens(document.pieces[index - 1], piece)
+        head = _NODE_HEAD.match(text) if len(text) < _LONGEST_REMEMBERED else None
+        if head is None:
+            new_text = lay_out(text, nests, is_first, newline)
+        else:
+            new_text = lay_out(head[0], nests, is_first, newline)
+            new_text += lay_out_attrs(text[head.end() :], (*nests, Nest.BLOCK))
+        yield None if new_text == text else new_text
+
+
+def _opens(previous: Piece, piece: Piece) -> bool:
+    return piece.context.parent == previous.context
+
+
+@cache
+def _nests(context: Context) -> tuple[Nest, ...]:
+    if context.parent is None:
+        return ()
+    return *_nests(context.parent), Nest.LIST if context.closer == "]" else Nest.BLOCK
+
+
+@cache
+def _printed_field(depth: int, newline: str) -> re.Pattern[str]:
+    """Recognizes most of what is laid out already, many times faster than tokens would."""
+
+    def field(level: int) -> str:
+        indent = INDENT * level
+        scalar = rf": (?:[\w.+-]++|{_STRING})"
+        if level == depth + _DEEPEST_RECOGNIZED:
+            return rf"{indent}\w++{scalar}{newline}"
+        block = rf" \{{{newline}(?:{field(level + 1)})*+{indent}\}}"
+        return rf"{indent}\w++(?:{scalar}|{block}){newline}"
+
+    return re.compile(field(depth))
