@@ -48,7 +48,7 @@ def _printed(line: _Line) -> str:
 
 
 class _Layout:
-    """`breaks` counts the line breaks before the token at hand, and `_line` is the last with code."""
+    """`breaks` counts the line breaks before the token at hand; `_line` is the last with code."""
 
     def __init__(self, nests: list[Nest], is_first: bool) -> None:
         self.lines: list[_Line] = []

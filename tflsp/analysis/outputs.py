@@ -1,0 +1,172 @@
+"""Which nodes a graph is likely run for. A GraphDef does not say, so this is a ranked guess."""
+
+import re
+from typing import Literal, NamedTuple
+
+from tflsp.analysis.snapshot import Snapshot
+from tflsp.graph.body import Body
+from tflsp.graph.model import Graph
+from tflsp.graph.order import execution_order, prerequisites
+from tflsp.graph.references import source_name
+from tflsp.syntax.nodes import Node
+
+Role = Literal["saver", "gradient", "initializer", "summary", "state"]
+
+INPUT_OPS = frozenset({"Placeholder", "PlaceholderV2", "PlaceholderWithDefault"})
+VARIABLE_OPS = frozenset({"Variable", "VariableV2", "VarHandleOp"})
+
+# For each role, the ops that have it, and the name scopes in which TensorFlow builds such nodes.
+_SIGNS: dict[Role, tuple[str, str]] = {
+    "saver": (
+        r"Save(V2|Slices)?|Restore(V2|Slice)?|Sharded(Filename|Filespec)|MergeV2Checkpoints",
+        r"save|saver_filename|checkpoint_initializer",
+    ),
+    "gradient": (
+        r"(Resource)?(Sparse)?Apply[A-Z]\w*|SymbolicGradient",
+        r"gradients|gradient_tape",
+    ),
+    "initializer": (
+        r"IsVariableInitialized|VarIsInitializedOp|InitializeTable\w*|LookupTableImport\w*",
+        r"Initializer|report_uninitialized_(variables|resources)",
+    ),
+    "summary": (r"\w*Summary(V2)?|\w*Summary\w*Writer|SummaryWriter", r"summaries|summary"),
+}
+_OP_SIGNS = {role: re.compile(ops) for role, (ops, _) in _SIGNS.items()}
+_SCOPE_SIGN = re.compile(
+    "(?:^|/)(?:"
+    + "|".join(f"(?P<{role}>{scopes})" for role, (_, scopes) in _SIGNS.items())
+    + r")(?:_\d+)?(?:/|(?<=_filename)$)"
+)
+_STATE_OP = re.compile(r"Assign\w*|(Resource)?Scatter(Nd)?(Update|Add|Sub)|QueueSize\w*|CountUpTo")
+_NEVER_OUTPUTS = frozenset({"Const", "Assign", "NoOp", "Placeholder", "PlaceholderV2"})
+_PASSING_OPS = frozenset({"Identity", "Reshape", "Cast"})
+_FINAL_OPS = frozenset({"Softmax", "LogSoftmax", "Sigmoid", "ArgMax", "TopKV2"})
+_FINAL_NAME = re.compile(
+    r"(?:^|[/_])(?:logits?|predict(?:ions?)?|prob(?:s|abilit(?:y|ies))|scores|outputs?)$", re.I
+)
+_MEASURE_NAME = re.compile(r"(?:^|[/_])(?:loss|cost|accuracy)(?:_\d+)?$", re.I)
+
+
+class Output(NamedTuple):
+    """With a `role`, a node that nothing consumes but that is set aside."""
+
+    node: Node
+    role: Role | None
+
+
+class _Reach(NamedTuple):
+    """Whether a node depends on an input and on a variable, and its longest path from a source."""
+
+    has_input: bool
+    has_variable: bool
+    depth: int
+
+
+def ranked_outputs(snapshot: Snapshot, graph: Graph) -> list[Output]:
+    """The likeliest first, and those that are set aside last."""
+    body = graph.body
+    order = execution_order(body)[0]
+    roles, reach = _roles(graph, order), _reaches(body, order)
+    served = _signature_outputs(graph)
+    for node in served:
+        roles.pop(node, None)
+    is_training = "gradient" in roles.values()
+    consumed = {source_name(spelling) for node in order for spelling in node.inputs}
+    in_use = {source_name(s) for node in order if node not in roles for s in node.inputs}
+    logits = _logits(body, roles)
+
+    likely, aside = [], []
+    for node in body.nodes:
+        if node in served or node in logits:
+            likely.append(node)
+        elif node.op in _NEVER_OUTPUTS:
+            continue
+        elif node.name not in consumed:
+            role = roles.get(node) or _state_role(snapshot, graph, node)
+            aside.append(Output(node, role)) if role else likely.append(node)
+        elif node not in roles and reach[node].has_variable and node.op not in VARIABLE_OPS:
+            # In a training graph the loss consumes the prediction, and the gradients the loss.
+            is_last = node.name not in in_use
+            if (is_last and (node.op in _FINAL_OPS or _MEASURE_NAME.search(node.name))) or (
+                (is_last or is_training) and _FINAL_NAME.search(node.name) and reach[node].depth > 2
+            ):
+                likely.append(node)
+
+    def rank(node: Node) -> tuple[int, ...]:
+        is_final = node.op in _FINAL_OPS or node in logits or bool(_FINAL_NAME.search(node.name))
+        signs = is_final, *reach[node][:2], node.name not in in_use, reach[node].depth
+        return served.get(node, len(served)), *(-sign for sign in signs)
+
+    return [Output(node, None) for node in sorted(likely, key=rank)] + aside
+
+
+def own_role(node: Node) -> Role | None:
+    """The role that a node's op or name gives away."""
+    scope = _SCOPE_SIGN.search(node.name)
+    if scope is not None:
+        return next(role for role in _SIGNS if scope[role])
+    return next((role for role, ops in _OP_SIGNS.items() if ops.fullmatch(node.op)), None)
+
+
+def _roles(graph: Graph, order: list[Node]) -> dict[Node, Role]:
+    """What is computed from such a node shares its role, unless it only fills a variable."""
+    saver = None if graph.meta is None else graph.meta.saver_def
+    saving = {source_name(saver.filename_tensor_name)} if saver else set()
+    roles: dict[Node, Role] = {}
+    for node in order:
+        role = "saver" if node.name in saving else own_role(node)
+        if role is None and node.op not in VARIABLE_OPS:
+            sources = prerequisites(graph.body, node)
+            role = next((roles[n] for n in sources if n in roles and _spreads(n, roles[n])), None)
+        if role is not None:
+            roles[node] = role
+    return roles
+
+
+def _spreads(node: Node, role: Role) -> bool:
+    return role != "initializer" or node.op in ("IsVariableInitialized", "VarIsInitializedOp")
+
+
+def _state_role(snapshot: Snapshot, graph: Graph, node: Node) -> Role | None:
+    """Nodes that are run for their effect, or that only hold or read a variable."""
+    source = graph.body.producer(node.inputs[0]) if node.inputs else None
+    is_read = node.op in ("Identity", "ReadVariableOp") and source and source.op in VARIABLE_OPS
+    is_state = is_read or node.op in VARIABLE_OPS or _STATE_OP.fullmatch(node.op)
+    return "state" if is_state or snapshot.outputs(graph, node) == () else None
+
+
+def _reaches(body: Body, order: list[Node]) -> dict[Node, _Reach]:
+    reach: dict[Node, _Reach] = {}
+    for node in order:
+        sources = [reach[source] for source in prerequisites(body, node) if source in reach]
+        reach[node] = _Reach(
+            node.op in INPUT_OPS or any(source.has_input for source in sources),
+            node.op in VARIABLE_OPS or any(source.has_variable for source in sources),
+            1 + max((source.depth for source in sources), default=0),
+        )
+    return reach
+
+
+def _signature_outputs(graph: Graph) -> dict[Node, int]:
+    """Each with its rank; those of the default signature come first."""
+    signatures = {} if graph.meta is None else graph.meta.signature_def
+    served: dict[Node, int] = {}
+    for key in sorted(signatures, key=lambda key: (key != "serving_default", key)):
+        for _, tensor in sorted(signatures[key].outputs.items()):
+            node = graph.body.producer(tensor.name)
+            if node is not None and not key.startswith("__"):
+                served.setdefault(node, len(served))
+    return served
+
+
+def _logits(body: Body, roles: dict[Node, Role]) -> set[Node]:
+    """What the cross-entropy losses are fed, before the reshaping that they add."""
+    found = set()
+    for loss in body.nodes:
+        if loss.op.endswith("CrossEntropyWithLogits") and loss.inputs and loss not in roles:
+            node = body.producer(loss.inputs[0])
+            if node is not None and node.op in _PASSING_OPS and node.inputs:
+                node = body.producer(node.inputs[0])
+            if node is not None:
+                found.add(node)
+    return found

@@ -1,0 +1,72 @@
+"""What a graph takes, gives and holds."""
+
+from collections import Counter
+
+from tflsp.analysis.outputs import INPUT_OPS, VARIABLE_OPS, own_role, ranked_outputs
+from tflsp.analysis.snapshot import Snapshot
+from tflsp.graph.model import Graph
+from tflsp.graph.references import source_name
+from tflsp.graph.tensors import TensorType, element_count, shape_from_proto
+from tflsp.operations.summary import Listed, Summary
+from tflsp.syntax.nodes import Node
+
+
+def summarize(snapshot: Snapshot, graph: Graph) -> Summary:
+    """It works on a graph with errors, and without inferred shapes."""
+    nodes = graph.body.nodes
+    everywhere = [node for body in graph.bodies for node in body.nodes]
+
+    def listed(node: Node, role: str | None) -> Listed:
+        outputs = snapshot.outputs(graph, node)
+        return Listed(node.name, node.op, outputs[0] if outputs else None, role)
+
+    inputs = [
+        listed(node, own_role(node))._replace(type=_input_type(snapshot, node))
+        for node in nodes
+        if node.op in INPUT_OPS and not (node.inputs and own_role(node))
+    ]
+    variables = [Listed(n.name, n.op, _declared(n)) for n in nodes if n.op in VARIABLE_OPS]
+    constants = (node.attr("value") for node in everywhere if node.op == "Const")
+    return Summary(
+        path=snapshot.model.label,
+        nodes=len(nodes),
+        functions=len(graph.library),
+        function_nodes=len(everywhere) - len(nodes),
+        inputs=sorted(inputs, key=lambda entry: entry.role is not None),
+        outputs=[listed(node, role) for node, role in ranked_outputs(snapshot, graph)],
+        variables=variables,
+        const_parameters=sum(
+            element_count(shape_from_proto(value.tensor.tensor_shape)) or 0
+            for value in constants
+            if value is not None
+        ),
+        variable_parameters=sum(element_count(v.type.shape) or 0 for v in variables if v.type),
+        control_edges=sum(s.startswith("^") for node in everywhere for s in node.inputs),
+        devices=_by_count(Counter(node.device for node in everywhere if node.device)),
+        ops=_by_count(Counter(node.op for node in everywhere)),
+        invalid_inputs=[
+            (node.name, spelling)
+            for node in (nodes if graph.body.unresolved else ())
+            for spelling in node.inputs
+            if source_name(spelling) in graph.body.unresolved
+        ],
+    )
+
+
+def _input_type(snapshot: Snapshot, node: Node) -> TensorType:
+    """Inference also knows that `shape {}` meant an unknown rank in old graphs."""
+    facts = snapshot.facts.get(node)
+    if facts is not None and facts.outputs and facts.refusal is None:
+        return facts.outputs[0]
+    return _declared(node)
+
+
+def _declared(node: Node) -> TensorType:
+    dtype, shape = node.attr("dtype"), node.attr("shape")
+    return TensorType(
+        0 if dtype is None else dtype.type, None if shape is None else shape_from_proto(shape.shape)
+    )
+
+
+def _by_count(counts: Counter[str]) -> dict[str, int]:
+    return dict(sorted(counts.items(), key=lambda item: (-item[1], item[0])))
