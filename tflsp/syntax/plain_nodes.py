@@ -5,7 +5,9 @@ is parsed only once. Whatever does not fit is left to the parser, which gives th
 """
 
 import re
+from functools import cache
 from sys import intern
+from typing import Any
 
 from tflsp.syntax.bulk import BULK_LENGTH
 from tflsp.syntax.nodes import Attr, Attrs, Node, attr_from_field
@@ -14,7 +16,7 @@ from tflsp.syntax.repeats import repeat_faults
 from tflsp.syntax.schema import protos
 from tflsp.syntax.tokens import TRIVIA
 from tflsp.syntax.tree import Field
-from tflsp.syntax.wire import encode
+from tflsp.syntax.wire import delimited, encode
 
 REST_OF_LINE = r"(?:[^\S\n]*+(?:#[^\n]*+)?\n)?"
 
@@ -23,69 +25,83 @@ _PLAIN = r'"([^"\\\n\ud800-\udfff]*+)"'
 _STRING = r'"[^"\\\n]*+(?:\\.[^"\\\n]*+){0,128}+"'
 
 
-def _balanced(depth: int) -> str:
+def balanced(depth: int) -> str:
     other = r"""[^{}"'#]*+"""
-    inner = rf"\{{{_balanced(depth - 1)}\}}|" if depth else ""
+    inner = rf"\{{{balanced(depth - 1)}\}}|" if depth else ""
     return rf"{other}(?:(?:{inner}{_STRING}|#[^\n]*+\n){other})*+"
 
 
 _HEAD = re.compile(
     rf"{TRIVIA}(node|node_def)\s*+:?\s*+\{{\s*+name:\s*+{_PLAIN}\s*+op:\s*+{_PLAIN}"
-    rf"((?:\s*+input:\s*+{_PLAIN.replace('(', '(?:', 1)})*+)(?:\s*+device:\s*+{_PLAIN})?"
+    rf"((?:\s*+input:\s*+{_PLAIN.replace('(', '(?:', 1)})*+)(?:\s*+device:\s*+{_PLAIN})?{TRIVIA}"
 )
-_TAIL = re.compile(_balanced(10))
-_BLOCK = re.compile(rf"{TRIVIA}(\w++\s*+:?\s*+\{{{_balanced(9)}\}})")
+_TAIL = re.compile(balanced(10))
+# Anything between the blocks is found as an empty string.
+_BLOCKS = re.compile(rf"(\w++\s*+:?\s*+\{{{balanced(9)}\}}){TRIVIA}|(?s:.++)")
 _CLOSE = re.compile(rf"\}}(?!{TRIVIA}(?:[,;]|attr\b|input\b|device\b)){REST_OF_LINE}")
-_BLANK = re.compile(TRIVIA)
+# Attrs that hold a node's name, such as `_class`, are the ones that do not repeat.
+_STRING_ATTR = re.compile(
+    rf"attr\s*+\{{\s*+key:\s*+{_PLAIN}\s*+value\s*+\{{\s*+(list\s*+\{{\s*+)?"
+    rf"s:\s*+{_PLAIN}\s*+(?(2)\}}\s*+)\}}\s*+\}}"
+)
+_STRING_FIELD, _LIST_FIELD = 2, 1
 
 
 class PlainNodeReader:
     """Its memory lasts for one parse, so a long editing session does not grow it."""
 
     def __init__(self) -> None:
-        self._tails: dict[str, tuple[Attrs, bytes] | None] = {}
-        self._blocks: dict[str, Attr | tuple[str, bytes] | None] = {}
+        self._read_block = cache(_read_block)
+        self._tails: dict[str, tuple[Attrs, bytes]] = {}
+        self._closing_line = "\n}"
 
     def read(self, text: str, start: int, field_name: str) -> tuple[Node, int] | None:
         """The node at `start`, and the end of its piece."""
         head = _HEAD.match(text, start)
         if head is None or head[1] != field_name:
             return None
-        tail = _TAIL.match(text, head.end(), head.end() + BULK_LENGTH)
-        close = _CLOSE.match(text, tail.end()) if tail else None
-        if tail is None or close is None:
-            return None
-        spelling = tail[0]
-        if spelling not in self._tails:
-            self._tails[spelling] = self._read_tail(spelling)
-        content = self._tails[spelling]
+        start = head.end()
+        # A node most likely ends as the one before it did; counting braces is slower.
+        end = text.find(self._closing_line, start, start + BULK_LENGTH)
+        content = None
+        if end >= 0 and text[start] != "}":
+            end += len(self._closing_line) - 1
+            content = self._tail(text[start:end])
         if content is None:
+            tail: Any = _TAIL.match(text, start, start + BULK_LENGTH)
+            end = tail.end()
+            if text[end : end + 1] != "}" or (content := self._tail(tail[0])) is None:
+                return None
+            _, newline, last_line = tail[0].rpartition("\n")
+            if newline and not last_line.strip():
+                self._closing_line = f"\n{last_line}}}"
+        close = _CLOSE.match(text, end)
+        if close is None:
             return None
         _, name, op, inputs, device = head.groups("")
         sources = tuple(map(intern, inputs.split('"')[1::2]))
         return Node(name, op, sources, device, *content), close.end()
 
-    def _read_tail(self, tail: str) -> tuple[Attrs, bytes] | None:
-        attrs = []
-        others: dict[str, bytes] = {}
-        offset = 0
-        while match := _BLOCK.match(tail, offset):
-            offset, spelling = match.end(), match[1]
-            if spelling not in self._blocks:
-                self._blocks[spelling] = _read_block(spelling)
-            block = self._blocks[spelling]
-            if isinstance(block, Attr):
-                attrs.append(block)
-            elif block is None or block[0] in others:
-                return None
-            else:
-                others[block[0]] = block[1]
-        if not _BLANK.fullmatch(tail, offset):
-            return None
-        return Attrs(attrs), b"".join(others.values())
+    def _tail(self, tail: str) -> tuple[Attrs, bytes] | None:
+        content = self._tails.get(tail)
+        if content is None:
+            attrs = []
+            others: dict[str, bytes] = {}
+            for block in map(self._read_block, _BLOCKS.findall(tail)):
+                if isinstance(block, Attr):
+                    attrs.append(block)
+                elif block is None or block[0] in others:
+                    return None
+                else:
+                    others[block[0]] = block[1]
+            content = self._tails[tail] = Attrs(attrs), b"".join(others.values())
+        return content
 
 
 def _read_block(text: str) -> Attr | tuple[str, bytes] | None:
+    if match := _STRING_ATTR.fullmatch(text):
+        value = delimited(_STRING_FIELD, match[3].encode())
+        return Attr(match[1], delimited(_LIST_FIELD, value) if match[2] else value)
     parser = Parser(text, 0, 0, anchors=(), lazy=False)
     fields: list[Field] = []
     try:

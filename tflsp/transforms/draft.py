@@ -5,7 +5,7 @@ the same object is untouched, and its text, however large, is never read again.
 """
 
 from collections.abc import Callable, Iterable, Mapping
-from copy import deepcopy
+from copy import copy, deepcopy
 from typing import Any
 
 from tflsp.graph.body import Body
@@ -48,6 +48,34 @@ class DraftBody:
         old, self.nodes = self.nodes, list(map(change, self.nodes))
         return [node for node, was in zip(self.nodes, old, strict=True) if node is not was]
 
+    def origins(self) -> list[Node | None]:
+        """For each node, the one in `source` that it stands for; None for a new one."""
+        present = set(self.nodes)
+        taken = set(self.former_names.values()).difference(self.former_names)
+        waiting: dict[str, list[Node]] = {}
+        for old in reversed(self.source.nodes):
+            if old not in present:
+                waiting.setdefault(old.name, []).append(old)
+        unchanged = present.intersection(self.source.nodes)
+
+        def origin(node: Node) -> Node | None:
+            if node in unchanged:
+                unchanged.remove(node)
+                return node
+            if node.name in taken:
+                return None
+            candidates = waiting.get(self.former_names.get(node.name, node.name))
+            return candidates.pop() if candidates else None
+
+        return list(map(origin, self.nodes))
+
+    def function_def(self) -> Proto:
+        """A fresh and whole `FunctionDef`."""
+        function = deepcopy(self.function)
+        for node in self.nodes:
+            function.node_def.add().MergeFromString(node.wire())
+        return function
+
 
 class Draft:
     """`rest` (the `GraphDef` without nodes and functions) and `meta` may be changed."""
@@ -63,6 +91,15 @@ class Draft:
     def bodies(self) -> list[DraftBody]:
         return [self.body, *self.library]
 
+    def copy(self) -> "Draft":
+        """One whose changes leave this one as it is."""
+        twin = copy(self)
+        twin.rest, twin.meta = deepcopy(self.rest), deepcopy(self.meta)
+        twin.body, *twin.library = map(copy, self.bodies)
+        for body in twin.bodies:
+            body.function, body.former_names = deepcopy(body.function), body.former_names.copy()
+        return twin
+
     def graph(self) -> Graph:
         """Its present state, for reading."""
         library = [function.indexed() for function in self.library]
@@ -70,22 +107,11 @@ class Draft:
 
     def graph_def(self) -> Proto:
         """A fresh and whole `GraphDef`. This reads every constant."""
-        graph_def = protos.GraphDef()
-        self.write_to(graph_def)
-        return graph_def
-
-    def write_to(self, graph_def: Proto) -> None:
-        """Fill an empty `GraphDef`."""
-        for field, value in self.rest.ListFields():
-            if field.name != "library" or value.ByteSize():
-                graph_def.MergeFrom(protos.GraphDef(**{field.name: value}))
+        graph_def = deepcopy(self.rest)
         for node in self.body.nodes:
             graph_def.node.add().MergeFromString(node.wire())
-        for body in self.library:
-            function = graph_def.library.function.add()
-            function.CopyFrom(body.function)
-            for node in body.nodes:
-                function.node_def.add().MergeFromString(node.wire())
+        graph_def.library.function.extend(body.function_def() for body in self.library)
+        return graph_def
 
     def adopt(self, graph_def: Proto) -> None:
         """Take the nodes and functions of a rewritten `GraphDef`, which must not change afterwards.

@@ -1,0 +1,42 @@
+"""Which elements of a sequence can stay where they are when it becomes another."""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+
+
+def longest_rising(numbers: Sequence[int]) -> set[int]:
+    """The most of these distinct numbers that are in rising order already."""
+    tails: list[int] = []
+    previous: dict[int, int | None] = {}
+    for number in numbers:
+        length = bisect_left(tails, number)
+        previous[number] = tails[length - 1] if length else None
+        tails[length : length + 1] = [number]
+    chosen = set()
+    last = tails[-1] if tails else None
+    while last is not None:
+        chosen.add(last)
+        last = previous[last]
+    return chosen
+
+
+def align(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[int | None]:
+    """For each new element, the index of the old one whose place it takes; the indices rise.
+
+    Equal elements pair first. Between those, the others pair in order.
+    """
+    places = defaultdict(list)
+    for index in reversed(range(len(old))):
+        places[old[index]].append(index)
+    equals = [places[element].pop() if places.get(element) else None for element in new]
+    staying = longest_rising([index for index in equals if index is not None])
+    paired: list[int | None] = []
+    free = 0
+    for index in equals:
+        if index not in staying:
+            index = free if free < len(old) and free not in staying else None
+        if index is not None:
+            free = index + 1
+        paired.append(index)
+    return paired
