@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from tflsp.analysis.checkpoints import CheckpointTracker
 from tflsp.analysis.inference import Inference
 from tflsp.analysis.snapshot import Settings, Snapshot
 from tflsp.engine.client import Engine, shared_engine
@@ -17,6 +18,7 @@ class Analyzer:
         """Without `use_recorded`, inference ignores `_output_shapes`."""
         self._engine = engine
         self._inference = Inference(engine, use_recorded)
+        self._checkpoints = CheckpointTracker(engine)
         self._latest: Snapshot | None = None
 
     def glance(self, model: Model, settings: Settings) -> Snapshot:
@@ -34,11 +36,19 @@ class Analyzer:
             try:
                 installed = installed_ops(self._engine)
                 snapshot = replace(snapshot, ops=installed)
+                checkpoints = self._checkpoints.update(model, settings.checkpoints)
+                snapshot = replace(snapshot, checkpoints=checkpoints)
                 snapshot = self._inference.infer(snapshot, installed)
             except TflspError as error:
                 snapshot = replace(snapshot, problems=(*snapshot.problems, str(error)))
+        else:
+            self._checkpoints = CheckpointTracker(self._engine)
         self._latest = snapshot
         return snapshot
+
+    def is_outdated(self) -> bool:
+        """Whether a checkpoint has changed on disk since the last analysis."""
+        return self._checkpoints.is_outdated()
 
     def close(self) -> None:
         self._inference.close()

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from tflsp.analysis.checkpoints import Checkpoints
 from tflsp.graph.body import Body
 from tflsp.graph.facts import NodeFacts
 from tflsp.graph.model import Graph, Model
@@ -37,6 +38,7 @@ class Snapshot:
     arguments: Mapping[Body, tuple[TensorType, ...]] = field(default_factory=dict)
     problems: tuple[str, ...] = ()
     is_complete: bool = False
+    checkpoints: Checkpoints = field(default_factory=Checkpoints)
 
     @cached_property
     def _ops_by_graph(self) -> dict[Graph, Ops]:

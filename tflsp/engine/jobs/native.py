@@ -28,6 +28,7 @@ PRIVATE_NAMES = {
     ),
     "framework.cpp_shape_inference_pb2": "CppShapeInferenceResult",
     "framework.errors_impl": "OpError",
+    "util._pywrap_checkpoint_reader": "CheckpointReader",
     "util._pywrap_transform_graph": "TransformGraphWithStringInputs",
 }
 
@@ -190,3 +191,18 @@ def transform_graph(graph_def: bytes, inputs: str, outputs: str, transforms: str
     """The Graph Transform Tool. It raises `ValueError`, or aborts on what it does not expect."""
     transform = private("util._pywrap_transform_graph").TransformGraphWithStringInputs
     return bytes(transform(graph_def, inputs.encode(), outputs.encode(), transforms.encode()))
+
+
+class NativeCheckpoint:
+    """TensorFlow's checkpoint reader. It raises `RuntimeError` or `OpError`."""
+
+    def __init__(self, pattern: bytes) -> None:
+        self._reader = private("util._pywrap_checkpoint_reader").CheckpointReader(pattern)
+
+    def index(self) -> list[tuple[str, int, tuple[int, ...]]]:
+        dtypes = self._reader._GetVariableToDataTypeMap()
+        shapes = self._reader.get_variable_to_shape_map()
+        return [(key, int(dtypes[key]), tuple(shape)) for key, shape in shapes.items()]
+
+    def tensor(self, key: str) -> Any:
+        return self._reader.CheckpointReader_GetTensor(self._reader, key)

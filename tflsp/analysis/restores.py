@@ -1,0 +1,259 @@
+"""What a graph's savers read from a checkpoint, and into which variables.
+
+A key is not always its variable's name. The truth is each restore op's `tensor_names` and
+`shape_and_slices`, followed from the op's outputs to the assignments.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+from tflsp.graph.body import Body
+from tflsp.graph.model import Graph
+from tflsp.graph.references import named_functions, parse_reference, source_name
+from tflsp.graph.tensors import TensorType, base_dtype, element_count, shape_from_proto
+from tflsp.syntax.nodes import Attr, Node
+from tflsp.syntax.schema import protos
+
+VARIABLE_OPS = frozenset({"Variable", "VariableV2", "VarHandleOp"})
+RESTORE_OPS = frozenset({"Restore", "RestoreSlice", "RestoreV2"})
+
+_ASSIGNMENTS = ("Assign", "AssignVariableOp")
+_ON_THE_WAY = ("Identity", "Cast", "Reshape")
+_CALLS = ("PartitionedCall", "StatefulPartitionedCall")
+_WARM_START = re.compile(r"(^|/)checkpoint_initializer(_\d+)?$")
+_SLICE = re.compile(r"((?:\d{1,18} +)+)((?:-|\d{1,18},\d{1,18})(?::(?:-|\d{1,18},\d{1,18}))*)")
+
+
+class Slice(NamedTuple):
+    """A partition of a saved tensor. `extents` has a start and a length for each dimension."""
+
+    whole: tuple[int, ...]
+    extents: tuple[tuple[int, int], ...]
+
+
+class Restore(NamedTuple):
+    """One key that is read. `variable` is None if it goes elsewhere, such as into a table.
+
+    It is the `index`-th string of the constant `names`. `steps` are the ops between the restore
+    op and the assignment, which may itself refuse another shape (`validates`).
+    """
+
+    key: str
+    slice: Slice | None
+    dtype: int
+    names: Node | None = None
+    index: int = 0
+    variable: Node | None = None
+    steps: frozenset[str] = frozenset()
+    validates: bool = False
+
+
+class Saver(NamedTuple):
+    """The restore ops that take their path from the node `filename`."""
+
+    filename: str
+    restores: list[Restore]
+
+
+def is_warm_start(restore: Node) -> bool:
+    """It fills a variable from another checkpoint, when training begins."""
+    return _WARM_START.search(restore.name) is not None
+
+
+def variable_type(node: Node) -> TensorType:
+    """The dtype and shape of the value that a variable holds."""
+    return _declared_type(node.attrs.wire)
+
+
+@lru_cache(maxsize=1 << 14)
+def _declared_type(wire: bytes) -> TensorType:
+    attrs = protos.NodeDef.FromString(wire).attr
+    shape = shape_from_proto(attrs["shape"].shape) if attrs["shape"].HasField("shape") else None
+    return TensorType(base_dtype(attrs["dtype"].type), shape)
+
+
+def constant_strings(node: Node | None) -> tuple[str, ...] | None:
+    if node is None or node.op != "Const" or node.damaged or "value" not in node.attrs:
+        return None
+    return _strings(node.attrs["value"].wire)
+
+
+@lru_cache(maxsize=64)
+def _strings(wire: bytes) -> tuple[str, ...] | None:
+    tensor = protos.AttrValue.FromString(wire).tensor
+    count = element_count(shape_from_proto(tensor.tensor_shape))
+    if count is None or count > 1 << 24 or tensor.tensor_content or count < len(tensor.string_val):
+        return None
+    strings = [value.decode(errors="replace") for value in tensor.string_val]
+    # A constant with too few values repeats the last.
+    return (*strings, *(strings[-1:] or [""]) * (count - len(strings)))
+
+
+def parse_slice(spec: str) -> Slice | None:
+    """`4 3 0,2:-` is the first two rows of a 4x3 tensor."""
+    match = _SLICE.fullmatch(spec)
+    if match is None:
+        return None
+    whole, parts = tuple(map(int, match[1].split())), match[2].split(":")
+    if len(whole) != len(parts):
+        return None
+    extents = []
+    for size, part in zip(whole, parts, strict=True):
+        start, _, length = part.partition(",")
+        extents.append((int(start), int(length)) if length else (0, size))
+    return Slice(whole, tuple(extents))
+
+
+class Restores:
+    """A graph's variables and savers. `is_whole` is false if some restore op's keys are unknown."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+        # What the result depends on, so that `follow` can tell the edits that do not matter.
+        self._looked_up: set[str] = set()
+        self._followed: set[str] = set()
+        self._called: set[str] = set()
+        self._callers: dict[str, list[tuple[Body, Node]]] | None = None
+        self.variables = [node for node in graph.body.nodes if node.op in VARIABLE_OPS]
+        self.is_whole = True
+        self.savers = self._read_savers()
+
+    def follow(self, graph: Graph) -> bool:
+        """Whether all this still holds for an edited version of the graph."""
+        old, new = self._graph.bodies, graph.bodies
+        if len(old) != len(new):
+            return False
+        for before, after in zip(old, new, strict=True):
+            if before is not after:
+                *_, removed, added = after.change_since(before)
+                if before.function is not after.function or any(
+                    self._matters(node, after.in_function) for node in (*removed, *added)
+                ):
+                    return False
+        self._graph, self._callers = graph, None
+        return True
+
+    def _matters(self, node: Node, in_function: bool) -> bool:
+        return (
+            node.op in VARIABLE_OPS
+            or node.op in RESTORE_OPS
+            or node.name in self._looked_up
+            or _callee(node) in self._called
+            or any(source_name(name, in_function) in self._followed for name in node.inputs)
+        )
+
+    def _read_savers(self) -> list[Saver]:
+        shared: dict[str, list[Restore]] = defaultdict(list)
+        private: dict[str, list[Restore]] = defaultdict(list)
+        for body in self._graph.bodies:
+            for node in [node for node in body.nodes if node.op in RESTORE_OPS]:
+                if is_warm_start(node):
+                    continue
+                source = node.inputs[0] if node.inputs else ""
+                origin = self._origin(body, source)
+                filename = source_name(source, body.in_function) if origin is None else origin.name
+                # A path that belongs to one restore op names another checkpoint than the saver's.
+                is_private = filename in (f"{node.name}/prefix", f"{node.name}/file_pattern")
+                (private if is_private else shared)[filename] += self._restores_of(body, node)
+        return [Saver(filename, restores) for filename, restores in (shared or private).items()]
+
+    def _restores_of(self, body: Body, node: Node) -> Iterator[Restore]:
+        names, slices = (self._producer(body, node, index) for index in (1, 2))
+        keys = constant_strings(names)
+        specs = ("",) if node.op == "Restore" else constant_strings(slices)
+        if keys is None or specs is None or len(keys) != len(specs) or node.damaged:
+            self.is_whole = False
+            return
+        types = node.attr("dtypes" if node.op == "RestoreV2" else "dt") or protos.AttrValue()
+        dtypes = list(types.list.type) or [types.type]
+        if len(dtypes) != len(keys):
+            dtypes = [0] * len(keys)
+        assigned = self._assignments(body, node)
+        for index, (key, spec, dtype) in enumerate(zip(keys, specs, dtypes, strict=True)):
+            part = parse_slice(spec) if spec else None
+            for target in assigned.get(index) or [(None, frozenset[str](), False)]:
+                yield Restore(key, part, dtype, names, index, *target)
+
+    def _assignments(
+        self, body: Body, restore: Node
+    ) -> dict[int, list[tuple[Node | None, frozenset[str], bool]]]:
+        """For each output, the variables that it is assigned to."""
+        found: dict[int, list[tuple[Node | None, frozenset[str], bool]]] = defaultdict(list)
+        pending: list[tuple[Node, int | None, frozenset[str]]] = [(restore, None, frozenset())]
+        seen = {restore}
+        while pending:
+            source, known_port, steps = pending.pop()
+            self._followed.add(source.name)
+            for user in body.users.get(source.name, ()):
+                at = 1 if user.op in _ASSIGNMENTS else 0
+                if len(user.inputs) <= at or user in seen:
+                    continue
+                given = parse_reference(user.inputs[at], body.in_function)
+                if given.node != source.name or given.is_control:
+                    continue
+                seen.add(user)
+                port = given.port if known_port is None else known_port
+                if user.op in _ON_THE_WAY:
+                    pending.append((user, port, steps | {user.op}))
+                elif at and (variable := self._origin(body, user.inputs[0])):
+                    if variable.op in VARIABLE_OPS:
+                        validates = user.op == "Assign" and _is_set(
+                            user.attrs.get("validate_shape")
+                        )
+                        found[port].append((variable, steps, validates))
+        for targets in found.values():
+            # `users` has no fixed order.
+            targets.sort(key=lambda target: (target[0] and target[0].name, target[2]))
+        return found
+
+    def _producer(self, body: Body, node: Node, index: int) -> Node | None:
+        if index >= len(node.inputs):
+            return None
+        self._looked_up.add(source_name(node.inputs[index], body.in_function))
+        return body.producer(node.inputs[index])
+
+    def _origin(self, body: Body, spelling: str) -> Node | None:
+        """The node behind a tensor, through `Identity` nodes and the arguments of functions."""
+        seen = set()
+        while (body, spelling) not in seen:
+            seen.add((body, spelling))
+            if body.in_function and spelling in body.arguments:
+                call = self._call_of(body)
+                if call is None or body.arguments[spelling] >= len(call[1].inputs):
+                    return None
+                body, spelling = call[0], call[1].inputs[body.arguments[spelling]]
+                continue
+            self._looked_up.add(source_name(spelling, body.in_function))
+            node = body.producer(spelling)
+            if node is None or node.op not in ("Identity", "RefIdentity") or not node.inputs:
+                return node
+            spelling = node.inputs[0]
+        return None
+
+    def _call_of(self, function: Body) -> tuple[Body, Node] | None:
+        if self._callers is None:
+            self._callers = defaultdict(list)
+            functions = self._graph.functions
+            for body in self._graph.bodies:
+                for node in body.nodes:
+                    if node.op in _CALLS or node.op in functions:
+                        self._callers[_callee(node)].append((body, node))
+        self._called.add(function.name or "")
+        return next(iter(self._callers[function.name or ""]), None)
+
+
+def _callee(node: Node) -> str:
+    return dict(named_functions(node)).get("f", "") if node.op in _CALLS else node.op
+
+
+def _is_set(attr: Attr | None) -> bool:
+    """For a boolean that is true by default."""
+    return attr is None or _is_true(attr.wire)
+
+
+@lru_cache(maxsize=8)
+def _is_true(wire: bytes) -> bool:
+    return bool(protos.AttrValue.FromString(wire).b)

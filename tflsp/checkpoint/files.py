@@ -1,0 +1,154 @@
+"""Which files make up a checkpoint. Only their names, sizes and last bytes are looked at."""
+
+import os
+import re
+import stat
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+# Every table file ends with this: a V1 checkpoint, and the index of a V2 one.
+_TABLE_MAGIC = (0xDB4775248B80FB57).to_bytes(8, "little")
+
+_V2_DATA = re.compile(r"(.+)\.data-(\d{5})-of-(\d{5})", re.DOTALL)
+_V1_SHARD = re.compile(r"(.+)-(\d{5})-of-(\d{5})", re.DOTALL)
+_PART_OF_NAME = re.compile(r"(\.index|\.meta|(\.data)?-[\d?]{5}-of-[\d?]{5})$")
+# A V1 file may have any name; this spares opening each image and log in a folder.
+_OTHER_EXTENSION = re.compile(r"\.(?!(ckpt|cpkt|chkpt?|chk|model|tfl?)$)[a-z][a-z0-9]{0,5}$", re.I)
+_STEP = re.compile(r"(\d+)\D*$")
+
+
+class Stamp(NamedTuple):
+    """A regular file as it is now. Writing to it changes the stamp."""
+
+    name: str
+    size: int
+    changed: tuple[int, int, int]
+
+
+@dataclass(frozen=True)
+class CheckpointFiles:
+    """`path` is a prefix. `tables` hold the names and shapes: V2's index, or V1's shards.
+
+    `absent` names the files that should be there too; a shard's number may be `?????`.
+    """
+
+    path: Path
+    version: Literal[1, 2]
+    tables: tuple[Stamp, ...]
+    data: tuple[Stamp, ...] = ()
+    absent: tuple[str, ...] = ()
+
+    @property
+    def can_be_listed(self) -> bool:
+        return bool(self.tables) and (self.version == 2 or not self.absent)
+
+    def is_current(self) -> bool:
+        stamps = (*self.tables, *self.data)
+        return all(stamp_of(self.path.parent / stamp.name) == stamp for stamp in stamps)
+
+
+def stamp_of(path: Path) -> Stamp | None:
+    """None unless it is a regular file: opening a pipe or a device could block for ever."""
+    try:
+        status = path.stat()
+    except (OSError, ValueError):
+        return None
+    if not stat.S_ISREG(status.st_mode):
+        return None
+    return Stamp(path.name, status.st_size, (status.st_mtime_ns, status.st_ctime_ns, status.st_ino))
+
+
+def is_table(path: Path) -> bool:
+    stamp = stamp_of(path)
+    if stamp is None or stamp.size < len(_TABLE_MAGIC):
+        return False
+    try:
+        with path.open("rb") as file:
+            file.seek(-len(_TABLE_MAGIC), os.SEEK_END)
+            return file.read() == _TABLE_MAGIC
+    except OSError:
+        return False
+
+
+def prefix_of(name: str) -> str:
+    """The name without what tells a checkpoint's files apart."""
+    return _PART_OF_NAME.sub("", name) or name
+
+
+class Folder:
+    """A folder's checkpoints at one moment."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    @cached_property
+    def names(self) -> list[str]:
+        try:
+            return os.listdir(self.path)
+        except (OSError, ValueError):
+            return []
+
+    def checkpoint(self, prefix: str, must_be_table: bool = False) -> CheckpointFiles | None:
+        """With `must_be_table`, a lone file counts only if it ends as a V1 checkpoint does."""
+        path = self.path / prefix
+        index = stamp_of(self.path / f"{prefix}.index")
+        data, absent = self._shards(prefix, _V2_DATA, f"{prefix}.data")
+        if index is not None:
+            if not data:
+                absent = (f"{prefix}.data-?????-of-?????",)
+            return CheckpointFiles(path, 2, (index,), data, absent)
+        if (lone := stamp_of(path)) and (not must_be_table or is_table(path)):
+            return CheckpointFiles(path, 1, (lone,))
+        if data:
+            return CheckpointFiles(path, 2, (), data, (f"{prefix}.index", *absent))
+        shards, absent = self._shards(prefix, _V1_SHARD, prefix)
+        return CheckpointFiles(path, 1, shards, (), absent) if shards else None
+
+    def latest(self) -> tuple[CheckpointFiles | None, int]:
+        """The checkpoint with the highest step, and how many there are."""
+        prefixes = self._prefixes()
+        if not prefixes:
+            return None, 0
+        return self.checkpoint(max(prefixes, key=lambda name: (_step(name), name))), len(prefixes)
+
+    def _prefixes(self) -> set[str]:
+        with_data = {match[1] for name in self.names if (match := _V2_DATA.fullmatch(name))}
+        prefixes = set()
+        for name in self.names:
+            prefix = prefix_of(name)
+            if name.endswith(".index"):
+                found = prefix in with_data or is_table(self.path / name)
+            elif _OTHER_EXTENSION.search(name) or prefix in prefixes or ".data-" in name:
+                found = False
+            else:
+                # A saver writes under such a name first, and renames the file when it is whole.
+                found = ".tempstate" not in name and is_table(self.path / name)
+            if found:
+                prefixes.add(prefix)
+        return prefixes
+
+    def _shards(
+        self, prefix: str, pattern: re.Pattern[str], stem: str
+    ) -> tuple[tuple[Stamp, ...], tuple[str, ...]]:
+        """The shards that are there, and the first that is not."""
+        by_total: dict[int, dict[int, Stamp]] = defaultdict(dict)
+        for name in [name for name in self.names if name.startswith(stem)]:
+            match = pattern.fullmatch(name)
+            if match and match[1] == prefix and (stamp := stamp_of(self.path / name)):
+                by_total[int(match[3])][int(match[2])] = stamp
+        if not by_total:
+            return (), ()
+        # Saving again with another number of shards leaves the old ones behind.
+        total = max(by_total, key=lambda n: max(s.changed for s in by_total[n].values()))
+        shards = by_total[total]
+        gap = next((number for number in range(total) if number not in shards), None)
+        absent = () if gap is None else (f"{stem}-{gap:05}-of-{total:05}",)
+        return tuple(shards[number] for number in sorted(shards) if number < total), absent
+
+
+def _step(prefix: str) -> int:
+    match = _STEP.search(prefix)
+    return int(match[1]) if match else -1

@@ -1,0 +1,110 @@
+"""Which checkpoints belong to a graph: five rules, of which the first that applies decides."""
+
+import re
+from collections.abc import Sequence
+from enum import Enum
+from pathlib import Path
+from typing import NamedTuple
+
+from tflsp.checkpoint.files import Folder
+from tflsp.checkpoint.paths import (
+    STATE_FILE,
+    Lookup,
+    follow_state,
+    is_local,
+    look_up,
+    saved_model_variables,
+)
+from tflsp.graph.model import Model
+from tflsp.syntax.kind import Kind
+from tflsp.syntax.tokens import tokenize
+from tflsp.text.edits import Span
+from tflsp.text.names import quoted
+
+_DIRECTIVE = re.compile(r"""#\s*tflsp:\s*checkpoint\s*=\s*(["']?)(.*?)\1\s*""")
+
+
+class Rule(Enum):
+    """Each value says why a checkpoint was taken."""
+
+    SETTING = "named by --checkpoint or the editor's setting"
+    COMMENT = "named by a comment in the graph"
+    SAVED_MODEL = "the SavedModel's variables"
+    SAME_NAME = "named like the graph"
+    STATE = "named by the state file"
+    MOVED = "in place of the state file's dead path"
+    ONLY = "the only one in the folder"
+    HIGHEST_STEP = "the highest step in the folder"
+
+    @property
+    def is_users_choice(self) -> bool:
+        return self in (Rule.SETTING, Rule.COMMENT)
+
+    @property
+    def is_guess(self) -> bool:
+        return self in (Rule.ONLY, Rule.HIGHEST_STEP)
+
+
+class Directive(NamedTuple):
+    """`# tflsp: checkpoint=PATH`. `span` is that of the path, in the text and its first piece."""
+
+    path: str
+    span: Span
+
+
+class Candidate(NamedTuple):
+    rule: Rule
+    lookup: Lookup
+
+
+def directives(model: Model) -> list[Directive]:
+    """Those in the comments above the first field."""
+    if model.document is None:
+        return []
+    text = model.document.pieces[0].text
+    found = []
+    for token in tokenize(text):
+        if token.kind != "comment":
+            break
+        match = _DIRECTIVE.fullmatch(text, token.start, token.end)
+        if match and match[2]:
+            found.append(Directive(match[2], Span(*match.span(2))))
+    return found
+
+
+def find_checkpoints(
+    model: Model, named: Sequence[str], has_variables: bool
+) -> tuple[Candidate, ...]:
+    """By the comment rule, one for each of `directives`, in order."""
+    if named:
+        return tuple(Candidate(Rule.SETTING, look_up(spelling)) for spelling in named)
+    base = Path() if model.path is None else model.path.parent
+    if comments := directives(model):
+        return tuple(Candidate(Rule.COMMENT, _from_comment(c.path, base)) for c in comments)
+    if model.path is None or not has_variables:
+        return ()
+    found = _beside(model.path, model.kind)
+    return () if found is None else (found,)
+
+
+def _from_comment(spelling: str, base: Path) -> Lookup:
+    if is_local(spelling):
+        return look_up(spelling, base)
+    return Lookup(None, f"{quoted(spelling)} is not a local path; copy the checkpoint here")
+
+
+def _beside(graph: Path, kind: Kind) -> Candidate | None:
+    if kind is Kind.SAVED_MODEL and (files := saved_model_variables(graph.parent)):
+        return Candidate(Rule.SAVED_MODEL, Lookup(files))
+    folder = Folder(graph.parent)
+    if graph.suffix.lower() in (".meta", ".pbtxt"):
+        for prefix in (graph.stem, f"{graph.stem}.ckpt"):
+            # Only a saver writes a .meta, so the file of its name is a checkpoint, damaged or not.
+            if files := folder.checkpoint(prefix, must_be_table=graph.suffix.lower() != ".meta"):
+                return Candidate(Rule.SAME_NAME, Lookup(files))
+    if state := follow_state(graph.parent / STATE_FILE):
+        return Candidate(Rule.STATE if state.dead_path is None else Rule.MOVED, state)
+    files, count = folder.latest()
+    if files is None:
+        return None
+    return Candidate(Rule.ONLY if count == 1 else Rule.HIGHEST_STEP, Lookup(files))

@@ -1,0 +1,133 @@
+"""What a key's name tells: whose state it is, and what it may have been called before."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Mapping
+
+from tflsp.graph.tensors import TensorType
+
+OBJECT_GRAPH_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"
+
+_OPTIMIZERS = (
+    "Ada(?:belief|delta|factor|grad|gradDA|m|mW|max|Max|mWeightDecay)|AddSign|Ftrl|LAMB|LARS"
+    "|Lion|LazyAdam|Momentum|Nadam|PowerSign|ProximalAdagrad|RMS[Pp]rop|SGD"
+)
+_OPTIMIZER_STATE = re.compile(
+    rf"(?:^|/)((?:{_OPTIMIZERS})(?:Optimizer)?|beta[12]_power|adam_[mv]|\.OPTIMIZER_SLOT|optimizer)"
+    r"(?:_\d+)?(?=/|$)"
+)
+_AVERAGE = re.compile(r"/ExponentialMovingAverage$")
+_METRIC = re.compile(
+    r"(?:^|/)(?:total|count|(?:true|false)_(?:posi|nega)tives|total_confusion_matrix"
+    r"|limit_epochs/epochs|eval_step)(?:_\d+)?$"
+)
+_OBJECT_SUFFIX = "/.ATTRIBUTES/VARIABLE_VALUE"
+# Names that TensorFlow's layers and cells have had for the same thing.
+_SYNONYMS = {
+    **dict.fromkeys(("weights", "weight", "w", "matrix"), "kernel"),
+    **dict.fromkeys(("biases", "b"), "bias"),
+    **dict.fromkeys(("batchnorm", "batch_norm"), "batch_normalization"),
+    "depthwise_weights": "depthwise_kernel",
+    "pointwise_weights": "pointwise_kernel",
+    "embedding_weights": "embeddings",
+    "fully_connected": "dense",
+    "basiclstmcell": "basic_lstm_cell",
+}
+_JOBS = frozenset({"kernel", "bias", "beta", "gamma", "moving_mean", "moving_variance", "m", "v"})
+_NUMBERING = re.compile(r"_\d+$")
+# Past this many pairs of names, only exact kinds of likeness are looked for.
+_MOST_COMPARISONS = 200_000
+
+
+def is_optimizer_state(key: str) -> bool:
+    return _OPTIMIZER_STATE.search(key) is not None
+
+
+def is_moving_average(key: str) -> bool:
+    return _AVERAGE.search(key) is not None
+
+
+def looks_local(name: str) -> bool:
+    """Named as TensorFlow names the counters of metrics and input pipelines, which no one saves."""
+    return _METRIC.search(name) is not None
+
+
+def former_keys(
+    missing: Mapping[str, TensorType], unused: Mapping[str, TensorType]
+) -> dict[str, str]:
+    """For missing keys, an unused one of the same dtype and shape and a like name; each once."""
+    matcher = _Matcher(missing, unused)
+    matcher.pair_by(lambda parts: parts)
+    matcher.pair_by_added_scope()
+    matcher.pair_by(lambda parts: tuple(_NUMBERING.sub("", part) for part in parts))
+    matcher.pair_by(lambda parts: parts[:-1])
+    matcher.pair_by(lambda parts: parts[-1])
+    matcher.pair_by(lambda parts: None, least_likeness=85)
+    return matcher.found
+
+
+def _parts(key: str) -> tuple[str, ...]:
+    parts = key.removesuffix(_OBJECT_SUFFIX).lower().split("/")
+    return tuple(_SYNONYMS.get(part, part) for part in parts)
+
+
+class _Matcher:
+    def __init__(self, missing: Mapping[str, TensorType], unused: Mapping[str, TensorType]) -> None:
+        self.found: dict[str, str] = {}
+        self._missing = {key: _kind(key, tensor) for key, tensor in missing.items()}
+        self._unused = {key: _kind(key, tensor) for key, tensor in unused.items()}
+        self._parts = {key: _parts(key) for key in (*missing, *unused)}
+        self._comparisons = 0
+
+    def pair_by(
+        self, trait: Callable[[tuple[str, ...]], Hashable], least_likeness: int = 60
+    ) -> None:
+        """Two keys that alone share a trait are a pair; among more, the most alike are."""
+        groups: dict[tuple[Hashable, Hashable], tuple[list[str], list[str]]]
+        groups = defaultdict(lambda: ([], []))
+        for side, keys in enumerate((self._missing, self._unused)):
+            for key, kind in keys.items():
+                groups[kind, trait(self._parts[key])][side].append(key)
+        for (_, shared), (missing, unused) in groups.items():
+            if missing and unused:
+                is_lone = bool(shared) and len(missing) == len(unused) == 1
+                self._pair_most_alike(missing, unused, 0 if is_lone else least_likeness)
+
+    def pair_by_added_scope(self) -> None:
+        """One name is the other with scopes before it."""
+        for longer, shorter in ((self._missing, self._unused), (self._unused, self._missing)):
+            whole = {(kind, self._parts[key]): key for key, kind in shorter.items()}
+            for key, kind in list(longer.items()):
+                parts = self._parts[key]
+                endings = ((kind, parts[start:]) for start in range(1, min(len(parts), 16)))
+                if other := next((whole.pop(e) for e in endings if e in whole), None):
+                    self._take(*((key, other) if longer is self._missing else (other, key)))
+
+    def _pair_most_alike(self, missing: list[str], unused: list[str], least: int) -> None:
+        from rapidfuzz.fuzz import ratio
+
+        extra = len(missing) * len(unused) - 1
+        if self._comparisons + extra > _MOST_COMPARISONS:
+            return
+        self._comparisons += extra
+        names = {key: "/".join(self._parts[key]) for key in (*missing, *unused)}
+        scored = ((-ratio(names[a], names[b]), a, b) for a in missing for b in unused)
+        for _, key, former in sorted(entry for entry in scored if -entry[0] >= least):
+            is_free = key in self._missing and former in self._unused
+            if is_free and _has_same_job(self._parts[key][-1], self._parts[former][-1]):
+                self._take(key, former)
+
+    def _take(self, key: str, former: str) -> None:
+        self.found[key] = former
+        del self._missing[key], self._unused[former]
+
+
+def _kind(key: str, tensor: TensorType) -> Hashable:
+    """A slot stands in only for the same slot, and never for a weight."""
+    state = _OPTIMIZER_STATE.search(key)
+    return tensor, state and state[1], is_moving_average(key)
+
+
+def _has_same_job(one: str, other: str) -> bool:
+    """A layer's `beta` and `gamma` have one shape and like names, but are not the same."""
+    return one == other or not (one in _JOBS and other in _JOBS)

@@ -1,0 +1,112 @@
+"""From a path in any of its forms to a checkpoint's files."""
+
+import os
+import re
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import NamedTuple
+
+from google.protobuf.text_encoding import CUnescape
+
+from tflsp.checkpoint.files import CheckpointFiles, Folder, is_table, prefix_of, stamp_of
+from tflsp.text.names import did_you_mean, quoted
+
+STATE_FILE = "checkpoint"
+
+_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
+_STATE_ENTRY = re.compile(r"""^\s*model_checkpoint_path\s*:\s*(["'])((?:\\.|[^\\\n])*?)\1""", re.M)
+_STATE_HEAD = 1 << 16
+
+
+class Lookup(NamedTuple):
+    """Either `files`, or the `problem` that kept them from being found.
+
+    `dead_path` is what a state file named in vain, where `files` are taken in its place.
+    """
+
+    files: CheckpointFiles | None
+    problem: str | None = None
+    dead_path: str | None = None
+
+
+def look_up(spelling: str, base: Path = Path()) -> Lookup:
+    """A prefix, one of its files, a state file, a folder or a glob; relative to `base`."""
+    if _URL.match(spelling):
+        return Lookup(None, f"{quoted(spelling)} is not a local path; copy the checkpoint here")
+    path = base / os.path.expanduser(spelling)
+    folder = Folder(path.parent)
+    # A SavedModel folder and a checkpoint prefix may share a name.
+    if os.path.isdir(path) and not stamp_of(path.parent / f"{path.name}.index"):
+        return _in_folder(path)
+    if (state := follow_state(path)) is not None:
+        return state
+    if files := _named(folder, path.name):
+        return Lookup(files)
+    matches = {prefix_of(name) for name in folder.names if fnmatchcase(name, path.name)}
+    found = [files for name in sorted(matches) if (files := folder.checkpoint(name, True))]
+    if len(found) == 1:
+        return Lookup(found[0])
+    if found:
+        names = f"{quoted(found[0].path.name)} and {quoted(found[1].path.name)}"
+        return Lookup(None, f"{path} matches {len(found)} checkpoints, such as {names}; name one")
+    hint = did_you_mean(path.name, {prefix_of(name) for name in folder.names})
+    return Lookup(None, f"there is no checkpoint at {path}{hint}")
+
+
+def follow_state(path: Path) -> Lookup | None:
+    """None if `path` is no state file."""
+    recorded = _recorded_path(path)
+    if recorded is None:
+        return None
+    if is_local(recorded):
+        target = path.parent / recorded
+        if files := _named(Folder(target.parent), target.name):
+            return Lookup(files)
+    folder = Folder(path.parent)
+    files = _named(folder, re.split(r"[/\\]", recorded)[-1]) or folder.latest()[0]
+    if files is not None:
+        return Lookup(files, dead_path=recorded)
+    return Lookup(
+        None,
+        f"the state file {path} names {quoted(recorded)}, which does not exist,"
+        " and its folder holds no other checkpoint",
+    )
+
+
+def is_local(spelling: str) -> bool:
+    """On Windows, even looking at `\\\\host\\share` contacts that host."""
+    return not _URL.match(spelling) and not (os.name == "nt" and re.match(r"[/\\]{2}", spelling))
+
+
+def saved_model_variables(folder: Path) -> CheckpointFiles | None:
+    return Folder(folder / "variables").checkpoint("variables")
+
+
+def _in_folder(path: Path) -> Lookup:
+    state = follow_state(path / STATE_FILE)
+    if state is not None and state.files is not None:
+        return state
+    files = saved_model_variables(path) or Folder(path).latest()[0]
+    if files is not None:
+        return Lookup(files)
+    return state or Lookup(None, f"the folder {path} holds no checkpoint")
+
+
+def _named(folder: Folder, name: str) -> CheckpointFiles | None:
+    prefix = prefix_of(name)
+    if not name or prefix == name:
+        return folder.checkpoint(name) if name else None
+    # A prefix may itself end like one of a checkpoint's files.
+    whole = folder.checkpoint(name) if stamp_of(folder.path / f"{name}.index") else None
+    return whole or folder.checkpoint(prefix)
+
+
+def _recorded_path(path: Path) -> str | None:
+    if stamp_of(path) is None or is_table(path):
+        return None
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            entry = _STATE_ENTRY.search(file.read(_STATE_HEAD))
+        return os.fsdecode(CUnescape(entry[2])) if entry else None
+    except (OSError, ValueError):
+        return None

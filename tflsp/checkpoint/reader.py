@@ -1,0 +1,174 @@
+"""Reading a checkpoint, through TensorFlow's own reader in the worker."""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any
+
+from tflsp.checkpoint.files import CheckpointFiles, is_table
+from tflsp.checkpoint.paths import look_up
+from tflsp.engine.client import Engine, WorkerDiedError, shared_engine
+from tflsp.errors import TflspError
+from tflsp.graph.reading import lfs_pointer_problem
+from tflsp.graph.tensors import TensorType, dtype_enum, dtype_name, element_count, format_shape
+from tflsp.text.names import did_you_mean, quoted
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+# TensorFlow takes every checkpoint path for a glob, and has no way to escape one.
+_SPECIAL = re.compile(r"[*?\[]" if os.name == "nt" else r"[*?\[\\]")
+_BITS = re.compile(r"[a-z]+(\d+)")
+_BYTES_PER_DEADLINE = 1 << 29
+
+
+class UnreadableCheckpointError(TflspError):
+    """The fault lies in the checkpoint, not in TensorFlow."""
+
+
+class CheckpointReader:
+    """A V1 or V2 checkpoint: a prefix, one of its files, a state file, or a folder."""
+
+    def __init__(
+        self, path: str | os.PathLike[str] | CheckpointFiles, engine: Engine | None = None
+    ) -> None:
+        self.files = path if isinstance(path, CheckpointFiles) else _files_at(os.fspath(path))
+        self._engine = engine or shared_engine()
+        self._links: TemporaryDirectory[str] | None = None
+        self._require_tables()
+        self._pattern = os.fsencode(self._pattern_for_tensorflow())
+        listed = self._call("checkpoints.index", weight=1)
+        self.tensors: Mapping[str, TensorType] = {
+            key: TensorType(dtype, shape) for key, dtype, shape in sorted(listed)
+        }
+
+    def debug_string(self) -> str:
+        """A line a tensor, as TensorFlow writes it: `name (DT_FLOAT) [3,3,64]`."""
+        names = {value.number: value.name for value in dtype_enum().values}
+        return "".join(
+            f"{key} ({names.get(tensor.dtype, tensor.dtype)}) {format_shape(tensor.shape)}\n"
+            for key, tensor in self.tensors.items()
+        )
+
+    def has_tensor(self, name: str) -> bool:
+        return name in self.tensors
+
+    def get_variable_to_shape_map(self) -> dict[str, list[int]]:
+        return {key: list(tensor.shape or ()) for key, tensor in self.tensors.items()}
+
+    def get_variable_to_dtype_map(self) -> dict[str, str]:
+        return {key: dtype_name(tensor.dtype) for key, tensor in self.tensors.items()}
+
+    def get_tensor(self, name: str) -> "NDArray[Any]":
+        """The whole tensor, even if it was saved in parts. Strings are `bytes` objects."""
+        if name not in self.tensors:
+            hint = did_you_mean(name, self.tensors)
+            raise TflspError(f"{self.files.path} has no tensor {quoted(name)}{hint}")
+        tensor = self.tensors[name]
+        if not has_values(tensor):
+            raise TflspError(f"{quoted(name)} is {tensor}, which no NumPy array can hold")
+        if self.files.absent:
+            raise UnreadableCheckpointError(self.data_problem())
+        weight = 1 + byte_count(tensor) / _BYTES_PER_DEADLINE
+        array: NDArray[Any] = self._call("checkpoints.tensor", name, tensor.dtype, weight=weight)
+        return array
+
+    def data_problem(self) -> str | None:
+        """Why the values cannot all be there, judged by the sizes of the files alone."""
+        files = self.files
+        if files.absent:
+            return f"{files.path} has its index but not its data: {files.absent[0]} is absent"
+        held = sum(stamp.size for stamp in files.data)
+        needed = sum(map(byte_count, self.tensors.values()))
+        if files.version == 1 or held >= needed:
+            return None
+        return _pointer_problem(files.path.parent / files.data[0].name) or (
+            f"the data of {files.path} is cut short: {held:,} bytes, where its index lists"
+            f" {needed:,}. Copy it again"
+        )
+
+    def _require_tables(self) -> None:
+        files = self.files
+        if not files.can_be_listed:
+            absent = files.absent[0] if files.absent else "a file"
+            raise UnreadableCheckpointError(f"{files.path} is incomplete: {absent} is absent")
+        for stamp in files.tables:
+            path = files.path.parent / stamp.name
+            if not os.access(path, os.R_OK):
+                raise UnreadableCheckpointError(f"cannot read {path}: permission denied")
+            if not is_table(path):
+                raise UnreadableCheckpointError(
+                    _pointer_problem(path)
+                    or f"{path} is no checkpoint, or is cut short, or is still being written"
+                )
+
+    def _pattern_for_tensorflow(self) -> str:
+        files = self.files
+        path = files.path.absolute()
+        suffixes = [stamp.name.removeprefix(path.name) for stamp in (*files.tables, *files.data)]
+        if _SPECIAL.search(str(path)):
+            self._links = TemporaryDirectory(prefix="tflsp-")
+            plain = Path(self._links.name, "checkpoint")
+            for suffix in suffixes:
+                _link(f"{path}{suffix}", f"{plain}{suffix}")
+            path = plain
+        if files.version == 2:
+            return str(path)
+        if len(suffixes) == 1:
+            return f"{path}{suffixes[0]}"
+        return f"{path}-?????-of-{suffixes[0][-5:]}"
+
+    def _call(self, job: str, *arguments: Any, weight: float) -> Any:
+        files = self.files
+        try:
+            stamps = (*files.tables, *files.data)
+            value, refusal = self._engine.call(
+                job, self._pattern, stamps, *arguments, weight=weight
+            )
+        except WorkerDiedError as error:
+            value, refusal = None, f"it may be damaged, as {error}"
+        if not files.is_current():
+            raise UnreadableCheckpointError(f"{files.path} changed while it was read; try again")
+        if refusal is not None:
+            refusal = refusal.replace(os.fsdecode(self._pattern), str(files.path))
+            raise UnreadableCheckpointError(f"cannot read {files.path}: {refusal}")
+        return value
+
+
+def has_values(tensor: TensorType) -> bool:
+    """An iterator's state, for one, is saved as a variant that only TensorFlow can decode."""
+    return dtype_name(tensor.dtype) not in ("variant", "resource", "?")
+
+
+def byte_count(tensor: TensorType) -> int:
+    """At least this many bytes hold its values."""
+    bits = _BITS.match(dtype_name(tensor.dtype))
+    return (element_count(tensor.shape) or 0) * (int(bits[1]) if bits else 0) // 8
+
+
+def _files_at(spelling: str) -> CheckpointFiles:
+    files, problem, _ = look_up(spelling)
+    if files is None:
+        raise UnreadableCheckpointError(problem)
+    return files
+
+
+def _link(target: str, link: str) -> None:
+    try:
+        # Windows grants symbolic links to few users.
+        (os.link if os.name == "nt" else os.symlink)(target, link)
+    except OSError as error:
+        raise UnreadableCheckpointError(
+            f"TensorFlow cannot read {target}, as its path has one of * ? [ in it; rename it"
+        ) from error
+
+
+def _pointer_problem(path: Path) -> str | None:
+    try:
+        with path.open("rb") as file:
+            problem = lfs_pointer_problem(file.read(64).decode("latin-1"))
+    except OSError:
+        return None
+    return problem and f"{path} {problem}"

@@ -1,0 +1,33 @@
+"""Listing what checkpoints hold."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from tflsp.analysis.snapshot import Snapshot
+from tflsp.errors import TflspError
+from tflsp.graph.tensors import TensorType, dtype_name
+
+
+def tensor_listing(tensors: Mapping[str, TensorType]) -> list[dict[str, Any]]:
+    return [
+        {"name": key, "dtype": dtype_name(tensor.dtype), "shape": list(tensor.shape or ())}
+        for key, tensor in sorted(tensors.items())
+    ]
+
+
+def checkpoint_listing(snapshot: Snapshot) -> list[dict[str, Any]]:
+    """The tensors of all the graph's checkpoints; where two hold a key, those of the first."""
+    found = snapshot.checkpoints.found
+    if not found:
+        raise TflspError(
+            snapshot.problems[0]
+            if snapshot.problems
+            else f"no checkpoint was found for {snapshot.model.label}; name one with the"
+            " `tflsp.checkpoint` setting, or a first line `# tflsp: checkpoint=PATH`"
+        )
+    tensors: dict[str, TensorType] = {}
+    for checkpoint in reversed(found):
+        if checkpoint.tensors is None:
+            raise TflspError(checkpoint.problem)
+        tensors.update(checkpoint.tensors)
+    return tensor_listing(tensors)
