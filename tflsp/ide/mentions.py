@@ -6,12 +6,13 @@ from typing import Literal
 
 from tflsp.graph.body import Body
 from tflsp.graph.model import Model
-from tflsp.graph.references import COLOCATION_ATTR, COLOCATION_PREFIX, parse_reference
+from tflsp.graph.references import COLOCATION_ATTR, COLOCATION_PREFIX, parse_reference, source_name
 from tflsp.ide.trees import Scope, Tree, document_of, scope_of, tree_at
 from tflsp.syntax.nodes import Node
-from tflsp.syntax.schema import FieldDescriptor
+from tflsp.syntax.schema import FieldDescriptor, protos
 from tflsp.syntax.tree import Field
 from tflsp.text.edits import Span
+from tflsp.transforms.mentions import visit_mentions
 
 SymbolKind = Literal["node", "argument", "function"]
 Naming = Literal["tensor", "node", "function"]
@@ -28,6 +29,7 @@ _NAMINGS: dict[str, Naming] = {
     "SaverDef.save_tensor_name": "tensor",
     "CollectionDef.NodeList.value": "tensor",
     "SaverDef.restore_op_name": "node",
+    "SavedConstant.operation": "node",
     "FunctionDef.ControlRetEntry.value": "node",
     "NameAttrList.name": "function",
     "GradientDef.function_name": "function",
@@ -63,7 +65,10 @@ class Symbol:
 
 @dataclass(frozen=True)
 class Mention:
-    """`span` holds the name alone; where escapes hide it, all that is inside the quotes."""
+    """`span` holds the name alone; where escapes hide it, all that is inside the quotes.
+
+    `spelling` is the whole string, such as `^a` or `a:1`; it is empty in a serialized message.
+    """
 
     symbol: Symbol
     span: Span
@@ -91,6 +96,8 @@ def mention_at(model: Model, offset: int) -> Mention | None:
     path = tree.path_at(offset) if scope else []
     if scope is None or not path:
         return None
+    if packed := packed_names(path):
+        return _packed_mention(tree, path[-1], Symbol("node", source_name(packed[0]), scope))
     if len(path) == 1 and tree.piece.node and (name := path[0].first("name")):
         path.append(name)
     return mention_of(tree, scope, path)
@@ -104,6 +111,8 @@ def mentions_in(
         mention = mention_of(tree, scope, path)
         if mention is not None and name in ("", mention.symbol.name):
             yield mention
+        elif name and name in map(source_name, packed_names(path)):
+            yield _packed_mention(tree, path[-1], Symbol("node", name, scope))
 
 
 def scalars_in(tree: Tree, within: Span | None, holding: str = "") -> Iterator[list[Field]]:
@@ -139,6 +148,27 @@ def mention_of(tree: Tree, scope: Scope, path: Sequence[Field]) -> Mention | Non
     if tree.piece.text[start:end] == spelling:
         start, end = start + skipped, start + skipped + len(symbol.name)
     return Mention(symbol, tree.span(start, end), spelling, is_definition)
+
+
+def packed_names(path: Sequence[Field]) -> list[str]:
+    """What a collection's entry names, if it is a serialized message such as a `VariableDef`."""
+    value = path[-1].value
+    if schema_name(path[-1].descriptor) != "CollectionDef.BytesList.value" or not value:
+        return []
+    meta = protos.MetaGraphDef()
+    meta.collection_def[str(path[0].key or "")].bytes_list.value.append(value)
+    names: list[str] = []
+
+    def note(spelling: str) -> str:
+        names.append(spelling)
+        return spelling
+
+    visit_mentions(meta, note)
+    return list(dict.fromkeys(names))
+
+
+def _packed_mention(tree: Tree, field: Field, symbol: Symbol) -> Mention:
+    return Mention(symbol, tree.span(*inside_quotes(tree.piece.text, field)), "")
 
 
 def inside_quotes(text: str, field: Field) -> Span:

@@ -1,11 +1,12 @@
 """What an op's definition and TensorFlow's documentation say of it, its inputs and its attrs."""
 
 import re
+from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
 from tflsp.engine.registry import op_docs
-from tflsp.graph.tensors import dtype_name
+from tflsp.graph.tensors import TensorType, dtype_name
 from tflsp.ide.page import Page
 from tflsp.ide.previews import value_text
 from tflsp.syntax.schema import Proto
@@ -62,9 +63,12 @@ def signature_of(op_def: Proto) -> str:
     return f"{op_def.name}({inputs})" + f" -> {outputs}" * bool(outputs)
 
 
-def describe_op(page: Page, op_def: Proto) -> None:
+def describe_op(page: Page, op_def: Proto, outputs: Sequence[TensorType] = ()) -> None:
+    """`outputs` are those of the node at hand."""
     page.fence([signature_of(op_def)])
     page.paragraph(summary_of(page, op_def))
+    if outputs:
+        page.fact("Here", page.codes(outputs[:_MOST_SHOWN], len(outputs)))
     if op_def.HasField("deprecation"):
         deprecation = op_def.deprecation
         advice = page.code(deprecation.explanation)

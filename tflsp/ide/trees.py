@@ -34,6 +34,8 @@ class Tree:
         piece = self.piece
         if len(piece.text) < LARGE_PIECE:
             return _small_tree(piece)
+        if piece.tree is not None:
+            return piece.tree
         if piece not in _large_trees:
             with paused_collector():
                 _large_trees[piece] = piece.fields(0)

@@ -58,10 +58,21 @@ class Role(Enum):
 class Piece:
     """Its text starts with the comments above its field. Spans are relative to that text.
 
-    A piece holds a `node`, or else the serialized `wire` of its `field`.
+    A piece holds a `node`, or else the serialized `wire` of its `field`. A node with a large
+    constant keeps its `tree`, which is small and slow to parse again.
     """
 
-    __slots__ = ("__weakref__", "context", "faults", "field", "node", "role", "text", "wire")
+    __slots__ = (
+        "__weakref__",
+        "context",
+        "faults",
+        "field",
+        "node",
+        "role",
+        "text",
+        "tree",
+        "wire",
+    )
 
     def __init__(
         self,
@@ -80,6 +91,7 @@ class Piece:
         self.node = node
         self.faults = faults
         self.wire = wire
+        self.tree: list[Field] | None = None
 
     def fields(self, base: int) -> list[Field]:
         """Parse the tree again, with spans for a piece that starts at `base`."""
@@ -160,6 +172,8 @@ class _PieceParser:
             if field.message_type is not None and field.message_type.name == "NodeDef":
                 if self.role is Role.FIELD:
                     piece.node = node_from_field(field, text, bool(faults))
+                    if any(attr.is_bulk for attr in piece.node.attrs.values()):
+                        piece.tree = self.fields
             elif self.role is Role.FIELD:
                 piece.wire = encode(self.fields)
         piece.faults = tuple(faults)

@@ -1,0 +1,164 @@
+"""What a pop-up says of a node, a function or a function's argument."""
+
+from itertools import islice
+
+from tflsp.analysis.snapshot import Snapshot
+from tflsp.graph.body import Body
+from tflsp.graph.facts import RECORDED_SHAPES_ATTR
+from tflsp.graph.model import Graph
+from tflsp.graph.ops import Port
+from tflsp.graph.references import COLOCATION_ATTR, colocations, source_name
+from tflsp.graph.tensors import TensorType
+from tflsp.ide.op_pages import summary_of
+from tflsp.ide.page import Page
+from tflsp.ide.previews import constant_text, value_text
+from tflsp.ide.trees import Scope
+from tflsp.syntax.nodes import Attr, Node
+
+_MOST_LINES = 16
+_MOST_NAMES = 8
+_MOST_SORTED_OUT = 200
+# Reading a value this long, as a million strings, would be felt.
+_LONGEST_READ = 1 << 20
+
+
+def tensor_text(tensor: TensorType) -> str:
+    """`float32[?,3]`; a handle also says what it holds."""
+    held = ", ".join(map(str, tensor.handle[:_MOST_NAMES]))
+    return f"{tensor} → {held}" if held else str(tensor)
+
+
+def input_port(snapshot: Snapshot, graph: Graph, node: Node, index: int) -> Port | None:
+    binding = snapshot.binding(graph, node)
+    ports = (binding and binding.inputs) or ()
+    return ports[index] if index < len(ports) else None
+
+
+def describe_node(page: Page, snapshot: Snapshot, scope: Scope, node: Node) -> None:
+    binding = snapshot.binding(scope.graph, node)
+    owner = f" in {page.code(scope.body.name)}" if scope.body.in_function else ""
+    page.paragraph(f"{page.bold(page.code(node.name))} · {page.code(node.op)}{owner}")
+    if binding is not None:
+        page.paragraph(summary_of(page, binding.op_def))
+    elif snapshot.ops is not None:
+        page.paragraph("This op is not known, so neither are its outputs.")
+    _inputs(page, snapshot, scope, node)
+    _outputs(page, snapshot, scope.graph, node)
+    if node.op in ("Const", "HostConst") and "value" in node.attrs:
+        describe_constant(page, node.attrs["value"])
+    _storage(page, snapshot, scope.graph, node)
+    _attrs(page, node)
+    if node.device:
+        page.fact("Device", page.code(node.device))
+    _consumers(page, scope.body, node.name)
+    _progress(page, snapshot, node)
+
+
+def describe_constant(page: Page, attr: Attr) -> None:
+    if values := constant_text(attr):
+        page.fact("Values", page.code(values))
+
+
+def describe_function(page: Page, snapshot: Snapshot, graph: Graph, body: Body) -> None:
+    assert body.function is not None
+    signature, results = body.function.signature, body.function.ret
+    size = f"{len(body.nodes):,} node{'s' * (len(body.nodes) != 1)}"
+    page.paragraph(f"{page.bold(page.code(body.name))} · function of {size}")
+    page.paragraph(signature.summary and page.code(signature.summary))
+
+    def typed(spelling: str, dtype: int) -> str:
+        return page.code(
+            tensor_text(snapshot.input_type(graph, body, spelling) or TensorType(dtype))
+        )
+
+    lines = [
+        f"{page.code(argument.name)}: {typed(argument.name, argument.type)}"
+        for argument in signature.input_arg[:_MOST_LINES]
+    ]
+    page.bullets("Arguments", lines, len(signature.input_arg))
+    lines = []
+    for result in signature.output_arg[:_MOST_LINES]:
+        source = results.get(result.name, "")
+        origin = f" from {page.code(source)}" if source else ""
+        lines.append(f"{page.code(result.name)}: {typed(source, result.type)}{origin}")
+    page.bullets("Results", lines, len(signature.output_arg))
+    _progress(page, snapshot)
+
+
+def describe_argument(page: Page, snapshot: Snapshot, scope: Scope, name: str) -> None:
+    page.paragraph(f"{page.bold(page.code(name))} · argument of {page.code(scope.body.name)}")
+    if tensor := snapshot.input_type(scope.graph, scope.body, name):
+        page.fact("Type", page.code(tensor_text(tensor)))
+    _consumers(page, scope.body, name)
+    _progress(page, snapshot)
+
+
+def _inputs(page: Page, snapshot: Snapshot, scope: Scope, node: Node) -> None:
+    inputs = node.inputs
+    # Control inputs come last, and a node may have thousands.
+    shown = [spelling for spelling in inputs[:_MOST_LINES] if not spelling.startswith("^")]
+    lines = []
+    for index, spelling in enumerate(shown):
+        port = input_port(snapshot, scope.graph, node, index)
+        tensor = snapshot.input_type(scope.graph, scope.body, spelling)
+        label = f"{page.code(port.label)}: " if port else ""
+        typed = f"{page.code(tensor_text(tensor))} from " if tensor else ""
+        source = source_name(spelling, scope.body.in_function)
+        exists = source in scope.body.by_name or source in scope.body.arguments
+        lines.append(f"{label}{typed}{page.code(spelling)}{'' if exists else ' (no such node)'}")
+    is_cut = len(shown) == _MOST_LINES
+    page.bullets("Inputs", lines, len(inputs) if is_cut else 0)
+    controls = (spelling[1:] for spelling in inputs if spelling.startswith("^"))
+    if not is_cut and len(inputs) > len(shown):
+        page.fact("After", page.codes(islice(controls, _MOST_NAMES), len(inputs) - len(shown)))
+
+
+def _outputs(page: Page, snapshot: Snapshot, graph: Graph, node: Node) -> None:
+    binding = snapshot.binding(graph, node)
+    ports = (binding and binding.outputs) or ()
+    outputs = snapshot.outputs(graph, node) or ()
+    lines = []
+    for index, tensor in enumerate(outputs[:_MOST_LINES]):
+        label = f"{page.code(ports[index].label)}: " if index < len(ports) else ""
+        number = f" as {page.code(f':{index}')}" if len(outputs) > 1 else ""
+        lines.append(f"{label}{page.code(tensor_text(tensor))}{number}")
+    page.bullets("Outputs", lines, len(outputs))
+
+
+def _storage(page: Page, snapshot: Snapshot, graph: Graph, node: Node) -> None:
+    pass
+
+
+def _attrs(page: Page, node: Node) -> None:
+    keys = [key for key in node.attrs if key not in (RECORDED_SHAPES_ATTR, COLOCATION_ATTR)]
+    lines = []
+    for key in keys[:_MOST_LINES]:
+        attr = node.attrs[key]
+        value = value_text(attr.light) if len(attr.wire) < _LONGEST_READ else "…"
+        lines.append(f"{page.code(key)} = {page.code(value)}")
+    page.bullets("Attrs", lines, len(keys))
+    if others := [name for _, name in colocations(node) if name != node.name]:
+        page.fact("Placed with", page.codes(others[:_MOST_NAMES], len(others)))
+
+
+def _consumers(page: Page, body: Body, name: str) -> None:
+    users = body.users.get(name, [])
+    if len(users) <= _MOST_SORTED_OUT:
+        users = [user for user in users if takes_input_from(user, name, body)]
+    if users:
+        names = (user.name for user in users[:_MOST_NAMES])
+        page.fact("Used by", page.codes(names, len(users)))
+
+
+def takes_input_from(user: Node, name: str, body: Body) -> bool:
+    """For one of `body.users[name]`, which may only be placed with it."""
+    return all(other != name for _, other in colocations(user)) or any(
+        source_name(spelling, body.in_function) == name for spelling in user.inputs
+    )
+
+
+def _progress(page: Page, snapshot: Snapshot, node: Node | None = None) -> None:
+    if not snapshot.is_complete:
+        page.paragraph("Shapes are still being inferred.")
+    elif snapshot.problems and node is not None and node not in snapshot.facts:
+        page.fact("No shapes", page.code(snapshot.problems[0]))

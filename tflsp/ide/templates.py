@@ -1,0 +1,125 @@
+"""Text to insert, with the places that the user will want to fill in."""
+
+import re
+from itertools import count
+from textwrap import indent
+
+from google.protobuf.descriptor import FieldDescriptor as Types
+
+from tflsp.graph.tensors import dtype_enum, dtype_number
+from tflsp.syntax.printer import print_string
+from tflsp.syntax.scalars import TEXT_TYPES
+from tflsp.syntax.schema import FieldDescriptor, Proto
+
+_MOST_LISTED_INPUTS = 8
+# Names are escaped as string literals before they enter a template, so they hold neither mark.
+_BLANK = re.compile("\0([^\1]*)\1")
+
+# The field of an `AttrValue`, or of its list, for each type of attr.
+VALUE_FIELDS = {
+    "string": "s",
+    "int": "i",
+    "float": "f",
+    "bool": "b",
+    "type": "type",
+    "shape": "shape",
+    "tensor": "tensor",
+    "func": "func",
+}
+
+
+def blank(suggestion: str = "") -> str:
+    return f"\0{suggestion}\1"
+
+
+def render(template: str, as_snippet: bool, margin: str) -> str:
+    """Editors indent a snippet themselves; plain text gets the `margin` of its line."""
+    if not as_snippet:
+        return _BLANK.sub(r"\1", template).replace("\n", "\n" + margin)
+    numbers = count(1)
+
+    def tab_stop(match: re.Match[str]) -> str:
+        suggestion = match[1].replace("}", "\\}")
+        return f"${{{next(numbers)}{':' * bool(suggestion)}{suggestion}}}"
+
+    return _BLANK.sub(tab_stop, template.replace("\\", "\\\\").replace("$", "\\$"))
+
+
+def escaped(text: str | bytes) -> str:
+    """As it stands between quotes."""
+    return print_string(text)[1:-1]
+
+
+def field_template(field: FieldDescriptor) -> str:
+    if field.message_type is None:
+        return f'{field.name}: "{blank()}"' if field.type in TEXT_TYPES else f"{field.name}: "
+    if field.message_type.name == "NodeDef":
+        return _block(field.name, f'name: "{blank()}"', f'op: "{blank()}"')
+    if field.message_type.GetOptions().map_entry:
+        key, value = field.message_type.fields
+        key_line = f'key: "{blank()}"' if key.type == Types.TYPE_STRING else f"key: {blank()}"
+        return _block(field.name, key_line, field_template(value))
+    return _block(field.name, blank())
+
+
+def node_template(field_name: str, op_def: Proto) -> str:
+    name = f'name: "{blank(escaped(op_def.name))}"'
+    return _block(field_name, name, f'op: "{escaped(op_def.name)}"', *node_contents(op_def))
+
+
+def node_contents(op_def: Proto) -> list[str]:
+    """The op's inputs, and its attrs that have no default."""
+    minimums = {attr.name: attr.minimum for attr in op_def.attr}
+    lines = []
+    for argument in op_def.input_arg:
+        length = minimums.get(argument.number_attr or argument.type_list_attr, 1)
+        lines += [f'input: "{blank(escaped(argument.name))}"'] * _list_length(length)
+    return lines + [attr_template(a) for a in op_def.attr if not a.HasField("default_value")]
+
+
+def attr_template(attr: Proto) -> str:
+    value = _item(attr.type.removeprefix("list(").removesuffix(")"), attr)
+    if attr.type.startswith("list("):
+        value = _block("list", *[value] * _list_length(attr.minimum))
+    return _block("attr", f'key: "{escaped(attr.name)}"', _block("value", value))
+
+
+def _item(kind: str, attr: Proto) -> str:
+    allowed, default = attr.allowed_values.list, attr.default_value
+    match kind:
+        case "string":
+            return f's: "{blank(escaped(default.s or next(iter(allowed.s), b"")))}"'
+        case "int":
+            is_set = default.HasField("i")
+            return f"i: {blank(str(default.i if is_set else max(attr.minimum, 1)))}"
+        case "float":
+            return f"f: {blank(f'{default.f:g}')}"
+        case "bool":
+            return f"b: {blank(str(default.b).lower())}"
+        case "type":
+            usual = dtype_number("DT_FLOAT")
+            dtype = default.type or (
+                usual if usual in (allowed.type or [usual]) else allowed.type[0]
+            )
+            return f"type: {blank(dtype_spelling(dtype))}"
+        case "shape":
+            return _block("shape", _block("dim", f"size: {blank('-1')}"))
+        case "tensor":
+            lines = f"dtype: {blank('DT_FLOAT')}", "tensor_shape {\n}", blank("float_val: 0")
+            return _block("tensor", *lines)
+        case "func":
+            return _block("func", f'name: "{blank()}"')
+    return blank()
+
+
+def dtype_spelling(dtype: int) -> str:
+    value = dtype_enum().values_by_number.get(dtype)
+    return str(dtype if value is None else value.name)
+
+
+def _list_length(minimum: int) -> int:
+    return min(max(minimum, 1), _MOST_LISTED_INPUTS)
+
+
+def _block(name: str, *lines: str) -> str:
+    return f"{name} {{\n" + indent("\n".join(lines), "  ") + "\n}"
