@@ -66,7 +66,7 @@ def ranked_outputs(snapshot: Snapshot, graph: Graph) -> list[Output]:
     """The likeliest first, and those that are set aside last."""
     body = graph.body
     order = execution_order(body)[0]
-    roles, reach = _roles(graph, order), _reaches(body, order)
+    roles, reach = node_roles(graph, order), _reaches(body, order)
     served = _signature_outputs(graph)
     for node in served:
         roles.pop(node, None)
@@ -108,7 +108,7 @@ def own_role(node: Node) -> Role | None:
     return next((role for role, ops in _OP_SIGNS.items() if ops.fullmatch(node.op)), None)
 
 
-def _roles(graph: Graph, order: list[Node]) -> dict[Node, Role]:
+def node_roles(graph: Graph, order: list[Node]) -> dict[Node, Role]:
     """What is computed from such a node shares its role, unless it only fills a variable."""
     saver = None if graph.meta is None else graph.meta.saver_def
     saving = {source_name(saver.filename_tensor_name)} if saver else set()

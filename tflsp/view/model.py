@@ -62,7 +62,7 @@ class Picture:
             edges = (self._edge(function, body, spelling) for spelling in node.inputs)
             self.entry_of[node]["inputs"] = [edge for edge in edges if edge is not None]
         if function is None:
-            for node in support_nodes(body):
+            for node in support_nodes(self._graph):
                 self.entry_of[node]["support"] = True
 
     def _add(self, function: str | None, entry: Entry) -> Entry:

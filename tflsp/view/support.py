@@ -1,7 +1,7 @@
 """The nodes that only train, save or set up a model. They touch everything, so are drawn apart."""
 
-from tflsp.analysis.outputs import VARIABLE_OPS, own_role
-from tflsp.graph.body import Body
+from tflsp.analysis.outputs import VARIABLE_OPS, node_roles
+from tflsp.graph.model import Graph
 from tflsp.graph.order import execution_order
 from tflsp.syntax.nodes import Node
 
@@ -9,10 +9,11 @@ _SET_UP_OPS = frozenset({"NoOp", "Assign", "AssignVariableOp"})
 _READ_OPS = frozenset({"Identity", "ReadVariableOp"})
 
 
-def support_nodes(body: Body) -> set[Node]:
+def support_nodes(graph: Graph) -> set[Node]:
+    body = graph.body
     order = execution_order(body)[0]
     producers = {node: [p for p in map(body.producer, node.inputs) if p] for node in order}
-    support: set[Node] = set()
+    support = set(node_roles(graph, order))
     # Variables with their reads, and the nodes that compute from those.
     held: set[Node] = set()
     computed: set[Node] = set()
@@ -24,7 +25,7 @@ def support_nodes(body: Body) -> set[Node]:
             computed.add(node)
         varying = [source for source in sources if source.op != "Const"]
         follows = bool(varying) and all(source in support for source in varying)
-        if follows or node.op in _SET_UP_OPS or own_role(node):
+        if follows or node.op in _SET_UP_OPS:
             support.add(node)
 
     # Initial values, optimizer slots and the like: only support uses them. A loss is not among

@@ -21,7 +21,7 @@ function thinOut(graph, group) {
 
 // `Assign`, `Assign_1`, ... side by side become one stack; a chain of such names stays a chain.
 function intoSeries(group, items, levels) {
-  const stemOf = (item) => item.label.replace(/_?\d{1,9}$/, "");
+  const stemOf = (item) => item.label.replace(/(_?\d{1,9}_|_?)\d{1,9}$/, "");
   const alike = new Map();
   for (const item of items) {
     const key = JSON.stringify([stemOf(item), item.node?.op, levels.get(item), isSupport(item)]);

@@ -1,5 +1,5 @@
 // A layout as SVG. Text from the graph only ever becomes `textContent`.
-/* global HEADER_HEIGHT, titleOf, subtitleOf, roleOf, badgesOf, linkLabel, textWidth */
+/* global HEADER_HEIGHT, isSupport, titleOf, subtitleOf, roleOf, badgesOf, linkLabel, textWidth */
 /* exported draw, highlight */
 "use strict";
 
@@ -24,7 +24,7 @@ function drawContents(scene, parent, layout, left, top) {
   if (layout.shelf) {
     const { x, y, width } = layout.shelf;
     svg(parent, "line", { class: "shelf", x1: x, x2: x + width, y1: y - 8, y2: y - 8 });
-    svg(parent, "text", { class: "shelf", x: x + width / 2, y: y + 6 }, "training, saving and set-up");
+    svg(parent, "text", { class: "shelf", x: x + width / 2, y: y + 6 }, "training, summaries, saving");
   }
   const layer = svg(parent, "g", {});
   for (const box of layout.boxes) drawItem(scene, parent, box, left + box.x, top + box.y);
@@ -45,7 +45,7 @@ function drawItem(scene, parent, box, left, top) {
   const holder = svg(parent, "g", { transform: `translate(${box.x},${box.y})` });
   const marks = isOpen ? [] : marksOf(item);
   const element = svg(holder, "g", {
-    class: ["item", roleOf(item), isOpen ? "open" : "closed", ...marks].join(" "),
+    class: ["item", roleOf(item), isOpen ? "open" : "closed", isSupport(item) ? "support" : "", ...marks].join(" "),
     role: "button",
     tabindex: 0,
     "aria-label": item.node?.name ?? item.label,

@@ -21,12 +21,12 @@ function plural(count, noun) {
 }
 
 function shortened(text, most = LONGEST_LABEL) {
-  return text.length <= most ? text : `${text.slice(0, 12)}…${text.slice(13 - most)}`;
+  return text.length <= most ? text : `${text.slice(0, most / 2 - 1)}…${text.slice(-most / 2)}`;
 }
 
 function titleOf(item) {
   if (item.kind === "part") return `${shortened(item.first, 24)} … ${shortened(item.last, 24)}`;
-  return shortened(item.label);
+  return shortened(item.label.replace(/^__inference_+/, ""), item.children ? 48 : LONGEST_LABEL);
 }
 
 function subtitleOf(item) {

@@ -99,7 +99,9 @@ function arrange({ boxes, links }) {
     return { width, height, corners: new Map([[item, { x: 0, y: 0 }]]), routes: [] };
   }
   const ids = new Map(boxes.map((box, index) => [box.item, `n${index}`]));
-  const drawing = new dagre.graphlib.Graph().setGraph({ nodesep: 18, edgesep: 12, ranksep: 32 });
+  // The more edges cross, the more height they need to be told apart.
+  const ranksep = 32 + Math.min(48, 4 * (links.length - boxes.length + 1));
+  const drawing = new dagre.graphlib.Graph().setGraph({ nodesep: 18, edgesep: 12, ranksep });
   for (const { item, width, height } of boxes) drawing.setNode(ids.get(item), { width, height });
   for (const link of links) {
     const label = linkLabel(link);

@@ -107,7 +107,8 @@ function load(model) {
   const present = model.nodes.filter((node) => node.change !== "removed" && node.function === undefined);
   document.title = model.title;
   byId("title").textContent = model.title;
-  byId("size").textContent = plural(present.length, "node");
+  const functions = graph.functions.size ? `, ${plural(graph.functions.size, "function")}` : "";
+  byId("size").textContent = plural(present.length, "node") + functions;
   byId("empty").hidden = model.nodes.length > 0;
 
   const problems = problemsOf(graph);

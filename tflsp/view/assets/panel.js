@@ -51,7 +51,7 @@ function nodeDetails(graph, leaf, go) {
     const consumer = graph.leaves[index];
     return nodeRow(go, consumer, consumer.node.name, consumer.node.op, change);
   };
-  const facts = [node.op, node.function && `in ${node.function}`, node.line && `line ${node.line}`, node.device];
+  const facts = [node.op, node.function && `in ${node.function}`, node.device];
   return [
     html("h2", "", node.name),
     html("p", "faint", facts.filter(Boolean).join(" · ")),

@@ -26,7 +26,7 @@ function buildGraph(model) {
   const top = nest(bodies.get(null) ?? [], "", "graph:", 0);
   bodies.delete(null);
   const functions = new Map();
-  for (const [name, body] of bodies) {
+  for (const [name, body] of [...bodies].sort(([a], [b]) => (a < b ? -1 : 1))) {
     const key = `function:${JSON.stringify(name)}`;
     functions.set(name, groupOf("function", key, name, nest(body, "", key, 0)));
   }
