@@ -1,0 +1,26 @@
+---@type vim.lsp.Config
+return {
+  cmd = { "tflsp", "serve", "--stdio" },
+  filetypes = { "pbtxt" },
+  root_markers = { ".git" },
+  capabilities = {
+    experimental = {
+      commands = { commands = { "tflsp.promptTransform" } },
+      tflspStatus = true,
+    },
+  },
+  -- The first analysis then runs with the user's settings, and need not be repeated.
+  before_init = function(params, config)
+    params.initializationOptions = params.initializationOptions or config.settings
+  end,
+  commands = {
+    ["tflsp.promptTransform"] = function(command, context)
+      require("tflsp.transform").prompt(context.bufnr, command.arguments[1])
+    end,
+  },
+  handlers = {
+    ["tflsp/status"] = function(_, status)
+      require("tflsp.status").record(status)
+    end,
+  },
+}

@@ -1,0 +1,55 @@
+--- `:Tflsp summarize`, `:Tflsp checkpoint` and `:Tflsp view`.
+local server = require("tflsp.server")
+local ui = require("tflsp.ui")
+
+local M = {}
+
+function M.summarize(buffer)
+  server.execute(buffer, "summarize", {}, function(summary)
+    ui.show("summary", summary.text)
+  end)
+end
+
+local function choose_checkpoint(buffer, path)
+  local client = server.client(buffer)
+  if client then
+    client.settings.tflsp = vim.tbl_extend("force", client.settings.tflsp or {}, {
+      checkpoint = path and vim.uri_to_fname(ui.uri_of(path)) or "",
+    })
+    client:notify("workspace/didChangeConfiguration", { settings = client.settings })
+    ui.info(path and "checking against " .. path or "each graph's checkpoint is found by itself")
+  end
+end
+
+function M.checkpoint(buffer, path, flags)
+  if path ~= "" or flags.auto then
+    return choose_checkpoint(buffer, not flags.auto and path or nil)
+  end
+  server.execute(buffer, "checkpoint", {}, function(tensors)
+    local taken = (vim.b[buffer].tflsp_status or {}).checkpoint
+    local lines = { ui.counted(#tensors, "tensor") .. (taken and " in " .. taken or ""), "" }
+    for _, tensor in ipairs(tensors) do
+      local shape = table.concat(tensor.shape, ",")
+      lines[#lines + 1] = ("%s [%s] %s"):format(tensor.name, shape, tensor.dtype)
+    end
+    ui.show("checkpoint", table.concat(lines, "\n"))
+  end)
+end
+
+function M.view(buffer, against, flags)
+  local argument = {
+    against = against ~= "" and ui.uri_of(against) or nil,
+    out = vim.uri_to_fname(ui.uri_of(flags.out or vim.fn.tempname() .. ".html")),
+  }
+  server.execute(buffer, "view", argument, function(page)
+    if flags.out then
+      return ui.info("wrote " .. page.path)
+    end
+    local _, problem = vim.ui.open(page.path)
+    if problem then
+      ui.warn("no browser could be started; open " .. page.path)
+    end
+  end)
+end
+
+return M

@@ -1,0 +1,101 @@
+--- Finding the language server, and running its commands.
+local ui = require("tflsp.ui")
+
+local M = {}
+
+local STARTUP_MS = 10000
+local PATIENCE_MS = 700
+
+--- For each request under way, its client.
+local pending = {}
+
+function M.without_nulls(value)
+  if type(value) == "table" then
+    for key, item in pairs(value) do
+      value[key] = M.without_nulls(item)
+    end
+  end
+  if value ~= vim.NIL then
+    return value
+  end
+end
+
+--- The configured command, unless it is a function.
+function M.command()
+  local command = vim.lsp.config.tflsp.cmd
+  return type(command) == "table" and command or nil
+end
+
+function M.why_absent()
+  local command = M.command()
+  if command and vim.fn.executable(command[1]) == 0 then
+    return ("the server `%s` was not found"):format(command[1])
+  end
+end
+
+function M.attached(buffer)
+  return vim.lsp.get_clients({ name = "tflsp", bufnr = buffer })[1]
+end
+
+--- The buffer's client, waiting for one that is starting. Without one, the user is told why.
+function M.client(buffer)
+  local problem = M.why_absent()
+  if not problem and vim.bo[buffer].filetype == "pbtxt" then
+    vim.wait(STARTUP_MS, function()
+      return M.attached(buffer) ~= nil
+    end)
+    problem = "the server is not running for this buffer"
+  end
+  local client = M.attached(buffer)
+  if not client then
+    ui.error(
+      problem and problem .. ". See :checkhealth tflsp"
+        or "run this in the buffer of a text graph (filetype pbtxt)"
+    )
+  end
+  return client
+end
+
+--- Run `tflsp.<name>` on the buffer. `on_result(result, client)` is called only on success.
+function M.execute(buffer, name, argument, on_result)
+  local client = M.client(buffer)
+  if not client then
+    return
+  end
+  local request = { client = client }
+  local params = {
+    command = "tflsp." .. name,
+    arguments = { vim.tbl_extend("keep", argument, { uri = vim.uri_from_bufnr(buffer) }) },
+  }
+  pending[request] = true
+  local _, id = client:request("workspace/executeCommand", params, function(failure, result)
+    pending[request] = nil
+    if request.was_announced then
+      vim.api.nvim_echo({ { "" } }, false, {})
+    end
+    if failure then
+      ui.error(failure.message)
+    else
+      on_result(M.without_nulls(result), client)
+    end
+  end, buffer)
+  request.id = id
+  vim.defer_fn(function()
+    if pending[request] then
+      request.was_announced = true
+      vim.api.nvim_echo({ { ("tflsp: running %s; :Tflsp cancel stops it"):format(name) } }, false, {})
+    end
+  end, PATIENCE_MS)
+end
+
+function M.cancel()
+  ui.info(next(pending) and "cancelled" or "nothing is running")
+  for request in pairs(pending) do
+    pending[request] = nil
+    if request.id then
+      request.client:cancel_request(request.id)
+    end
+  end
+end
+
+return M

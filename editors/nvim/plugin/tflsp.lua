@@ -1,0 +1,47 @@
+if vim.g.loaded_tflsp then
+  return
+end
+vim.g.loaded_tflsp = true
+
+if vim.fn.has("nvim-0.11") == 0 then
+  vim.notify("tflsp needs Neovim 0.11 or later", vim.log.levels.ERROR)
+  return
+end
+
+vim.api.nvim_create_user_command("Tflsp", function(call)
+  require("tflsp.command").run(call.args)
+end, {
+  nargs = "*",
+  desc = "Transform, diff, summarize or view a TensorFlow graph",
+  complete = function(word, line, column)
+    return require("tflsp.command").complete(word, line:sub(1, column))
+  end,
+})
+
+local group = vim.api.nvim_create_augroup("tflsp", {})
+
+-- Neovim only logs a server that it cannot find.
+vim.api.nvim_create_autocmd("FileType", {
+  group = group,
+  pattern = "pbtxt",
+  once = true,
+  callback = vim.schedule_wrap(function()
+    local problem = require("tflsp.server").why_absent()
+    if problem then
+      require("tflsp.ui").warn(problem .. ". See :checkhealth tflsp")
+    end
+  end),
+})
+
+vim.api.nvim_create_autocmd("LspAttach", {
+  group = group,
+  callback = function(event)
+    local client = vim.lsp.get_client_by_id(event.data.client_id)
+    local wanted = client and vim.tbl_get(client.settings, "tflsp", "inlayHints") ~= false
+    if wanted and client.name == "tflsp" then
+      vim.lsp.inlay_hint.enable(true, { bufnr = event.buf })
+    end
+  end,
+})
+
+vim.lsp.enable("tflsp")
