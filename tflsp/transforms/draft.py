@@ -12,6 +12,7 @@ from tflsp.graph.body import Body
 from tflsp.graph.model import Graph, model_from_message
 from tflsp.syntax.nodes import Attr, Attrs, Node
 from tflsp.syntax.schema import Proto, protos
+from tflsp.transforms.intent import Intent
 
 
 class DraftBody:
@@ -86,6 +87,7 @@ class Draft:
         self.library = [DraftBody(function) for function in source.library]
         self.rest = deepcopy(source.rest)
         self.meta = deepcopy(source.meta)
+        self.intent = Intent()
 
     @property
     def bodies(self) -> list[DraftBody]:
