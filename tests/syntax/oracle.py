@@ -1,0 +1,66 @@
+"""`text_format` as the judge of the parser."""
+
+import re
+import warnings
+
+from google.protobuf import message_factory, text_format
+
+from tflsp.syntax.document import parse
+from tflsp.syntax.kind import Kind
+from tflsp.syntax.schema import AnyResolver, find_message, protos
+
+# `text_format` unescapes twice, and so misreads these. Protobuf's C++ parser does not.
+MISREAD = re.compile(r"\\[^\x00-\xff]|\\(u|U0000)005[cC]")
+
+
+def canonical(message):
+    """Bytes that are equal for equal messages, even with NaN or inside an `Any`."""
+    pending = [message]
+    while pending:
+        current = pending.pop()
+        if current.DESCRIPTOR.full_name == "google.protobuf.Any":
+            if descriptor := find_message(current.type_url.rpartition("/")[2]):
+                packed = message_factory.GetMessageClass(descriptor).FromString(current.value)
+                current.value = canonical(packed)
+        for field, value in current.ListFields():
+            if field.message_type and field.message_type.GetOptions().map_entry:
+                pending += [item for item in value.values() if hasattr(item, "ListFields")]
+            elif field.message_type:
+                pending += list(value) if field.is_repeated else [value]
+    return message.SerializeToString(deterministic=True)
+
+
+def by_text_format(text, kind):
+    """None if it refuses the text."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            message = getattr(protos, kind.value)()
+            return text_format.Parse(text, message, descriptor_pool=AnyResolver())
+    except (text_format.ParseError, ValueError):
+        return None
+
+
+def assert_agrees(text, kind=Kind.GRAPH_DEF):
+    """Whether the text is valid."""
+    expected, document = by_text_format(text, kind), parse(text, kind)
+    assert document.buffer.text() == text
+    faults = [fault for _, fault in document.faults]
+    assert all(0 <= fault.start <= fault.end <= len(text) for fault in faults)
+    ours = getattr(protos, kind.value).FromString(document.wire())
+    if MISREAD.search(text):
+        pass
+    elif expected is None:
+        assert faults
+    else:
+        assert faults == []
+        assert canonical(ours) == canonical(expected)
+    return expected is not None
+
+
+def described(document):
+    """All that a document says, for comparing two of them."""
+    pieces = [
+        (p.text, p.context, p.role, p.field, p.wire, p.node and (p.node.wire(), p.node.damaged))
+        for p in document.pieces
+    ]
+    return document.kind, pieces, [fault for _, fault in document.faults], document.buffer.starts
