@@ -78,6 +78,6 @@ def _shallow_fields(text: str) -> Iterator[tuple[str, str]]:
         if (
             word == "node"
             and (token.start == 0 or text[token.start - 1] == "\n")
-            and parent == word
+            and parent in ("node", "versions", "library")
         ):
             depth = 0
