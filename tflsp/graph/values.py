@@ -28,11 +28,12 @@ _STORAGE = {
 }
 
 
-def stored_values(tensor: Proto) -> NDArray[Any] | None:
+def stored_values(tensor: Proto, limit: int | None = None) -> NDArray[Any] | None:
     """The flat values that are written down: the last stands for all the elements after it.
 
     So a huge constant of one value stays small. Strings are `bytes` objects, and bfloat16 comes
     as float32. None if the data does not fit the shape, or NumPy has no such dtype.
+    With `limit`, only that many are read, and the others may be absent.
     """
     count = element_count(shape_from_proto(tensor.tensor_shape))
     name = dtype_name(tensor.dtype)
@@ -42,10 +43,13 @@ def stored_values(tensor: Proto) -> NDArray[Any] | None:
         strings = _packed_strings(tensor.tensor_content, count)
         if strings is None:
             return None
-        return np.array((strings or list(tensor.string_val) or [b""])[:count], dtype=object)
+        return np.array((strings or tensor.string_val[:limit] or [b""])[:count][:limit], object)
     field, layout = _STORAGE[name]
     dtype = np.dtype(layout)
-    if content := tensor.tensor_content:
+    content = tensor.tensor_content
+    if limit is not None and limit < count:
+        count, content = limit, content[: limit * dtype.itemsize]
+    if content:
         if len(content) != count * dtype.itemsize:
             return None
         values = np.frombuffer(content, dtype)

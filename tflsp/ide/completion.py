@@ -119,11 +119,11 @@ def _names(request: _Request) -> list[Proposal]:
         )
         for name, field in sorted(fields.items(), key=lambda pair: pair[0] != expected)
     ]
-    if site.is_finished:
-        return proposals
-    if site.message is not None and site.message.name == "NodeDef":
+    if site.message is not None and site.message.name == "NodeDef" and not site.is_finished:
         proposals += _attrs(request, as_entries=True)
-    for name in fields.keys() & {"node", "node_def"} if site.typed else ():
+    fitting = matching(site.typed, [proposal.label for proposal in proposals], len(proposals))
+    proposals = [proposal for proposal in proposals if proposal.label in fitting]
+    for name in fields.keys() & {"node", "node_def"} if site.typed and not site.is_finished else ():
         proposals += (
             _op_proposal(request, op_def, "skeleton", node_template(name, op_def))
             for op_def in _matching_ops(request)
@@ -212,8 +212,12 @@ def _matching_ops(request: _Request) -> list[Proto]:
     if request.scope is None:
         return []
     ops = request.snapshot.ops_in(request.scope.graph)
-    names = matching(request.site.typed, dict.fromkeys(ops.names()), 10 * _MOST_OPS)
     typed = request.site.typed.lower()
+    names = matching(typed, dict.fromkeys(ops.names()), 10 * _MOST_OPS)
+    # Ops that start with "_" are made by TensorFlow's own rewrites.
+    names = [
+        n for n in names if n[:1] != "_" or typed[:1] == "_" or n in request.scope.graph.functions
+    ]
     # Of `Conv2D` and `Conv2DBackpropFilter`, the short one is the likelier.
     names.sort(key=lambda n: (not n.lower().startswith(typed), typed not in n.lower(), len(n), n))
     return [op_def for op_def in map(ops.get, names[:_MOST_OPS]) if op_def is not None]

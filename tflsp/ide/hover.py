@@ -8,6 +8,7 @@ from tflsp.analysis.snapshot import Snapshot
 from tflsp.graph.facts import RECORDED_SHAPES_ATTR
 from tflsp.graph.references import COLOCATION_ATTR
 from tflsp.graph.tensors import TensorType, shape_from_proto
+from tflsp.ide.links import checkpoint_links, describe_link
 from tflsp.ide.mentions import Mention, Symbol, mention_of, naming_of, packed_names
 from tflsp.ide.node_pages import (
     describe_argument,
@@ -38,12 +39,16 @@ class Hover:
 
 
 def hover(snapshot: Snapshot, offset: int, markdown: bool = True) -> Hover | None:
-    tree = tree_at(document_of(snapshot.model), offset)
+    tree, page = tree_at(document_of(snapshot.model), offset), Page(markdown)
+    for link in () if tree.base else checkpoint_links(snapshot):
+        if link.span.start <= offset <= link.span.end:
+            describe_link(page, snapshot, link)
+            return Hover(link.span, page.text())
     scope = scope_of(snapshot.model, tree.piece)
     path = tree.path_at(offset) if scope else []
     if scope is None or not path:
         return None
-    page, node = Page(markdown), tree.piece.node
+    node = tree.piece.node
     span = _underlined(tree, path[-1], offset)
     if mention := mention_of(tree, scope, path):
         _use(page, snapshot, node, path, mention)

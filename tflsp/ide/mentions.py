@@ -35,6 +35,7 @@ _NAMINGS: dict[str, Naming] = {
     "GradientDef.function_name": "function",
     "GradientDef.gradient_func": "function",
     "RegisteredGradient.gradient_func": "function",
+    "CapturedTensor.concrete_function": "function",
     "SavedFunction.concrete_functions": "function",
     "SavedBareConcreteFunction.concrete_function_name": "function",
     "SavedObjectGraph.ConcreteFunctionsEntry.key": "function",

@@ -2,7 +2,9 @@
 
 from itertools import islice
 
+from tflsp.analysis.restores import VARIABLE_OPS
 from tflsp.analysis.snapshot import Snapshot
+from tflsp.analysis.variables import short_path, stored_as
 from tflsp.graph.body import Body
 from tflsp.graph.facts import RECORDED_SHAPES_ATTR
 from tflsp.graph.model import Graph
@@ -46,7 +48,8 @@ def describe_node(page: Page, snapshot: Snapshot, scope: Scope, node: Node) -> N
     _outputs(page, snapshot, scope.graph, node)
     if node.op in ("Const", "HostConst") and "value" in node.attrs:
         describe_constant(page, node.attrs["value"])
-    _storage(page, snapshot, scope.graph, node)
+    if node.op in VARIABLE_OPS:
+        _storage(page, snapshot, scope.graph, node)
     _attrs(page, node)
     if node.device:
         page.fact("Device", page.code(node.device))
@@ -126,7 +129,23 @@ def _outputs(page: Page, snapshot: Snapshot, graph: Graph, node: Node) -> None:
 
 
 def _storage(page: Page, snapshot: Snapshot, graph: Graph, node: Node) -> None:
-    pass
+    stored = stored_as(snapshot, graph, node)
+    if stored is None:
+        if snapshot.is_complete and snapshot.checkpoints.found:
+            page.fact("Checkpoint", "no saver restores this variable")
+        return
+    lines = [f"key {page.code(stored.key)}"]
+    if stored.slice is not None:
+        extents = ",".join(f"{start}:{start + length}" for start, length in stored.slice.extents)
+        lines[0] += f", slice {page.code(f'[{extents}]')}"
+    rules = {found.path: found.rule for found in snapshot.checkpoints.found}
+    if stored.checkpoint is None:
+        lines.append("no checkpoint could be read" if rules else "no checkpoint was found")
+    else:
+        held = "missing from" if stored.type is None else f"{page.code(stored.type)} in"
+        path = page.code(short_path(snapshot.model, stored.checkpoint))
+        lines.append(f"{held} {path} ({rules[stored.checkpoint].value})")
+    page.bullets("Checkpoint", lines)
 
 
 def _attrs(page: Page, node: Node) -> None:

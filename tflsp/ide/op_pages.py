@@ -68,7 +68,7 @@ def describe_op(page: Page, op_def: Proto, outputs: Sequence[TensorType] = ()) -
     page.fence([signature_of(op_def)])
     page.paragraph(summary_of(page, op_def))
     if outputs:
-        page.fact("Here", page.codes(outputs[:_MOST_SHOWN], len(outputs)))
+        page.fact("Outputs here", page.codes(outputs[:_MOST_SHOWN], len(outputs)))
     if op_def.HasField("deprecation"):
         deprecation = op_def.deprecation
         advice = page.code(deprecation.explanation)

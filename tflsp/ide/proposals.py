@@ -77,10 +77,11 @@ def _candidates(snapshot: Snapshot, scope: Scope, site: Site, typed: str) -> Ite
     index, folded = document.buffer.chunk_at(site.tree.base), typed.lower()
     above = document.nodes[max(index - _MOST_CANDIDATES, 0) : index]
     below = document.nodes[index : index + _MOST_CANDIDATES // 3]
+    near = [node for node in (*reversed(above), *below) if node and folded in node.name.lower()]
+    near.sort(key=lambda node: not node.name.lower().startswith(folded))
     seen = {site.tree.piece.node}
-    for node in (by_name.get(typed), *reversed(above), *below):
-        is_match = node and node.name and folded in node.name.lower()
-        if node and is_match and node not in seen and by_name.get(node.name) is node:
+    for node in (by_name.get(typed), *near):
+        if node and node.name and node not in seen and by_name.get(node.name) is node:
             seen.add(node)
             yield node
     for name in matching(typed, by_name, _MOST_CANDIDATES):

@@ -69,11 +69,11 @@ def node_template(field_name: str, op_def: Proto) -> str:
 
 def node_contents(op_def: Proto) -> list[str]:
     """The op's inputs, and its attrs that have no default."""
-    minimums = {attr.name: attr.minimum for attr in op_def.attr}
+    lengths = {attr.name: _length_set_by(attr) for attr in op_def.attr}
     lines = []
     for argument in op_def.input_arg:
-        length = minimums.get(argument.number_attr or argument.type_list_attr, 1)
-        lines += [f'input: "{blank(escaped(argument.name))}"'] * _list_length(length)
+        length = lengths.get(argument.number_attr or argument.type_list_attr, 1)
+        lines += [f'input: "{blank(escaped(argument.name))}"'] * length
     return lines + [attr_template(a) for a in op_def.attr if not a.HasField("default_value")]
 
 
@@ -115,6 +115,13 @@ def _item(kind: str, attr: Proto) -> str:
 def dtype_spelling(dtype: int) -> str:
     value = dtype_enum().values_by_number.get(dtype)
     return str(dtype if value is None else value.name)
+
+
+def _length_set_by(attr: Proto) -> int:
+    """How many inputs a list argument has, with the attr as a skeleton leaves it."""
+    if not attr.HasField("default_value"):
+        return _list_length(attr.minimum)
+    return min(attr.default_value.i or len(attr.default_value.list.type), _MOST_LISTED_INPUTS)
 
 
 def _list_length(minimum: int) -> int:

@@ -16,6 +16,7 @@ from tflsp.syntax.tree import Field
 from tflsp.text.edits import Span
 
 LARGE_PIECE = 1 << 14
+_WINDOW_PIECES = 500
 
 # A large tree is dear both to parse and to keep, so it lives exactly as long as its piece.
 _large_trees: WeakKeyDictionary[Piece, list[Field]] = WeakKeyDictionary()
@@ -87,6 +88,15 @@ def trees_in(document: Document, span: Span) -> Iterator[Tree]:
     buffer = document.buffer
     for index in range(buffer.chunk_at(span.start), buffer.chunk_at(span.end) + 1):
         yield Tree(document.pieces[index], buffer.starts[index])
+
+
+def window(document: Document, span: Span, focus: int) -> Span:
+    """As much of a span as can be annotated after each keystroke, with `focus` inside it."""
+    buffer = document.buffer
+    first, last = buffer.chunk_at(span.start), buffer.chunk_at(span.end)
+    start = max(first, min(buffer.chunk_at(focus) - _WINDOW_PIECES // 2, last - _WINDOW_PIECES))
+    end = buffer.starts[min(start + _WINDOW_PIECES, last) + 1]
+    return Span(max(span.start, buffer.starts[start]), min(span.end, end))
 
 
 def scope_of(model: Model, piece: Piece, likely: Scope | None = None) -> Scope | None:

@@ -1,0 +1,158 @@
+"""Code actions: quick fixes, fix-all, and the transforms that fit where the cursor is."""
+
+import asyncio
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+from lsprotocol import types
+from lsprotocol.types import CodeActionKind as Kind
+
+from tflsp.analysis.snapshot import Snapshot
+from tflsp.checks.diagnostic import Diagnostic, Fix
+from tflsp.checks.fixing import safe_edits
+from tflsp.checks.runner import diagnose
+from tflsp.errors import TflspError
+from tflsp.ide.actions import Action, actions_at, present_outputs
+from tflsp.lsp.features.requests import on_file, require_version
+from tflsp.lsp.files import OpenFile
+from tflsp.lsp.server import Server
+from tflsp.text.edits import Span, TextEdit
+from tflsp.transforms.grammar import print_call
+
+_PROMPT = "tflsp.promptTransform"
+_FIX_ALL = "source.fixAll.tflsp"
+_MOST_DIAGNOSTICS = 10
+_OPTIONS = types.CodeActionOptions(
+    [Kind.QuickFix, Kind.RefactorRewrite, Kind.SourceFixAll, _FIX_ALL], resolve_provider=True
+)
+
+
+def register(server: Server) -> None:
+    @on_file(server, types.TEXT_DOCUMENT_CODE_ACTION, _OPTIONS)
+    async def on_actions(file: OpenFile, params: types.CodeActionParams) -> list[types.CodeAction]:
+        span, only = file.positions.span(params.range), params.context.only
+        actions = []
+        if _is_wanted(Kind.QuickFix.value, only):
+            actions += _quick_fixes(server, file, span)
+        has_safe_fix = any(action.is_preferred for action in actions)
+        if _is_wanted(Kind.RefactorRewrite.value, only):
+            actions += _transforms(server, file, span.start)
+        can_defer = _can_resolve(server, "edit")
+        if _is_wanted(_FIX_ALL, only) and (only or (has_safe_fix and can_defer)):
+            fix_all = types.CodeAction("Apply all safe fixes", kind=_FIX_ALL, data=_origin(file))
+            actions.append(fix_all if can_defer and not only else await on_resolve(fix_all))
+        return actions
+
+    @server.feature(types.CODE_ACTION_RESOLVE)
+    async def on_resolve(action: types.CodeAction) -> types.CodeAction:
+        if not isinstance(action.data, dict):
+            return action
+        data, action.data = action.data, None
+        file = server.files.get(data["uri"])
+        if file is None:
+            raise TflspError("the file has been closed")
+        require_version(file, data["version"])
+        if action.kind == _FIX_ALL:
+            await file.analysed.wait()
+            edits = await asyncio.to_thread(_all_safe_edits, file.snapshot)
+            require_version(file, data["version"])
+            action.edit = server.workspace_edit(file, edits)
+        else:
+            outputs = present_outputs(file.model.graphs[0])
+            action.command = _transform_command(action.title, data | {"outputs": outputs})
+        return action
+
+
+def _is_wanted(kind: str, only: Any) -> bool:
+    prefixes = (getattr(wanted, "value", wanted) for wanted in only or ("",))
+    return any(not prefix or f"{kind}.".startswith(f"{prefix}.") for prefix in prefixes)
+
+
+def _can_resolve(server: Server, part: str) -> bool:
+    parts = server.client_has("text_document.code_action.resolve_support.properties") or ()
+    return part in parts and bool(server.client_has("text_document.code_action.data_support"))
+
+
+def _origin(file: OpenFile) -> dict[str, Any]:
+    return {"uri": file.uri, "version": file.version}
+
+
+def _all_safe_edits(snapshot: Snapshot) -> list[TextEdit]:
+    # The published diagnostics are cut off at a limit.
+    return safe_edits(snapshot, diagnose(snapshot))
+
+
+def _quick_fixes(server: Server, file: OpenFile, span: Span) -> Iterator[types.CodeAction]:
+    for diagnostic in _diagnostics_near(file, span):
+        for fix in diagnostic.fixes(file.snapshot):
+            yield _quick_fix(server, file, diagnostic, fix)
+
+
+def _diagnostics_near(file: OpenFile, span: Span) -> list[Diagnostic]:
+    """Those that a span touches, then the others on its lines: a cursor need not be exact."""
+    buffer = file.document.buffer
+    first, last = buffer.line_of(span.start), buffer.line_of(span.end)
+    lines = Span(buffer.line_start(first), buffer.line_end(last))
+    placed = [(file.spans.span(file.model, d.place), d) for d in file.diagnostics]
+    touched = (
+        diagnostic
+        for reach in (span, lines)
+        for at, diagnostic in placed
+        if at.start <= reach.end and reach.start <= at.end
+    )
+    return list(islice(dict.fromkeys(touched), _MOST_DIAGNOSTICS))
+
+
+def _quick_fix(
+    server: Server, file: OpenFile, diagnostic: Diagnostic, fix: Fix
+) -> types.CodeAction:
+    (plain,) = file.plain_diagnostics([diagnostic])
+    where = file.positions.range(file.spans.span(file.model, diagnostic.place))
+    shown = types.Diagnostic(
+        where,
+        diagnostic.message,
+        types.DiagnosticSeverity(plain["severity"]),
+        diagnostic.code,
+        source=plain["source"],
+    )
+    return types.CodeAction(
+        fix.title,
+        kind=Kind.QuickFix,
+        diagnostics=[shown],
+        is_preferred=fix.is_safe,
+        edit=server.workspace_edit(file, fix.edits),
+    )
+
+
+def _transforms(server: Server, file: OpenFile, offset: int) -> Iterator[types.CodeAction]:
+    can_ask = _PROMPT in (server.client_has("experimental.commands.commands") or ())
+    for action in actions_at(file.snapshot, offset):
+        offer = types.CodeAction(action.title, kind=Kind.RefactorRewrite)
+        argument = _origin(file) | _transform_argument(action)
+        if action.question is not None:
+            offer.command = types.Command(action.title, _PROMPT, arguments=[argument])
+        elif action.keeps_outputs and _can_resolve(server, "command"):
+            offer.data = argument
+        else:
+            if action.keeps_outputs:
+                argument["outputs"] = present_outputs(file.model.graphs[0])
+            offer.command = _transform_command(action.title, argument)
+        if action.question is None or can_ask:
+            yield offer
+
+
+def _transform_argument(action: Action) -> dict[str, Any]:
+    if action.question is None:
+        call = print_call(action.transform, action.arguments)
+        return {"transforms": call, "inputs": [*action.inputs], "outputs": [*action.outputs]}
+    return {
+        "title": action.title.removesuffix("…"),
+        "transform": action.transform,
+        "arguments": dict(action.arguments),
+        "ask": [action.question._asdict()],
+    }
+
+
+def _transform_command(title: str, argument: dict[str, Any]) -> types.Command:
+    return types.Command(title, "tflsp.transform", arguments=[argument])

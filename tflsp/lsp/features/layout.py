@@ -1,0 +1,61 @@
+"""Folding, selection ranges and formatting, which any text format file gets."""
+
+import asyncio
+
+from lsprotocol import types
+
+from tflsp.ide.folding import MOST_FOLDS, folds, selections
+from tflsp.lsp.features.requests import on_file, require_version
+from tflsp.lsp.files import OpenFile
+from tflsp.lsp.server import Server
+from tflsp.syntax.formatting import format_edits
+from tflsp.text.edits import Span
+
+
+def register(server: Server) -> None:
+    @on_file(server, types.TEXT_DOCUMENT_FOLDING_RANGE)
+    async def on_folds(
+        file: OpenFile, params: types.FoldingRangeParams
+    ) -> list[types.FoldingRange]:
+        limit = server.client_has("text_document.folding_range.range_limit") or MOST_FOLDS
+        labels = server.client_has("text_document.folding_range.folding_range.collapsed_text")
+        return [
+            types.FoldingRange(
+                start_line=fold.first_line,
+                end_line=fold.last_line,
+                kind=types.FoldingRangeKind.Comment if fold.is_comment else None,
+                collapsed_text=fold.label if labels else None,
+            )
+            for fold in await asyncio.to_thread(folds, file.document, min(limit, MOST_FOLDS))
+        ]
+
+    @on_file(server, types.TEXT_DOCUMENT_SELECTION_RANGE)
+    def on_selections(
+        file: OpenFile, params: types.SelectionRangeParams
+    ) -> list[types.SelectionRange | None]:
+        positions, ranges = file.positions, []
+        for position in params.positions:
+            inner = None
+            for span in reversed(selections(file.document, positions.offset(position))):
+                inner = types.SelectionRange(positions.range(span), inner)
+            ranges.append(inner)
+        return ranges
+
+    @on_file(server, types.TEXT_DOCUMENT_FORMATTING)
+    async def on_format(
+        file: OpenFile, params: types.DocumentFormattingParams
+    ) -> list[types.TextEdit]:
+        return await _formatted(file, None)
+
+    @on_file(server, types.TEXT_DOCUMENT_RANGE_FORMATTING)
+    async def on_format_range(
+        file: OpenFile, params: types.DocumentRangeFormattingParams
+    ) -> list[types.TextEdit]:
+        return await _formatted(file, file.positions.span(params.range))
+
+
+async def _formatted(file: OpenFile, span: Span | None) -> list[types.TextEdit]:
+    version = file.version
+    edits = await asyncio.to_thread(format_edits, file.document, span)
+    require_version(file, version)
+    return file.positions.text_edits(edits)

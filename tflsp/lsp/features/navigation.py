@@ -1,0 +1,119 @@
+"""Definition, references, highlights, the call hierarchy and the checkpoint link."""
+
+from collections.abc import Callable
+
+from lsprotocol import types
+
+from tflsp.graph.model import Model
+from tflsp.ide.hierarchy import Call, address_of, callees, callers, symbol_at
+from tflsp.ide.links import checkpoint_links
+from tflsp.ide.mentions import Symbol, mention_at
+from tflsp.ide.navigation import (
+    MOST_REFERENCES,
+    Definition,
+    definition_of,
+    highlights,
+    references,
+)
+from tflsp.ide.page import one_line
+from tflsp.lsp.features.requests import on_file
+from tflsp.lsp.files import OpenFile
+from tflsp.lsp.server import Server
+from tflsp.lsp.uris import uri_of
+
+_LONGEST_NAME = 300
+
+
+def register(server: Server) -> None:
+    _register_references(server)
+    _register_hierarchy(server)
+
+
+def _register_references(server: Server) -> None:
+    @on_file(server, types.TEXT_DOCUMENT_DEFINITION)
+    def on_definition(file: OpenFile, params: types.DefinitionParams) -> types.DefinitionResult:
+        positions = file.positions
+        mention = mention_at(file.model, positions.offset(params.position))
+        found = mention and definition_of(file.model, mention.symbol)
+        if mention is None or found is None:
+            return None
+        if not server.client_has("text_document.definition.link_support"):
+            return [types.Location(file.uri, positions.range(found.name))]
+        whole, name, origin = map(positions.range, (found.whole, found.name, mention.span))
+        return [types.LocationLink(file.uri, whole, name, origin)]
+
+    @on_file(server, types.TEXT_DOCUMENT_REFERENCES)
+    def on_references(file: OpenFile, params: types.ReferenceParams) -> list[types.Location]:
+        positions = file.positions
+        offset = positions.offset(params.position)
+        spans = references(file.model, offset, params.context.include_declaration)
+        if len(spans) == MOST_REFERENCES:
+            server.tell_once(f"only the first {MOST_REFERENCES:,} references of a name are listed")
+        return [types.Location(file.uri, positions.range(span)) for span in spans]
+
+    @on_file(server, types.TEXT_DOCUMENT_DOCUMENT_HIGHLIGHT)
+    def on_highlight(
+        file: OpenFile, params: types.DocumentHighlightParams
+    ) -> list[types.DocumentHighlight]:
+        positions, kinds = file.positions, types.DocumentHighlightKind
+        return [
+            types.DocumentHighlight(
+                positions.range(mention.span), kinds.Write if mention.is_definition else kinds.Read
+            )
+            for mention in highlights(file.model, positions.offset(params.position))
+        ]
+
+    @on_file(server, types.TEXT_DOCUMENT_DOCUMENT_LINK)
+    def on_links(file: OpenFile, params: types.DocumentLinkParams) -> list[types.DocumentLink]:
+        return [
+            types.DocumentLink(file.positions.range(link.span), uri_of(link.target))
+            for link in checkpoint_links(file.snapshot)
+            if link.target is not None
+        ]
+
+
+def _register_hierarchy(server: Server) -> None:
+    @on_file(server, types.TEXT_DOCUMENT_PREPARE_CALL_HIERARCHY)
+    def on_prepare(
+        file: OpenFile, params: types.CallHierarchyPrepareParams
+    ) -> list[types.CallHierarchyItem] | None:
+        mention = mention_at(file.model, file.positions.offset(params.position))
+        found = mention and definition_of(file.model, mention.symbol)
+        return None if found is None else [_item(file, found)]
+
+    def calls(
+        item: types.CallHierarchyItem, find: Callable[[Model, Symbol], list[Call]]
+    ) -> list[tuple[types.CallHierarchyItem, list[types.Range]]]:
+        file = server.files.get(item.uri)
+        symbol = file and item.data and symbol_at(file.model, tuple(item.data))
+        if file is None or not symbol:
+            return []
+        return [
+            (_item(file, call.other), list(map(file.positions.range, call.spans)))
+            for call in find(file.model, symbol)
+        ]
+
+    @server.feature(types.CALL_HIERARCHY_INCOMING_CALLS)
+    def on_incoming(
+        params: types.CallHierarchyIncomingCallsParams,
+    ) -> list[types.CallHierarchyIncomingCall]:
+        return [types.CallHierarchyIncomingCall(*call) for call in calls(params.item, callers)]
+
+    @server.feature(types.CALL_HIERARCHY_OUTGOING_CALLS)
+    def on_outgoing(
+        params: types.CallHierarchyOutgoingCallsParams,
+    ) -> list[types.CallHierarchyOutgoingCall]:
+        return [types.CallHierarchyOutgoingCall(*call) for call in calls(params.item, callees)]
+
+
+def _item(file: OpenFile, definition: Definition) -> types.CallHierarchyItem:
+    symbol, positions = definition.symbol, file.positions
+    return types.CallHierarchyItem(
+        name=one_line(symbol.name, _LONGEST_NAME),
+        kind=types.SymbolKind.Function if symbol.kind == "function" else types.SymbolKind.Variable,
+        uri=file.uri,
+        range=positions.range(definition.whole),
+        selection_range=positions.range(definition.name),
+        detail=one_line(symbol.node.op, _LONGEST_NAME) if symbol.node else symbol.kind,
+        data=list(address_of(file.model, symbol)),
+    )

@@ -1,0 +1,45 @@
+"""What the handlers share."""
+
+from collections.abc import Callable
+from inspect import iscoroutinefunction
+from typing import Any, TypeVar
+
+from lsprotocol import types
+
+from tflsp.errors import TflspError
+from tflsp.lsp.files import OpenFile
+from tflsp.lsp.server import Server
+
+Params = TypeVar("Params")
+Handler = Callable[[OpenFile, Params], Any]
+
+
+def on_file(
+    server: Server, method: str, options: object = None
+) -> Callable[[Handler[Params]], Handler[Params]]:
+    """Registers the handler of a request about a document. One that is not open gets null."""
+
+    def register(handler: Handler[Params]) -> Handler[Params]:
+        def answer(params: Any) -> Any:
+            file = server.files.get(params.text_document.uri)
+            return None if file is None else handler(file, params)
+
+        async def answer_later(params: Any) -> Any:
+            pending = answer(params)
+            return None if pending is None else await pending
+
+        server.feature(method, options)(answer_later if iscoroutinefunction(handler) else answer)
+        return handler
+
+    return register
+
+
+def markup_kind(server: Server, capability: str) -> types.MarkupKind:
+    """The format that the client prefers."""
+    formats = server.client_has(f"text_document.{capability}") or [types.MarkupKind.PlainText]
+    return types.MarkupKind(formats[0])
+
+
+def require_version(file: OpenFile, version: int) -> None:
+    if file.version != version:
+        raise TflspError("the text has changed in the meantime; try again")
