@@ -1,8 +1,10 @@
 """Which nodes a graph is likely run for. A GraphDef does not say, so this is a ranked guess."""
 
 import re
+from itertools import accumulate
 from typing import Literal, NamedTuple
 
+from tflsp.analysis.restores import VARIABLE_OPS
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.graph.body import Body
 from tflsp.graph.model import Graph
@@ -10,10 +12,11 @@ from tflsp.graph.order import execution_order, prerequisites
 from tflsp.graph.references import source_name
 from tflsp.syntax.nodes import Node
 
-Role = Literal["saver", "gradient", "initializer", "summary", "state"]
+Role = Literal["saver", "gradient", "initializer", "summary", "state", "leftover"]
 
 INPUT_OPS = frozenset({"Placeholder", "PlaceholderV2", "PlaceholderWithDefault"})
-VARIABLE_OPS = frozenset({"Variable", "VariableV2", "VarHandleOp"})
+# Ops through which a training graph reads its data, instead of being fed.
+PIPELINE_OP = re.compile(r"IteratorGetNext\w*|QueueDequeue\w*")
 
 # For each role, the ops that have it, and the name scopes in which TensorFlow builds such nodes.
 _SIGNS: dict[Role, tuple[str, str]] = {
@@ -29,7 +32,7 @@ _SIGNS: dict[Role, tuple[str, str]] = {
         r"IsVariableInitialized|VarIsInitializedOp|InitializeTable\w*|LookupTableImport\w*",
         r"Initializer|report_uninitialized_(variables|resources)",
     ),
-    "summary": (r"\w*Summary(V2)?|\w*Summary\w*Writer|SummaryWriter", r"summaries|summary"),
+    "summary": (r"\w*Summary(V2)?|\w*Summary\w*Writer|SummaryWriter", r"summaries|zero_fraction"),
 }
 _OP_SIGNS = {role: re.compile(ops) for role, (ops, _) in _SIGNS.items()}
 _SCOPE_SIGN = re.compile(
@@ -39,10 +42,13 @@ _SCOPE_SIGN = re.compile(
 )
 _STATE_OP = re.compile(r"Assign\w*|(Resource)?Scatter(Nd)?(Update|Add|Sub)|QueueSize\w*|CountUpTo")
 _NEVER_OUTPUTS = frozenset({"Const", "Assign", "NoOp", "Placeholder", "PlaceholderV2"})
-_PASSING_OPS = frozenset({"Identity", "Reshape", "Cast"})
+# TensorFlow's Python builds many of these that nothing then uses.
+_LEFTOVER_OPS = frozenset({"Shape", "Rank", "Size", "Switch", "IteratorToStringHandle"})
 _FINAL_OPS = frozenset({"Softmax", "LogSoftmax", "Sigmoid", "ArgMax", "TopKV2"})
 _FINAL_NAME = re.compile(
-    r"(?:^|[/_])(?:logits?|predict(?:ions?)?|prob(?:s|abilit(?:y|ies))|scores|outputs?)$", re.I
+    r"(?:^|[/_])(?:(?<!with_)logits?|pred(?:ict|ictions?)?|prob(?:s|abilit(?:y|ies))"
+    r"|scores|outputs?)$",
+    re.I,
 )
 _MEASURE_NAME = re.compile(r"(?:^|[/_])(?:loss|cost|accuracy)(?:_\d+)?$", re.I)
 
@@ -82,8 +88,10 @@ def ranked_outputs(snapshot: Snapshot, graph: Graph) -> list[Output]:
         elif node.op in _NEVER_OUTPUTS:
             continue
         elif node.name not in consumed:
-            role = roles.get(node) or _state_role(snapshot, graph, node)
-            aside.append(Output(node, role)) if role else likely.append(node)
+            if role := roles.get(node) or _sink_role(snapshot, graph, node, reach[node]):
+                aside.append(Output(node, role))
+            else:
+                likely.append(node)
         elif node not in roles and reach[node].has_variable and node.op not in VARIABLE_OPS:
             # In a training graph the loss consumes the prediction, and the gradients the loss.
             is_last = node.name not in in_use
@@ -124,23 +132,36 @@ def node_roles(graph: Graph, order: list[Node]) -> dict[Node, Role]:
 
 
 def _spreads(node: Node, role: Role) -> bool:
-    return role != "initializer" or node.op in ("IsVariableInitialized", "VarIsInitializedOp")
+    return role != "initializer" or "report_uninitialized" in node.name
 
 
-def _state_role(snapshot: Snapshot, graph: Graph, node: Node) -> Role | None:
-    """Nodes that are run for their effect, or that only hold or read a variable."""
-    source = graph.body.producer(node.inputs[0]) if node.inputs else None
-    is_read = node.op in ("Identity", "ReadVariableOp") and source and source.op in VARIABLE_OPS
-    is_state = is_read or node.op in VARIABLE_OPS or _STATE_OP.fullmatch(node.op)
-    return "state" if is_state or snapshot.outputs(graph, node) == () else None
+def _sink_role(snapshot: Snapshot, graph: Graph, node: Node, reach: _Reach) -> Role | None:
+    """Why a node that nothing consumes is still no output."""
+    body = graph.body
+    source = body.producer(node.inputs[0]) if node.inputs else None
+    passed_on = source.op if source and node.op in ("Identity", "ReadVariableOp") else ""
+    owners = (body.by_name.get(scope) for scope in accumulate(node.name.split("/"), "{}/{}".format))
+    if (
+        passed_on in (*VARIABLE_OPS, "ReadVariableOp")
+        or _STATE_OP.fullmatch(node.op)
+        or snapshot.outputs(graph, node) == ()
+        or (not reach.has_input and any(owner and owner.op in VARIABLE_OPS for owner in owners))
+    ):
+        return "state"
+    if "/Regularizer/" in node.name:
+        return "leftover"
+    # What a user asks for usually has a name of their own, outside the scopes of helpers.
+    is_helper = "/" in node.name or node.name.startswith("Iterator")
+    return "leftover" if is_helper and (node.op in _LEFTOVER_OPS or passed_on == "Switch") else None
 
 
 def _reaches(body: Body, order: list[Node]) -> dict[Node, _Reach]:
     reach: dict[Node, _Reach] = {}
     for node in order:
         sources = [reach[source] for source in prerequisites(body, node) if source in reach]
+        is_input = node.op in INPUT_OPS or PIPELINE_OP.fullmatch(node.op) is not None
         reach[node] = _Reach(
-            node.op in INPUT_OPS or any(source.has_input for source in sources),
+            is_input or any(source.has_input for source in sources),
             node.op in VARIABLE_OPS or any(source.has_variable for source in sources),
             1 + max((source.depth for source in sources), default=0),
         )
@@ -165,7 +186,7 @@ def _logits(body: Body, roles: dict[Node, Role]) -> set[Node]:
     for loss in body.nodes:
         if loss.op.endswith("CrossEntropyWithLogits") and loss.inputs and loss not in roles:
             node = body.producer(loss.inputs[0])
-            if node is not None and node.op in _PASSING_OPS and node.inputs:
+            if node is not None and node.op == "Reshape" and node.inputs:
                 node = body.producer(node.inputs[0])
             if node is not None:
                 found.add(node)

@@ -31,8 +31,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--format", choices=("text", "json"), default="text")
     parser.add_argument(
         "--git-driver",
-        action="store_true",
-        help="take the arguments that git gives to a diff.<driver>.command, and exit with 0",
+        nargs=argparse.REMAINDER,
+        help="as the last option of a diff.<driver>.command in git's configuration",
     )
 
 
@@ -43,8 +43,8 @@ def run(args: argparse.Namespace) -> int:
             say(note)
         return diff
 
-    if args.git_driver:
-        return run_as_git_driver(args.files, compare)
+    if args.git_driver is not None:
+        return run_as_git_driver(args.git_driver, compare)
     diff = compare(*_sides(args.files, args.revision))
     if args.format == "json":
         print_json(diff.to_json())

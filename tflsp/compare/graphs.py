@@ -32,7 +32,7 @@ def compare_graphs(
             Meanings(names, _op_defs(old, engine) if ignore_defaults else None),
             Meanings({}, _op_defs(new, engine) if ignore_defaults else None),
         )
-        changes = list(BodyComparison(old.body, new.body, meanings, not names).changes())
+        changes = list(BodyComparison(old.body, new.body, meanings).changes())
         if ignore_library:
             return changes
         changes += (
@@ -43,7 +43,7 @@ def compare_graphs(
         olds = {after: before for before, after in pairs.items()}
         for body in new.library:
             if body in olds:
-                comparison = BodyComparison(olds[body], body, meanings, not names)
+                comparison = BodyComparison(olds[body], body, meanings)
                 changes += _function_changes(olds[body], body, comparison)
             else:
                 message = f"added {_title(body)}"

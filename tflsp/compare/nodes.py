@@ -18,14 +18,9 @@ _MOST_LISTED = 4
 
 
 class BodyComparison:
-    """`same_spelling` says that attrs with equal bytes mean the same: no function was renamed."""
-
-    def __init__(
-        self, old: Body, new: Body, meanings: tuple[Meanings, Meanings], same_spelling: bool
-    ) -> None:
+    def __init__(self, old: Body, new: Body, meanings: tuple[Meanings, Meanings]) -> None:
         self._old, self._new = old, new
         self._meanings = meanings
-        self._same_spelling = same_spelling
         self._pairs = pair_nodes(old, new, meanings)
         self._names = {a.name: b.name for a, b in self._pairs.items() if a.name != b.name}
         self._differing_keys: dict[Hashable, list[str]] = {}
@@ -74,7 +69,7 @@ class BodyComparison:
             message = f"{quoted(new.name)}: {text}"
             return Change(kind, new.name, self._new.name, message, *places, *values, attr)
 
-        if self._meanings[0].op(old) != new.op:
+        if new.op not in (old.op, self._meanings[0].op(old)):
             text = f"op {from_to(_word(old.op), _word(new.op))}"
             yield change("op", text, (op_of(old), op_of(new)), (old.op, new.op))
         if (self._names or old.inputs != new.inputs) and (found := self._input_change(old, new)):
@@ -137,17 +132,11 @@ class BodyComparison:
 
     def _differs(self, old: Node, new: Node, key: str) -> bool:
         one, other = old.attrs.get(key), new.attrs.get(key)
-        # Equal bytes need no decoding, unless they may name a function that was renamed.
-        if (
-            one is not None
-            and other is not None
-            and (self._same_spelling or one.is_bulk)
-            and (one is other or one.full_wire() == other.full_wire())
-        ):
+        if one is None or other is None:
+            return self._meanings[0].attr(old, key) != self._meanings[1].attr(new, key)
+        if one is other or one.full_wire() == other.full_wire():
             return False
-        if one is not None and other is not None:
-            return self._meanings[0].held(one) != self._meanings[1].held(other)
-        return self._meanings[0].attr(old, key) != self._meanings[1].attr(new, key)
+        return self._meanings[0].held(one) != self._meanings[1].held(other)
 
 
 def _data_count(inputs: tuple[str, ...]) -> int:

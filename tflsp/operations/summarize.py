@@ -2,7 +2,8 @@
 
 from collections import Counter
 
-from tflsp.analysis.outputs import INPUT_OPS, VARIABLE_OPS, own_role, ranked_outputs
+from tflsp.analysis.outputs import INPUT_OPS, PIPELINE_OP, own_role, ranked_outputs
+from tflsp.analysis.restores import VARIABLE_OPS, variable_type
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.graph.model import Graph
 from tflsp.graph.references import source_name
@@ -25,7 +26,7 @@ def summarize(snapshot: Snapshot, graph: Graph) -> Summary:
         for node in nodes
         if node.op in INPUT_OPS and not (node.inputs and own_role(node))
     ]
-    variables = [Listed(n.name, n.op, _declared(n)) for n in nodes if n.op in VARIABLE_OPS]
+    variables = [Listed(n.name, n.op, variable_type(n)) for n in nodes if n.op in VARIABLE_OPS]
     constants = (node.attr("value") for node in everywhere if node.op == "Const")
     return Summary(
         path=snapshot.model.label,
@@ -33,6 +34,7 @@ def summarize(snapshot: Snapshot, graph: Graph) -> Summary:
         functions=len(graph.library),
         function_nodes=len(everywhere) - len(nodes),
         inputs=sorted(inputs, key=lambda entry: entry.role is not None),
+        pipelines=[listed(node, None) for node in nodes if PIPELINE_OP.fullmatch(node.op)],
         outputs=[listed(node, role) for node, role in ranked_outputs(snapshot, graph)],
         variables=variables,
         const_parameters=sum(
@@ -58,10 +60,6 @@ def _input_type(snapshot: Snapshot, node: Node) -> TensorType:
     facts = snapshot.facts.get(node)
     if facts is not None and facts.outputs and facts.refusal is None:
         return facts.outputs[0]
-    return _declared(node)
-
-
-def _declared(node: Node) -> TensorType:
     dtype, shape = node.attr("dtype"), node.attr("shape")
     return TensorType(
         0 if dtype is None else dtype.type, None if shape is None else shape_from_proto(shape.shape)

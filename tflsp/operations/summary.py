@@ -11,7 +11,6 @@ from tflsp.text.names import quoted
 
 _WIDTH = 100
 _WIDEST_NAME_COLUMN = 60
-_MOST_SET_ASIDE_SHOWN = 3
 
 
 class Listed(NamedTuple):
@@ -42,6 +41,7 @@ class Summary:
     functions: int
     function_nodes: int
     inputs: list[Listed]
+    pipelines: list[Listed]
     outputs: list[Listed]
     variables: list[Listed]
     const_parameters: int
@@ -56,6 +56,7 @@ class Summary:
             "nodes": self.nodes,
             "functions": self.functions,
             "inputs": [entry.to_json() for entry in self.inputs],
+            "pipelines": [entry.to_json() for entry in self.pipelines],
             "outputs": [entry.to_json() for entry in self.outputs],
             "variables": [entry.to_json() for entry in self.variables],
             "const_parameters": self.const_parameters,
@@ -70,8 +71,9 @@ class Summary:
         sections = (
             [self._headline()],
             _table(self.inputs, "possible input", "No inputs spotted."),
-            [*_table(_likely(self.outputs), "possible output", "No outputs spotted.")]
-            + [*self._set_aside()],
+            _table(self.pipelines, "input pipeline node", ""),
+            _table(_likely(self.outputs), "possible output", "No outputs spotted."),
+            self._set_aside(),
             _table(self.variables, "variable", "No variables spotted."),
             self._counts(),
             (f"Invalid input {quoted(s)} for node {quoted(n)}" for n, s in self.invalid_inputs),
@@ -95,9 +97,8 @@ class Summary:
             if entry.role is not None:
                 by_role.setdefault(entry.role, []).append(_shown(entry.name))
         for role, names in by_role.items():
-            shown = ", ".join(names[:_MOST_SET_ASIDE_SHOWN])
-            more = ", ..." * (len(names) > _MOST_SET_ASIDE_SHOWN)
-            yield f"Set aside {_counted(len(names), f'{role} node')}: {shown}{more}"
+            example = ", such as" if len(names) > 1 else ":"
+            yield f"Set aside {_counted(len(names), f'{role} node')}{example} {names[0]}"
 
     def _counts(self) -> Iterator[str]:
         yield (

@@ -32,7 +32,7 @@ def format_edits(document: Document, span: Span | None = None) -> list[TextEdit]
             raise TflspError(f"cannot format until line {line} is mended: {fault.message}")
     first, last = 0, len(document.pieces) - 1
     if span is not None and (span.start > 0 or span.end < len(buffer)):
-        first, last = buffer.chunk_at(span.start), buffer.chunk_at(max(span.end - 1, span.start))
+        first, last = _pieces_to_format(document, span)
     edits = []
     index = first
     with paused_collector():
@@ -42,6 +42,25 @@ def format_edits(document: Document, span: Span | None = None) -> list[TextEdit]
             if not is_kept:
                 edits.append(TextEdit(start, buffer.starts[index], "".join(texts)))
     return edits
+
+
+def _pieces_to_format(document: Document, span: Span) -> tuple[int, int]:
+    """Whole lines, and all of a `<` ... `>`, as both must become braces at once."""
+    first, last = map(document.buffer.chunk_at, (span.start, max(span.end - 1, span.start)))
+    pieces = document.pieces
+
+    def is_tied_to_previous(index: int) -> bool:
+        return not pieces[index - 1].text.endswith("\n") or _is_in_angles(pieces[index].context)
+
+    while first and is_tied_to_previous(first):
+        first -= 1
+    while last + 1 < len(pieces) and is_tied_to_previous(last + 1):
+        last += 1
+    return first, last
+
+
+def _is_in_angles(context: Context | None) -> bool:
+    return context is not None and (context.closer == ">" or _is_in_angles(context.parent))
 
 
 def _new_texts(document: Document, first: int, last: int) -> Iterator[str | None]:

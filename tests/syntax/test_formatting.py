@@ -1,0 +1,165 @@
+from random import Random
+from textwrap import dedent
+
+import pytest
+from google.protobuf import text_format
+
+from tests.syntax import spellings
+from tflsp.errors import TflspError
+from tflsp.graph.reading import read_model
+from tflsp.syntax.document import parse
+from tflsp.syntax.formatting import format_edits
+from tflsp.syntax.kind import Kind
+from tflsp.syntax.layout import lay_out
+from tflsp.syntax.printer import print_message
+from tflsp.syntax.schema import AnyResolver, protos
+from tflsp.syntax.tokens import tokenize
+from tflsp.text.edits import Span, apply_edits
+
+KINDS = [Kind.GRAPH_DEF, Kind.META_GRAPH, Kind.SAVED_MODEL]
+
+
+def formatted(text, kind=None, span=None):
+    return apply_edits(text, format_edits(parse(text, kind), span))
+
+
+def comments(text):
+    return [text[start:end] for kind, start, end in tokenize(text) if kind == "comment"]
+
+
+def read(text, kind):
+    message = getattr(protos, kind.value)()
+    return text_format.Parse(text, message, descriptor_pool=AnyResolver())
+
+
+def wire(text, kind):
+    return read(text, kind).SerializeToString(deterministic=True)
+
+
+def scattered(random, text):
+    """With comments and blank lines between any two tokens, those of `[a.b/c]` aside."""
+    parts, end = [], 0
+    for number, (_, start, _) in enumerate(tokenize(text)):
+        if text[start - 1 : start].isspace() or text[start] in "{}:,;<>":
+            parts += (text[end:start], random.choice([""] * 12 + ["\n\n\n", f"#{number}\n"]))
+            end = start
+    return "".join(parts) + text[end:]
+
+
+@pytest.mark.parametrize("seed", range(90))
+def test_any_spelling_keeps_its_message_and_comments_and_settles(seed):
+    random, kind = Random(seed), KINDS[seed % 3]
+    text = scattered(random, spellings.fields(random, kind.descriptor))
+    # Without a schema the text is split into other pieces, as a foreign file is.
+    for parsed_as in (kind, Kind.OTHER):
+        result = formatted(text, parsed_as)
+        assert wire(result, kind) == wire(text, kind)
+        assert comments(result) == comments(text)
+        assert format_edits(parse(result, parsed_as)) == []
+    start = random.randrange(len(text) + 1)
+    assert wire(formatted(text, kind, Span(start, start + 200)), kind) == wire(text, kind)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_a_message_on_one_line_becomes_what_text_format_prints(seed):
+    kind = KINDS[seed % 3]
+    message = read(spellings.fields(Random(seed), kind.descriptor), kind)
+    printed = print_message(message)
+    assert formatted(print_message(message, one_line=True), kind) == printed
+    assert format_edits(parse(printed, kind)) == []
+    assert lay_out(printed, (), True, "\n") == printed
+
+
+def test_what_the_native_printer_wrote_stays(tf, tmp_path):
+    """It spells floats and text outside ASCII unlike `text_format`."""
+    with tf.Graph().as_default() as graph:
+        tf.constant([1e-7, 0.1, 3e20]) * tf.strings.to_number(tf.constant("é'")) + 0.1
+    message = graph.as_graph_def(add_shapes=True)
+    tf.io.write_graph(message, str(tmp_path), "python.pbtxt")
+    for text in (str(message), (tmp_path / "python.pbtxt").read_text(encoding="utf-8")):
+        assert "tensor_content" in text
+        assert format_edits(parse(text)) == []
+
+
+def test_printed_corpus_files_stay(corpus):
+    paths = [
+        *corpus.glob("training/**/*.pbtxt"),
+        *corpus.glob("foreign/tensorflow__java/**/*.pbtxt"),
+    ]
+    assert paths
+    assert [path for path in paths if format_edits(read_model(path).document)] == []
+
+
+def test_comments_and_single_blank_lines_stay():
+    before = """
+
+        # The input.
+        node: <  # first
+
+            name: 'x'; op # between
+              : "Placeholder"
+
+
+            attr { key: "_class", value { list { s: "a" "b"
+            "c" i: [ 1,2 ] } } } # last
+
+        >
+
+
+        # The end.   \n
+    """
+    after = """\
+        # The input.
+        node {  # first
+          name: 'x'
+          # between
+          op: "Placeholder"
+
+          attr {
+            key: "_class"
+            value {
+              list {
+                s: "a" "b"
+                  "c"
+                i: [1, 2]
+              }
+            }
+          }  # last
+        }
+
+        # The end.
+    """
+    assert formatted(dedent(before)) == dedent(after)
+
+
+def test_a_foreign_file_with_lists_and_a_here_document():
+    before = "input [ { dims: [ 3,\n4, # w\n5 ] }, {} ] [a.ext]: { doc: <<END\n  as {is\nEND\n}"
+    after = """\
+        input [
+          {
+            dims: [3,
+              4,  # w
+              5
+            ]
+          },
+          {
+          }
+        ]
+        [a.ext] {
+          doc: <<END
+          as {is
+        END
+        }
+    """
+    assert formatted(before) == dedent(after)
+
+
+def test_a_range_formats_only_the_nodes_that_it_touches():
+    line = 'node { name: "a" op: "NoOp" }\r\n'
+    laid_out = 'node {\r\n  name: "a"\r\n  op: "NoOp"\r\n}\r\n'
+    assert formatted(line * 3, span=Span(len(line), 2 * len(line))) == line + laid_out + line
+
+
+def test_damaged_text_is_refused():
+    with pytest.raises(TflspError, match="line 2"):
+        formatted('node { name: "a" op: "NoOp" }\nnode { name: "b')
