@@ -10,6 +10,8 @@ from tflsp.syntax.schema import protos
 COLOCATION_ATTR = "_class"
 COLOCATION_PREFIX = "loc:@"
 
+_NAME_PART = r"[A-Za-z0-9.][A-Za-z0-9._/-]*+"
+VALID_NAME = re.compile(rf"{_NAME_PART}(?:>{_NAME_PART})*+")
 _PORT = re.compile(r"(.+):([0-9]{1,18})", re.DOTALL)
 
 

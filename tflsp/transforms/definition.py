@@ -27,11 +27,20 @@ def boolean(text: str) -> bool:
     return _BOOLEANS[text]
 
 
+def non_empty(text: str) -> str:
+    if not text:
+        raise ValueError("must not be empty")
+    return text
+
+
 def integer(text: str) -> int:
     try:
-        return int(text)
+        value = int(text)
     except ValueError:
         raise ValueError("must be a whole number") from None
+    if not -(1 << 31) <= value < 1 << 31:
+        raise ValueError("must fit in 32 bits")
+    return value
 
 
 def number(text: str) -> float:
@@ -100,7 +109,9 @@ class Report:
 class Job:
     """One transform's work on one graph.
 
-    `arguments` has every declared name: its value, a list if it is repeated, or None.
+    `arguments` has every declared name: its value, a list if it is repeated, or None. A transform
+    sets `keeps_shapes` if it cannot have caused a fault that only shape inference finds; the
+    search for new errors then need not wait for TensorFlow.
     """
 
     draft: Draft
@@ -109,6 +120,7 @@ class Job:
     report: Report
     given_inputs: Sequence[str] = ()
     given_outputs: Sequence[str] = ()
+    keeps_shapes: bool = False
 
     @property
     def inputs(self) -> list[str]:

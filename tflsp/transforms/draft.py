@@ -6,6 +6,7 @@ the same object is untouched, and its text, however large, is never read again.
 
 from collections.abc import Callable, Iterable, Mapping
 from copy import copy, deepcopy
+from itertools import count
 from typing import Any
 
 from tflsp.graph.body import Body
@@ -204,6 +205,14 @@ def new_node(
     device: str = "",
 ) -> Node:
     return Node(name, op, tuple(inputs), device, _with_attrs(Attrs(()), attrs or {}))
+
+
+def unused_name(stem: str, taken: set[str]) -> str:
+    """`stem`, numbered if need be. It is added to `taken`."""
+    names = (f"{stem}_{number}" if number else stem for number in count())
+    name = next(name for name in names if name not in taken)
+    taken.add(name)
+    return name
 
 
 def _with_attrs(attrs: Attrs, changes: Mapping[str, Proto | Attr | None]) -> Attrs:

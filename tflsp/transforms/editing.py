@@ -45,7 +45,7 @@ def remove_node_edit(document: Document, node: Node) -> TextEdit:
 
 
 def _surroundings(document: Document, node: Node) -> tuple[Block, Field, int]:
-    """A block of the node and its neighbours alone, the node's field, and where the block starts."""
+    """A block of the node and its neighbours alone, the node's field, and the block's offset."""
     index, buffer = document.index_of(node), document.buffer
     context = document.pieces[index].context
     around = range(max(index - 1, 0), min(index + 2, len(document.pieces)))

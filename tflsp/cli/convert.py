@@ -1,0 +1,33 @@
+"""`tflsp convert`."""
+
+import argparse
+from pathlib import Path
+
+from tflsp.operations.load import load_graph_file
+from tflsp.operations.save import destination, exact_text_of, save_model, save_text
+from tflsp.syntax.printer import print_message
+
+_TEXT_SUFFIXES = (".pbtxt", ".txtpb", ".textproto", ".prototxt", ".txt")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("source", metavar="IN", help="a graph file or a SavedModel folder")
+    parser.add_argument(
+        "target",
+        metavar="OUT",
+        type=Path,
+        help=f"text if its name ends in {', '.join(_TEXT_SUFFIXES)}; otherwise binary",
+    )
+    parser.add_argument(
+        "--force", action="store_true", help="write text even if it cannot hold everything"
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    model = load_graph_file(args.source)
+    file, is_text = destination(model, args.target, args.target.suffix.lower() in _TEXT_SUFFIXES)
+    if is_text and model.binary is not None:
+        save_text(print_message(model.binary) if args.force else exact_text_of(model), file)
+    else:
+        save_model(model, file, is_text)
+    return 0

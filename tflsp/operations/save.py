@@ -1,0 +1,108 @@
+"""Writing a model as text or binary. A failure leaves the old file whole."""
+
+import codecs
+from collections.abc import Iterator
+from copy import deepcopy
+from pathlib import Path
+
+from google.protobuf.message import EncodeError
+from google.protobuf.unknown_fields import UnknownFieldSet
+
+from tflsp.errors import TflspError
+from tflsp.graph.model import Model
+from tflsp.graph.reading import MAX_FILE_SIZE
+from tflsp.operations.load import require_undamaged
+from tflsp.syntax.document import parse
+from tflsp.syntax.kind import Kind
+from tflsp.syntax.printer import print_message
+from tflsp.syntax.schema import Proto
+from tflsp.text.files import write_atomically
+from tflsp.text.names import quoted
+from tflsp.transforms.draft import canonical
+from tflsp.transforms.patching import changed_fields
+
+
+def save_model(model: Model, path: str | Path, as_text: bool | None = None) -> Path:
+    """As text if so told, or by default if the name ends in `.pbtxt`. Returns the file's path."""
+    file, is_text = destination(model, path, as_text)
+    if not is_text:
+        write_atomically(file, serialized(model))
+    else:
+        save_text(text_of(model), file, model.has_bom)
+    return file
+
+
+def destination(model: Model, path: str | Path, as_text: bool | None) -> tuple[Path, bool]:
+    """The file to write, and whether as text. A SavedModel's folder stands for the file in it."""
+    file = Path(path)
+    if file.is_dir():
+        if model.kind is not Kind.SAVED_MODEL:
+            raise TflspError(f"{file} is a folder; name the file to write")
+        has_text = (file / "saved_model.pbtxt").exists() and not (file / "saved_model.pb").exists()
+        is_text = has_text if as_text is None else as_text
+        file /= "saved_model.pbtxt" if is_text else "saved_model.pb"
+    return file, file.suffix.lower() == ".pbtxt" if as_text is None else as_text
+
+
+def save_text(text: str, file: Path, with_bom: bool = False) -> None:
+    write_atomically(file, codecs.BOM_UTF8 * with_bom + text.encode())
+
+
+def serialized(model: Model) -> bytes:
+    message = require_undamaged(model).message() if model.binary is None else model.binary
+    too_large = TflspError("the graph is larger than 2 GiB, the most that protobuf can hold")
+    try:
+        content = canonical(message)
+    except EncodeError:
+        raise too_large from None
+    if len(content) >= MAX_FILE_SIZE:
+        raise too_large
+    return content
+
+
+def text_of(model: Model) -> str:
+    if model.document is not None:
+        require_undamaged(model)
+        return model.document.buffer.text()
+    assert model.binary is not None
+    known = deepcopy(model.binary)
+    known.DiscardUnknownFields()
+    if known.ByteSize() != model.binary.ByteSize():
+        raise _loss(model, known)
+    return print_message(known)
+
+
+def exact_text_of(model: Model) -> str:
+    """Text that was read back and found to give the same bytes."""
+    text = text_of(model)
+    if model.binary is not None:
+        read_back = type(model.binary).FromString(parse(text, model.kind).wire())
+        if canonical(read_back) != canonical(model.binary):
+            raise _loss(model, read_back)
+    return text
+
+
+def _loss(model: Model, kept: Proto) -> TflspError:
+    steps = list(_way_to_difference(model.binary, kept))
+    return TflspError(
+        f"{model.label} cannot be written as text without loss: {' > '.join(steps[:-1]) or 'it'}"
+        f" has {steps[-1]}. Keep it binary, or use `tflsp convert --force` to accept the loss"
+    )
+
+
+def _way_to_difference(whole: Proto, kept: Proto) -> Iterator[str]:
+    """The fields that lead to the first loss, and then what it is."""
+    while not (unknown := list(UnknownFieldSet(whole))):
+        name = next(iter(changed_fields(whole, kept)), None)
+        if name is None or whole.DESCRIPTOR.fields_by_name[name].message_type is None:
+            yield "a value that text cannot spell bit for bit, such as a NaN with a sign or payload"
+            return
+        whole, kept = getattr(whole, name), getattr(kept, name)
+        if not hasattr(whole, "ListFields"):
+            keys = sorted(whole) if hasattr(whole, "keys") else range(len(whole))
+            key = next(key for key in keys if canonical(whole[key]) != canonical(kept[key]))
+            whole, kept = whole[key], kept[key]
+            key = getattr(whole, "name", "") or key
+            name += f" {quoted(key) if isinstance(key, str) else key}"
+        yield name
+    yield f"a field numbered {unknown[0].field_number} that the installed TensorFlow does not know"

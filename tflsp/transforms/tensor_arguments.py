@@ -1,0 +1,43 @@
+"""Dtypes and shapes as the arguments of transforms spell them."""
+
+import re
+from typing import NamedTuple
+
+from tflsp.graph.tensors import Shape, base_dtype, dtype_enum, dtype_name
+from tflsp.text.names import did_you_mean
+
+_SIZE = re.compile(r"\?|None|-1|[0-9]{1,18}")
+
+
+class StatedShape(NamedTuple):
+    """Wrapped, because an unknown rank and an argument that was left out are both None."""
+
+    sizes: Shape
+
+
+def dtype(text: str) -> int:
+    """`float`, `float32` or `DT_FLOAT`."""
+    numbers = {
+        spelling: value.number
+        for value in dtype_enum().values
+        if value.number and base_dtype(value.number) == value.number
+        for spelling in (
+            value.name.removeprefix("DT_").lower(),
+            dtype_name(value.number),
+            value.name,
+        )
+    }
+    if text not in numbers:
+        raise ValueError(f"must be a dtype such as float or int32{did_you_mean(text, numbers)}")
+    return int(numbers[text])
+
+
+def shape(text: str) -> StatedShape:
+    """`1,224,3`; -1 or `?` is an unknown size, nothing a scalar, and `*` an unknown rank."""
+    inside = text.strip().removeprefix("[").removesuffix("]").strip()
+    if inside == "*":
+        return StatedShape(None)
+    sizes = [size.strip() for size in inside.split(",")] if inside else []
+    if not all(map(_SIZE.fullmatch, sizes)):
+        raise ValueError('must be sizes such as "1,224,224,3", with -1 for an unknown one')
+    return StatedShape(tuple(int(size) if size.isdigit() else -1 for size in sizes))
