@@ -12,13 +12,14 @@ from typing import Any, NamedTuple
 
 from tflsp.syntax.nodes import Node, node_from_field
 from tflsp.syntax.parser import CLOSERS, MAX_DEPTH, Parser, TooDeepError, fields_of
-from tflsp.syntax.plain_nodes import REST_OF_LINE, PlainNodeReader
+from tflsp.syntax.plain_nodes import REST_OF_LINE, PlainNodeReader, plain_inputs
 from tflsp.syntax.repeats import repeat_faults
 from tflsp.syntax.schema import Descriptor
 from tflsp.syntax.tree import Fault, Field
 from tflsp.syntax.wire import encode
 
 LOOKAHEAD_TOKENS = 3
+_MANY_INPUTS = 100
 
 # The messages on the way to a node, and the field of each that holds nodes.
 _CONTAINERS = {
@@ -97,7 +98,16 @@ class Piece:
         """Parse the tree again, with spans for a piece that starts at `base`."""
         if self.role in (Role.CLOSE, Role.END):
             return []
-        return _PieceParser(self.text, 0, base, self.context).fields
+        is_wide = self.node is not None and len(self.node.inputs) > _MANY_INPUTS
+        inputs = plain_inputs(self.text, base) if is_wide else []
+        if not inputs:
+            return _PieceParser(self.text, 0, base, self.context).fields
+        start, end = inputs[0].start - base, inputs[-1].end - base
+        without = self.text[:start] + " " * (end - start) + self.text[end:]
+        (node,) = _PieceParser(without, 0, base, self.context).fields
+        assert node.children is not None
+        node.children[2:2] = inputs
+        return [node]
 
 
 def split(text: str, context: Context) -> Iterator[tuple[Piece, Context]]:

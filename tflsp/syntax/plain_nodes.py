@@ -35,6 +35,7 @@ _HEAD = re.compile(
     rf"{TRIVIA}(node|node_def)\s*+:?\s*+\{{\s*+name:\s*+{_PLAIN}\s*+op:\s*+{_PLAIN}"
     rf"((?:\s*+input:\s*+{_PLAIN.replace('(', '(?:', 1)})*+)(?:\s*+device:\s*+{_PLAIN})?{TRIVIA}"
 )
+_INPUT = re.compile(rf"input:\s*+{_PLAIN}")
 _TAIL = re.compile(balanced(10))
 # Anything between the blocks is found as an empty string.
 _BLOCKS = re.compile(rf"(\w++\s*+:?\s*+\{{{balanced(9)}\}}){TRIVIA}|(?s:.++)")
@@ -96,6 +97,20 @@ class PlainNodeReader:
                     others[block[0]] = block[1]
             content = self._tails[tail] = Attrs(attrs), b"".join(others.values())
         return content
+
+
+def plain_inputs(text: str, base: int) -> list[Field]:
+    """The fields of the inputs that follow a node's name and op in the usual spelling."""
+    head = _HEAD.match(text)
+    descriptor = protos.NodeDef.DESCRIPTOR.fields_by_name["input"]
+    fields = []
+    for match in _INPUT.finditer(text, *head.span(4)) if head else ():
+        start, end = match.span()
+        field = Field("input", descriptor, base + start, base + start + len("input"))
+        field.value, field.value_start, field.end = match[1], base + match.start(1) - 1, base + end
+        fields.append(field)
+    # The last one is left to the parser, as an adjacent string may continue it.
+    return fields[:-1]
 
 
 def _read_block(text: str) -> Attr | tuple[str, bytes] | None:

@@ -12,6 +12,7 @@ T = TypeVar("T")
 
 _LINE_END = re.compile(r"\r\n?|\n")
 _INDEXED_CHUNKS = 64
+_MANY_LINES = 1 << 15
 
 
 class Position(NamedTuple):
@@ -40,13 +41,19 @@ class Buffer:
 
     def replace_chunks(self, first: int, stop: int, chunks: list[str]) -> "Buffer":
         lengths, breaks = _measure(chunks)
-        return Buffer(
+        buffer = Buffer(
             spliced(self.chunks, first, stop, chunks),
             (
                 spliced(self._lengths, first, stop, lengths),
                 spliced(self._breaks, first, stop, breaks),
             ),
         )
+        # Finding the million lines of an untouched constant again would stall the next request.
+        for index, starts in self._line_starts.copy().items():
+            if not first <= index < stop:
+                moved = index if index < first else index + len(chunks) - (stop - first)
+                buffer._line_starts[moved] = starts
+        return buffer
 
     def chunk_at(self, offset: int) -> int:
         return max(0, min(bisect_right(self.starts, offset), len(self.chunks)) - 1)
@@ -133,7 +140,8 @@ class Buffer:
         starts = self._line_starts.get(index)
         if starts is None:
             if len(self._line_starts) >= _INDEXED_CHUNKS:
-                self._line_starts = {}
+                known = self._line_starts.copy().items()
+                self._line_starts = {at: lines for at, lines in known if len(lines) > _MANY_LINES}
             starts = self._line_starts[index] = _line_starts(self.chunks[index])
         return starts
 
