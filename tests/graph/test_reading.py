@@ -20,12 +20,17 @@ META = {"meta_info_def": {"tags": ["serve"], "stripped_op_list": {"op": [{"name"
         ("MetaGraphDef", {"graph_def": GRAPH}),
         ("MetaGraphDef", {**META, "graph_def": GRAPH}),
         ("SavedModel", {"meta_graphs": [{"graph_def": GRAPH}]}),
-        ("SavedModel", {"saved_model_schema_version": 1, "meta_graphs": [{**META, "graph_def": GRAPH}]}),
+        (
+            "SavedModel",
+            {"saved_model_schema_version": 1, "meta_graphs": [{**META, "graph_def": GRAPH}]},
+        ),
     ],
 )
 def test_every_container_is_told_by_content(kind, content, as_text):
     message = getattr(protos, kind)(**content)
-    model = model_from_bytes(print_message(message).encode() if as_text else message.SerializeToString())
+    model = model_from_bytes(
+        print_message(message).encode() if as_text else message.SerializeToString()
+    )
     assert (model.kind.value, model.document is not None) == (kind, as_text)
     assert list(model.graphs[0].body.by_name) == ["a", "b"]
     assert model.message() == message

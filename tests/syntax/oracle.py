@@ -18,10 +18,10 @@ def canonical(message):
     pending = [message]
     while pending:
         current = pending.pop()
-        if current.DESCRIPTOR.full_name == "google.protobuf.Any":
-            if descriptor := find_message(current.type_url.rpartition("/")[2]):
-                packed = message_factory.GetMessageClass(descriptor).FromString(current.value)
-                current.value = canonical(packed)
+        is_any = current.DESCRIPTOR.full_name == "google.protobuf.Any"
+        if is_any and (descriptor := find_message(current.type_url.rpartition("/")[2])):
+            packed = message_factory.GetMessageClass(descriptor).FromString(current.value)
+            current.value = canonical(packed)
         for field, value in current.ListFields():
             if field.message_type and field.message_type.GetOptions().map_entry:
                 pending += [item for item in value.values() if hasattr(item, "ListFields")]

@@ -25,7 +25,7 @@ def gap(random):
 
 def string(random):
     def literal():
-        quote = random.choice("\"\"\"'")
+        quote = random.choice('"""\'')
         return quote + "".join(random.choices(STRING_PARTS, k=random.randrange(3))) + quote
 
     return gap(random).join(literal() for _ in range(random.choice([1, 1, 1, 2])))
@@ -64,7 +64,9 @@ def fields(random, message, depth=0):
             continue
         oneofs.add(oneof or field.name)
         values = [
-            block(random, field.message_type, depth) if field.message_type else scalar(random, field)
+            block(random, field.message_type, depth)
+            if field.message_type
+            else scalar(random, field)
             for _ in range(random.randrange(1, 3) if field.is_repeated else 1)
         ]
         if field.is_repeated and random.random() < 0.2:

@@ -62,7 +62,10 @@ def indexes(model):
             {name: body.positions[node] for name, node in body.by_name.items()},
             {name: places(body, users) for name, users in body.users.items()},
             body.unresolved,
-            [m and m.SerializeToString(deterministic=True) for m in (body.function, g.rest, g.meta)],
+            [
+                m and m.SerializeToString(deterministic=True)
+                for m in (body.function, g.rest, g.meta)
+            ],
         )
         for g in model.graphs
         for body in g.bodies
@@ -73,7 +76,9 @@ def indexes(model):
 def test_reparsing_after_edits_equals_parsing_afresh(kind):
     for seed in SEEDS:
         random = Random(seed)
-        text = fields(random, protos.OpList.DESCRIPTOR) if kind is Kind.OTHER else sample(random, kind)
+        text = (
+            fields(random, protos.OpList.DESCRIPTOR) if kind is Kind.OTHER else sample(random, kind)
+        )
         model = model_from_text(text)
         for _ in range(6):
             start, end, new = damage(random, text)

@@ -42,7 +42,11 @@ def test_one_slip_gives_one_fault_and_loses_no_node(old, new, code, marked):
     text = BEFORE + NODE.replace(old, new, 1) + AFTER
     assert findings(text) == [(code, marked)]
     nodes = model_from_text(text).graphs[0].body.nodes
-    assert [(node.name, node.damaged) for node in nodes] == [("a", False), ("b", True), ("c", False)]
+    assert [(node.name, node.damaged) for node in nodes] == [
+        ("a", False),
+        ("b", True),
+        ("c", False),
+    ]
 
 
 def test_an_unclosed_function_does_not_swallow_the_next():
@@ -52,7 +56,10 @@ def test_an_unclosed_function_does_not_swallow_the_next():
     }"""
     assert findings(text) == [("syntax", "")]
     functions = model_from_text(text).graphs[0].functions
-    assert {name: list(body.by_name) for name, body in functions.items()} == {"f": ["a"], "g": ["b"]}
+    assert {name: list(body.by_name) for name, body in functions.items()} == {
+        "f": ["a"],
+        "g": ["b"],
+    }
 
 
 def test_a_commented_out_attr_is_no_attr():
@@ -65,7 +72,11 @@ def test_an_edit_keeps_the_other_nodes():
     document = parse(BEFORE + NODE + AFTER)
     start = len(BEFORE) + NODE.index("Relu")
     edited = document.edit(start, start + 4, "Tanh")
-    assert [new is old for new, old in zip(edited.nodes, document.nodes, strict=True)][:3] == [True, False, True]
+    assert [new is old for new, old in zip(edited.nodes, document.nodes, strict=True)][:3] == [
+        True,
+        False,
+        True,
+    ]
     assert edited.nodes[1].op == "Tanh"
 
 
@@ -76,7 +87,9 @@ def test_nesting_past_the_limit_is_one_fault():
 
 def test_nesting_just_below_the_limit_gives_a_message():
     node = "node_def { experimental_type " + "{ args " * 92 + "{" + "}" * 94
-    model = model_from_text(f"meta_graphs {{ graph_def {{ library {{ function {{ {node} }} }} }} }}")
+    model = model_from_text(
+        f"meta_graphs {{ graph_def {{ library {{ function {{ {node} }} }} }} }}"
+    )
     assert model.document.faults == []
     assert len(model.message().meta_graphs) == 1
 
@@ -135,5 +148,7 @@ def test_the_kind_is_told_by_content(text, kind):
 
 
 def test_a_foreign_file_gets_syntax_checks_only():
-    assert findings('op { description: <<END\nIt\'s { free text.\nEND\n [a.b] { c: [1, "d"] } }') == []
+    assert (
+        findings('op { description: <<END\nIt\'s { free text.\nEND\n [a.b] { c: [1, "d"] } }') == []
+    )
     assert findings('item { id: 1 name: "cat"\n') == [("syntax", "item")]

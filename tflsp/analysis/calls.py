@@ -8,14 +8,14 @@ from tflsp.graph.body import Body
 from tflsp.graph.facts import RECORDED_SHAPES_ATTR
 from tflsp.graph.model import Graph
 from tflsp.graph.order import dependency_order
+from tflsp.graph.references import CALL_OPS
 from tflsp.graph.tensors import Shape, TensorType, shape_from_proto
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import Proto
 
 # Ops that pass their inputs on unchanged, and how many they keep for themselves first.
 _LEADING_INPUTS = {
-    "PartitionedCall": 0,
-    "StatefulPartitionedCall": 0,
+    **dict.fromkeys(CALL_OPS, 0),
     "If": 1,
     "StatelessIf": 1,
     "Case": 1,

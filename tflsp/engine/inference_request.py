@@ -6,16 +6,26 @@ from tflsp.graph.tensors import TensorType
 
 
 class Setting(NamedTuple):
-    """`signatures` are serialized `OpDef`s of the functions and custom ops in use.
+    """`signatures` are serialized `OpDef`s of the custom ops in use. `library_version` changes
+    with every edit of a function, and is 0 for a body that calls none.
 
     `arguments` is None outside a function. `skipped` holds the culprits of earlier crashes.
     """
 
     producer: int
     signatures: tuple[bytes, ...]
+    library_version: int
     arguments: tuple[tuple[str, TensorType], ...] | None
     use_recorded: bool
     skipped: frozenset[str]
+
+
+class LibraryChange(NamedTuple):
+    """The serialized `FunctionDef`s that are new to the worker; None for one that is gone."""
+
+    number: int
+    is_new: bool
+    changed: dict[str, bytes | None]
 
 
 class InferenceRequest(NamedTuple):
@@ -28,6 +38,7 @@ class InferenceRequest(NamedTuple):
     is_new: bool
     closed: list[int]
     setting: Setting
+    library: LibraryChange
     start: int
     stop: int
     run: list[int]

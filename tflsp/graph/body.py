@@ -78,15 +78,19 @@ class Body:
         """The node that an input names."""
         return self.by_name.get(source_name(spelling, self.in_function))
 
-    def consumers(self, name: str) -> list[Node]:
-        """The nodes with a data or control input from `name`, in file order."""
+    def consumers(self, name: str, in_file_order: bool = True) -> list[Node]:
+        """The nodes with a data or control input from `name`."""
         in_function = self.in_function
         found = [
             user
             for user in self.users.get(name, ())
             if any(source_name(spelling, in_function) == name for spelling in user.inputs)
         ]
-        return sorted(found, key=self.positions.__getitem__) if len(found) > 1 else found
+        return (
+            sorted(found, key=self.positions.__getitem__)
+            if in_file_order and len(found) > 1
+            else found
+        )
 
     def change_since(self, earlier: "Body") -> Change:
         old, new = earlier.nodes, self.nodes
@@ -104,7 +108,7 @@ class Body:
             [node for node in new_run if node not in kept],
         )
 
-    def _named_by(self, node: Node) -> set[str]:
+    def named_by(self, node: Node) -> set[str]:
         in_function = self.function is not None
         names = {source_name(spelling, in_function) for spelling in node.inputs}
         for _, name in colocations(node):
@@ -120,7 +124,7 @@ class Body:
         self._index_names()
         users = defaultdict(list)
         for node in self.nodes:
-            for name in self._named_by(node):
+            for name in self.named_by(node):
                 users[name].append(node)
         self.users = dict(users)
         self.unresolved = self.users.keys() - self.by_name.keys()
@@ -140,13 +144,13 @@ class Body:
         self.users = earlier.users.copy()
         touched = {node.name for node in (*removed, *added)}
         for node in removed:
-            for name in self._named_by(node):
+            for name in self.named_by(node):
                 self.users[name] = [user for user in self.users[name] if user is not node]
                 if not self.users[name]:
                     del self.users[name]
                 touched.add(name)
         for node in added:
-            for name in self._named_by(node):
+            for name in self.named_by(node):
                 self.users[name] = [*self.users.get(name, ()), node]
                 touched.add(name)
         self.unresolved = (earlier.unresolved - touched) | {

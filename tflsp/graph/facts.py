@@ -12,7 +12,8 @@ class NodeFacts(NamedTuple):
     `outputs` is None if not even their number is known, as for an unknown op.
 
     `refusal` is TensorFlow's own message, if it was asked to build the node and refused. It is
-    not asked about a node whose inputs are wrong in number or dtype.
+    not asked about a node whose inputs are wrong in number or dtype. For a call, `refused_in`
+    names the function and the node in it that TensorFlow refused with the call's arguments.
 
     `sure_dtypes` is false if a fault leaves the outputs' dtypes in doubt; consumers are then not
     to be blamed for them. `stale` means that `_output_shapes` is too short or contradicts
@@ -25,3 +26,4 @@ class NodeFacts(NamedTuple):
     sure_dtypes: bool = True
     stale: bool = False
     closes_cycle: bool = False
+    refused_in: tuple[str, str] | None = None

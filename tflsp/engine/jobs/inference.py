@@ -1,17 +1,13 @@
 """Infers a body node by node, and after an edit only as far as the change reaches."""
 
 import heapq
-from functools import cache
 
 from tflsp.engine.inference_request import InferenceRequest
-from tflsp.engine.jobs import native
-from tflsp.engine.jobs.shapes import Outcome, Shapes, Value
-from tflsp.engine.jobs.shared_dimensions import Ancestry, Source, may_cancel
+from tflsp.engine.jobs.evaluation import Evaluator, Library
+from tflsp.engine.jobs.shapes import Outcome, Shapes
 from tflsp.graph.body import Body
 from tflsp.graph.facts import NodeFacts
-from tflsp.graph.ops import Binding, Ops
 from tflsp.graph.order import execution_order, is_loop_edge, prerequisites
-from tflsp.graph.references import parse_reference
 from tflsp.syntax.document import paused_collector
 from tflsp.syntax.nodes import Attr, Attrs, Node
 from tflsp.syntax.schema import protos
@@ -20,6 +16,7 @@ from tflsp.syntax.schema import protos
 _MOST_REMEMBERED = 100_000
 
 _sessions: dict[int, "_Session"] = {}
+_libraries: dict[int, Library] = {}
 _shapes: dict[int, Shapes] = {}
 
 
@@ -27,27 +24,26 @@ def infer(request: InferenceRequest) -> dict[int, NodeFacts] | None:
     """The facts that changed, by node serial; None if this worker never saw what is edited."""
     for closed in request.closed:
         _sessions.pop(closed, None)
+        _libraries.pop(closed, None)
     if request.is_new:
         _sessions[request.session] = _Session()
-    session = _sessions.get(request.session)
-    if session is None:
+    if request.library.is_new:
+        _libraries[request.library.number] = Library()
+    session, library = _sessions.get(request.session), _libraries.get(request.library.number)
+    if session is None or library is None:
         return None
+    library.update(request.library.changed)
     shapes = _shapes.get(request.setting.producer)
     if shapes is None or (len(shapes) > _MOST_REMEMBERED and _is_overgrown(shapes)):
         if len(_shapes) > 16:
             _shapes.clear()
         shapes = _shapes[request.setting.producer] = Shapes(request.setting.producer)
     with paused_collector():
-        return session.update(request, shapes)
+        return session.update(request, shapes, library)
 
 
 def _is_overgrown(shapes: Shapes) -> bool:
     return len(shapes) > _MOST_REMEMBERED + 4 * sum(len(s.body.nodes) for s in _sessions.values())
-
-
-@cache
-def _registered() -> Ops:
-    return Ops(protos.OpList.FromString(native.registered_ops()).op)
 
 
 class _Session:
@@ -59,27 +55,23 @@ class _Session:
         # Every node ranks above its prerequisites.
         self._ranks: dict[Node, float] = {}
         self._closing: set[Node] = set()
-        self._cancelling: set[Node] = set()
         self._setting: object = None
 
-    def update(self, request: InferenceRequest, shapes: Shapes) -> dict[int, NodeFacts]:
+    def update(
+        self, request: InferenceRequest, shapes: Shapes, library: Library
+    ) -> dict[int, NodeFacts]:
         earlier, setting = self.body, request.setting
-        is_same = self._setting == (setting, shapes)
+        is_same = self._setting == (setting, shapes, library)
         if not is_same:
-            self._setting = (setting, shapes)
-            self._shapes, self._ancestry = shapes, Ancestry(shapes)
-            self._declared = Ops(map(protos.OpDef.FromString, setting.signatures))
-            self._arguments = {
-                name: shapes.opaque(given) for name, given in setting.arguments or ()
-            }
-            self._skipped, self._use_recorded = setting.skipped, setting.use_recorded
-        self._ancestry.forget_graph()
+            self._setting = (setting, shapes, library)
+            arguments = {name: shapes.opaque(given) for name, given in setting.arguments or ()}
+            self._evaluator = Evaluator(shapes, library, setting, arguments)
         removed, added = self._splice(request)
         renamed = {node.name for node in (*removed, *added)}
         users = {user for name in renamed for user in self.body.users.get(name, ())}
         has_duplicates = any(len(body.by_name) < len(body.nodes) for body in (earlier, self.body))
         if is_same and not self._closing and not has_duplicates and self._rank(removed, added):
-            changed = self._propagate({*added, *users, *self._cancelling})
+            changed = self._propagate({*added, *users})
         else:
             changed = self._infer_all()
         for node in removed:
@@ -100,7 +92,6 @@ class _Session:
         nodes[request.start : request.stop] = run
         for node in removed:
             del self._nodes[self._serials.pop(node)], self._outcomes[node]
-            self._cancelling.discard(node)
         function = None if request.setting.arguments is None else protos.FunctionDef()
         self.body = Body(nodes, function, earlier=self.body)
         return removed, added
@@ -117,12 +108,7 @@ class _Session:
             if node.name not in replaced or ranks[node] <= floor:
                 ranks[node] = floor + 1 / 1024
         edges = [(needed, node) for node in added for needed in prerequisites(body, node)]
-        edges += [
-            (node, user)
-            for node in added
-            for user in body.users.get(node.name, ())
-            if node in prerequisites(body, user)
-        ]
+        edges += [(node, user) for node in added for user in body.consumers(node.name, False)]
         return all(ranks[a] < ranks[b] or is_loop_edge(a, b) for a, b in edges)
 
     def _infer_all(self) -> list[Node]:
@@ -154,58 +140,11 @@ class _Session:
         return changed
 
     def _infer(self, node: Node) -> Outcome:
-        shapes = self._shapes
-        inputs = tuple([value for *_, value in self._sources(node)])
-        binding = self._binding(node)
-        self._cancelling.discard(node)
-        if binding is not None and node.damaged:
-            outcome = shapes.faulty(binding, ())
-        elif binding is None or self._declared.get(node.op) or ascii(node.name) in self._skipped:
-            outcome = shapes.declared(node, binding, self._use_recorded)
-        else:
-            outcome = shapes.infer(node, binding, inputs, self._use_recorded)
-            if node.op == "Reshape" and may_cancel(
-                node, inputs, plain := shapes.infer(node, binding, inputs, False)
-            ):
-                self._cancelling.add(node)
-                self._outcomes[node] = plain
-                outcome = self._ancestry.infer(node, self._describe, self._use_recorded)
+        rank = self._ranks[node]
+        outcome = self._evaluator.infer(
+            self.body, node, lambda item: self._outcomes[item] if self._ranks[item] < rank else None
+        )
         if node in self._closing:
             outcome = outcome._replace(facts=outcome.facts._replace(closes_cycle=True))
         self._outcomes[node] = outcome
         return outcome
-
-    def _binding(self, node: Node) -> Binding | None:
-        return self._declared.bind(node.op, node.attrs) or _registered().bind(node.op, node.attrs)
-
-    def _describe(self, node: Node) -> tuple[Binding | None, list[Source], Outcome]:
-        return self._binding(node), self._sources(node), self._outcomes[node]
-
-    def _sources(self, node: Node) -> list[Source]:
-        """Its data inputs. One that dangles or closes a cycle could be anything."""
-        body, unknown = self.body, self._shapes.unknown
-        sources: list[Source] = []
-        for spelling in node.inputs:
-            reference = parse_reference(spelling, body.function is not None)
-            if reference.is_control:
-                continue
-            producer = body.by_name.get(reference.node)
-            if reference.output is None and body.function is not None:
-                sources.append((None, hash(spelling), self._arguments.get(spelling, unknown)))
-            elif (
-                not producer
-                or self._ranks[producer] >= self._ranks[node]
-                or is_loop_edge(producer, node)
-            ):
-                sources.append((None, 0, unknown))
-            else:
-                index: int | None = reference.port
-                if reference.output is not None:
-                    binding = self._binding(producer)
-                    index = binding.output_index(reference) if binding else None
-                values: tuple[Value, ...] = self._outcomes[producer].values or ()
-                if index is None or index >= len(values):
-                    sources.append((None, 0, unknown))
-                else:
-                    sources.append((producer, index, values[index]))
-        return sources

@@ -11,7 +11,7 @@ SMALL = 500
 # The most elements allowed to a tensor whose shape is not known before it is computed.
 _MOST_UNSEEN = 1 << 20
 
-SHAPE_READERS = frozenset({"Shape", "ShapeN", "Rank", "Size"})
+_SHAPE_READERS = frozenset({"Shape", "ShapeN", "Rank", "Size"})
 
 # The size of the result is limited by the sizes of the inputs, whatever their values.
 _JOINING = frozenset({"Concat", "ConcatV2", "ConcatOffset", "Pack", "AddN"})
@@ -26,14 +26,14 @@ _BOUNDED = frozenset(
     Relu Reshape Reverse ReverseV2 RightShift Rint Roll Round Rsqrt Select SelectV2 Sign Slice
     Snapshot Split SplitV Sqrt Square Squeeze StopGradient StridedSlice Sub Sum Switch
     TensorScatterAdd TensorScatterUpdate TopKV2 Transpose TruncateDiv TruncateMod Unique Unpack
-    Where ZerosLike
-    """.split()  # noqa: SIM905
+    SparseReorder SparseReshape Where ZerosLike
+    """.split()
 )
 # A value decides the size of the result, so its shape must be known to be small.
 _EXPANDING = frozenset(
     """
     BroadcastTo DynamicStitch Fill LinSpace OneHot Pad PadV2 Range ScatterNd SparseToDense Tile
-    """.split()  # noqa: SIM905
+    """.split()
 )
 
 
@@ -43,7 +43,7 @@ def visible_size(op: str, elements: int | None, input_sizes: Sequence[int | None
     `elements` is what its shape says, and `input_sizes` is this function's result for each input.
     """
     known = [size for size in input_sizes if size is not None]
-    if op in SHAPE_READERS:
+    if op in _SHAPE_READERS:
         return elements
     if not known or not (op in _BOUNDED or op in _JOINING or op in _EXPANDING):
         return None

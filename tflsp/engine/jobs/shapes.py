@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from tflsp.engine.jobs.native import HandleData, NativeGraph, OpError
-from tflsp.engine.jobs.purity import SHAPE_READERS, SMALL, visible_size
+from tflsp.engine.jobs.purity import SMALL, visible_size
 from tflsp.engine.limits import mark_culprit
 from tflsp.graph.facts import RECORDED_SHAPES_ATTR, NodeFacts
-from tflsp.graph.ops import Binding, Port
+from tflsp.graph.ops import Binding
 from tflsp.graph.tensors import (
     Shape,
     TensorType,
@@ -39,23 +39,18 @@ _NODE_SUMMARY = re.compile(r"\s*(for '\{\{node n\d+\}\}.*|\[\[.*|; NodeDef: .*)"
 
 @dataclass(eq=False, slots=True)
 class Value:
-    """A tensor as consumers see it. Only one whose value may be seen has a native `tensor`.
-
-    It is `symbolic` if it was computed from a shape with unknown dimensions.
-    """
+    """A tensor as consumers see it. Only one whose value may be seen has a native `tensor`."""
 
     type: TensorType
     handle_data: bytes = b""
     tensor: Any = None
     size: int | None = None
     depth: int = 0
-    symbolic: bool = False
 
 
 class Outcome(NamedTuple):
     facts: NodeFacts
     values: tuple[Value, ...] | None
-    is_built: bool = False
 
 
 class _Form(NamedTuple):
@@ -69,7 +64,7 @@ class Shapes:
     def __init__(self, producer: int) -> None:
         self.graph = NativeGraph(producer)
         self._opaque: dict[tuple[TensorType, bytes], Value] = {}
-        self._stand_ins: dict[tuple[Value, int, bool], Any] = {}
+        self._stand_ins: dict[tuple[Value, int], Any] = {}
         self._built: dict[tuple[_Form, tuple[Value, ...]], tuple[Value, ...] | str] = {}
         self._outcomes: dict[tuple[str, bytes, bool, tuple[Value, ...]], Outcome] = {}
         self.unknown = self.opaque(TensorType())
@@ -116,37 +111,29 @@ class Shapes:
     def _build(
         self, node: Node, binding: Binding, inputs: tuple[Value, ...]
     ) -> tuple[Value, ...] | str:
-        # TensorFlow equates unknown dimensions of one tensor, so `Shape` reads its own copy.
-        for_shape = node.op in SHAPE_READERS
+        grouped: dict[str, Any] = {argument.name: [] for argument in binding.op_def.input_arg}
+        mark_culprit(ascii(node.name))
         try:
-            ports = zip(inputs, binding.inputs or (), strict=True)
-            given = [self.tensor(value, port, for_shape) for value, port in ports]
-            tensors = self.add(node, binding, given)
+            for port, value in zip(binding.inputs or (), inputs, strict=True):
+                if port.element is None:
+                    grouped[port.argument] = self._tensor(value, port.dtype)
+                else:
+                    grouped[port.argument].append(self._tensor(value, port.dtype))
+            tensors = self.graph.add(node.op, _form(node).attrs, grouped.values())
         except OpError as error:
-            return refusal(error)
+            return _refusal(error)
         outputs = zip(tensors, binding.outputs or (), strict=True)
         return tuple([self._value(node, tensor, port.dtype, inputs) for tensor, port in outputs])
 
-    def add(self, node: Node, binding: Binding, tensors: Sequence[Any]) -> list[Any]:
-        grouped: dict[str, Any] = {argument.name: [] for argument in binding.op_def.input_arg}
-        for port, tensor in zip(binding.inputs or (), tensors, strict=True):
-            if port.element is None:
-                grouped[port.argument] = tensor
-            else:
-                grouped[port.argument].append(tensor)
-        mark_culprit(ascii(node.name))
-        return self.graph.add(node.op, _form(node).attrs, grouped.values())
-
-    def tensor(self, value: Value, port: Port, for_shape: bool = False) -> Any:
-        """The native tensor to give to an input."""
+    def _tensor(self, value: Value, dtype: int) -> Any:
+        """The native tensor to give to an input of this dtype."""
         if value.tensor is not None:
             return value.tensor
-        key = (value, port.dtype, for_shape)
-        if key not in self._stand_ins:
-            self._stand_ins[key] = self.stand_in(value, port.dtype)
-        return self._stand_ins[key]
+        if (value, dtype) not in self._stand_ins:
+            self._stand_ins[value, dtype] = self._stand_in(value, dtype)
+        return self._stand_ins[value, dtype]
 
-    def stand_in(self, value: Value, dtype: int) -> Any:
+    def _stand_in(self, value: Value, dtype: int) -> Any:
         op = "Placeholder" if dtype == base_dtype(dtype) else "VariableV2"
         type_attr = protos.AttrValue(type=base_dtype(dtype)).SerializeToString()
         (tensor,) = self.graph.add(op, (("dtype", type_attr), ("shape", _ANY_SHAPE)), ())
@@ -172,17 +159,13 @@ class Shapes:
             size = visible_size(node.op, elements, [value.size for value in inputs])
         if size is None:
             return self.opaque(TensorType(dtype, shape))
-        if node.op in SHAPE_READERS:
-            symbolic = any(element_count(value.type.shape) is None for value in inputs)
-        else:
-            symbolic = any(value.symbolic for value in inputs)
-        return Value(TensorType(dtype, shape), b"", tensor, size, depth, symbolic)
+        return Value(TensorType(dtype, shape), b"", tensor, size, depth)
 
     def declared(self, node: Node, binding: Binding | None, use_recorded: bool) -> Outcome:
-        """For an op without a shape function here: a function, or a custom or unknown op."""
+        """For an op without a shape function here: a custom or unknown one."""
         if binding is not None and binding.outputs is not None:
             values = tuple([self.opaque(TensorType(port.dtype)) for port in binding.outputs])
-            return self.with_recorded(node, values, use_recorded)._replace(is_built=False)
+            return self.with_recorded(node, values, use_recorded)
         recorded = _recorded_shapes(node) if use_recorded and binding is None else None
         valid = [shape if _is_valid(shape) else None for shape in recorded or ()]
         values = tuple([self.opaque(TensorType(shape=shape)) for shape in valid])
@@ -211,11 +194,11 @@ class Shapes:
                 _is_valid(shape) and shapes_agree(value.type.shape, shape) for value, shape in pairs
             ):
                 facts = NodeFacts(tuple([value.type for value in values]), stale=True)
-                return Outcome(facts, tuple([self.reshaped(value, None) for value in values]))
-            values = tuple([self.reshaped(v, merge_shapes(v.type.shape, s)) for v, s in pairs])
-        return Outcome(NodeFacts(tuple([value.type for value in values])), values, is_built=True)
+                return Outcome(facts, tuple([self._reshaped(value, None) for value in values]))
+            values = tuple([self._reshaped(v, merge_shapes(v.type.shape, s)) for v, s in pairs])
+        return Outcome(NodeFacts(tuple([value.type for value in values])), values)
 
-    def reshaped(self, value: Value, shape: Shape) -> Value:
+    def _reshaped(self, value: Value, shape: Shape) -> Value:
         if shape == value.type.shape:
             return value
         tensor_type = value.type._replace(shape=shape)
@@ -224,10 +207,10 @@ class Shapes:
         dtype = protos.AttrValue(type=value.type.dtype).SerializeToString()
         (tensor,) = self.graph.add("Identity", (("T", dtype),), (value.tensor,))
         self.graph.set_shape(tensor, shape)
-        return Value(tensor_type, b"", tensor, value.size, value.depth, value.symbolic)
+        return Value(tensor_type, b"", tensor, value.size, value.depth)
 
 
-def refusal(error: Exception) -> str:
+def _refusal(error: Exception) -> str:
     """TensorFlow's words, without those about the copy of the node that it was given."""
     message = _NODE_SUMMARY.sub("", str(getattr(error, "message", error)))
     return re.sub(r" ?(\{\{node n\d+\}\}|'n\d+')", "", message).strip()

@@ -1,0 +1,158 @@
+"""Infers a node from its producers' outcomes, and a call by going through its function."""
+
+from collections.abc import Callable, Mapping
+from functools import cache, lru_cache
+
+from tflsp.engine.inference_request import Setting
+from tflsp.engine.jobs import native
+from tflsp.engine.jobs.shapes import Outcome, Shapes, Value
+from tflsp.graph.body import Body
+from tflsp.graph.facts import NodeFacts
+from tflsp.graph.ops import Binding, Ops
+from tflsp.graph.order import execution_order, is_loop_edge
+from tflsp.graph.references import CALL_OPS, named_functions, parse_reference
+from tflsp.syntax.nodes import Node, node_reader
+from tflsp.syntax.schema import protos
+
+_DEEPEST_CALL = 100
+
+# The outcome of a node that was inferred before the present one, or None.
+Earlier = Callable[[Node], Outcome | None]
+# A call's results, or the facts of the node in it that TensorFlow refused.
+_Results = tuple[Value, ...] | NodeFacts
+
+
+class Library:
+    """A graph's functions, and what calls of them gave."""
+
+    def __init__(self) -> None:
+        self.functions: dict[str, Body] = {}
+        self.ops = Ops(())
+        self.results: dict[tuple[str, Setting, Shapes, tuple[Value, ...]], _Results] = {}
+
+    def update(self, changed: Mapping[str, bytes | None]) -> None:
+        read = node_reader()
+        for name, content in changed.items():
+            if content is None:
+                del self.functions[name]
+            else:
+                function = protos.FunctionDef.FromString(content)
+                self.functions[name] = Body(list(map(read, function.node_def)), function)
+        if changed:
+            self.ops = Ops(b.function.signature for b in self.functions.values() if b.function)
+            self.results = {}
+
+
+class Evaluator:
+    def __init__(
+        self,
+        shapes: Shapes,
+        library: Library,
+        setting: Setting,
+        arguments: Mapping[str, Value],
+        callers: tuple[str, ...] = (),
+    ) -> None:
+        self._shapes = shapes
+        self._library = library
+        self._setting = setting
+        self._arguments = arguments
+        self._callers = callers
+        self._custom = _custom_ops(setting.signatures)
+
+    def infer(self, body: Body, node: Node, earlier: Earlier) -> Outcome:
+        shapes, use_recorded = self._shapes, self._setting.use_recorded
+        binding = self._binding(node)
+        if binding is not None and node.damaged:
+            return shapes.faulty(binding, ())
+        is_skipped = self._setting.skipped and ascii(node.name) in self._setting.skipped
+        if binding is None or is_skipped or self._custom.get(node.op):
+            return shapes.declared(node, binding, use_recorded)
+        inputs = tuple(
+            [self._value(body, name, node, earlier) for name in node.inputs if name[:1] != "^"]
+        )
+        if node.op in self._library.functions:
+            return self._call(node, binding, node.op, inputs, shapes.declared(node, binding, False))
+        if node.op in CALL_OPS:
+            callee = dict(named_functions(node)).get("f", "")
+            return self._call(
+                node, binding, callee, inputs, shapes.infer(node, binding, inputs, False)
+            )
+        return shapes.infer(node, binding, inputs, use_recorded)
+
+    def _binding(self, node: Node) -> Binding | None:
+        for ops in (self._library.ops, _registered(), self._custom):
+            if binding := ops.bind(node.op, node.attrs):
+                return binding
+        return None
+
+    def _value(self, body: Body, spelling: str, user: Node | None, earlier: Earlier) -> Value:
+        """An input that dangles or closes a cycle could be anything."""
+        unknown = self._shapes.unknown
+        reference = parse_reference(spelling, body.function is not None)
+        if reference.output is None and body.function is not None:
+            return self._arguments.get(spelling, unknown)
+        producer = body.by_name.get(reference.node)
+        if producer is None or (user is not None and is_loop_edge(producer, user)):
+            return unknown
+        outcome = earlier(producer)
+        values = (outcome and outcome.values) or ()
+        index: int | None = reference.port
+        if reference.output is not None:
+            binding = self._binding(producer)
+            index = binding.output_index(reference) if binding else None
+        return unknown if index is None or index >= len(values) else values[index]
+
+    def _call(
+        self, node: Node, binding: Binding, callee: str, inputs: tuple[Value, ...], plain: Outcome
+    ) -> Outcome:
+        """Import goes through a called function with the call's shapes and constant values."""
+        shapes, values = self._shapes, plain.values
+        if values is None or plain.facts.refusal or not plain.facts.sure_dtypes:
+            return plain
+        opt_out = node.attr("_disable_call_shape_inference")
+        results = () if opt_out is not None and opt_out.b else self._results(callee, inputs)
+        if isinstance(results, NodeFacts):
+            outcome = shapes.faulty(binding, inputs, results.refusal)
+            return outcome._replace(facts=outcome.facts._replace(refused_in=results.refused_in))
+        if len(results) == len(values):
+            values = tuple(
+                shapes.opaque(result.type._replace(dtype=value.type.dtype), result.handle_data)
+                for value, result in zip(values, results, strict=True)
+            )
+        return shapes.with_recorded(node, values, self._setting.use_recorded)
+
+    def _results(self, name: str, inputs: tuple[Value, ...]) -> _Results:
+        body = self._library.functions.get(name)
+        if body is None or name in self._callers or len(self._callers) >= _DEEPEST_CALL:
+            return ()
+        # Import does not read `_output_shapes` inside a function.
+        setting = self._setting._replace(arguments=None, use_recorded=False)
+        key = (name, setting, self._shapes, inputs)
+        if key not in self._library.results:
+            arguments = dict(zip(body.arguments, inputs, strict=False))
+            inner = Evaluator(
+                self._shapes, self._library, setting, arguments, (*self._callers, name)
+            )
+            self._library.results[key] = inner._go_through(name, body)
+        return self._library.results[key]
+
+    def _go_through(self, name: str, body: Body) -> _Results:
+        assert body.function is not None
+        outcomes: dict[Node, Outcome] = {}
+        for node in execution_order(body)[0]:
+            outcomes[node] = self.infer(body, node, outcomes.get)
+            facts = outcomes[node].facts
+            if facts.refusal is not None:
+                return facts._replace(refused_in=facts.refused_in or (name, node.name))
+        returned = (body.function.ret.get(a.name, "") for a in body.function.signature.output_arg)
+        return tuple(self._value(body, spelling, None, outcomes.get) for spelling in returned)
+
+
+@cache
+def _registered() -> Ops:
+    return Ops(protos.OpList.FromString(native.registered_ops()).op)
+
+
+@lru_cache(maxsize=32)
+def _custom_ops(signatures: tuple[bytes, ...]) -> Ops:
+    return Ops(map(protos.OpDef.FromString, signatures))

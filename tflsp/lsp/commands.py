@@ -1,7 +1,0 @@
-"""The `tflsp.*` commands."""
-
-from tflsp.lsp.server import Server
-
-
-def register(server: Server) -> None:
-    pass

@@ -1,0 +1,33 @@
+"""The `tflsp.*` commands."""
+
+from collections.abc import Awaitable, Callable
+
+from lsprotocol import types
+
+from tflsp.lsp.commands import inspecting, transforming
+from tflsp.lsp.commands.call import Call
+from tflsp.lsp.server import Server
+
+_COMMANDS: dict[str, Callable[[Call], Awaitable[object]]] = {
+    "tflsp.transform": transforming.transform,
+    "tflsp.transforms": transforming.catalog,
+    "tflsp.diff": inspecting.diff,
+    "tflsp.summarize": inspecting.summary,
+    "tflsp.checkpoint": inspecting.checkpoint,
+    "tflsp.view": inspecting.view,
+    "tflsp.text": inspecting.text,
+    "tflsp.nodeAt": inspecting.node_at,
+    "tflsp.locate": inspecting.locate,
+}
+
+
+def register(server: Server) -> None:
+    async def execute(params: types.ExecuteCommandParams) -> object:
+        call = Call(server, params)
+        try:
+            return await _COMMANDS[params.command](call)
+        finally:
+            call.close()
+
+    for name in _COMMANDS:
+        server.protocol.fm.commands[name] = execute

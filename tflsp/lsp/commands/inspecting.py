@@ -1,0 +1,135 @@
+"""Commands that only read."""
+
+import asyncio
+from dataclasses import replace
+
+from lsprotocol import types
+
+from tflsp.analysis.analyzer import analyze
+from tflsp.checks.runner import diagnose
+from tflsp.errors import TflspError
+from tflsp.graph.model import Model
+from tflsp.graph.places import Place, name_of, span_of
+from tflsp.lsp.commands.call import Call
+from tflsp.lsp.positions import Positions
+from tflsp.lsp.uris import require_path
+from tflsp.operations.checkpoint import checkpoint_listing
+from tflsp.operations.diff import diff_models, model_at_revision
+from tflsp.operations.load import choose_graph, require_graph
+from tflsp.operations.summarize import summarize
+from tflsp.operations.view import view_model, view_page
+from tflsp.syntax.printer import print_message
+from tflsp.text.files import write_atomically
+
+_MOST_CHANGES = 10_000
+# A JavaScript string, and so a message to VS Code, ends at 512 MB.
+_LONGEST_TEXT = 300_000_000
+_FILE_START = {"start": {"line": 0, "character": 0}, "end": {"line": 0, "character": 0}}
+
+
+async def diff(call: Call) -> object:
+    uri, other = call.required("uri", str), call.optional("other", str)
+    new, old = await call.model(uri), await _older(call, uri, other)
+    if old is None:
+        raise TflspError("tflsp.diff needs other, a URI, or revision, a git revision")
+    here, there = call.positions(uri, new), call.positions(other or "", old)
+    ignoring = [bool(call.optional(key, bool)) for key in ("ignoreLibrary", "ignoreDefaults")]
+
+    def compare() -> object:
+        whole = diff_models(old, new, ignoring[0], ignoring[1], call.names("tags"), call.engine)
+        shown = replace(whole, changes=whole.changes[:_MOST_CHANGES])
+        reply = shown.to_json()
+        assert isinstance(reply["changes"], list)
+        for entry, change in zip(reply["changes"], shown.changes, strict=True):
+            new_range = _range(new, change.new_place, here)
+            entry["otherRange"] = _range(old, change.old_place, there)
+            if change.new_place is None and other and entry["otherRange"]:
+                entry["location"] = {"uri": other, "range": entry["otherRange"]}
+            else:
+                entry["location"] = {"uri": uri, "range": new_range or _FILE_START}
+        return reply | {"omitted": len(whole.changes) - len(shown.changes)}
+
+    return await asyncio.to_thread(compare)
+
+
+async def _older(call: Call, uri: str, other: str | None) -> Model | None:
+    if other:
+        return await call.model(other)
+    if revision := call.optional("revision", str):
+        return require_graph(
+            await asyncio.to_thread(model_at_revision, require_path(uri), revision)
+        )
+    return None
+
+
+def _range(model: Model, place: Place | None, positions: Positions | None) -> object:
+    span = None if place is None else span_of(model, place)
+    return None if span is None or positions is None else positions.plain_range(span)
+
+
+async def summary(call: Call) -> object:
+    snapshot = await call.snapshot(call.required("uri", str))
+    graph, _ = choose_graph(snapshot.model, call.names("tags"))
+    result = await asyncio.to_thread(summarize, snapshot, graph)
+    return result.to_json() | {"text": result.text()}
+
+
+async def checkpoint(call: Call) -> object:
+    return checkpoint_listing(await call.snapshot(call.required("uri", str)))
+
+
+async def view(call: Call) -> object:
+    uri, out = call.required("uri", str), call.out()
+    snapshot = await call.snapshot(uri)
+    old = await _older(call, uri, call.optional("against", str))
+    if out is not None and out in (snapshot.model.path, old and old.path):
+        raise TflspError(f"the page would overwrite {out}; name another file")
+    file = call.server.files.get(uri)
+    known = file.diagnostics if file is not None and file.snapshot is snapshot else None
+
+    def draw() -> object:
+        diagnostics = diagnose(snapshot) if known is None else known
+        against = None if old is None else analyze(old, engine=call.engine)
+        picture = view_model(snapshot, diagnostics, against, call.names("tags"))
+        if out is None:
+            return picture
+        write_atomically(out, view_page(picture).encode())
+        return {"path": str(out)}
+
+    return await asyncio.to_thread(draw)
+
+
+async def text(call: Call) -> object:
+    uri = call.required("uri", str)
+    model = await _older(call, uri, None) or await call.model(uri)
+    if model.document is None:
+        content = await asyncio.to_thread(print_message, model.binary)
+    else:
+        content = model.document.buffer.text()
+    if len(content) > _LONGEST_TEXT:
+        raise TflspError(f"{model.label} is too large to show as text; use `tflsp convert`")
+    return {"text": content}
+
+
+async def node_at(call: Call) -> object:
+    file, position = (
+        call.server.files.get(call.required("uri", str)),
+        call.required("position", dict),
+    )
+    line, character = position.get("line"), position.get("character")
+    if file is None or not isinstance(line, int) or not isinstance(character, int):
+        return None
+    node = file.document.node_at(
+        file.positions.offset(types.Position(max(line, 0), max(character, 0)))
+    )
+    return node and {"node": node.name, "function": file.model.owner_of(node)[1].name}
+
+
+async def locate(call: Call) -> object:
+    uri, function = call.required("uri", str), call.optional("function", str)
+    model = await call.model(uri)
+    graph, _ = choose_graph(model, call.names("tags"))
+    body = graph.functions.get(function) if function else graph.body
+    node = body and body.by_name.get(call.required("node", str))
+    found = node and _range(model, name_of(node), call.positions(uri, model))
+    return {"uri": uri, "range": found} if found else None

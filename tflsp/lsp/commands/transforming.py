@@ -1,0 +1,98 @@
+"""Commands that transform a graph."""
+
+import asyncio
+
+from lsprotocol import types
+
+from tflsp.errors import TflspError
+from tflsp.lsp.commands.call import Call
+from tflsp.lsp.files import OpenFile
+from tflsp.operations.transform import TransformResult, transform_model
+from tflsp.transforms.catalog import TRANSFORMS
+
+_LONGEST_PREVIEW = 20_000_000
+_MOST_LINES = 1000
+
+
+async def transform(call: Call) -> object:
+    uri, transforms = call.required("uri", str), call.required("transforms", str)
+    out, is_dry_run = call.out(), call.optional("dryRun", bool)
+    file = call.server.files.get(uri)
+    if file is None and out is None and not is_dry_run:
+        raise TflspError(f"{uri} is not open; open it, or name a file to write with `out`")
+    if file is not None and call.optional("version", int) not in (None, file.version):
+        raise _changed_meanwhile()
+    model = await call.model(uri)
+    await call.show_progress("Transforming")
+    inputs, outputs = call.names("inputs"), call.names("outputs")
+    result = await asyncio.to_thread(
+        transform_model, model, transforms, inputs, outputs, call.engine, call.report
+    )
+    reply = _outcome(result)
+    if is_dry_run:
+        reply |= await asyncio.to_thread(_preview, result)
+    elif out is not None:
+        # A file that is rewritten in place stays text or binary, whatever its name.
+        as_text = model.document is not None if out == model.path else None
+        await asyncio.to_thread(result.save, out, as_text)
+        reply["applied"] = True
+    elif file is not None and result.edits:
+        await _apply(call, file, result)
+        reply["applied"] = True
+    return reply
+
+
+async def _apply(call: Call, file: OpenFile, result: TransformResult) -> None:
+    server = call.server
+    edit = await asyncio.to_thread(server.workspace_edit, file, result.edits)
+    if file.model.document is not result.source.document or server.files.get(file.uri) is not file:
+        raise _changed_meanwhile()
+    label = ", ".join(report.transform for report in result.reports)
+    answer = await server.workspace_apply_edit_async(types.ApplyWorkspaceEditParams(edit, label))
+    if not answer.applied:
+        raise TflspError(
+            f"the editor refused the edit: {answer.failure_reason or 'no reason given'}"
+        )
+
+
+def _changed_meanwhile() -> TflspError:
+    return TflspError("the text has changed in the meantime, so nothing was done; try again")
+
+
+def _outcome(result: TransformResult) -> dict[str, object]:
+    reports = [
+        {"transform": r.transform, "changes": _bounded(r.changes), "notes": _bounded(r.notes)}
+        for r in result.reports
+    ]
+    errors = _bounded(result.new_errors)
+    return {"changed": result.changed, "applied": False, "reports": reports, "newErrors": errors}
+
+
+def _bounded(lines: list[str]) -> list[str]:
+    more = len(lines) - _MOST_LINES
+    return [*lines[:_MOST_LINES], f"and {more:,} more"] if more > 0 else lines
+
+
+def _preview(result: TransformResult) -> dict[str, object]:
+    diff, text = result.diff(), result.text()
+    if len(diff) > _LONGEST_PREVIEW:
+        diff = diff[:_LONGEST_PREVIEW] + "\n[the rest is too long to show]\n"
+    return {"diff": diff, "text": text} if len(text) < _LONGEST_PREVIEW else {"diff": diff}
+
+
+async def catalog(call: Call) -> object:
+    return [
+        {
+            "name": entry.name,
+            "summary": entry.summary,
+            "needsOutputs": entry.needs_outputs,
+            "arguments": [
+                {
+                    key: getattr(argument, key)
+                    for key in ("name", "help", "required", "repeated", "default")
+                }
+                for argument in entry.arguments
+            ],
+        }
+        for entry in TRANSFORMS
+    ]
