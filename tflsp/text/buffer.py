@@ -22,14 +22,17 @@ class Position(NamedTuple):
     column: int
 
 
+# For each chunk its length and its number of line ends; for some, where their lines start.
+_Measures = tuple[list[int], list[int], dict[int, "array[int]"]]
+
+
 class Buffer:
     """Immutable. No chunk may end between a carriage return and its line feed."""
 
-    def __init__(self, chunks: list[str], measures: tuple[list[int], list[int]] | None = None):
+    def __init__(self, chunks: list[str], measures: _Measures | None = None):
         self.chunks = chunks
-        self._lengths, self._breaks = measures or _measure(chunks)
+        self._lengths, self._breaks, self._line_starts = measures or _measure(chunks)
         self.starts = list(accumulate(self._lengths, initial=0))
-        self._line_starts: dict[int, array[int]] = {}
         self._unit_starts: dict[Encoding, list[int]] = {}
 
     def __len__(self) -> int:
@@ -40,20 +43,22 @@ class Buffer:
         return "".join(self.chunks)
 
     def replace_chunks(self, first: int, stop: int, chunks: list[str]) -> "Buffer":
-        lengths, breaks = _measure(chunks)
-        buffer = Buffer(
+        lengths, breaks, found = _measure(chunks)
+        line_starts = {first + index: starts for index, starts in found.items()}
+        # Finding the million lines of an untouched constant again would stall the next request.
+        for index, starts in self._line_starts.copy().items():
+            if not first <= index < stop:
+                line_starts[index if index < first else index + len(chunks) - (stop - first)] = (
+                    starts
+                )
+        return Buffer(
             spliced(self.chunks, first, stop, chunks),
             (
                 spliced(self._lengths, first, stop, lengths),
                 spliced(self._breaks, first, stop, breaks),
+                line_starts,
             ),
         )
-        # Finding the million lines of an untouched constant again would stall the next request.
-        for index, starts in self._line_starts.copy().items():
-            if not first <= index < stop:
-                moved = index if index < first else index + len(chunks) - (stop - first)
-                buffer._line_starts[moved] = starts
-        return buffer
 
     def chunk_at(self, offset: int) -> int:
         return max(0, min(bisect_right(self.starts, offset), len(self.chunks)) - 1)
@@ -152,13 +157,20 @@ def spliced(items: list[T], first: int, stop: int, new: list[T]) -> list[T]:
     return result
 
 
-def _measure(chunks: list[str]) -> tuple[list[int], list[int]]:
-    return list(map(len, chunks)), list(map(_count_line_ends, chunks))
+def _measure(chunks: list[str]) -> _Measures:
+    breaks, line_starts = [], {}
+    for index, chunk in enumerate(chunks):
+        if len(chunk) > 1 << 16:
+            starts = _line_starts(chunk)
+            breaks.append(len(starts))
+            if len(starts) > _MANY_LINES:
+                line_starts[index] = starts
+        else:
+            breaks.append(_count_line_ends(chunk))
+    return list(map(len, chunks)), breaks, line_starts
 
 
 def _count_line_ends(text: str) -> int:
-    if len(text) > 1 << 16:
-        return len(_line_starts(text))
     if "\r" in text:
         return text.count("\n") + text.count("\r") - text.count("\r\n")
     return text.count("\n")
