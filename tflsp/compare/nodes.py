@@ -134,7 +134,7 @@ class BodyComparison:
         one, other = old.attrs.get(key), new.attrs.get(key)
         if one is None or other is None:
             return self._meanings[0].attr(old, key) != self._meanings[1].attr(new, key)
-        if one is other or one.full_wire() == other.full_wire():
+        if one is other or one.has_bytes_of(other):
             return False
         return self._meanings[0].held(one) != self._meanings[1].held(other)
 

@@ -1,16 +1,21 @@
 """Places in a file that stay valid while the text around them moves."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 from tflsp.graph.model import Model
 from tflsp.syntax.document import Document
+from tflsp.syntax.kind import Kind
 from tflsp.syntax.nodes import Node
-from tflsp.syntax.pieces import Piece
+from tflsp.syntax.pieces import Context, Piece, Role
+from tflsp.syntax.plain_nodes import plain_head
 from tflsp.syntax.tree import Field
 from tflsp.text.edits import Span
 
 # A field by name; the n-th of a repeated field; or the map entry with a key.
 Step = str | tuple[str, int] | tuple[str, str]
+
+_LONGEST_REMEMBERED = 1 << 12
 
 
 class Place(NamedTuple):
@@ -48,10 +53,11 @@ def attr_value_of(node: Node, key: str, *inside: Step) -> Place:
 def field_at(document: Document, place: Place) -> Field | None:
     """The field that the steps lead to, or the last that exists on their way."""
     fields = [] if place.owner is None else document.fields(document.index_of(place.owner))
-    if not fields:
-        return None
-    field = fields[0]
-    for step in place.steps:
+    return _descend(fields[0], place.steps) if fields else None
+
+
+def _descend(field: Field, steps: tuple[Step, ...]) -> Field:
+    for step in steps:
         if isinstance(step, str):
             child = field.first(step)
         elif isinstance(step[1], str):
@@ -69,12 +75,41 @@ def span_of(model: Model, place: Place) -> Span | None:
     document = model.document
     if document is None:
         return None
-    if place.owner is not None and place.within is not None:
-        base = document.buffer.starts[document.index_of(place.owner)]
-        return Span(base + place.within.start, base + place.within.end)
+    if place.owner is not None:
+        index = document.index_of(place.owner)
+        within = place.within or _span_in_plain_node(document.pieces[index], place.steps)
+        if within is not None:
+            base = document.buffer.starts[index]
+            return Span(base + within.start, base + within.end)
     field = field_at(document, place)
     if field is None:
         return Span(0, min(document.buffer.line_end(0), 200))
+    return _shown_span(field)
+
+
+def _span_in_plain_node(piece: Piece, steps: tuple[Step, ...]) -> Span | None:
+    """Spares parsing each of the thousands of nodes that a diff may point at."""
+    head = plain_head(piece.text) if steps and piece.node and not piece.faults else None
+    if head is None:
+        return None
+    if steps in (("name",), ("op",)):
+        return head.name if steps == ("name",) else head.op
+    if steps[0][0] != "attr" or len(piece.text) > _LONGEST_REMEMBERED:
+        return None
+    span = _span_in_attrs(piece.text[head.end :], steps)
+    return span and Span(head.end + span.start, head.end + span.end)
+
+
+@lru_cache(maxsize=1 << 10)
+def _span_in_attrs(text: str, steps: tuple[Step, ...]) -> Span | None:
+    opening = "node {"
+    node = Piece(opening + text, Context(Kind.GRAPH_DEF.descriptor), Role.FIELD)
+    root = node.fields(-len(opening))[0]
+    field = _descend(root, steps)
+    return None if field is root else _shown_span(field)
+
+
+def _shown_span(field: Field) -> Span:
     if field.children is None and field.value_start < field.end:
         return field.value_span
     if field.start < field.name_end and field.list_end is None:

@@ -51,6 +51,9 @@ class Attr:
     def full_wire(self) -> bytes:
         return self.wire
 
+    def has_bytes_of(self, other: "Attr") -> bool:
+        return self.wire == other.wire and self.full_wire() == other.full_wire()
+
     def head(self, count: int) -> Proto:
         """A fresh `AttrValue` that may lack a large tensor's values after the first `count`."""
         return self.value
@@ -74,6 +77,14 @@ class _TextBulkAttr(Attr):
             return encode(self._value.children or (), self._text)
         except ValueError as error:
             raise TflspError(f"a constant in attr {quoted(self.key)} is damaged: {error}") from None
+
+    def has_bytes_of(self, other: Attr) -> bool:
+        """Equal text needs no unescaping."""
+        if isinstance(other, _TextBulkAttr):
+            spelling = self._text[self._value.start : self._value.end]
+            if other._text.startswith(spelling, other._value.start):
+                return True
+        return super().has_bytes_of(other)
 
     def head(self, count: int) -> Proto:
         """`ValueError` for a bad escape."""

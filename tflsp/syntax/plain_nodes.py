@@ -7,6 +7,7 @@ is parsed only once. Whatever does not fit is left to the parser, which gives th
 import re
 from functools import cache
 from sys import intern
+from typing import NamedTuple
 from typing import Any
 
 from tflsp.syntax.bulk import BULK_LENGTH
@@ -17,6 +18,7 @@ from tflsp.syntax.schema import protos
 from tflsp.syntax.tokens import TRIVIA
 from tflsp.syntax.tree import Field
 from tflsp.syntax.wire import delimited, encode
+from tflsp.text.edits import Span
 
 REST_OF_LINE = r"(?:[^\S\n]*+(?:#[^\n]*+)?\n)?"
 
@@ -46,6 +48,23 @@ _STRING_ATTR = re.compile(
     rf"s:\s*+{_PLAIN}\s*+(?(2)\}}\s*+)\}}\s*+\}}"
 )
 _STRING_FIELD, _LIST_FIELD = 2, 1
+
+
+class Head(NamedTuple):
+    """A node's name and op with their quotes, and the offset at which its attrs start."""
+
+    name: Span
+    op: Span
+    end: int
+
+
+def plain_head(text: str) -> Head | None:
+    """For the text of one faultless node."""
+    head = _HEAD.match(text)
+    if head is None or not text.startswith(("attr", "}"), head.end()):
+        return None
+    name, op = (Span(head.start(group) - 1, head.end(group) + 1) for group in (2, 3))
+    return Head(name, op, head.end())
 
 
 class PlainNodeReader:
