@@ -7,8 +7,7 @@ is parsed only once. Whatever does not fit is left to the parser, which gives th
 import re
 from functools import cache
 from sys import intern
-from typing import NamedTuple
-from typing import Any
+from typing import Any, NamedTuple
 
 from tflsp.syntax.bulk import BULK_LENGTH
 from tflsp.syntax.nodes import Attr, Attrs, Node, attr_from_field
