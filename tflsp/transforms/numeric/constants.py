@@ -1,0 +1,121 @@
+"""Reading and making `Const` nodes. NumPy is loaded only when a value is needed."""
+
+from typing import Any, NamedTuple, TypeAlias
+
+from tflsp.graph.facts import RECORDED_SHAPES_ATTR
+from tflsp.graph.tensors import dtype_number, element_count, shape_from_proto, shape_to_proto
+from tflsp.syntax.nodes import Node
+from tflsp.syntax.schema import Proto, protos
+from tflsp.transforms.draft import changed, new_node
+from tflsp.transforms.numeric.matching import UnsuitableError, is_private, operand, require
+from tflsp.transforms.numeric.surgery import Surgery, control_inputs
+
+Array: TypeAlias = Any
+
+_DTYPES = {
+    "bool": "DT_BOOL",
+    "float16": "DT_HALF",
+    "float32": "DT_FLOAT",
+    "int32": "DT_INT32",
+    "int64": "DT_INT64",
+}
+# A constant may spell one value for any number of elements; a rewritten one spells them all.
+_MOST_REPEATS = 1 << 24
+_VARIABLE_READS = frozenset({"Variable", "VariableV2", "ReadVariableOp"})
+
+
+class Constant(NamedTuple):
+    """A `Const`, and the `Identity` nodes that it is read through, as in a frozen graph."""
+
+    node: Node
+    readers: tuple[Node, ...] = ()
+
+    @property
+    def path(self) -> tuple[Node, ...]:
+        return (*self.readers, self.node)
+
+    def array(self) -> Array:
+        import numpy as np
+
+        from tflsp.graph.values import stored_values
+
+        attr = self.node.attrs.get("value")
+        tensor = protos.TensorProto() if attr is None else attr.value.tensor
+        values, shape = stored_values(tensor), shape_from_proto(tensor.tensor_shape)
+        if values is None:
+            raise UnsuitableError("a constant's data does not fit its shape; see `tflsp check`")
+        repeats = (element_count(shape) or 0) - len(values)
+        require(repeats <= _MOST_REPEATS, "a constant of one repeated value would become huge")
+        if repeats:
+            values = np.concatenate((values, values[-1:].repeat(repeats)))
+        return values.reshape(shape or ())
+
+
+def behind_identities(surgery: Surgery, node: Node, index: int) -> tuple[Node | None, list[Node]]:
+    """What a data input really comes from, and the `Identity` nodes on the way."""
+    passed: dict[Node, None] = {}
+    found = operand(surgery, node, index)
+    while found and found.op == "Identity" and found.name not in surgery.fed:
+        if found in passed:
+            return None, []
+        passed[found] = None
+        found = operand(surgery, found, 0)
+    return found, list(passed)
+
+
+def find_constant(surgery: Surgery, node: Node, index: int) -> Constant | None:
+    found, readers = behind_identities(surgery, node, index)
+    if found is None or found.op != "Const" or found.name in surgery.fed:
+        return None
+    return Constant(found, tuple(readers))
+
+
+def required_constant(surgery: Surgery, node: Node, index: int, role: str) -> Constant:
+    if constant := find_constant(surgery, node, index):
+        return constant
+    found, _ = behind_identities(surgery, node, index)
+    if found and found.op in _VARIABLE_READS:
+        raise UnsuitableError(f"a variable holds its {role}; run `tflsp freeze` first")
+    raise UnsuitableError(f"no Const holds its {role}; fold_constants may help")
+
+
+def replace_constant(surgery: Surgery, old: Constant, values: Array, user: Node) -> str:
+    """Give `user` other values, in place unless they are shared. Returns its new input."""
+    if all(is_private(surgery, node) for node in old.path):
+        tensor = tensor_of(values)
+        surgery.put(changed(old.node, attrs=constant_attrs(tensor)))
+        for node in old.path:
+            if RECORDED_SHAPES_ATTR in node.attrs:
+                shapes = protos.AttrValue(list={"shape": [tensor.tensor_shape]})
+                surgery.put(changed(surgery.nodes[node.name], attrs={RECORDED_SHAPES_ATTR: shapes}))
+        return old.path[0].name
+    name = surgery.fresh_name(f"{user.name}/{old.node.name.rpartition('/')[2]}")
+    copy = new_constant(name, values, *control_inputs(*old.path), device=old.node.device)
+    return surgery.put(copy, before=user.name).name
+
+
+def new_constant(
+    name: str, values: Array, *controls: str, device: str = "", dtype: str | None = None
+) -> Node:
+    attrs = constant_attrs(tensor_of(values, dtype))
+    return new_node(name, "Const", dict.fromkeys(controls), attrs, device)
+
+
+def constant_attrs(tensor: Proto) -> dict[str, Proto]:
+    return {"dtype": protos.AttrValue(type=tensor.dtype), "value": protos.AttrValue(tensor=tensor)}
+
+
+def tensor_of(values: Array, dtype: str | None = None) -> Proto:
+    import numpy as np
+
+    values = np.asarray(values, dtype)
+    tensor = protos.TensorProto(
+        dtype=dtype_number(_DTYPES[values.dtype.name]), tensor_shape=shape_to_proto(values.shape)
+    )
+    # A single value is spelled as a number, which a reader of the text can see.
+    field = {"bool": "bool_val", "int32": "int_val", "int64": "int64_val"}.get(values.dtype.name)
+    if field and values.size == 1:
+        getattr(tensor, field).append(values.item())
+    else:
+        tensor.tensor_content = values.tobytes()
+    return tensor
