@@ -7,7 +7,7 @@ import { after, before, test } from "node:test";
 import { fileURLToPath } from "node:url";
 import { eventually } from "./browser.mjs";
 import { identity, LAYERS } from "./graphs.mjs";
-import { openWorkbench } from "./workbench.mjs";
+import { openWorkbench, placeOf, shows } from "./workbench.mjs";
 import { ACCENTS, installPythonExtension, makeWorkspace } from "./workspace.mjs";
 
 const scratch = mkdtempSync(join(tmpdir(), "tflsp-editor-"));
@@ -40,14 +40,6 @@ function scenario(name, steps) {
       await code.closeEditors();
     }
   });
-}
-
-const shows = (locator, text) => locator.filter({ hasText: text }).first().waitFor();
-
-/** Where `text` starts in `whole`, as the editor counts lines and columns. */
-function placeOf(whole, text) {
-  const lines = whole.slice(0, whole.indexOf(text)).split("\n");
-  return [lines.length, lines.at(-1).length + 1];
 }
 
 async function savesAs(name, expected) {

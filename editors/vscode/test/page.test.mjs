@@ -22,7 +22,7 @@ async function view(context, text, { against, colorScheme } = {}) {
   const [graph, old, out] = ["graph.pbtxt", "old.pbtxt", "page.html"].map((name) => join(folder, name));
   writeFileSync(graph, text);
   if (against) writeFileSync(old, against);
-  execFileSync(onPath("tflsp"), ["view", graph, "-o", out, ...(against ? ["--against", old] : [])], { stdio: "pipe" });
+  execFileSync(onPath("tflsp"), ["view", graph, "-o", out, ...(against ? ["--against", old] : [])], { stdio: "pipe", encoding: "utf8" });
 
   const page = await browser.newPage({ colorScheme });
   page.setDefaultTimeout(PATIENCE);

@@ -20,6 +20,14 @@ const QUIET = {
   "workbench.tips.enabled": false,
 };
 
+export const shows = (locator, text) => locator.filter({ hasText: text }).first().waitFor();
+
+/** Where `text` starts in `whole`, as the editor counts lines and columns. */
+export function placeOf(whole, text) {
+  const lines = whole.slice(0, whole.indexOf(text)).split("\n");
+  return [lines.length, lines.at(-1).length + 1];
+}
+
 /** `home` is an empty folder for the editor's own files. */
 export async function openWorkbench({ home, folder, settings = {}, trusted = true, screen = {} }) {
   mkdirSync(join(home, "User"), { recursive: true });
@@ -90,6 +98,17 @@ function gestures(page) {
   const run = (title) => quickOpen(title, `>${title}`);
   const cursor = page.locator("#status\\.editor\\.selection");
 
+  /** Opens the light bulb's menu until it has this action. */
+  async function offeredAction(title) {
+    const row = page.locator(".action-widget .monaco-list-row").filter({ hasText: title }).first();
+    await eventually(async () => {
+      await page.keyboard.press("Escape");
+      await page.keyboard.press("Control+.");
+      await row.waitFor(briefly);
+    });
+    return row;
+  }
+
   return {
     picker,
     editor,
@@ -100,6 +119,7 @@ function gestures(page) {
     pick,
     answer,
     run,
+    offeredAction,
 
     async open(name) {
       await quickOpen(name, name);
@@ -130,12 +150,7 @@ function gestures(page) {
       }),
 
     async codeAction(title) {
-      const row = page.locator(".action-widget .monaco-list-row").filter({ hasText: title }).first();
-      await eventually(async () => {
-        await page.keyboard.press("Escape");
-        await page.keyboard.press("Control+.");
-        await row.waitFor(briefly);
-      });
+      const row = await offeredAction(title);
       // The menu ignores the mouse until it has moved.
       await row.hover({ force: true });
       await row.click();

@@ -1,0 +1,69 @@
+// Times the graph page on awkward graphs of two sizes, and on any graph files given as arguments.
+import { execFileSync } from "node:child_process";
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { cpus, tmpdir } from "node:os";
+import { basename, join } from "node:path";
+import { pathToFileURL } from "node:url";
+import { launchBrowser, onPath, PATIENCE } from "../test/browser.mjs";
+import { identity, placeholder } from "../test/graphs.mjs";
+
+const RUNS = 3;
+const scattered = (index) => ((index * 2654435761) % 2 ** 32) % index;
+const SHAPES = {
+  "one chain, no scopes": (index) => identity(`n_${index}`, `n_${index - 1}`),
+  "one node feeds all others": (index) => identity(`fan/n_${index}`, "n_0"),
+  "scattered edges, no scopes": (index) =>
+    identity(`n_${index}`, `n_${scattered(index)}`).replace("attr", `input: "^n_${index - 1}" attr`),
+};
+
+const folder = mkdtempSync(join(tmpdir(), "tflsp-measure-"));
+const browser = await launchBrowser();
+
+/** Seconds from asking for the page to its first frame, and then from a search to that node's frame. */
+async function timePage(file) {
+  const page = await browser.newPage();
+  const frame = () => page.evaluate(() => new Promise((done) => requestAnimationFrame(() => setTimeout(done))));
+  const timed = async (work) => {
+    const start = performance.now();
+    await work();
+    await frame();
+    return (performance.now() - start) / 1000;
+  };
+  const draw = await timed(() => page.goto(pathToFileURL(file).href, { timeout: PATIENCE }));
+  const [nodes, middle] = await page.evaluate(() => {
+    const all = JSON.parse(document.getElementById("model").textContent).nodes;
+    return [all.length, all[all.length >> 1].name];
+  });
+  const find = await timed(async () => {
+    await page.locator("#search").fill(middle);
+    await page.locator("#search").press("Enter");
+    await page.locator(".item.selected").waitFor();
+  });
+  await page.close();
+  return { nodes, draw, find };
+}
+
+async function report(label, graph) {
+  const out = join(folder, "page.html");
+  execFileSync(onPath("tflsp"), ["view", graph, "-o", out], { stdio: "pipe" });
+  const runs = [];
+  for (let run = 0; run < RUNS; run++) runs.push(await timePage(out));
+  const median = (key) => runs.map((run) => run[key]).sort((a, b) => a - b)[RUNS >> 1].toFixed(1);
+  console.log(`| ${label} | ${runs[0].nodes.toLocaleString("en")} | ${median("draw")} s | ${median("find")} s |`);
+}
+
+try {
+  console.log(`Chromium ${browser.version()}, ${cpus().length} x ${cpus()[0].model}; medians of ${RUNS}\n`);
+  console.log("| graph | nodes | first picture | find and open a node |\n|---|---|---|---|");
+  for (const file of process.argv.slice(2)) await report(basename(file), file);
+  for (const [label, nodeAt] of Object.entries(SHAPES)) {
+    for (const count of [7000, 70_000]) {
+      const nodes = Array.from({ length: count }, (_, index) => (index ? nodeAt(index) : placeholder("n_0")));
+      writeFileSync(join(folder, "graph.pbtxt"), nodes.join(""));
+      await report(label, join(folder, "graph.pbtxt"));
+    }
+  }
+} finally {
+  await browser.close();
+  rmSync(folder, { recursive: true });
+}

@@ -1,0 +1,61 @@
+// Remakes docs/images from the shipped example, in a real VS Code.
+import { cpSync, mkdtempSync, readFileSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { fileURLToPath } from "node:url";
+import { openWorkbench, placeOf, shows } from "../test/workbench.mjs";
+
+const inRepository = (path) => fileURLToPath(new URL(`../../../${path}`, import.meta.url));
+const scratch = mkdtempSync(join(tmpdir(), "tflsp-screenshots-"));
+const folder = join(scratch, "classifier");
+cpSync(inRepository("examples/classifier"), folder, { recursive: true });
+const text = readFileSync(join(folder, "graph.pbtxt"), "utf8");
+
+const code = await openWorkbench({
+  home: join(scratch, "home"),
+  folder,
+  screen: { viewport: { width: 1180, height: 720 }, deviceScaleFactor: 1.5 },
+  settings: {
+    "breadcrumbs.enabled": false,
+    "editor.stickyScroll.enabled": false,
+    "workbench.activityBar.location": "hidden",
+    "workbench.colorTheme": "Default Dark Modern",
+  },
+});
+const { page } = code;
+
+async function shoot(name) {
+  await code.status.locator(".codicon-type-hierarchy").waitFor();
+  const { y } = await page.locator(".part.editor").boundingBox();
+  const { width, height } = page.viewportSize();
+  const clip = { x: 0, y, width, height: height - y };
+  await page.screenshot({ path: inRepository(`docs/images/${name}.png`), clip, animations: "disabled" });
+}
+
+try {
+  await code.open("graph.pbtxt");
+  await code.run("View: Toggle Primary Side Bar Visibility");
+
+  await code.goTo(...placeOf(text, 'conv1/Conv2D"'));
+  await shows(code.editor.locator(".view-line"), "[?,28,28,4]");
+  await code.hover("float32[?,28,28,4]");
+  await shoot("hover");
+  await page.keyboard.press("Escape");
+
+  await code.run("View: Focus Problems");
+  await shows(page.locator(".markers-panel"), "model.ckpt-100");
+  await code.goTo(...placeOf(text, "kernal/read"));
+  await code.offeredAction(/conv2\/kernel\/read/);
+  await shoot("diagnostics");
+  await page.keyboard.press("Escape");
+  await code.run("View: Toggle Panel Visibility");
+
+  await code.goTo(...placeOf(text, 'conv1/Conv2D"'));
+  await code.run("tflsp: Show Graph");
+  await code.graphView.locator(".item.selected").waitFor();
+  await page.locator(".notification-toast").waitFor({ state: "hidden" });
+  await shoot("graph-view");
+} finally {
+  await code.close();
+  rmSync(scratch, { recursive: true, maxRetries: 5 });
+}

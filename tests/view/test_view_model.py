@@ -1,0 +1,159 @@
+import json
+import re
+
+import pytest
+
+from tflsp.analysis.analyzer import analyze
+from tflsp.checks.runner import diagnose
+from tflsp.graph.model import model_from_text
+from tflsp.operations.view import view_model
+
+FLOAT = "value { type: DT_FLOAT }"
+IMAGE = f"""
+    node {{ name: "image" op: "Placeholder" attr {{ key: "dtype" {FLOAT} }}
+           attr {{ key: "shape" value {{ shape {{ dim {{ size: -1 }} dim {{ size: 4 }} }} }} }} }}
+"""
+
+
+def node(name, op, *inputs, more=""):
+    wired = "".join(f' input: "{source}"' for source in inputs)
+    return f'node {{ name: "{name}" op: "{op}"{wired} attr {{ key: "T" {FLOAT} }} {more} }}\n'
+
+
+def library(name, op="Neg"):
+    return f"""
+        library {{ function {{
+          signature {{ name: "{name}" input_arg {{ name: "x" type: DT_FLOAT }}
+                       output_arg {{ name: "y" type: DT_FLOAT }} }}
+          node_def {{ name: "unique" op: "Unique" input: "x" attr {{ key: "T" {FLOAT} }} }}
+          node_def {{ name: "shape" op: "Shape" input: "unique:idx:0"
+                      attr {{ key: "T" value {{ type: DT_INT32 }} }} }}
+          node_def {{ name: "last" op: "{op}" input: "unique:y:0" attr {{ key: "T" {FLOAT} }} }}
+          ret {{ key: "y" value: "last:y:0" }}
+        }} }}
+    """
+
+
+def draw(text, against=None):
+    """The model, and its nodes by name, with producers named instead of numbered."""
+    snapshot = analyze(model_from_text(text))
+    old = None if against is None else analyze(model_from_text(against))
+    model = json.loads(json.dumps(view_model(snapshot, diagnose(snapshot), old), allow_nan=False))
+    for entry in model["nodes"]:
+        entry["inputs"] = [(model["nodes"][i]["name"], *rest) for i, *rest in entry["inputs"]]
+    return model, {entry["name"]: entry for entry in model["nodes"]}
+
+
+def test_edges_carry_ports_and_inferred_shapes():
+    unpack = 'attr { key: "num" value { i: 4 } } attr { key: "axis" value { i: 1 } }'
+    model, nodes = draw(
+        IMAGE
+        + node("columns", "Unpack", "image", more=unpack)
+        + node("out", "Neg", "columns:3", "^image")
+    )
+    assert nodes["out"]["inputs"] == [("columns", 3), ("image", -1)]
+    assert nodes["columns"]["outputs"] == ["float32[?]"] * 4
+    assert [model["attrs"][i] for i in nodes["columns"]["attrs"]] == [
+        ["T", "float32"],
+        ["num", "4"],
+        ["axis", "1"],
+    ]
+
+
+def test_a_problem_is_on_its_node_or_else_on_the_file():
+    model, nodes = draw(IMAGE + node("out", "Neg", "imgae") + "versions { producer: x }")
+    [problem] = nodes["out"]["problems"]
+    assert problem["severity"] == "error" and '"imgae"' in problem["message"]
+    assert nodes["out"]["inputs"] == []
+    assert "problems" not in nodes["image"]
+    assert [problem["severity"] for problem in model["problems"]] == ["error"]
+
+
+def test_a_function_has_its_arguments_and_named_outputs():
+    _, nodes = draw(IMAGE + 'node { name: "call" op: "f" input: "image" }' + library("f"))
+    assert nodes["call"]["calls"] == ["f"]
+    assert (nodes["x"]["op"], nodes["x"]["function"]) == ("argument", "f")
+    assert nodes["unique"]["inputs"] == [("x", 0)]
+    assert nodes["shape"]["inputs"] == [("unique", 1)]
+
+
+def test_training_and_saving_are_support_and_the_model_is_not():
+    text = "".join(
+        [
+            IMAGE,
+            node("w/initial_value", "Const"),
+            node("w", "VariableV2"),
+            node("w/Assign", "Assign", "w", "w/initial_value"),
+            node("w/read", "Identity", "w"),
+            node("w/Momentum", "VariableV2"),
+            node("w/Momentum/read", "Identity", "w/Momentum"),
+            node("loss", "Mul", "image", "w/read"),
+            node("gradients/loss", "Mul", "loss", "image"),
+            node("clip", "Mul", "gradients/loss", "loss"),
+            node("train", "ApplyMomentum", "w", "w/Momentum", "clip"),
+            node("save/SaveV2", "SaveV2", "w", "w/Momentum"),
+        ]
+    )
+    model = {name for name, entry in draw(text)[1].items() if not entry.get("support")}
+    assert model == {"image", "w", "w/read", "loss"}
+
+
+def test_a_diff_marks_nodes_and_edges():
+    old = IMAGE + node("gone", "Relu", "image") + node("out", "Neg", "gone")
+    new = IMAGE + node("new", "Add", "image", "image") + node("out", "Neg", "new")
+    _, nodes = draw(new, against=old)
+    changes = {name: entry.get("change") for name, entry in nodes.items()}
+    assert changes == {"image": None, "gone": "removed", "new": "added", "out": "changed"}
+    assert nodes["out"]["inputs"] == [("new", 0, "added"), ("gone", 0, "removed")]
+    assert nodes["gone"]["inputs"] == [("image", 0, "removed")]
+
+
+def test_a_renamed_node_keeps_its_edges():
+    old = IMAGE + node("before", "Relu", "image") + node("out", "Neg", "before")
+    _, nodes = draw(old.replace("before", "after"), against=old)
+    assert list(nodes) == ["image", "after", "out"]
+    assert nodes["after"]["change"] == "changed" and '"before"' in nodes["after"]["changes"][0]
+    assert nodes["out"]["inputs"] == [("after", 0)] and "change" not in nodes["out"]
+
+
+def test_a_renamed_function_is_drawn_once_with_its_changes():
+    model, nodes = draw(IMAGE + library("f_2", "Abs"), against=IMAGE + library("f_1"))
+    assert {entry.get("function") for entry in model["nodes"]} == {None, "f_2"}
+    assert [name for name, entry in nodes.items() if "change" in entry] == ["last"]
+    assert model["changes"] == ['renamed function "f_1" to "f_2"']
+
+
+def test_a_graph_has_no_change_from_itself(cases):
+    text = (cases / "duplicate_name.pbtxt").read_text()
+    assert not any("change" in entry for entry in draw(text, against=text)[0]["nodes"])
+
+
+def test_the_page_holds_the_model_and_no_name_can_end_it(cli, tmp_path, monkeypatch):
+    name = "</script><!--<script>$style"
+    (tmp_path / "my graph.pbtxt").write_text(f'node {{ name: "{name}" op: "NoOp" }}')
+    monkeypatch.chdir(tmp_path)
+    assert cli("view", "my graph.pbtxt").status == 0
+    page = (tmp_path / "my graph.html").read_text(encoding="utf-8")
+    data = re.search(r'type="application/json">([^<]*)</script>', page)[1]
+    assert [entry["name"] for entry in json.loads(data)["nodes"]] == [name]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "reason"),
+    [
+        (["graph.pbtxt", "-o", "graph.pbtxt"], "would overwrite"),
+        (["graph.pbtxt", "-o", "absent/page.html"], "cannot write"),
+        (["graph.pbtxt", "--against", "absent.pbtxt"], "absent.pbtxt"),
+        (["labels.pbtxt"], "holds no GraphDef"),
+    ],
+)
+def test_bad_input_is_explained_and_nothing_is_written(
+    cli, tmp_path, monkeypatch, arguments, reason
+):
+    files = {"graph.pbtxt": IMAGE, "labels.pbtxt": 'item { id: 1 name: "cat" }'}
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    monkeypatch.chdir(tmp_path)
+    run = cli("view", *arguments)
+    assert run.status == 2 and reason in run.err
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == files
