@@ -14,7 +14,8 @@ class Change:
 
     `node` is None for a change of a function itself, and the new scope for a renamed scope.
     `old` and `new` are the two values as text, None where there is none. `renames` holds the old
-    and the new name of each node that a `renamed` change covers.
+    and the new name of each node that a `renamed` change covers. `near` is, for a removal, the
+    place in the new graph where the node stood.
     """
 
     kind: Kind
@@ -27,6 +28,7 @@ class Change:
     new: str | None = None
     attr: str | None = None
     renames: tuple[tuple[str, str], ...] = ()
+    near: Place | None = None
 
 
 def from_to(old: str | None, new: str | None) -> str:

@@ -45,18 +45,20 @@ class BodyComparison:
                 anchor = self._pairs[old]
             else:
                 removed_after[anchor].append(old)
-        yield from map(self._removal, removed_after[None])
+        first = self._new.nodes[0] if self._new.nodes else None
+        yield from (self._removal(old, first) for old in removed_after[None])
         for new in self._new.nodes:
             if new in olds:
                 yield from self._node_changes(olds[new], new)
-                yield from map(self._removal, removed_after.get(new, ()))
+                yield from (self._removal(old, new) for old in removed_after.get(new, ()))
             else:
                 message = f"added {quoted(new.name)} ({_word(new.op)})"
                 yield Change("added", new.name, self._new.name, message, None, name_of(new))
 
-    def _removal(self, old: Node) -> Change:
+    def _removal(self, old: Node, neighbour: Node | None) -> Change:
         message = f"removed {quoted(old.name)} ({_word(old.op)})"
-        return Change("removed", old.name, self._new.name, message, name_of(old))
+        near = None if neighbour is None else name_of(neighbour)
+        return Change("removed", old.name, self._new.name, message, name_of(old), near=near)
 
     def _node_changes(self, old: Node, new: Node) -> Iterator[Change]:
         def change(

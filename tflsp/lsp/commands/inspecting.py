@@ -41,7 +41,7 @@ async def diff(call: Call) -> object:
         reply = shown.to_json()
         assert isinstance(reply["changes"], list)
         for entry, change in zip(reply["changes"], shown.changes, strict=True):
-            new_range = _range(new, change.new_place, here)
+            new_range = _range(new, change.new_place or change.near, here)
             entry["otherRange"] = _range(old, change.old_place, there)
             if change.new_place is None and other and entry["otherRange"]:
                 entry["location"] = {"uri": other, "range": entry["otherRange"]}

@@ -35,7 +35,9 @@ function M.run(buffer, path, flags)
       items = quickfix_items(diff.changes, client.offset_encoding),
     })
     vim.cmd("botright cwindow")
-    ui.info(diff.equal and "Graphs are equal." or ui.counted(#diff.changes, "difference"))
+    local count = ui.counted(#diff.changes + diff.omitted, "difference")
+    local cut = diff.omitted > 0 and ("; the list holds the first %d"):format(#diff.changes) or ""
+    ui.info(diff.equal and "Graphs are equal." or count .. cut)
   end)
 end
 
