@@ -19,8 +19,10 @@ def nearest(name: str, candidates: Collection[str], limit: int = 3) -> list[str]
     from rapidfuzz.distance import OSA
 
     slips = min(max(len(name) // 3, 1 if len(name) < 5 else 2), 4)
+    # Of a mapping, rapidfuzz would compare the values.
+    names = list(candidates)
     matches = process.extract(
-        name, candidates, scorer=OSA.distance, processor=str.lower, score_cutoff=slips, limit=None
+        name, names, scorer=OSA.distance, processor=str.lower, score_cutoff=slips, limit=None
     )
     ranked = sorted((distance, OSA.distance(name, match), match) for match, distance, _ in matches)
     return [match for _, _, match in ranked if match != name][:limit]
