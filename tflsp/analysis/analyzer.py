@@ -4,6 +4,8 @@ from dataclasses import replace
 
 from tflsp.analysis.checkpoints import CheckpointTracker
 from tflsp.analysis.inference import Inference
+from tflsp.analysis.opencv import find_weights, is_for_opencv
+from tflsp.analysis.runtime import runtime_for
 from tflsp.analysis.snapshot import Settings, Snapshot
 from tflsp.engine.client import Engine, shared_engine
 from tflsp.engine.registry import installed_ops, ops_at_hand
@@ -34,8 +36,13 @@ class Analyzer:
         snapshot = Snapshot(model, settings, is_complete=True)
         if model.graphs:
             try:
+                if is_for_opencv(model, settings.target):
+                    snapshot = replace(snapshot, opencv_weights=find_weights(model))
                 installed = installed_ops(self._engine)
-                snapshot = replace(snapshot, ops=installed)
+                runtime, ops = runtime_for(
+                    model, settings.target, settings.op_libraries, self._engine
+                )
+                snapshot = replace(snapshot, ops=ops, runtime=runtime)
                 checkpoints = self._checkpoints.update(model, settings.checkpoints)
                 snapshot = replace(snapshot, checkpoints=checkpoints)
                 snapshot = self._inference.infer(snapshot, installed)

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from tflsp.analysis.checkpoints import Checkpoints
+from tflsp.analysis.opencv import OpenCvWeights
+from tflsp.analysis.runtime import Runtime
 from tflsp.graph.body import Body
 from tflsp.graph.facts import NodeFacts
 from tflsp.graph.model import Graph, Model
@@ -39,6 +41,8 @@ class Snapshot:
     problems: tuple[str, ...] = ()
     is_complete: bool = False
     checkpoints: Checkpoints = field(default_factory=Checkpoints)
+    runtime: Runtime = field(default_factory=Runtime)
+    opencv_weights: OpenCvWeights | None = None
 
     @cached_property
     def _ops_by_graph(self) -> dict[Graph, Ops]:

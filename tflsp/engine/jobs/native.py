@@ -23,6 +23,7 @@ PRIVATE_NAMES = {
         " TF_DeleteImportGraphDefOptions TF_DeleteImportGraphDefResults TF_FinishOperation"
         " TF_GetAllOpList TF_GetBuffer TF_GraphImportGraphDefWithResults TF_NewBufferFromString"
         " TF_NewImportGraphDefOptions TF_NewOperation TF_SetAttrValueProto"
+        " TF_TryEvaluateConstant_wrapper"
         " ExtendSession TF_CloseSession TF_DeleteSession TF_DeleteSessionOptions TF_NewSession"
         " TF_NewSessionOptions TF_SessionMakeCallable TF_SessionRunCallable"
     ),
@@ -77,6 +78,10 @@ def whole_tensorflow() -> Any:
     except Exception as error:
         raise TflspError(f"TensorFlow's Python package does not load: {error}") from error
     return sys.modules["tensorflow"]
+
+
+def graph_version() -> int:
+    return int(_c.GRAPH_DEF_VERSION)
 
 
 def registered_ops() -> bytes:
@@ -147,6 +152,16 @@ class NativeGraph:
     def set_shape(tensor: Any, shape: Sequence[int] | None) -> None:
         if shape is not None:
             tensor._set_shape(list(shape), False)
+
+    def value(self, tensor: Any) -> Any:
+        """An array, computed by running the tensor's ancestors; None if they are not constant."""
+        import numpy
+
+        try:
+            value = _c.TF_TryEvaluateConstant_wrapper(self._graph, tensor._as_tf_output())
+        except OpError:
+            return None
+        return None if value is None else numpy.asarray(value)
 
     def handle_data(self, tensor: Any) -> bytes:
         return bytes(_c.GetHandleShapeAndType(self._graph, tensor._as_tf_output()))

@@ -6,3 +6,7 @@ from tflsp.engine.jobs import native
 def registered() -> bytes:
     """A serialized `OpList`."""
     return native.registered_ops()
+
+
+def graph_version() -> int:
+    return native.graph_version()

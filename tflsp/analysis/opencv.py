@@ -1,0 +1,85 @@
+"""OpenCV's dialect: a text graph without dtypes, whose weights lie in a binary graph beside it."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+from tflsp.errors import TflspError
+from tflsp.graph.model import Model
+from tflsp.graph.reading import read_model
+from tflsp.syntax.kind import Kind
+
+OPENCV = "opencv"
+LAYERS_WITH_WEIGHTS = frozenset(
+    """
+    BiasAdd Conv2D Conv2DBackpropInput Conv3D DepthwiseConv2dNative FusedBatchNorm FusedBatchNormV3
+    MatMul
+    """.split()
+)
+_OWN_LAYERS = frozenset({"DetectionOutput", "L2Normalize", "PriorBox", "PriorBoxClustered"})
+# The dialect is told at each keystroke, from this many nodes at either end.
+_SAMPLE = 200
+
+
+@dataclass(frozen=True, eq=False)
+class OpenCvWeights:
+    """The constants of a `.pb`."""
+
+    path: Path
+    names: frozenset[str]
+
+
+def is_for_opencv(model: Model, target: str | None) -> bool:
+    """As the target says; without one, as the content shows."""
+    if not model.graphs or target is not None:
+        return bool(model.graphs) and target == OPENCV
+    if model.kind is not Kind.GRAPH_DEF or model.document is None:
+        return False
+    body = model.graphs[0].body
+    sample = body.nodes[:_SAMPLE] + body.nodes[_SAMPLE:][-_SAMPLE:]
+    untyped = [node for node in sample if "T" not in node.attrs]
+    if any(node.op in _OWN_LAYERS for node in untyped):
+        return True
+    layers = [node for node in untyped if node.op in LAYERS_WITH_WEIGHTS]
+    if not layers or len(sample) - len(untyped) > len(layers):
+        return False
+    weightless = sum(None in map(body.producer, node.inputs[1:]) for node in layers)
+    # One dangling weight is more likely a typing slip in a graph for TensorFlow.
+    signs = weightless + any(node.op == "Flatten" for node in untyped)
+    return signs > 1 and 2 * weightless >= len(layers)
+
+
+def find_weights(model: Model) -> OpenCvWeights | None:
+    """The `.pb` of the graph's folder that has most of what the graph lacks, at least half."""
+    missing = model.graphs[0].body.unresolved
+    best, most = None, (len(missing) - 1) // 2
+    for weights in _candidates(model.path) if missing and model.path and model.document else ():
+        supplied = len(missing & weights.names)
+        if supplied > most:
+            best, most = weights, supplied
+        if supplied == len(missing):
+            break
+    return best
+
+
+def _candidates(graph_path: Path) -> Iterator[OpenCvWeights]:
+    """Those named like the graph come first, so that the others are seldom read."""
+    with suppress(OSError):
+        paths = [path for path in graph_path.parent.iterdir() if path.suffix.lower() == ".pb"]
+        for path in sorted(paths, key=lambda p: (not p.name.startswith(graph_path.stem), p)):
+            if path.is_file():
+                status = path.stat()
+                yield _constants(path, status.st_size, status.st_mtime_ns)
+
+
+@lru_cache(maxsize=64)
+def _constants(path: Path, size: int, modified: int) -> OpenCvWeights:
+    try:
+        nodes = [node for graph in read_model(path).graphs for node in graph.body.nodes]
+    except TflspError:
+        nodes = []
+    # OpenCV turns a quantized constant into a plain one, under the name of its `Dequantize`.
+    names = frozenset(node.name for node in nodes if node.op in ("Const", "Dequantize"))
+    return OpenCvWeights(path, names)

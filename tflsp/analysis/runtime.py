@@ -1,0 +1,108 @@
+"""The TensorFlow that a graph is judged against: the installed one, or a target."""
+
+import os
+import shutil
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from pathlib import Path
+
+from tflsp.analysis.opencv import OPENCV
+from tflsp.engine.client import Engine
+from tflsp.engine.foreign_ops import describe_interpreter, library_ops, read_op_list
+from tflsp.engine.registry import installed_ops
+from tflsp.errors import TflspError
+from tflsp.graph.model import Model
+from tflsp.graph.ops import Ops
+
+# The `min_consumer` that TensorFlow writes into any graph with functions.
+_OLDEST = 12
+
+
+@dataclass(frozen=True)
+class Runtime:
+    """`installed` holds the installed TensorFlow's ops, which a target's may differ from.
+
+    `graph_version` is None if it is not known, or if no graph asks for a newer one.
+    """
+
+    name: str = "the installed TensorFlow"
+    is_target: bool = False
+    refuses_unknown_attrs: bool = False
+    graph_version: int | None = None
+    installed: Ops | None = field(default=None, repr=False)
+
+
+def runtime_for(
+    model: Model, target: str | None, libraries: tuple[str, ...], engine: Engine
+) -> tuple[Runtime, Ops]:
+    runtime, ops = load_runtime(target, libraries, engine)
+    demands = (graph.rest.versions for graph in model.graphs)
+    if not runtime.is_target and any(v.min_consumer > _OLDEST or v.bad_consumers for v in demands):
+        runtime = replace(runtime, graph_version=_installed_graph_version(engine))
+    return runtime, ops
+
+
+def load_runtime(
+    target: str | None, libraries: tuple[str, ...], engine: Engine
+) -> tuple[Runtime, Ops]:
+    """Quick after the first call, until one of the named files changes."""
+    target = None if target == OPENCV else target
+    stamps = tuple(map(_stamp, filter(None, (target, *libraries))))
+    loaded = _load(target, libraries, installed_ops(engine), stamps)
+    if isinstance(loaded, str):
+        raise TflspError(loaded)
+    return loaded
+
+
+@lru_cache(maxsize=1)
+def _installed_graph_version(engine: Engine) -> int:
+    return int(engine.call("ops.graph_version"))
+
+
+def _stamp(name: str) -> tuple[str, int, int] | None:
+    try:
+        status = os.stat(os.path.expanduser(name))
+    except (OSError, ValueError):
+        return None
+    return os.path.abspath(name), status.st_size, status.st_mtime_ns
+
+
+@lru_cache(maxsize=8)
+def _load(
+    target: str | None, libraries: tuple[str, ...], installed: Ops, stamps: object
+) -> tuple[Runtime, Ops] | str:
+    """A failure is remembered too, or each edit would start a broken interpreter again."""
+    try:
+        runtime, ops, interpreter = Runtime(), installed, None
+        if target is not None:
+            runtime, ops, interpreter = _target(target)
+        for library in libraries:
+            path = Path(os.path.expanduser(library))
+            if not path.is_file():
+                raise TflspError(f"the op library {library} is not a file")
+            ops = Ops((read_op_list(path) or library_ops(path, interpreter)).op, ops)
+    except TflspError as error:
+        return str(error)
+    return replace(runtime, installed=installed), ops
+
+
+def _target(target: str) -> tuple[Runtime, Ops, Path | None]:
+    path = Path(os.path.expanduser(target))
+    if not path.is_file():
+        found = shutil.which(target)
+        if found is None:
+            raise TflspError(
+                f"the target {target} is {'a folder' if path.is_dir() else 'not found'}; name a"
+                f" Python interpreter, an op-list file, or {OPENCV}"
+            )
+        path = Path(found)
+    if op_list := read_op_list(path):
+        return Runtime(f"the op list {path.name}", True, True), Ops(op_list.op), None
+    found_there = describe_interpreter(path)
+    runtime = Runtime(
+        f"TensorFlow {found_there.version}",
+        True,
+        found_there.refuses_unknown_attrs,
+        found_there.graph_version,
+    )
+    return runtime, Ops(found_there.op_list.op), path

@@ -1,0 +1,85 @@
+"""`cycle`: nodes that wait for each other. One diagnostic for each such group."""
+
+from collections import defaultdict, deque
+from collections.abc import Iterator
+from itertools import repeat
+from operator import attrgetter
+
+from tflsp.checks.diagnostic import Diagnostic, Related
+from tflsp.checks.scope import Scope
+from tflsp.graph.body import Body
+from tflsp.graph.facts import NodeFacts
+from tflsp.graph.order import execution_order, prerequisites
+from tflsp.graph.places import Place, input_of
+from tflsp.syntax.nodes import Node
+from tflsp.text.names import quoted
+
+_MOST_NAMED = 6
+_MOST_RELATED = 50
+_NOT_INFERRED = NodeFacts(closes_cycle=True)
+
+
+def cycle_diagnostics(scope: Scope) -> Iterator[Diagnostic]:
+    body = scope.body
+    facts = map(scope.snapshot.facts.get, body.nodes, repeat(_NOT_INFERRED))
+    if not any(map(attrgetter("closes_cycle"), facts)):
+        return
+    for group in _tangles(body):
+        cycle = _shortest_cycle(body, min(group, key=body.positions.__getitem__), group)
+        steps = list(zip(cycle, [*cycle[1:], cycle[0]], strict=True))
+        names = [quoted(node.name) for node in cycle[:_MOST_NAMED]]
+        if len(cycle) > _MOST_NAMED:
+            names.append(f"{len(cycle) - _MOST_NAMED} more")
+        message = (
+            f"{scope.name(cycle[0])} depends on itself: {' <- '.join([*names, names[0]])};"
+            " only a loop may close a cycle, from a NextIteration to a Merge"
+        )
+        related = tuple(
+            Related(_edge(body, user, used), f"{quoted(user.name)} needs {quoted(used.name)}")
+            for user, used in steps[1:_MOST_RELATED]
+        )
+        yield Diagnostic("cycle", "error", message, _edge(body, *steps[0]), related)
+
+
+def _tangles(body: Body) -> Iterator[set[Node]]:
+    """The strongly connected components that hold a cycle, by Kosaraju's method."""
+    order, closing = execution_order(body)
+    if not closing:
+        return
+    users = defaultdict(list)
+    for node in order:
+        for needed in prerequisites(body, node):
+            users[needed].append(node)
+    seen: set[Node] = set()
+    for root in reversed(order):
+        if root in seen:
+            continue
+        seen.add(root)
+        group = [root]
+        for member in group:
+            for user in users[member]:
+                if user not in seen:
+                    seen.add(user)
+                    group.append(user)
+        if len(group) > 1 or root in users[root]:
+            yield set(group)
+
+
+def _shortest_cycle(body: Body, start: Node, group: set[Node]) -> list[Node]:
+    """From `start` on, each node needs the next, and the last needs `start`."""
+    needed_by: dict[Node, Node] = {}
+    pending = deque([start])
+    while start not in needed_by:
+        node = pending.popleft()
+        for needed in prerequisites(body, node):
+            if needed in group and needed not in needed_by:
+                needed_by[needed] = node
+                pending.append(needed)
+    backwards = [needed_by[start]]
+    while backwards[-1] is not start:
+        backwards.append(needed_by[backwards[-1]])
+    return backwards[::-1]
+
+
+def _edge(body: Body, user: Node, used: Node) -> Place:
+    return input_of(user, [*map(body.producer, user.inputs)].index(used))

@@ -1,0 +1,33 @@
+"""The edits that fixes are made of."""
+
+from collections.abc import Iterable, Mapping
+
+from tflsp.analysis.snapshot import Snapshot
+from tflsp.graph.places import Place, span_of
+from tflsp.syntax.nodes import Node
+from tflsp.syntax.printer import print_string
+from tflsp.syntax.schema import Proto
+from tflsp.text.edits import TextEdit
+
+
+def set_string(snapshot: Snapshot, place: Place, value: str) -> list[TextEdit]:
+    span = span_of(snapshot.model, place)
+    assert span is not None
+    return [TextEdit(*span, print_string(value))]
+
+
+def rewrite(
+    snapshot: Snapshot,
+    node: Node,
+    inputs: Iterable[str] | None = None,
+    attrs: Mapping[str, Proto | None] | None = None,
+    device: str | None = None,
+) -> list[TextEdit]:
+    """Give a node other inputs, attrs or another device. An attr that is None is removed."""
+    # Only fixes need the transforms, and `tflsp check` starts sooner without them.
+    from tflsp.transforms.draft import changed
+    from tflsp.transforms.editing import node_edits
+
+    assert snapshot.model.document is not None
+    new = changed(node, inputs=inputs, attrs=attrs, device=device)
+    return node_edits(snapshot.model.document, node, new)

@@ -1,0 +1,141 @@
+"""The function library: names, results, gradients, and which faults inside a function count."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+from tflsp.analysis.calls import calls_in
+from tflsp.analysis.snapshot import Snapshot
+from tflsp.checks.diagnostic import Diagnostic, Fix, Related
+from tflsp.checks.edits import set_string
+from tflsp.checks.inputs import has_sure_dtype, output_problem, producer_note
+from tflsp.checks.references import resolves, respellings, why_unresolved
+from tflsp.checks.scope import Scope
+from tflsp.graph.body import Body
+from tflsp.graph.model import Graph
+from tflsp.graph.places import Place
+from tflsp.graph.tensors import accepts, dtype_name
+from tflsp.syntax.schema import Proto, protos
+from tflsp.text.names import did_you_mean, quoted
+
+_CALLS = ("PartitionedCall", "StatefulPartitionedCall")
+_REFUSED_IN_ANY_FUNCTION = ("syntax", "duplicate-name")
+
+
+def expanded_functions(graph: Graph) -> set[Body]:
+    """Those that import looks into, to learn the shapes of a call's outputs."""
+    reached, seen = [graph.body], set()
+    for body in reached:
+        for node, callee in calls_in(graph, body):
+            disabled = node.attr("_disable_call_shape_inference")
+            is_call = node.op in _CALLS or node.op == callee.name
+            if is_call and callee not in seen and not (disabled and disabled.b):
+                seen.add(callee)
+                reached.append(callee)
+    return seen
+
+
+def unnoticed_by_import(diagnostic: Diagnostic) -> Diagnostic:
+    """A fault in a function that import does not look into."""
+    if diagnostic.severity != "error" or diagnostic.code in _REFUSED_IN_ANY_FUNCTION:
+        return diagnostic
+    return replace(diagnostic, severity="warning")
+
+
+def result_diagnostics(scope: Scope) -> Iterator[Diagnostic]:
+    body = scope.body
+    function: Proto = body.function
+    if any(piece.faults for piece in body.pieces):
+        return
+    of_function = f"of function {quoted(body.name or '')}"
+    for number, output in enumerate(function.signature.output_arg):
+        subject = f"result {quoted(output.name)} {of_function}"
+        if output.name not in function.ret:
+            place = _in_signature(body, ("output_arg", number), "name")
+            yield Diagnostic("dangling-reference", "error", f"{subject} has no ret entry", place)
+        else:
+            yield from _check_result(scope, output, subject, function.ret[output.name])
+    for key in sorted(function.control_ret):
+        name = function.control_ret[key]
+        if name not in body.by_name:
+            message = f"control result {quoted(name)} {of_function} names no node"
+            message += did_you_mean(name, body.by_name)
+            yield Diagnostic(
+                "dangling-reference", "warning", message, _entry(body, "control_ret", key)
+            )
+
+
+def _check_result(scope: Scope, output: Proto, subject: str, spelling: str) -> Iterator[Diagnostic]:
+    body = scope.body
+    subject += f" is {quoted(spelling)}, which"
+    if not resolves(body, spelling):
+        place = _entry(body, "ret", output.name)
+        message = f"{subject} {why_unresolved(scope, spelling)}"
+        fixes = partial(_respell, body.name, place, spelling)
+        yield Diagnostic("dangling-reference", "error", message, place, fixes=fixes)
+        return
+    given = scope.snapshot.input_type(scope.graph, body, spelling)
+    if problem := output_problem(scope, spelling):
+        code = "output-index"
+    elif given and not accepts(output.type, given.dtype) and has_sure_dtype(scope, spelling):
+        code = "type-mismatch"
+        problem = f"is {dtype_name(given.dtype)}, but the signature says {dtype_name(output.type)}"
+    else:
+        return
+    place = _entry(body, "ret", output.name)
+    yield Diagnostic(code, "error", f"{subject} {problem}", place, producer_note(scope, spelling))
+
+
+def _respell(function: str | None, place: Place, spelling: str, snapshot: Snapshot) -> list[Fix]:
+    return [
+        Fix(f"Change to {quoted(meant)}", set_string(snapshot, place, meant))
+        for graph in snapshot.model.graphs
+        for body in graph.library
+        if body.name == function and place.owner in body.pieces
+        for meant in respellings(snapshot, graph, body, spelling)
+    ]
+
+
+def _entry(body: Body, field: str, key: str) -> Place:
+    for piece in reversed(body.pieces):
+        if piece.field == field and key in getattr(
+            protos.FunctionDef.FromString(piece.wire), field
+        ):
+            return Place(piece, ("value",))
+    return Place(None)
+
+
+def _in_signature(body: Body, *steps: str | tuple[str, int]) -> Place:
+    pieces = [piece for piece in body.pieces if piece.field == "signature"] or body.pieces
+    return Place(pieces[0], steps) if pieces else Place(None)
+
+
+def library_diagnostics(snapshot: Snapshot, graph: Graph) -> Iterator[Diagnostic]:
+    firsts: dict[str, Body] = {}
+    for body in graph.library:
+        name = body.name or ""
+        first = firsts.setdefault(name, body)
+        if first is not body and _content(first) != _content(body):
+            message = f"the name of function {quoted(name)} is taken by a different function"
+            related = (Related(_in_signature(first, "name"), "the first function of that name"),)
+            yield Diagnostic(
+                "duplicate-name", "error", message, _in_signature(body, "name"), related
+            )
+        elif snapshot.ops is not None and snapshot.ops.get(name):
+            message = f"the name of function {quoted(name)} is taken by an op"
+            yield Diagnostic("duplicate-name", "error", message, _in_signature(body, "name"))
+    pieces = [piece for piece in graph.pieces if piece.field == "gradient"]
+    for number, gradient in enumerate(graph.rest.library.gradient):
+        for field in ("function_name", "gradient_func"):
+            name = getattr(gradient, field)
+            if name not in firsts:
+                message = f"a gradient's {field} is {quoted(name)}, which names no function"
+                place = Place(pieces[number], (field,)) if pieces[number:] else Place(None)
+                # Without any function, import does not read the library.
+                yield Diagnostic(
+                    "dangling-reference", "error" if firsts else "warning", message, place
+                )
+
+
+def _content(body: Body) -> tuple[Proto, dict[str, Proto]]:
+    return body.function, {node.name: node.message(bulk=False) for node in body.nodes}

@@ -1,0 +1,39 @@
+"""`# tflsp: ignore[code]` silences a code for the node that it stands in or above."""
+
+import re
+from collections.abc import Iterable
+
+from tflsp.checks.diagnostic import Diagnostic
+from tflsp.graph.model import Model
+from tflsp.syntax.nodes import Node
+from tflsp.syntax.pieces import Piece
+from tflsp.syntax.tokens import tokenize
+
+_DIRECTIVE = re.compile(r"#\s*tflsp:\s*ignore\[([^\]\n]*)\]")
+
+
+def without_ignored(model: Model, diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
+    """A comment above the first node also silences what concerns the whole file."""
+    document = model.document
+    if document is None:
+        return list(diagnostics)
+    ignored: dict[Node | Piece | None, set[str]] = {}
+    kept = []
+    for diagnostic in diagnostics:
+        owner = diagnostic.place.owner
+        if owner not in ignored:
+            piece = document.pieces[0 if owner is None else document.index_of(owner)]
+            ignored[owner] = _ignored_codes(piece.text)
+        if diagnostic.code not in ignored[owner]:
+            kept.append(diagnostic)
+    return kept
+
+
+def _ignored_codes(text: str) -> set[str]:
+    if "tflsp:" not in text:
+        return set()
+    comments = (
+        text[token.start : token.end] for token in tokenize(text) if token.kind == "comment"
+    )
+    lists = (codes for comment in comments for codes in _DIRECTIVE.findall(comment))
+    return {code.strip() for codes in lists for code in codes.split(",")}

@@ -1,0 +1,49 @@
+"""What a check is given, and how its messages speak of nodes."""
+
+from dataclasses import dataclass, field
+
+from tflsp.analysis.snapshot import Snapshot
+from tflsp.checks.near_names import NearNames
+from tflsp.graph.body import Body
+from tflsp.graph.model import Graph
+from tflsp.syntax.nodes import Attr, Node
+from tflsp.text.names import quoted
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Scope:
+    """One body in one pass. Diagnostics outlive it, so their fixes must not hold on to it.
+
+    `sound_attrs` holds the ops and attrs already found faultless: most nodes repeat them.
+    """
+
+    snapshot: Snapshot
+    graph: Graph
+    body: Body
+    is_opencv: bool
+    near: NearNames
+    sound_attrs: set[tuple[str, Attr]] = field(default_factory=set)
+
+    def name(self, node: Node) -> str:
+        """A binary file has no line that would show which function a node is in."""
+        if self.body.in_function and self.snapshot.model.document is None:
+            return f"{quoted(node.name)} in function {quoted(self.body.name or '')}"
+        return quoted(node.name)
+
+    def name_and_op(self, node: Node) -> str:
+        return f"{self.name(node)} ({bare(node.op)})"
+
+
+def bare(name: str) -> str:
+    """An op or an attr, in quotes only if it is odd."""
+    return name if name.isidentifier() and len(name) < 100 else quoted(name)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number or 'no'} {noun}{'' if number == 1 else 's'}"
+
+
+def listed(words: list[str], conjunction: str = "and", most: int = 8) -> str:
+    if len(words) > most:
+        words = [*words[: most - 1], f"{len(words) - most + 1} more"]
+    return f"{', '.join(words[:-1])} {conjunction} {words[-1]}" if words[1:] else "".join(words)

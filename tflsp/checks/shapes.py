@@ -1,0 +1,115 @@
+"""What TensorFlow's shape functions say: `shape-mismatch` and `stale-output-shapes`."""
+
+import re
+from collections.abc import Iterator
+from functools import partial
+
+from tflsp.analysis.snapshot import Snapshot
+from tflsp.checks.constants import is_faulty_constant
+from tflsp.checks.diagnostic import Diagnostic, Fix
+from tflsp.checks.edits import rewrite
+from tflsp.checks.inputs import producer_note
+from tflsp.checks.scope import Scope, counted, listed
+from tflsp.graph.facts import RECORDED_SHAPES_ATTR, NodeFacts
+from tflsp.graph.ops import Binding
+from tflsp.graph.places import attr_key_of, attr_value_of, op_of
+from tflsp.graph.tensors import format_shape, shape_from_proto, shape_to_proto, shapes_agree
+from tflsp.syntax.nodes import Node
+from tflsp.syntax.schema import protos
+from tflsp.text.names import quoted
+
+_MOST_SHOWN = 6
+_LONGEST_REFUSAL = 400
+
+
+def refusal_diagnostics(
+    scope: Scope, node: Node, binding: Binding, refusal: str
+) -> Iterator[Diagnostic]:
+    """For a node in which the op's definition shows no fault."""
+    snapshot, body = scope.snapshot, scope.body
+    data = [spelling for spelling in node.inputs if not spelling.startswith("^")]
+    if any(producer and is_faulty_constant(producer) for producer in map(body.producer, data)):
+        return
+    if any(attr.light.HasField("placeholder") for attr in node.attrs.values()):
+        return
+    reason = " ".join(refusal.split())[:_LONGEST_REFUSAL].rstrip(".")
+    key = _blamed_attr(node, reason)
+    if key is not None or not data:
+        subject = f"attr {quoted(key)}" if key else "an attr"
+        message = f"{subject} of {scope.name_and_op(node)} is refused: {reason}"
+        place = attr_key_of(node, key) if key else op_of(node)
+        yield Diagnostic("attr-value", "error", message, place)
+        return
+    tensors = (snapshot.input_type(scope.graph, body, spelling) for spelling in data)
+    given = [
+        f"{port.label} = {quoted(spelling)} {tensor or ''}"
+        for port, spelling, tensor in zip(binding.inputs or (), data, tensors, strict=False)
+    ]
+    inputs = listed([words.rstrip() for words in given], most=_MOST_SHOWN)
+    message = f"{scope.name_and_op(node)} cannot take {inputs}: {reason}"
+    related = [note for spelling in data[:_MOST_SHOWN] for note in producer_note(scope, spelling)]
+    yield Diagnostic("shape-mismatch", "error", message, op_of(node), tuple(related))
+
+
+def _blamed_attr(node: Node, reason: str) -> str | None:
+    """The attr that TensorFlow's words are about, if they are not about a shape."""
+    if not re.search(r"\battr(ibute)?s?\b|strides? must|must be > 0|data format", reason, re.I):
+        return None
+    words = set(re.findall(r"\w+", reason.lower().replace("data format", "data_format")))
+    return next((key for key in node.attrs if {key, key.removesuffix("s")} & words), None)
+
+
+def stale_shapes(scope: Scope, node: Node, facts: NodeFacts) -> Diagnostic:
+    outputs = facts.outputs or ()
+    recorded = [*map(shape_from_proto, node.attrs[RECORDED_SHAPES_ATTR].light.list.shape)]
+    pairs = list(zip(outputs, recorded, strict=False))
+    wrong = (i for i, (output, shape) in enumerate(pairs) if not shapes_agree(output.shape, shape))
+    index = next(wrong, None)
+    subject = f"{RECORDED_SHAPES_ATTR} of {scope.name_and_op(node)}"
+    if index is not None:
+        which = f"output {index}" if outputs[1:] else "its output"
+        message = (
+            f"{subject} records {format_shape(recorded[index])}, but {which} is"
+            f" {format_shape(outputs[index].shape)}"
+        )
+    elif len(recorded) < len(outputs):
+        shapes, wanted = counted(len(recorded), "shape"), counted(len(outputs), "output")
+        message = f"{subject} records {shapes} for {wanted}"
+    else:
+        message = f"{subject} records a shape that no tensor can have"
+    # Shapes come from the installed release, and releases differ on auxiliary outputs.
+    is_unsure = scope.snapshot.runtime.is_target and bool(index)
+    return Diagnostic(
+        "stale-output-shapes",
+        "warning" if scope.body.in_function or is_unsure else "error",
+        f"{message}; refresh or remove the attr",
+        attr_value_of(node, RECORDED_SHAPES_ATTR, "list", ("shape", index or 0)),
+        fixes=partial(_refresh_or_remove, node, facts),
+    )
+
+
+def _refresh_or_remove(node: Node, facts: NodeFacts, snapshot: Snapshot) -> list[Fix]:
+    fresh = protos.AttrValue()
+    fresh.list.shape.extend(shape_to_proto(output.shape) for output in facts.outputs or ())
+    key = RECORDED_SHAPES_ATTR
+    refresh = Fix(f"Refresh {key}", rewrite(snapshot, node, attrs={key: fresh}), is_safe=True)
+    remove = Fix(f"Remove {key}", rewrite(snapshot, node, attrs={key: None}), is_safe=True)
+    # No record is wrong for the target and the installed release alike.
+    fixes = [remove] if snapshot.runtime.is_target else [refresh, remove]
+    after = [user for user in _downstream(snapshot, node) if key in user.attrs and not user.damaged]
+    if after:
+        edits = [edit for n in (node, *after) for edit in rewrite(snapshot, n, attrs={key: None})]
+        title = f"Remove {key} here and from the {counted(len(after), 'node')} downstream"
+        fixes.append(Fix(title, edits, is_safe=True))
+    return fixes
+
+
+def _downstream(snapshot: Snapshot, node: Node) -> list[Node]:
+    _, body = snapshot.model.owner_of(node)
+    reached, seen = [node], {node}
+    for producer in reached:
+        for user in body.users.get(producer.name, ()):
+            if user not in seen and f"^{producer.name}" not in user.inputs[-8:]:
+                seen.add(user)
+                reached.append(user)
+    return reached[1:]

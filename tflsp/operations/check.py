@@ -1,0 +1,128 @@
+"""Checking a file, and applying the fixes that are safe."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from tflsp.analysis.analyzer import Analyzer
+from tflsp.analysis.snapshot import Settings, Snapshot
+from tflsp.checks.diagnostic import Diagnostic, Severity
+from tflsp.checks.fixing import safe_edits
+from tflsp.checks.runner import Checker
+from tflsp.engine.client import Engine, shared_engine
+from tflsp.errors import TensorFlowUnavailableError, TflspError
+from tflsp.graph.model import Model, model_from_text
+from tflsp.graph.places import Place, span_of
+from tflsp.syntax.document import paused_collector
+from tflsp.syntax.nodes import Node
+from tflsp.syntax.schema import find_message
+from tflsp.text.edits import TextEdit, apply_edits
+
+# One fix may uncover the next, as along a chain of stale shapes. No real graph is this deep.
+_MOST_FIX_PASSES = 2000
+_MOST_EDITS_IN_PLACE = 32
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Lines and columns start at 1, and are None in a binary file."""
+
+    file: str | None
+    code: str
+    severity: Severity
+    message: str
+    node: str | None
+    line: int | None
+    column: int | None
+    end_line: int | None
+    end_column: int | None
+
+    def __str__(self) -> str:
+        where = ":".join(str(part) for part in (self.file, self.line, self.column) if part)
+        return f"{where}{': ' if where else ''}{self.severity}: {self.message} [{self.code}]"
+
+
+class IncompleteCheckError(TflspError):
+    """TensorFlow or the target could not be used. `findings` is what was found without it."""
+
+    def __init__(self, problems: tuple[str, ...], findings: list[Finding]) -> None:
+        super().__init__("; ".join(problems))
+        self.findings = findings
+
+
+class Report(NamedTuple):
+    """If there are `problems`, the diagnostics are not all. `fixed` counts those now gone."""
+
+    snapshot: Snapshot
+    diagnostics: list[Diagnostic]
+    problems: tuple[str, ...]
+    fixed: int = 0
+
+    def located(self) -> list[tuple[Finding, Diagnostic]]:
+        """In file order."""
+        pairs = [(self._finding(d, d.place, d.message), d) for d in self.diagnostics]
+        return sorted(pairs, key=lambda pair: (pair[0].line or 0, pair[0].column or 0))
+
+    def related(self, diagnostic: Diagnostic) -> Iterator[Finding]:
+        return (self._finding(diagnostic, *related) for related in diagnostic.related)
+
+    def _finding(self, diagnostic: Diagnostic, place: Place, message: str) -> Finding:
+        model = self.snapshot.model
+        span = span_of(model, place)
+        corners: list[int | None] = [None] * 4
+        if model.document is not None and span is not None:
+            corners = [n + 1 for offset in span for n in model.document.buffer.position(offset)]
+        node = place.owner.name or None if isinstance(place.owner, Node) else None
+        file = None if model.path is None else str(model.path)
+        return Finding(file, diagnostic.code, diagnostic.severity, message, node, *corners)
+
+
+def check_model(
+    model: Model, settings: Settings | None = None, engine: Engine | None = None
+) -> list[Finding]:
+    """Raises `IncompleteCheckError` rather than pass a graph that could not be checked whole."""
+    report = report_on(model, settings or Settings(), engine or shared_engine())
+    findings = [finding for finding, _ in report.located()]
+    if report.problems:
+        raise IncompleteCheckError(report.problems, findings)
+    return findings
+
+
+def report_on(model: Model, settings: Settings, engine: Engine, fix: bool = False) -> Report:
+    """With `fix`, the report is about the mended model, which is not saved."""
+    checker = Checker()
+    fixed = 0
+    with closing(Analyzer(engine)) as analyzer:
+        with paused_collector():
+            snapshot = analyzer.analyze(model, settings)
+            diagnostics = checker.all_of(snapshot)
+        for _ in range(_MOST_FIX_PASSES if fix else 0):
+            edits = safe_edits(snapshot, diagnostics)
+            if not edits:
+                break
+            before = diagnostics
+            snapshot = analyzer.analyze(_edited(snapshot.model, edits), settings)
+            diagnostics = checker.all_of(snapshot)
+            left = {(d.code, d.message) for d in diagnostics}
+            fixed += sum((d.code, d.message) not in left for d in before)
+    return Report(snapshot, diagnostics, snapshot.problems or _schema_problems(), fixed)
+
+
+def _edited(model: Model, edits: list[TextEdit]) -> Model:
+    assert model.document is not None
+    if len(edits) > _MOST_EDITS_IN_PLACE:
+        text = apply_edits(model.document.buffer.text(), edits)
+        return model_from_text(text, model.path, model.has_bom)
+    for edit in reversed(edits):
+        model = model.edit(*edit)
+    return model
+
+
+def _schema_problems() -> tuple[str, ...]:
+    """Without TensorFlow's schema no text is known as a graph, so none could be checked."""
+    try:
+        find_message("tensorflow.GraphDef")
+    except TensorFlowUnavailableError as error:
+        return (str(error),)
+    return ()
