@@ -198,12 +198,9 @@ class Restores:
                 port = given.port if known_port is None else known_port
                 if user.op in _ON_THE_WAY:
                     pending.append((user, port, steps | {user.op}))
-                elif at and (variable := self._origin(body, user.inputs[0])):
-                    if variable.op in VARIABLE_OPS:
-                        validates = user.op == "Assign" and _is_set(
-                            user.attrs.get("validate_shape")
-                        )
-                        found[port].append((variable, steps, validates))
+                elif at and (target := self._variable_behind(body, user.inputs[0])):
+                    validates = user.op == "Assign" and _is_set(user.attrs.get("validate_shape"))
+                    found[port].append((target, steps, validates))
         for targets in found.values():
             # `users` has no fixed order.
             targets.sort(key=lambda target: (target[0] and target[0].name, target[2]))
@@ -214,6 +211,10 @@ class Restores:
             return None
         self._looked_up.add(source_name(node.inputs[index], body.in_function))
         return body.producer(node.inputs[index])
+
+    def _variable_behind(self, body: Body, spelling: str) -> Node | None:
+        origin = self._origin(body, spelling)
+        return origin if origin is not None and origin.op in VARIABLE_OPS else None
 
     def _origin(self, body: Body, spelling: str) -> Node | None:
         """The node behind a tensor, through `Identity` nodes and the arguments of functions."""

@@ -63,10 +63,7 @@ class CheckpointReader:
 
     def get_tensor(self, name: str) -> "NDArray[Any]":
         """The whole tensor, even if it was saved in parts. Strings are `bytes` objects."""
-        if name not in self.tensors:
-            hint = did_you_mean(name, self.tensors)
-            raise TflspError(f"{self.files.path} has no tensor {quoted(name)}{hint}")
-        tensor = self.tensors[name]
+        tensor = self.type_of(name)
         if not has_values(tensor):
             raise TflspError(f"{quoted(name)} is {tensor}, which no NumPy array can hold")
         if self.files.absent:
@@ -74,6 +71,12 @@ class CheckpointReader:
         weight = 1 + byte_count(tensor) / _BYTES_PER_DEADLINE
         array: NDArray[Any] = self._call("checkpoints.tensor", name, tensor.dtype, weight=weight)
         return array
+
+    def type_of(self, name: str) -> TensorType:
+        if name not in self.tensors:
+            hint = did_you_mean(name, self.tensors)
+            raise TflspError(f"{self.files.path} has no tensor {quoted(name)}{hint}")
+        return self.tensors[name]
 
     def data_problem(self) -> str | None:
         """Why the values cannot all be there, judged by the sizes of the files alone."""

@@ -13,6 +13,7 @@ from tflsp.syntax.nodes import Node
 from tflsp.syntax.printer import print_string
 from tflsp.text.edits import TextEdit
 from tflsp.text.names import quoted
+from tflsp.transforms.renaming import rename_edits
 
 # Each has the keys as its second input.
 _NAMING_OPS = RESTORE_OPS | {"Save", "SaveSlices", "SaveV2"}
@@ -33,6 +34,8 @@ def use_key(restore: Restore, key: str, snapshot: Snapshot) -> list[Fix]:
         edits = [_respell(document, place, key) for place in _spellings(graph, restore.key)]
     elif shared_name(anchor) == restore.key:
         edits = [_respell(document, attr_value_of(anchor, "shared_name", "s"), key)]
+    elif anchor.name == restore.key and key not in graph.body.by_name:
+        edits = list(rename_edits(snapshot.model, graph, graph.body, {anchor.name: key}))
     else:
         return []
     found = [edit for edit in edits if edit is not None]

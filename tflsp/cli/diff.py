@@ -8,6 +8,7 @@ from tflsp.cli.git_driver import run_as_git_driver
 from tflsp.cli.output import harmless, print_json, say
 from tflsp.errors import TflspError
 from tflsp.graph.model import Model
+from tflsp.operations.checkpoint_diff import CheckpointDiff, diff_checkpoints, names_checkpoint
 from tflsp.operations.diff import Diff, diff_models, model_at_revision
 from tflsp.operations.load import load_graph_file
 
@@ -15,7 +16,7 @@ from tflsp.operations.load import load_graph_file
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [options] OLD NEW\n       %(prog)s [options] --revision REV FILE"
     parser.epilog = "Exit status: 0 if equal, 1 if different, 255 if it could not compare them."
-    parser.add_argument("files", nargs="*", metavar="OLD NEW", help="the two files to compare")
+    parser.add_argument("files", nargs="*", metavar="OLD NEW", help="two graph files, or two checkpoints")
     parser.add_argument("--revision", metavar="REV", help="take FILE at this git revision as OLD")
     parser.add_argument(
         "--ignore-library",
@@ -45,7 +46,13 @@ def run(args: argparse.Namespace) -> int:
 
     if args.git_driver is not None:
         return run_as_git_driver(args.git_driver, compare)
-    diff = compare(*_sides(args.files, args.revision))
+    diff: Diff | CheckpointDiff
+    if args.revision is None and len(args.files) == 2 and any(map(names_checkpoint, args.files)):
+        diff = diff_checkpoints(*args.files)
+        for note in diff.notes:
+            say(note)
+    else:
+        diff = compare(*_sides(args.files, args.revision))
     if args.format == "json":
         print_json(diff.to_json())
     else:

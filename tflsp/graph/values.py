@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tflsp.graph.tensors import dtype_name, element_count, shape_from_proto
+from tflsp.graph.tensors import dtype_name, element_count, shape_from_proto, shape_to_proto
 from tflsp.syntax.schema import Proto
 
 # For each dtype, the field that lists its values and their layout in `tensor_content`.
@@ -57,6 +57,19 @@ def stored_values(tensor: Proto, limit: int | None = None) -> NDArray[Any] | Non
         values = _listed(getattr(tensor, field), field, dtype)
         values = (values if len(values) else np.zeros(1, dtype))[:count]
     return (values.astype("<u4") << 16).view("<f4") if name == "bfloat16" else values
+
+
+def fill_tensor(tensor: Proto, values: NDArray[Any], dtype: int) -> None:
+    """A lone value is written as a number, which a reader of the text can see."""
+    tensor.dtype = dtype
+    tensor.tensor_shape.CopyFrom(shape_to_proto(values.shape))
+    name = dtype_name(dtype)
+    if values.dtype == object:
+        tensor.string_val.extend(values.ravel())
+    elif values.size == 1 and name in ("float32", "float64", "int32", "int64", "bool"):
+        getattr(tensor, _STORAGE[name][0]).append(values.item())
+    else:
+        tensor.tensor_content = values.tobytes()
 
 
 def _listed(numbers: Any, field: str, dtype: np.dtype[Any]) -> NDArray[Any]:

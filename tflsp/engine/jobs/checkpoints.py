@@ -5,10 +5,13 @@
 
 import re
 from collections.abc import Hashable
+from contextlib import closing
 from functools import lru_cache
 from typing import Any
 
 from tflsp.engine.jobs import native
+from tflsp.graph.tensors import dtype_number
+from tflsp.syntax.schema import protos
 
 _REFUSALS = (RuntimeError, UnicodeDecodeError, native.OpError)
 # What the reader says of V1 tensors that are partitioned or have a rarer dtype.
@@ -40,8 +43,21 @@ def _value(pattern: bytes, stamps: Hashable, key: str, dtype: int) -> Any:
     except _REFUSALS as error:
         if not _BEYOND_THE_READER.search(str(error)):
             raise
-    tf = native.whole_tensorflow()
-    return tf.raw_ops.Restore(file_pattern=pattern, tensor_name=key, dt=dtype).numpy()
+    return _restored(pattern, key, dtype)
+
+
+def _restored(pattern: bytes, key: str, dtype: int) -> Any:
+    """The op that old savers use joins a tensor's parts."""
+    graph = protos.GraphDef()
+    for name, text in (("pattern", pattern), ("key", key.encode())):
+        constant = graph.node.add(name=name, op="Const")
+        constant.attr["dtype"].type = constant.attr["value"].tensor.dtype = dtype_number(
+            "DT_STRING"
+        )
+        constant.attr["value"].tensor.string_val.append(text)
+    graph.node.add(name="value", op="Restore", input=["pattern", "key"]).attr["dt"].type = dtype
+    with closing(native.NativeSession(graph.SerializeToString())) as session:
+        return session.run({}, ["value:0"])[0]
 
 
 @lru_cache(maxsize=4)

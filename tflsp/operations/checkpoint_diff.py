@@ -1,0 +1,78 @@
+"""Comparing two checkpoints."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from tflsp.checkpoint.files import is_table, prefix_of, stamp_of
+from tflsp.checkpoint.paths import follow_state, look_up
+from tflsp.checkpoint.reader import CheckpointReader, has_values
+from tflsp.compare.changes import Change
+from tflsp.engine.client import Engine
+from tflsp.errors import TflspError
+from tflsp.text.names import quoted
+
+_FIELDS = ("kind", "node", "function", "attr", "old", "new", "message")
+
+
+@dataclass(frozen=True)
+class CheckpointDiff:
+    """`notes` say what could not be compared."""
+
+    changes: list[Change]
+    old: Path
+    new: Path
+    notes: tuple[str, ...] = ()
+
+    @property
+    def equal(self) -> bool:
+        return not self.changes
+
+    def to_json(self) -> dict[str, object]:
+        """With the fields of a graph's diff."""
+        entries = [
+            {
+                **{name: getattr(change, name) for name in _FIELDS},
+                "file": str(self.old if change.kind == "removed" else self.new),
+                "line": None,
+                "column": None,
+            }
+            for change in self.changes
+        ]
+        return {"equal": self.equal, "changes": entries}
+
+    def lines(self) -> Iterator[str]:
+        yield from (change.message for change in self.changes)
+        if count := len(self.changes):
+            yield f"{count:,} difference{'s' * (count > 1)}."
+        else:
+            yield "Checkpoints are equal."
+
+
+def names_checkpoint(spelling: str) -> bool:
+    """False for what may be a graph: a `.meta` file or a SavedModel folder."""
+    path = Path(spelling)
+    if stamp_of(path) is not None:
+        is_part = prefix_of(path.name) != path.name and path.suffix != ".meta"
+        return is_part or is_table(path) or follow_state(path) is not None
+    if any(stamp_of(path / name) for name in ("saved_model.pb", "saved_model.pbtxt")):
+        return False
+    return path.suffix != ".meta" and look_up(spelling).files is not None
+
+
+def diff_checkpoints(old: str, new: str, engine: Engine | None = None) -> CheckpointDiff:
+    # NumPy loads with it, which comparing graphs mostly does without.
+    from tflsp.compare.checkpoints import compare_checkpoints
+
+    before, after = CheckpointReader(old, engine), CheckpointReader(new, engine)
+    problem = before.data_problem() or after.data_problem()
+    changes = compare_checkpoints(before, after, with_values=problem is None)
+    if problem is not None and not changes:
+        raise TflspError(f"{problem}; names and shapes are equal, but values cannot be compared")
+    notes = [] if problem is None else [f"{problem}; only names and shapes were compared"]
+    notes += (
+        f"the values of {quoted(key)} were not compared, as it is {tensor}"
+        for key, tensor in after.tensors.items()
+        if key in before.tensors and not has_values(tensor)
+    )
+    return CheckpointDiff(changes, before.files.path, after.files.path, tuple(notes))

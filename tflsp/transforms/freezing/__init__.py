@@ -1,0 +1,1 @@
+"""Turning variables into constants."""
