@@ -1,0 +1,53 @@
+--- A real training run: a wide and deep Estimator with partitioned resource variables.
+local t = require("harness")
+
+local GRAPH = "taxi/graph.pbtxt"
+
+t.scenario("there is no error, and shapes are right", function()
+  t.open(GRAPH)
+  t.equal(t.errors(), {})
+  t.go_to('name: "dnn/hiddenlayer_0/MatMul"')
+  t.contains(t.hover(), "float32[?,100]")
+  t.go_to('name: "dnn/hiddenlayer_0/kernel/part_0"')
+  local hover = t.hover()
+  t.contains(hover, "float32[3,100]")
+  t.contains(hover, "model.ckpt-10000")
+end)
+
+t.scenario("a dangling input is marked and mended", function()
+  t.open(GRAPH)
+  local original = t.text()
+  t.go_to('input: "dnn/hiddenlayer_0/MatMul"')
+  vim.cmd("silent substitute/MatMul/MatMlu/")
+  t.analysed()
+  t.equal(t.errors(), { ["dangling-input"] = '"dnn/hiddenlayer_0/MatMlu"' })
+  t.go_to('MatMlu"')
+  local _, after = t.code_action('"dnn/hiddenlayer_0/MatMul"')
+  t.equal(after == original, true)
+end)
+
+t.scenario("a key that the checkpoint lacks is marked on its variable", function()
+  t.open(GRAPH)
+  vim.cmd([[silent %substitute#string_val: "dnn/logits/bias"#string_val: "dnn/logits/b"#]])
+  t.analysed()
+  t.equal(t.errors(), { ["missing-variable"] = '"dnn/logits/bias/part_0"' })
+end)
+
+t.scenario("a renamed attr shows in the diff, and is undone", function()
+  t.open(GRAPH)
+  t.go_to('key: "transpose_a"')
+  local before, after = t.code_action("^Rename.*MatMul", "adj_a")
+  local _, count = after:gsub('key: "adj_a"', "")
+  local changes = t.quickfix_of("Tflsp diff")
+  t.equal({ count > 1, #changes }, { true, 2 * count })
+  t.equal(changes[1], { '"dnn/hiddenlayer_0/MatMul": attr adj_a added: false', '"adj_a"' })
+  vim.cmd("cclose | silent undo")
+  t.equal(t.text() == before, true)
+end)
+
+t.scenario("the view holds the graph", function()
+  t.open(GRAPH)
+  t.contains(t.page_of("Tflsp view"), "hiddenlayer_3")
+end)
+
+t.run()

@@ -1,0 +1,136 @@
+"""The plugin and the server in a real, headless Neovim. The scenarios are in `nvim/`."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+REPOSITORY = Path(__file__).parents[2]
+PLUGIN = REPOSITORY / "editors" / "nvim"
+SCENARIOS = Path(__file__).parent / "nvim"
+
+# The wide characters come before the tokens that count, on their lines.
+NOTE = 'attr { key: "_note" value { s: "naïve 模型 😀" } }'
+FLOAT = "value { type: DT_FLOAT }"
+ACCENTS = f"""# 模型 😀
+node {{ {NOTE} name: "weights" op: "Placeholder" attr {{ key: "dtype" {FLOAT} }} \
+attr {{ key: "shape" value {{ shape {{ dim {{ size: 3 }} }} }} }} }}
+node {{ {NOTE} name: "copy" op: "Identity" input: "weights" attr {{ key: "T" {FLOAT} }} }}
+node {{ {NOTE} name: "out" op: "Identity" input: "weigths" attr {{ key: "T" {FLOAT} }} }}
+"""
+
+
+def scenarios(name):
+    return re.findall(r'^t\.scenario\("(.*)"', (SCENARIOS / name).read_text("utf-8"), re.M)
+
+
+@pytest.fixture(scope="module")
+def nvim(tmp_path_factory):
+    """Runs Neovim in a folder, with a home of its own, and returns what it printed."""
+    program = shutil.which("nvim")
+    version = program and subprocess.check_output([program, "--version"], text=True)
+    if not version or tuple(map(int, re.findall(r"\d+", version)[:2])) < (0, 11):
+        stop = pytest.fail if os.environ.get("TFLSP_REQUIRE_EDITORS") else pytest.skip
+        stop("Neovim 0.11 or later is not on PATH")
+    home = tmp_path_factory.mktemp("home")
+
+    def run(folder, *arguments):
+        environment = {
+            **os.environ,
+            **{f"XDG_{k}_HOME": str(home / k) for k in ("CONFIG", "DATA", "STATE", "CACHE")},
+            "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+            "TFLSP_RESULTS": str(folder / "results.json"),
+            "LUA_PATH": f"{SCENARIOS}/?.lua;;",
+        }
+        command = [program, "--headless", "-n", "-i", "NONE", *map(str, arguments), "-c", "qall!"]
+        return subprocess.run(
+            command,
+            cwd=folder,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            encoding="utf-8",
+            timeout=900,
+            check=True,
+        ).stderr
+
+    return run
+
+
+def with_plugin():
+    return "--cmd", f"lua vim.opt.runtimepath:prepend([[{PLUGIN}]])"
+
+
+def commit(folder):
+    identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    for arguments in (["init"], ["add", "."], ["commit", "-m", "first"]):
+        subprocess.run(["git", *identity, *arguments], cwd=folder, check=True, capture_output=True)
+
+
+def failures_of(nvim, folder, name):
+    commit(folder)
+    printed = nvim(folder, *with_plugin(), "-S", SCENARIOS / name)
+    assert (folder / "results.json").exists(), printed
+    assert "stack traceback" not in printed, printed
+    return json.loads((folder / "results.json").read_text("utf-8"))
+
+
+@pytest.fixture(scope="module")
+def example_failures(nvim, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("example")
+    shutil.copytree(REPOSITORY / "examples" / "classifier", folder / "classifier")
+    (folder / "my modèles").mkdir()
+    (folder / "my modèles" / "accents.pbtxt").write_text(ACCENTS, "utf-8", newline="\r\n")
+    return failures_of(nvim, folder, "example.lua")
+
+
+@pytest.fixture(scope="module")
+def taxi_failures(nvim, corpus, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("taxi")
+    run = next(corpus.glob("training/*/taxi_2019"))
+    shutil.copytree(run, folder / "taxi", copy_function=shutil.copyfile)
+    return failures_of(nvim, folder, "taxi.lua")
+
+
+@pytest.mark.parametrize("scenario", scenarios("example.lua"))
+def test_example(example_failures, scenario):
+    assert not example_failures[scenario], example_failures[scenario]
+
+
+@pytest.mark.parametrize("scenario", scenarios("taxi.lua"))
+def test_taxi(taxi_failures, scenario):
+    assert not taxi_failures[scenario], taxi_failures[scenario]
+
+
+def test_an_absent_server_is_named(nvim, tmp_path):
+    elsewhere = "--cmd", "lua vim.lsp.config('tflsp', { cmd = { 'no-such-tflsp', 'serve' } })"
+    printed = nvim(tmp_path, *with_plugin(), *elsewhere, "a.pbtxt", "-c", "sleep 50m")
+    assert "the server `no-such-tflsp` was not found. See :checkhealth tflsp" in printed
+
+
+def test_the_help_tags_are_fresh(nvim, tmp_path):
+    shutil.copy(PLUGIN / "doc" / "tflsp.txt", tmp_path)
+    nvim(tmp_path, "-c", "helptags .")
+    assert (tmp_path / "tags").read_text() == (PLUGIN / "doc" / "tags").read_text()
+
+
+def test_the_documented_vim_pack_lines_install_it(nvim, tmp_path):
+    if nvim(tmp_path, "-c", "echo has('nvim-0.12')").strip() != "1":
+        pytest.skip("vim.pack came with Neovim 0.12")
+    source = tmp_path / "tflsp"
+    shutil.copytree(PLUGIN, source / "editors" / "nvim")
+    commit(source)
+    page = (REPOSITORY / "docs" / "neovim.md").read_text("utf-8")
+    lines = re.search(r"```lua\n(vim\.pack\.add.*?)```", page, re.S)[1]
+    lines = lines.replace("REPOSITORY_URL", source.as_uri())
+    # Nobody is there to confirm the download.
+    (tmp_path / "init.lua").write_text(f"vim.fn.confirm = function() return 1 end\n{lines}")
+    report = "lua print('found', vim.fn.exists(':Tflsp'), vim.lsp.is_enabled('tflsp'))"
+    printed = nvim(tmp_path, "-u", "init.lua", "-c", "help tflsp-settings", "-c", report)
+    assert "found 2 true" in printed
+    assert "E149" not in printed

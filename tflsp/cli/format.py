@@ -1,0 +1,59 @@
+"""`tflsp format`: the layout in which TensorFlow prints, with comments kept."""
+
+import argparse
+from collections.abc import Iterator
+from pathlib import Path
+
+from tflsp.cli.output import harmless, say
+from tflsp.errors import TflspError
+from tflsp.graph.reading import read_model
+from tflsp.operations.graph_files import files_in, read_found
+from tflsp.operations.save import save_text
+from tflsp.syntax.formatting import format_edits
+from tflsp.text.edits import apply_edits
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("paths", nargs="+", metavar="PATH", help="text files, or folders of them")
+    parser.add_argument(
+        "--check",
+        action="store_true",
+        help="write nothing; list the files that would change, and exit with 1 if there are any",
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    status = 0
+    for path, was_named in _files(args.paths):
+        try:
+            if _format(path, was_named, args.check):
+                print(harmless(f"{'would format' if args.check else 'formatted'} {path}"))
+                status = max(status, int(args.check))
+        except TflspError as error:
+            say(f"error: {error}")
+            status = 2
+    return status
+
+
+def _files(paths: list[str]) -> Iterator[tuple[Path, bool]]:
+    for path in map(Path, paths):
+        if path.is_dir():
+            yield from ((found, False) for found in files_in(path))
+        else:
+            yield path, True
+
+
+def _format(path: Path, was_named: bool, only_check: bool) -> bool:
+    """Whether the file's layout was not yet right."""
+    model = read_model(path) if was_named else read_found(path)
+    if model is None or model.document is None:
+        if was_named:
+            raise TflspError(f"{path} is binary; `tflsp convert` makes text of it")
+        return False
+    try:
+        edits = format_edits(model.document)
+    except TflspError as error:
+        raise TflspError(f"{path}: {error}") from None
+    if edits and not only_check:
+        save_text(apply_edits(model.document.buffer.text(), edits), path, model.has_bom)
+    return bool(edits)
