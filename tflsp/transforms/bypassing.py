@@ -60,6 +60,8 @@ def _remove_nodes(job: Job) -> None:
             removed += [label(body, node) for node in gone]
             removed_ops.update(node.op for node in gone)
             plan.apply()
+            if not job.arguments["node_name"]:
+                removed += _remove_orphans(job, body, gone)
     job.keeps_shapes = removed_ops <= _PASS_THROUGH
     if removed:
         job.changed(f"removed {counted(removed)}")
@@ -67,6 +69,18 @@ def _remove_nodes(job: Job) -> None:
         job.note("no chosen node matches")
     for reason, labels in kept.items():
         job.note(f"kept {counted(labels)}: {reason}")
+
+
+def _remove_orphans(job: Job, body: DraftBody, gone: list[Node]) -> list[str]:
+    """What only fed the later inputs of removed nodes, such as a fake quantization's range."""
+    data = (name for node in gone for name in node.inputs[1:] if not name.startswith("^"))
+    orphans = {source_name(name, body.in_function) for name in data}
+    if orphans:
+        orphans -= names_used_outside(job.draft, body) if body.in_function else job.pinned_names()
+        orphans -= {source_name(name, body.in_function) for n in body.nodes for name in n.inputs}
+    labels = [label(body, node) for node in body.nodes if node.name in orphans]
+    body.nodes = [node for node in body.nodes if node.name not in orphans]
+    return labels
 
 
 class _Plan:
@@ -186,7 +200,8 @@ REMOVE_NODES = Transform(
         Argument("max_inputs", "keep nodes with more data inputs than this", integer, "1"),
         *NARROWING,
     ),
-    details="Inputs and outputs stay. A removed node's control inputs pass to its consumers."
+    details="Inputs and outputs stay. A removed node's control inputs pass to its consumers,"
+    " and a node that only fed its later inputs goes with it."
     " A node stays, and the report says why, where removing it would change what runs: it is the"
     " pivot of a `cond` branch, say, or its second output is used.",
 )

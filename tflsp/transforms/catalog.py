@@ -13,7 +13,16 @@ from tflsp.transforms import (
     stripping,
 )
 from tflsp.transforms.definition import Transform
-from tflsp.transforms.numeric import batch_norms, convolutions, weights
+from tflsp.transforms.numeric import (
+    batch_norms,
+    convolutions,
+    folding,
+    inlining,
+    quantizing,
+    sparsifying,
+    switches,
+    weights,
+)
 
 TRANSFORMS: list[Transform] = [
     attributes.ADD_DEFAULT_ATTRIBUTES,
@@ -21,13 +30,18 @@ TRANSFORMS: list[Transform] = [
     backports.BACKPORT_TENSOR_ARRAY_V3,
     convolutions.FLATTEN_ATROUS_CONV,
     batch_norms.FOLD_BATCH_NORMS,
+    folding.FOLD_CONSTANTS,
     batch_norms.FOLD_OLD_BATCH_NORMS,
+    switches.FOLD_SWITCHES,
+    quantizing.FREEZE_REQUANTIZATION_RANGES,
     convolutions.FUSE_PAD_AND_CONV,
     convolutions.FUSE_RESIZE_AND_CONV,
     convolutions.FUSE_RESIZE_PAD_AND_CONV,
+    inlining.INLINE_PARTITIONEDCALL,
     printing.INSERT_LOGGING,
     merging.MERGE_DUPLICATE_NODES,
     naming.OBFUSCATE_NAMES,
+    quantizing.QUANTIZE_NODES,
     weights.QUANTIZE_WEIGHTS,
     attributes.REMOVE_ATTRIBUTE,
     node_fields.REMOVE_CONTROL_DEPENDENCIES,
@@ -41,6 +55,7 @@ TRANSFORMS: list[Transform] = [
     node_fields.SET_DEVICE,
     input_shapes.SET_INPUT_SHAPE,
     sorting.SORT_BY_EXECUTION_ORDER,
+    sparsifying.SPARSIFY_GATHER,
     attributes.STRIP_DEFAULT_ATTRIBUTES,
     stripping.STRIP_UNUSED_NODES,
 ]

@@ -130,7 +130,14 @@ class Block:
             if joined and self._after_spaces(joined[-1].end) >= start:
                 start = joined.pop().start
             joined.append(Span(start, end))
-        return joined
+        lines: list[Span] = []
+        for start, end in joined:
+            line_end = _LINE_END.match(self.text, lines[-1].end) if lines else None
+            is_next_line = line_end is not None and line_end.end() == self._line_start(start)
+            if is_next_line and self._line_start(lines[-1].start) is not None:
+                start = lines.pop().start
+            lines.append(Span(start, end))
+        return lines
 
     def _tidy_cut(self, span: Span) -> TextEdit:
         """Leave no empty line, no second blank line and no doubled space behind."""
@@ -156,9 +163,8 @@ class Block:
             span = Span(anchor.start, anchor.list_end or anchor.end)
             self._insert_fields(run, span, is_after=bool(earlier))
         elif self._owner is None:
-            start = self.fields[0].start if self.fields else len(self.text)
-            lines = self._own_lines(run, "", one_line=False)
-            self._put(self._line_start(start) or start, lines)
+            gap = "" if self.text[-1:] in "\n" else self.newline
+            self._put(len(self.text), gap + self._own_lines(run, "", one_line=False))
         else:
             inside = self._owner.value_start + 1
             line_end = _COMMENT_AND_LINE_END.match(self.text, inside)

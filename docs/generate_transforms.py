@@ -1,0 +1,92 @@
+"""Writes the reference part of transforms.md by running each transform's example.
+
+Run `python docs/generate_transforms.py` after changing a transform.
+"""
+
+import difflib
+import tempfile
+from contextlib import chdir
+from pathlib import Path
+
+from tflsp.graph.body import Body
+from tflsp.graph.model import Model, model_from_text
+from tflsp.ide.previews import constant_text, value_text
+from tflsp.operations.transform import TransformResult, transform_model
+from tflsp.syntax.nodes import Attr, Node
+from tflsp.transforms.catalog import TRANSFORMS
+from tflsp.transforms.definition import Argument, Example, Transform
+
+PAGE = Path(__file__).with_name("transforms.md")
+MARK = "<!-- generate_transforms.py writes all that follows. -->\n"
+
+
+def run_example(example: Example) -> TransformResult:
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        for name, text in example.files.items():
+            Path(name).write_text(text, encoding="utf-8")
+        model = model_from_text(example.graph)
+        return transform_model(model, example.call, example.inputs, example.outputs)
+
+
+def page() -> str:
+    rows = [f"| [`{t.name}`](#{t.name}) | {t.summary} |" for t in TRANSFORMS]
+    index = "\n".join(["| transform | does |", "|---|---|", *rows])
+    introduction = PAGE.read_text(encoding="utf-8").partition(MARK)[0]
+    return introduction + "\n\n".join([MARK + "\n" + index, *map(_section, TRANSFORMS)]) + "\n"
+
+
+def _section(transform: Transform) -> str:
+    needs = "Needs `--outputs`." * transform.needs_outputs
+    parts = [
+        f"### {transform.name}",
+        " ".join(filter(None, (transform.summary, needs, transform.details))),
+    ]
+    if transform.arguments:
+        rows = map(_argument_row, transform.arguments)
+        parts.append("\n".join(["| argument | default | meaning |", "|---|---|---|", *rows]))
+    example = transform.example
+    for name, text in example.files.items():
+        parts.append(f"With this in `{name}`:\n\n```\n{text.strip()}\n```")
+    result = run_example(example)
+    ends = {"inputs": example.inputs, "outputs": example.outputs}
+    flags = [f"--{flag}={','.join(names)} " for flag, names in ends.items() if names]
+    lines = [f"# {''.join(flags)}--transforms='{example.call}'", *_changes(result)]
+    return "\n\n".join([*parts, "```diff\n" + "\n".join(lines) + "\n```"])
+
+
+def _argument_row(argument: Argument) -> str:
+    default = "required" if argument.required else argument.default and f"`{argument.default}`"
+    meaning = argument.help + "; may repeat" * argument.repeated
+    return f"| `{argument.name}` | {default or ''} | {meaning} |"
+
+
+def _changes(result: TransformResult) -> list[str]:
+    before, after = _lines(result.source), _lines(result.model)
+    return [line for line in difflib.ndiff(before, after) if not line.startswith("?")]
+
+
+def _lines(model: Model) -> list[str]:
+    return [line for body in model.graphs[0].bodies for line in _body_lines(body)]
+
+
+def _body_lines(body: Body) -> list[str]:
+    if body.function is None:
+        return list(map(_node_line, body.nodes))
+    results = ", ".join(body.function.ret[key] for key in sorted(body.function.ret))
+    inside = [*map(_node_line, body.nodes), f"return {results}"]
+    return [f"function {body.name}({', '.join(body.arguments)})", *(f"  {x}" for x in inside)]
+
+
+def _node_line(node: Node) -> str:
+    attrs = [f"{key}={_value(node.attrs[key])}" for key in sorted(node.attrs)]
+    device = f" on {node.device}" * bool(node.device)
+    return f"{node.name} = {node.op}({', '.join([*node.inputs, *attrs])}){device}"
+
+
+def _value(attr: Attr) -> str:
+    values = constant_text(attr) if attr.light.HasField("tensor") else None
+    return values or value_text(attr.light)
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), encoding="utf-8", newline="\n")
