@@ -7,7 +7,7 @@ from pathlib import Path
 from tflsp.cli.output import harmless, say
 from tflsp.errors import TflspError
 from tflsp.graph.reading import read_model
-from tflsp.operations.graph_files import files_in, read_found
+from tflsp.operations.graph_files import TEXT_SUFFIXES, files_in
 from tflsp.operations.save import save_text
 from tflsp.syntax.formatting import format_edits
 from tflsp.text.edits import apply_edits
@@ -24,9 +24,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     status = 0
-    for path, was_named in _files(args.paths):
+    for path in _files(args.paths):
         try:
-            if _format(path, was_named, args.check):
+            if _format(path, args.check):
                 print(harmless(f"{'would format' if args.check else 'formatted'} {path}"))
                 status = max(status, int(args.check))
         except TflspError as error:
@@ -35,21 +35,19 @@ def run(args: argparse.Namespace) -> int:
     return status
 
 
-def _files(paths: list[str]) -> Iterator[tuple[Path, bool]]:
+def _files(paths: list[str]) -> Iterator[Path]:
     for path in map(Path, paths):
         if path.is_dir():
-            yield from ((found, False) for found in files_in(path))
+            yield from (found for found in files_in(path) if found.suffix.lower() in TEXT_SUFFIXES)
         else:
-            yield path, True
+            yield path
 
 
-def _format(path: Path, was_named: bool, only_check: bool) -> bool:
+def _format(path: Path, only_check: bool) -> bool:
     """Whether the file's layout was not yet right."""
-    model = read_model(path) if was_named else read_found(path)
-    if model is None or model.document is None:
-        if was_named:
-            raise TflspError(f"{path} is binary; `tflsp convert` makes text of it")
-        return False
+    model = read_model(path)
+    if model.document is None:
+        raise TflspError(f"{path} is binary; `tflsp convert` makes text of it")
     try:
         edits = format_edits(model.document)
     except TflspError as error:

@@ -8,7 +8,7 @@ from tflsp.errors import TflspError
 from tflsp.graph.model import Model
 from tflsp.graph.reading import read_model
 
-_TEXT_SUFFIXES = (".pbtxt", ".txtpb", ".textproto", ".pbtext")
+TEXT_SUFFIXES = (".pbtxt", ".txtpb", ".textproto", ".pbtext")
 # Other tools use these for files that are no protobuf text.
 _SHARED_SUFFIXES = (".pb", ".meta", ".graphdef")
 _SKIPPED_FOLDERS = ("node_modules", "site-packages", "__pycache__")
@@ -24,14 +24,14 @@ def files_in(folder: Path) -> Iterator[Path]:
         folders[:] = sorted(f for f in folders if f[0] != "." and f not in _SKIPPED_FOLDERS)
         for name in sorted(names):
             path = Path(parent, name)
-            has_suffix = name.lower().endswith(_TEXT_SUFFIXES + _SHARED_SUFFIXES)
+            has_suffix = name.lower().endswith(TEXT_SUFFIXES + _SHARED_SUFFIXES)
             if has_suffix and name[0] != "." and path.is_file():
                 yield path
 
 
 def read_found(path: Path) -> Model | None:
     """None for a file that is plainly something else. A damaged one is still an error."""
-    if path.suffix.lower() in _TEXT_SUFFIXES:
+    if path.suffix.lower() in TEXT_SUFFIXES:
         return read_model(path)
     try:
         model = read_model(path)
