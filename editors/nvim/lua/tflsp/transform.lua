@@ -35,33 +35,24 @@ local function report_lines(result)
   return lines
 end
 
-local function show_result(result, argument)
+local function show_result(buffer, result, argument)
   local lines = report_lines(result)
   if argument.out and not argument.dryRun then
     lines[#lines + 1] = "wrote " .. vim.uri_to_fname(argument.out)
-  elseif result.changed and not result.applied and not argument.dryRun then
-    return ui.error("the edit was not applied, as the buffer has changed; run it again")
   end
   if argument.dryRun and result.changed then
     local header = vim.tbl_map(function(line)
       return "# " .. line
     end, lines)
     ui.show("preview", table.concat(header, "\n") .. "\n" .. result.diff, "diff")
-  elseif #lines > 1 then
-    -- Several lines in the message area would stop the user with a prompt.
-    local window = vim.api.nvim_get_current_win()
-    ui.show("transform", table.concat(lines, "\n"))
-    vim.api.nvim_set_current_win(window)
-  elseif #result.newErrors > 0 then
-    ui.warn(lines[1])
-  else
-    ui.info(lines[1] or "nothing changed")
+  elseif vim.api.nvim_buf_is_valid(buffer) then
+    ui.report(buffer, "transform", #lines > 0 and lines or { "nothing changed" })
   end
 end
 
 local function execute(buffer, argument)
   server.execute(buffer, "transform", argument, function(result)
-    show_result(result, argument)
+    show_result(buffer, result, argument)
   end)
 end
 

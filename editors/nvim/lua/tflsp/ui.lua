@@ -51,10 +51,35 @@ function M.show(title, text, filetype)
   vim.bo[buffer].modeline = false
   vim.bo[buffer].modifiable = false
   vim.bo[buffer].bufhidden = "wipe"
-  local height = math.max(3, math.min(#lines + 1, math.floor(vim.o.lines / 2)))
-  vim.api.nvim_open_win(buffer, true, { split = "below", win = -1, height = height })
+  local window = vim.api.nvim_open_win(buffer, true, { split = "below", win = -1 })
+  vim.wo[window][0].linebreak = true
+  vim.wo[window][0].breakindent = true
+  local height = #lines > vim.o.lines and #lines or vim.api.nvim_win_text_height(window, {}).all
+  vim.api.nvim_win_set_height(window, math.min(height, math.floor(vim.o.lines / 2)))
   vim.bo[buffer].filetype = filetype or "tflsp"
   vim.keymap.set("n", "q", "<Cmd>close<CR>", { buffer = buffer, nowait = true })
+  return buffer
+end
+
+--- Tell what a command did to `buffer`, without the prompt that a long message would bring.
+function M.report(buffer, title, lines)
+  if #lines == 1 and vim.fn.strdisplaywidth("tflsp: " .. lines[1]) < vim.v.echospace then
+    return M.info(lines[1])
+  end
+  local window, tick = vim.api.nvim_get_current_win(), vim.b[buffer].changedtick
+  local report = M.show(title, table.concat(lines, "\n"))
+  vim.api.nvim_set_current_win(window)
+  vim.api.nvim_create_autocmd({ "TextChanged", "TextChangedI" }, {
+    buffer = buffer,
+    desc = "Close a report that no longer describes the text",
+    callback = function()
+      local is_stale = vim.b[buffer].changedtick ~= tick
+      if is_stale and vim.api.nvim_buf_is_valid(report) then
+        vim.api.nvim_buf_delete(report, { force = true })
+      end
+      return is_stale
+    end,
+  })
 end
 
 return M
