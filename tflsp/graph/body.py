@@ -5,6 +5,7 @@ from functools import cached_property
 from itertools import compress, count
 from operator import is_not
 from typing import NamedTuple
+from weakref import ref
 
 from tflsp.graph.references import colocations, named_functions, source_name
 from tflsp.syntax.nodes import Node
@@ -43,6 +44,7 @@ class Body:
         self.by_name: dict[str, Node]
         self.users: dict[str, list[Node]]
         self.unresolved: set[str]
+        self._last_change: tuple[ref[Body], Change] | None = None
         if earlier is None or not self._follow(earlier):
             self._index()
 
@@ -93,6 +95,13 @@ class Body:
         )
 
     def change_since(self, earlier: "Body") -> Change:
+        # After a keystroke, every layer asks about the same earlier body.
+        last = self._last_change
+        if last is None or last[0]() is not earlier:
+            last = self._last_change = ref(earlier), self._compare(earlier)
+        return last[1]
+
+    def _compare(self, earlier: "Body") -> Change:
         old, new = earlier.nodes, self.nodes
         shortest = min(len(old), len(new))
         start = next(compress(count(), map(is_not, old, new)), shortest)

@@ -1,8 +1,8 @@
 """A parsed text. It is immutable; an edit gives a new document that shares the untouched pieces."""
 
 import gc
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import cached_property, lru_cache
 from itertools import compress, count, islice
 from operator import not_
@@ -33,12 +33,14 @@ class Document:
         nodes: list[Node | None],
         buffer: Buffer,
         faulty: frozenset[Piece],
+        edited_at: int = 0,
     ) -> None:
         self.kind = kind
         self.pieces = pieces
         self.nodes = nodes
         self.buffer = buffer
         self._faulty = faulty
+        self._edited_at = edited_at
         self._searches = 0
         self._indices: dict[object, int] = {}
 
@@ -69,6 +71,7 @@ class Document:
             spliced(self.nodes, first, stop, [piece.node for piece in pieces]),
             buffer.replace_chunks(first, stop, [piece.text for piece in pieces]),
             self._faulty.difference(self.pieces[first:stop]) | _with_faults(pieces),
+            first,
         )
 
     def _first_affected(self, offset: int) -> int:
@@ -106,10 +109,13 @@ class Document:
 
     def index_of(self, owner: Node | Piece) -> int:
         if not self._indices:
+            owners: Sequence[object] = self.nodes if isinstance(owner, Node) else self.pieces
+            # What is asked for after an edit is mostly at it, or just below.
+            with suppress(ValueError):
+                return owners.index(owner, self._edited_at, self._edited_at + 256)
             self._searches += 1
             if self._searches <= _SEARCHES_BEFORE_INDEXING:
-                is_node = isinstance(owner, Node)
-                return (self.nodes if is_node else self.pieces).index(owner)  # type: ignore[arg-type]
+                return owners.index(owner)
             indices: dict[object, int] = dict(zip(self.nodes, count()))
             indices.update((self.pieces[index], index) for index in self.structure)
             self._indices = indices
