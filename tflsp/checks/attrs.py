@@ -63,15 +63,11 @@ def attr_diagnostics(scope: Scope, node: Node) -> Iterator[Diagnostic]:
         for key in sorted(declared.required - node.attrs.keys()):
             yield _missing(scope, node, declared, key)
     for key, attr in node.attrs.items():
-        if (node.op, attr) in scope.sound_attrs:
-            continue
         if key in declared.by_key or key == COLOCATION_ATTR:
             found = _wrong_value(scope, node, declared, attr)
         else:
             found = None if key.startswith("_") else _unknown(scope, node, declared, key)
-        if found is None:
-            scope.sound_attrs.add((node.op, attr))
-        else:
+        if found is not None:
             yield found
 
 

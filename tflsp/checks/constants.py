@@ -35,20 +35,16 @@ def constant_diagnostics(scope: Scope, node: Node) -> Iterator[Diagnostic]:
     attr = node.attrs.get("value")
     if attr is None:
         return
-    if ("", attr) not in scope.sound_attrs:
-        try:
-            problem = _data_problem(attr)
-        except ValueError as error:
-            place = attr_value_of(node, "value", "tensor", "tensor_content")
-            yield Diagnostic("syntax", "error", str(error), place)
-            return
-        if problem is None:
-            scope.sound_attrs.add(("", attr))
-        else:
-            severity, words, step = problem
-            message = f"constant {scope.name(node)} {words}"
-            place = attr_value_of(node, "value", "tensor", step)
-            yield Diagnostic("tensor-value", severity, message, place)
+    try:
+        problem = _data_problem(attr)
+    except ValueError as error:
+        place = attr_value_of(node, "value", "tensor", "tensor_content")
+        yield Diagnostic("syntax", "error", str(error), place)
+        return
+    if problem is not None:
+        severity, words, step = problem
+        place = attr_value_of(node, "value", "tensor", step)
+        yield Diagnostic("tensor-value", severity, f"constant {scope.name(node)} {words}", place)
     if dtypes := _differing_dtypes(node):
         declared = dtype_name(dtypes[0])
         held = f"is {dtype_name(dtypes[1])}" if dtypes[1] else "has no dtype"

@@ -2,13 +2,10 @@
 
 from collections import defaultdict, deque
 from collections.abc import Iterator
-from itertools import repeat
-from operator import attrgetter
 
 from tflsp.checks.diagnostic import Diagnostic, Related
 from tflsp.checks.scope import Scope
 from tflsp.graph.body import Body
-from tflsp.graph.facts import NodeFacts
 from tflsp.graph.order import execution_order, prerequisites
 from tflsp.graph.places import Place, input_of
 from tflsp.syntax.nodes import Node
@@ -16,14 +13,10 @@ from tflsp.text.names import quoted
 
 _MOST_NAMED = 6
 _MOST_RELATED = 50
-_NOT_INFERRED = NodeFacts(closes_cycle=True)
 
 
 def cycle_diagnostics(scope: Scope) -> Iterator[Diagnostic]:
     body = scope.body
-    facts = map(scope.snapshot.facts.get, body.nodes, repeat(_NOT_INFERRED))
-    if not any(map(attrgetter("closes_cycle"), facts)):
-        return
     for group in _tangles(body):
         cycle = _shortest_cycle(body, min(group, key=body.positions.__getitem__), group)
         steps = list(zip(cycle, [*cycle[1:], cycle[0]], strict=True))

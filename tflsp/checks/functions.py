@@ -14,11 +14,11 @@ from tflsp.checks.scope import Scope
 from tflsp.graph.body import Body
 from tflsp.graph.model import Graph
 from tflsp.graph.places import Place
+from tflsp.graph.references import CALL_OPS
 from tflsp.graph.tensors import accepts, dtype_name
 from tflsp.syntax.schema import Proto, protos
 from tflsp.text.names import did_you_mean, quoted
 
-_CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 _REFUSED_IN_ANY_FUNCTION = ("syntax", "duplicate-name")
 
 
@@ -28,7 +28,7 @@ def expanded_functions(graph: Graph) -> set[Body]:
     for body in reached:
         for node, callee in calls_in(graph, body):
             disabled = node.attr("_disable_call_shape_inference")
-            is_call = node.op in _CALLS or node.op == callee.name
+            is_call = node.op in CALL_OPS or node.op == callee.name
             if is_call and callee not in seen and not (disabled and disabled.b):
                 seen.add(callee)
                 reached.append(callee)

@@ -6,13 +6,19 @@ from functools import partial
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.checks.diagnostic import Diagnostic, Fix
 from tflsp.checks.edits import rewrite, set_string
-from tflsp.checks.names import VALID_NAME, name_diagnostics
+from tflsp.checks.names import name_diagnostics
 from tflsp.checks.opencv import may_be_weight, weight_names
 from tflsp.checks.scope import Scope, bare
 from tflsp.graph.body import Body
 from tflsp.graph.model import Graph
 from tflsp.graph.places import attr_value_of, input_of
-from tflsp.graph.references import COLOCATION_ATTR, Reference, colocations, parse_reference
+from tflsp.graph.references import (
+    COLOCATION_ATTR,
+    VALID_NAME,
+    Reference,
+    colocations,
+    parse_reference,
+)
 from tflsp.syntax.nodes import Node
 from tflsp.text.names import nearest, quoted
 
@@ -68,7 +74,7 @@ def why_unresolved(scope: Scope, spelling: str, user: str | None = None) -> str:
     reference = parse_reference(spelling, body.in_function)
     if reference.node in body.by_name:
         return 'lacks the name of an output: a function spells it "node:output_name:index"'
-    if reference.is_control and reference.node.rpartition(":")[0] in body.by_name:
+    if reference.is_control and ":" in reference.node:
         return "has an output number, which a control input does not take"
     if _wants_argument(body, reference):
         problem, near = "names no argument of the function", nearest(reference.node, body.arguments)

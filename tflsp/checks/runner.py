@@ -66,7 +66,7 @@ class Checker:
         return _in_file_order(snapshot.model, found)
 
 
-def _surface(snapshot: Snapshot, references: Ledgers) -> list[Diagnostic]:
+def _surface(snapshot: Snapshot, references: Ledgers[ReferenceLedger]) -> list[Diagnostic]:
     model = snapshot.model
     is_opencv = is_for_opencv(model, snapshot.settings.target)
     found = references.diagnostics(snapshot, is_opencv, snapshot.opencv_weights)
@@ -110,7 +110,6 @@ class _Depth:
             yield from version_diagnostics(snapshot, graph)
         firsts: dict[str, Node] = {}
         for ledger in reversed(self._ledgers.by_body.values()):
-            assert isinstance(ledger, DepthLedger)
             firsts.update(ledger.devices)
         yield from map(pinned_device, firsts.values())
         yield from checkpoint_diagnostics(snapshot)

@@ -6,7 +6,7 @@ from tflsp.analysis.snapshot import Snapshot
 from tflsp.checks.near_names import NearNames
 from tflsp.graph.body import Body
 from tflsp.graph.model import Graph
-from tflsp.syntax.nodes import Attr, Node
+from tflsp.syntax.nodes import Node
 from tflsp.text.names import quoted
 
 
@@ -14,7 +14,7 @@ from tflsp.text.names import quoted
 class Scope:
     """One body in one pass. Diagnostics outlive it, so their fixes must not hold on to it.
 
-    `sound_attrs` holds the ops and attrs already found faultless: most nodes repeat them.
+    `sound_forms` describes the nodes found faultless so far: most nodes repeat a few forms.
     """
 
     snapshot: Snapshot
@@ -22,7 +22,7 @@ class Scope:
     body: Body
     is_opencv: bool
     near: NearNames
-    sound_attrs: set[tuple[str, Attr]] = field(default_factory=set)
+    sound_forms: set[object] = field(default_factory=set)
 
     def name(self, node: Node) -> str:
         """A binary file has no line that would show which function a node is in."""
