@@ -1,1 +1,36 @@
-"""Check, summarize, diff and transform TensorFlow graphs."""
+"""Check, summarize, diff and transform TensorFlow graphs.
+
+The names in `__all__` are the public API; docs/python.md describes them. All else is internal.
+"""
+
+from typing import TYPE_CHECKING
+
+from tflsp.errors import TflspError
+
+if TYPE_CHECKING:
+    from tflsp.api import CheckpointReader, Finding, Graph, check, diff, load, summarize, transform
+
+__all__ = [
+    "CheckpointReader",
+    "Finding",
+    "Graph",
+    "TflspError",
+    "check",
+    "diff",
+    "load",
+    "summarize",
+    "transform",
+]
+
+
+def __getattr__(name: str) -> object:
+    # On demand, as the command line and the worker import this package too.
+    if name not in __all__:
+        raise AttributeError(f"module 'tflsp' has no attribute {name!r}")
+    from tflsp import api
+
+    return getattr(api, name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -9,7 +9,7 @@ import threading
 import time
 from itertools import count
 
-PATIENCE = 180
+PATIENCE = 90
 FULL_CAPABILITIES = {
     "workspace": {"applyEdit": True, "workspaceEdit": {"documentChanges": True}},
     "textDocument": {"hover": {"contentFormat": ["markdown"]}},

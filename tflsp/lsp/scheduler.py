@@ -84,6 +84,7 @@ class Scheduler:
                 server.workspace_inlay_hint_refresh(None)
         except Exception as error:
             server.tell_once(explain(error))
+            server.send_status(file, has_failed=True)
         if file not in self._waiting:
             file.analysed.set()
 

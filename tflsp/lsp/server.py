@@ -75,15 +75,14 @@ class Server(LanguageServer):
             {"uri": file.uri, "version": file.version, "diagnostics": diagnostics},
         )
 
-    def send_status(self, file: OpenFile) -> None:
+    def send_status(self, file: OpenFile, has_failed: bool = False) -> None:
         if not self.client_has("experimental.tflspStatus"):
             return
         snapshot = file.snapshot
-        if snapshot.is_complete:
-            has_nodes = any(graph.body.nodes for graph in file.model.graphs)
-            worker = (
-                "failed" if snapshot.problems and not (has_nodes and snapshot.facts) else "ready"
-            )
+        if has_failed or (snapshot.problems and snapshot.is_complete and not snapshot.facts):
+            worker = "failed"
+        elif snapshot.is_complete:
+            worker = "ready"
         else:
             worker = "busy" if self.engine.has_answered else "starting"
         status = {

@@ -5,11 +5,12 @@ is harmless to run and its result is small. Every other tensor is replaced by a 
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 SMALL = 500
 # The most elements allowed to a tensor whose shape is not known before it is computed.
-_MOST_UNSEEN = 1 << 20
+_MOST_UNSEEN = 1 << 16
 
 _SHAPE_READERS = frozenset({"Shape", "ShapeN", "Rank", "Size"})
 
@@ -26,10 +27,10 @@ _BOUNDED = frozenset(
     Relu Reshape Reverse ReverseV2 RightShift Rint Roll Round Rsqrt Select SelectV2 Sign Slice
     Snapshot Split SplitV Sqrt Square Squeeze StopGradient StridedSlice Sub Sum Switch
     TensorScatterAdd TensorScatterUpdate TopKV2 Transpose TruncateDiv TruncateMod Unique Unpack
-    SparseReorder SparseReshape Where ZerosLike
+    SparseReorder SparseReshape StringToHashBucket StringToHashBucketFast Where ZerosLike
     """.split()
 )
-# A value decides the size of the result, so its shape must be known to be small.
+# A value decides the size of the result, so sizes alone do not bound it.
 _EXPANDING = frozenset(
     """
     BroadcastTo DynamicStitch Fill LinSpace OneHot Pad PadV2 Range ScatterNd SparseToDense Tile
@@ -37,10 +38,16 @@ _EXPANDING = frozenset(
 )
 
 
-def visible_size(op: str, elements: int | None, input_sizes: Sequence[int | None]) -> int | None:
+def visible_size(
+    op: str,
+    elements: int | None,
+    input_sizes: Sequence[int | None],
+    input_values: Callable[[], Sequence[Any]],
+) -> int | None:
     """The most elements that an output can have, if its value may be seen; otherwise None.
 
     `elements` is what its shape says, and `input_sizes` is this function's result for each input.
+    `input_values` computes the inputs, each as an array or None.
     """
     known = [size for size in input_sizes if size is not None]
     if op in _SHAPE_READERS:
@@ -49,7 +56,22 @@ def visible_size(op: str, elements: int | None, input_sizes: Sequence[int | None
         return None
     if elements is not None:
         return elements if elements <= SMALL else None
-    if op in _EXPANDING or len(known) < len(input_sizes):
+    if len(known) < len(input_sizes):
         return None
-    bound = sum(known) if op in _JOINING else math.prod(size + 1 for size in known)
+    bound = _bound(op, known)
+    if op in _EXPANDING or bound > SMALL:
+        # Bounds multiply along a chain, so the true sizes are worth computing now and then.
+        arrays = input_values()
+        if any(array is None for array in arrays):
+            return None
+        bound = _bound(op, [array.size for array in arrays])
+        if op in _EXPANDING:
+            numbers = [array for array in arrays if array.dtype.kind == "i"]
+            if op == "Range" and not numbers:
+                return None
+            bound *= math.prod(abs(int(n)) + 1 for array in numbers for n in array.flat)
     return bound if bound <= _MOST_UNSEEN else None
+
+
+def _bound(op: str, sizes: Sequence[int]) -> int:
+    return sum(sizes) if op in _JOINING else math.prod(size + 1 for size in sizes)

@@ -156,7 +156,10 @@ class Shapes:
         elif depth > _LONGEST_VISIBLE_CHAIN or (dtype == _STRING and node.op != "Identity"):
             size = None
         else:
-            size = visible_size(node.op, elements, [value.size for value in inputs])
+            sizes = [value.size for value in inputs]
+            size = visible_size(
+                node.op, elements, sizes, lambda: [self.graph.value(v.tensor) for v in inputs]
+            )
         if size is None:
             return self.opaque(TensorType(dtype, shape))
         return Value(TensorType(dtype, shape), b"", tensor, size, depth)

@@ -1,0 +1,198 @@
+import shutil
+from random import Random
+
+import pytest
+
+from tests.lsp.client import Client, ServerError
+from tests.syntax.spellings import damage
+
+GRAPH = """# naïve 模型 😀
+node { name: "x" op: "Placeholder" attr { key: "dtype" value { type: DT_FLOAT } } }
+node { name: "y" op: "Relu" attr { key: "_note" value { s: "é😀" } } input: "x"
+       attr { key: "T" value { type: DT_FLOAT } } }
+"""
+RENAME = "rename_attribute(old_attribute_name=_note, new_attribute_name=_remark)"
+
+
+@pytest.fixture(scope="module")
+def client():
+    with Client() as client:
+        yield client
+
+
+def marked(client, uri):
+    return [(d["code"], client.text_in(uri, d["range"])) for d in client.diagnostics(uri)]
+
+
+def published(client, uri):
+    return [p for p in client.sent("textDocument/publishDiagnostics") if p["uri"] == uri]
+
+
+@pytest.mark.parametrize(
+    ("encoding", "newline", "bom"), [("utf-8", "\n", ""), ("utf-16", "\r\n", "\ufeff")]
+)
+def test_diagnostics_follow_typing_at_the_exact_token(encoding, newline, bom):
+    with Client(encoding=encoding) as client:
+        uri = client.open("untitled:graph", bom + GRAPH.replace("\n", newline))
+        client.replace(uri, 'input: "x"', 'input: "xx"')
+        assert [pair for pair in marked(client, uri) if pair[0] != "byte-order-mark"] == [
+            ("dangling-input", '"xx"')
+        ]
+        client.replace(uri, '"xx"', '"x"')
+        assert [code for code, _ in marked(client, uri)] == ["byte-order-mark"] * len(bom)
+
+
+def test_reference_findings_come_before_those_that_need_tensorflow(client):
+    text = GRAPH + 'node { name: "z" op: "Relu" input: "gone" }'
+    uri = client.open("untitled:stages", text)
+    assert {code for code, _ in marked(client, uri)} == {"dangling-input", "missing-attr"}
+    assert [d["code"] for d in published(client, uri)[0]["diagnostics"]] == ["dangling-input"]
+
+
+def test_diagnostics_after_any_edits_equal_those_of_a_fresh_open(client, cases, tmp_path):
+    shutil.copytree(cases / "class_count_changed", tmp_path / "run")
+    edited, fresh = (tmp_path / "run/graph.pbtxt").as_uri(), (tmp_path / "run/fresh.pbtxt").as_uri()
+    for seed in range(6):
+        random = Random(seed)
+        client.open(edited, (tmp_path / "run/graph.pbtxt").read_text())
+        for _ in range(4):
+            for _ in range(random.randrange(1, 3)):
+                start, end, new = damage(random, client.texts[edited])
+                client.edit(edited, start, end, new.replace("\r", ""))
+            client.open(fresh, client.texts[edited])
+            expected = repr(client.diagnostics(fresh)).replace(fresh, edited)
+            assert repr(client.diagnostics(edited)) == expected, seed
+
+
+def test_diagnostics_refresh_when_the_checkpoint_changes(client, cases, tmp_path):
+    run = shutil.copytree(cases / "renamed_variables", tmp_path / "run")
+    uri = client.open_file(run / "graph.pbtxt")
+    assert "missing-variable" in dict(marked(client, uri))
+    since = len(client.seen)
+    (run / "model.ckpt-100.index").write_bytes(b"half written")
+
+    def is_refreshed(message):
+        found = message.get("params", {}).get("diagnostics", ())
+        return message.get("params", {}).get("uri") == uri and [d["code"] for d in found] == [
+            "checkpoint-unreadable"
+        ]
+
+    assert client.wait(is_refreshed, since)
+
+
+def test_the_checkpoint_setting_is_relative_to_the_workspace(cases):
+    with Client(root=cases, options={"tflsp": {"checkpoint": "optimizer_added"}}) as client:
+        uri = client.open_file(cases / "saver_keys/graph.pbtxt")
+        assert "missing-variable" in dict(marked(client, uri))
+        client.notify("workspace/didChangeConfiguration", {"settings": {"tflsp": {}}})
+        client.replace(uri, "node", "node")
+        assert "missing-variable" not in dict(marked(client, uri))
+
+
+def test_twenty_graphs_are_open_at_once(client):
+    texts = [GRAPH.replace('input: "x"', f'input: "x:{port}"') for port in range(20)]
+    uris = [client.open(f"untitled:many-{n}", text) for n, text in enumerate(texts)]
+    expected = [[], *([("output-index", f'"x:{port}"')] for port in range(1, 20))]
+    assert [marked(client, uri) for uri in uris] == expected
+
+
+def test_a_flood_of_errors_is_bounded_and_counted(client):
+    text = "".join(f'node {{ name: "n{n}" op: "NoOp" input: "^gone{n}" }}\n' for n in range(3000))
+    found = client.diagnostics(client.open("untitled:flood", text))
+    assert len(found) == 1001
+    assert (found[-1]["code"], found[-1]["message"][:4]) in [
+        ("too-many-diagnostics", "2000"),
+        ("too-many-diagnostics", "2,00"),
+    ]
+
+
+def test_odd_requests_leave_the_server_running(client):
+    uri = client.open("untitled:odd", GRAPH)
+    far = {"line": 10_000, "character": 10_000}
+    client.request("textDocument/hover", {"textDocument": {"uri": uri}, "position": far})
+    client.notify("textDocument/didClose", {"textDocument": {"uri": uri}})
+    client.change(uri, [({"start": far, "end": far}, "x")])
+    assert client.at("hover", uri, "Relu") is None
+    assert published(client, uri)[-1]["diagnostics"] == []
+    client.write(b"Content-Length: 5\r\n\r\n{oops")
+    client.notify("$/cancelRequest", {"id": 999_999})
+    with pytest.raises(ServerError, match="malformed"):
+        client.request("textDocument/hover", {"position": "nowhere"})
+    assert marked(client, client.open(uri, GRAPH)) == []
+
+
+@pytest.mark.parametrize(
+    ("command", "argument", "words"),
+    [
+        ("tflsp.nothing", {}, "no command"),
+        ("tflsp.summarize", "text", "one object"),
+        ("tflsp.summarize", {}, "needs uri"),
+        ("tflsp.summarize", {"uri": "file:///no/such/graph.pb"}, "cannot read"),
+        ("tflsp.summarize", {"uri": "https://example.invalid/graph.pb"}, "neither open"),
+        ("tflsp.diff", {"uri": "untitled:bad"}, "needs other"),
+        (
+            "tflsp.transform",
+            {"uri": "untitled:bad", "transforms": "rename_atribute"},
+            "rename_attr",
+        ),
+        ("tflsp.transform", {"uri": "untitled:bad", "transforms": RENAME, "version": 0}, "changed"),
+    ],
+)
+def test_a_bad_command_is_refused_in_words(client, command, argument, words):
+    client.open("untitled:bad", GRAPH)
+    with pytest.raises(ServerError, match=words):
+        client.command(command, argument)
+
+
+def test_transform_applies_one_versioned_edit(client):
+    uri = client.open("untitled:transform", GRAPH)
+    preview = client.command("tflsp.transform", {"uri": uri, "transforms": RENAME, "dryRun": True})
+    assert (preview["text"], client.texts[uri]) == (GRAPH.replace("_note", "_remark"), GRAPH)
+    assert client.command("tflsp.transform", {"uri": uri, "transforms": RENAME})["applied"]
+    assert client.texts[uri] == preview["text"]
+    kinds = [params["value"]["kind"] for params in client.sent("$/progress")]
+    assert (kinds[0], kinds[-1]) == ("begin", "end")
+
+
+def test_a_cancelled_transform_changes_nothing(client):
+    uri = client.open("untitled:cancelled", GRAPH)
+    argument = {"uri": uri, "transforms": f"{RENAME} fold_constants", "outputs": ["y"]}
+    number = client.start_request(
+        "workspace/executeCommand", {"command": "tflsp.transform", "arguments": [argument]}
+    )
+    client.notify("$/cancelRequest", {"id": number})
+    with pytest.raises(ServerError) as refusal:
+        client.result(number)
+    assert (refusal.value.code, client.texts[uri]) == (-32800, GRAPH)
+
+
+def test_commands_work_from_disk_and_on_unsaved_text(client, tmp_path):
+    source, result = tmp_path / "mon modèle.pbtxt", tmp_path / "out.pb"
+    source.write_text(GRAPH, encoding="utf-8")
+    client.command(
+        "tflsp.transform", {"uri": source.as_uri(), "transforms": RENAME, "out": str(result)}
+    )
+    assert "_remark" in client.command("tflsp.text", {"uri": result.as_uri()})["text"]
+    assert client.command("tflsp.summarize", {"uri": result.as_uri()})["nodes"] == 2
+
+    uri = client.open_file(source)
+    client.replace(uri, "Relu", "Tanh")
+    (change,) = client.command("tflsp.diff", {"uri": uri, "other": result.as_uri()})["changes"]
+    assert (change["kind"], client.text_in(uri, change["location"]["range"])) == ("op", '"Tanh"')
+    location = client.command("tflsp.locate", {"uri": uri, "node": "y"})
+    at = client.command("tflsp.nodeAt", {"uri": uri, "position": location["range"]["start"]})
+    assert at == {"node": "y", "function": None}
+
+
+def test_the_checkpoint_command_lists_tensors(client, cases):
+    listing = client.command(
+        "tflsp.checkpoint", {"uri": (cases / "optimizer_added/graph.pbtxt").as_uri()}
+    )
+    assert listing == [{"name": "w", "dtype": "float32", "shape": [4]}]
+
+
+def test_shutdown_and_exit_end_the_process_cleanly():
+    client = Client()
+    client.request("shutdown", None)
+    client.notify("exit", None)
+    assert client.process.wait(60) == 0
