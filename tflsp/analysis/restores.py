@@ -33,11 +33,16 @@ class Slice(NamedTuple):
     whole: tuple[int, ...]
     extents: tuple[tuple[int, int], ...]
 
+    @property
+    def selection(self) -> tuple[slice, ...]:
+        """Picks it out of the whole array."""
+        return tuple(slice(start, start + length) for start, length in self.extents)
+
 
 class Restore(NamedTuple):
     """One key that is read. `variable` is None if it goes elsewhere, such as into a table.
 
-    It is the `index`-th string of the constant `names`. `steps` are the ops between the restore
+    It is the `position`-th string of the constant `names`. `steps` are the ops between the restore
     op and the assignment, which may itself refuse another shape (`validates`).
     """
 
@@ -45,7 +50,7 @@ class Restore(NamedTuple):
     slice: Slice | None
     dtype: int
     names: Node | None = None
-    index: int = 0
+    position: int = 0
     variable: Node | None = None
     steps: frozenset[str] = frozenset()
     validates: bool = False

@@ -25,4 +25,4 @@ class StoredValues:
         whole = self._reader(stored.checkpoint).get_tensor(stored.key)
         if stored.slice is None:
             return whole
-        return whole[tuple(slice(start, start + size) for start, size in stored.slice.extents)]
+        return whole[stored.slice.selection]

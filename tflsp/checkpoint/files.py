@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 # Every table file ends with this: a V1 checkpoint, and the index of a V2 one.
 _TABLE_MAGIC = (0xDB4775248B80FB57).to_bytes(8, "little")
 
-_V2_DATA = re.compile(r"(.+)\.data-(\d{5})-of-(\d{5})", re.DOTALL)
+_V2_DATA = re.compile(r"(.*)\.data-(\d{5})-of-(\d{5})", re.DOTALL)
 _V1_SHARD = re.compile(r"(.+)-(\d{5})-of-(\d{5})", re.DOTALL)
 _PART_OF_NAME = re.compile(r"(\.index|\.meta|(\.data)?-[\d?]{5}-of-[\d?]{5})$")
 # A V1 file may have any name; this spares opening each image and log in a folder.
@@ -30,16 +30,22 @@ class Stamp(NamedTuple):
 
 @dataclass(frozen=True)
 class CheckpointFiles:
-    """`path` is a prefix. `tables` hold the names and shapes: V2's index, or V1's shards.
+    """`tables` hold the names and shapes: V2's index, or V1's shards.
 
+    `prefix` is empty for one that was saved to a path ending in a slash.
     `absent` names the files that should be there too; a shard's number may be `?????`.
     """
 
-    path: Path
+    folder: Path
+    prefix: str
     version: Literal[1, 2]
     tables: tuple[Stamp, ...]
     data: tuple[Stamp, ...] = ()
     absent: tuple[str, ...] = ()
+
+    @property
+    def path(self) -> Path:
+        return self.folder / self.prefix
 
     @property
     def can_be_listed(self) -> bool:
@@ -47,7 +53,7 @@ class CheckpointFiles:
 
     def is_current(self) -> bool:
         stamps = (*self.tables, *self.data)
-        return all(stamp_of(self.path.parent / stamp.name) == stamp for stamp in stamps)
+        return all(stamp_of(self.folder / stamp.name) == stamp for stamp in stamps)
 
 
 def stamp_of(path: Path) -> Stamp | None:
@@ -75,7 +81,7 @@ def is_table(path: Path) -> bool:
 
 def prefix_of(name: str) -> str:
     """The name without what tells a checkpoint's files apart."""
-    return _PART_OF_NAME.sub("", name) or name
+    return _PART_OF_NAME.sub("", name)
 
 
 class Folder:
@@ -99,13 +105,13 @@ class Folder:
         if index is not None:
             if not data:
                 absent = (f"{prefix}.data-?????-of-?????",)
-            return CheckpointFiles(path, 2, (index,), data, absent)
+            return CheckpointFiles(self.path, prefix, 2, (index,), data, absent)
         if (lone := stamp_of(path)) and (not must_be_table or is_table(path)):
-            return CheckpointFiles(path, 1, (lone,))
+            return CheckpointFiles(self.path, prefix, 1, (lone,))
         if data:
-            return CheckpointFiles(path, 2, (), data, (f"{prefix}.index", *absent))
+            return CheckpointFiles(self.path, prefix, 2, (), data, (f"{prefix}.index", *absent))
         shards, absent = self._shards(prefix, _V1_SHARD, prefix)
-        return CheckpointFiles(path, 1, shards, (), absent) if shards else None
+        return CheckpointFiles(self.path, prefix, 1, shards, (), absent) if shards else None
 
     def latest(self) -> tuple[CheckpointFiles | None, int]:
         """The checkpoint with the highest step, and how many there are."""

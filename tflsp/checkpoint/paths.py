@@ -60,7 +60,7 @@ def follow_state(path: Path) -> Lookup | None:
         return None
     if is_local(recorded):
         target = path.parent / recorded
-        if files := _named(Folder(target.parent), target.name):
+        if files := _named(Folder(target.parent), target.name) or Folder(target).checkpoint(""):
             return Lookup(files)
     folder = Folder(path.parent)
     files = _named(folder, re.split(r"[/\\]", recorded)[-1]) or folder.latest()[0]
@@ -94,8 +94,8 @@ def _in_folder(path: Path) -> Lookup:
 
 def _named(folder: Folder, name: str) -> CheckpointFiles | None:
     prefix = prefix_of(name)
-    if not name or prefix == name:
-        return folder.checkpoint(name) if name else None
+    if prefix == name:
+        return folder.checkpoint(name)
     # A prefix may itself end like one of a checkpoint's files.
     whole = folder.checkpoint(name) if stamp_of(folder.path / f"{name}.index") else None
     return whole or folder.checkpoint(prefix)

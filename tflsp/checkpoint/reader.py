@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
@@ -35,6 +36,8 @@ class CheckpointReader:
         self, path: str | os.PathLike[str] | CheckpointFiles, engine: Engine | None = None
     ) -> None:
         self.files = path if isinstance(path, CheckpointFiles) else _files_at(os.fspath(path))
+        # The worker has a current folder of its own, and ours may change.
+        self._anchored = replace(self.files, folder=self.files.folder.absolute())
         self._engine = engine or shared_engine()
         self._links: TemporaryDirectory[str] | None = None
         self._require_tables()
@@ -87,7 +90,7 @@ class CheckpointReader:
         needed = sum(map(byte_count, self.tensors.values()))
         if files.version == 1 or held >= needed:
             return None
-        return _pointer_problem(files.path.parent / files.data[0].name) or (
+        return _pointer_problem(files.folder / files.data[0].name) or (
             f"the data of {files.path} is cut short: {held:,} bytes, where its index lists"
             f" {needed:,}. Copy it again"
         )
@@ -98,7 +101,7 @@ class CheckpointReader:
             absent = files.absent[0] if files.absent else "a file"
             raise UnreadableCheckpointError(f"{files.path} is incomplete: {absent} is absent")
         for stamp in files.tables:
-            path = files.path.parent / stamp.name
+            path = files.folder / stamp.name
             if not os.access(path, os.R_OK):
                 raise UnreadableCheckpointError(f"cannot read {path}: permission denied")
             if not is_table(path):
@@ -109,16 +112,16 @@ class CheckpointReader:
 
     def _pattern_for_tensorflow(self) -> str:
         files = self.files
-        path = files.path.absolute()
-        suffixes = [stamp.name.removeprefix(path.name) for stamp in (*files.tables, *files.data)]
-        if _SPECIAL.search(str(path)):
+        path = os.path.join(self._anchored.folder, files.prefix)
+        suffixes = [stamp.name.removeprefix(files.prefix) for stamp in (*files.tables, *files.data)]
+        if _SPECIAL.search(path):
             self._links = TemporaryDirectory(prefix="tflsp-")
-            plain = Path(self._links.name, "checkpoint")
+            plain = os.path.join(self._links.name, "checkpoint")
             for suffix in suffixes:
                 _link(f"{path}{suffix}", f"{plain}{suffix}")
             path = plain
         if files.version == 2:
-            return str(path)
+            return path
         if len(suffixes) == 1:
             return f"{path}{suffixes[0]}"
         return f"{path}-?????-of-{suffixes[0][-5:]}"
@@ -132,7 +135,7 @@ class CheckpointReader:
             )
         except WorkerDiedError as error:
             value, refusal = None, f"it may be damaged, as {error}"
-        if not files.is_current():
+        if not self._anchored.is_current():
             raise UnreadableCheckpointError(f"{files.path} changed while it was read; try again")
         if refusal is not None:
             refusal = refusal.replace(os.fsdecode(self._pattern), str(files.path))

@@ -20,7 +20,7 @@ _NAMING_OPS = RESTORE_OPS | {"Save", "SaveSlices", "SaveV2"}
 
 
 def key_place(restore: Restore) -> Place | None:
-    return None if restore.names is None else _string_of(restore.names, restore.index)
+    return None if restore.names is None else _string_of(restore.names, restore.position)
 
 
 def use_key(restore: Restore, key: str, snapshot: Snapshot) -> list[Fix]:

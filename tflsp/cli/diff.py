@@ -16,7 +16,7 @@ from tflsp.operations.load import load_graph_file
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [options] OLD NEW\n       %(prog)s [options] --revision REV FILE"
     parser.epilog = "Exit status: 0 if equal, 1 if different, 255 if it could not compare them."
-    parser.add_argument("files", nargs="*", metavar="OLD NEW", help="two graph files, or two checkpoints")
+    parser.add_argument("files", nargs="*", metavar="OLD NEW", help="two graphs or two checkpoints")
     parser.add_argument("--revision", metavar="REV", help="take FILE at this git revision as OLD")
     parser.add_argument(
         "--ignore-library",

@@ -90,7 +90,19 @@ def freeze(
         )
     if left := [node.name for node in body.nodes if node.op in VARIABLE_OPS]:
         notes.append(f"left {counted(left, 'variable')} unfrozen, and without a value")
+    if tables := _empty_tables(body):
+        notes.append(
+            f"no kept node fills {counted(tables, 'lookup table')};"
+            " add the initializer, such as init_all_tables, to --output_node_names"
+        )
     return Frozen(model_from_message(graph_def), [node.name for node in variables], notes)
+
+
+def _empty_tables(body: Body) -> list[str]:
+    filling = ("InitializeTable", "LookupTableImport", "LookupTableInsert")
+    if any(op.startswith(filling) for op in body.op_names):
+        return []
+    return [node.name for node in body.nodes if "HashTable" in node.op]
 
 
 def _outputs_hint(graph: Graph) -> str:

@@ -119,7 +119,7 @@ class _Rewrite:
 
     def nodes(self) -> list[Node]:
         rewritten = {node: self._rewritten(node) for node in execution_order(self._body)[0]}
-        nodes = []
+        nodes: list[Node] = []
         for old in self._body.nodes:
             if f"^{old.name}" not in self._needless:
                 node = rewritten[old]

@@ -39,14 +39,18 @@ class SavedValues:
         checkpoints = [Checkpoint(rule, reader.files.path, reader.tensors)]
         by_saver = pair_up(restores, checkpoints, saver)
         pairings = [*by_saver, *pair_by_name(restores.variables, checkpoints)]
-        self._pairings: dict[Node | str, Pairing] = {}
+        self._pairings: dict[Node, Pairing] = {}
         for pairing in sorted(pairings, key=lambda pairing: pairing.stored is None):
             if (variable := pairing.restore.variable) is not None:
-                self._pairings.setdefault(_identity(variable), pairing)
+                self._pairings.setdefault(variable, pairing)
+        # Nodes with one `shared_name` are one variable, and a saver names only one of them.
+        shared = {shared_name(node): p for node, p in self._pairings.items() if p.stored}
+        for node in [node for node in self._pairings if not self.has(node) and shared_name(node)]:
+            self._pairings[node] = shared.get(shared_name(node), self._pairings[node])
         self._last: tuple[str, NDArray[Any]] | None = None
 
     def has(self, variable: Node) -> bool:
-        return self._pairings[_identity(variable)].stored is not None
+        return self._pairings[variable].stored is not None
 
     def require(self, variables: Sequence[Node]) -> None:
         path = self._reader.files.path
@@ -57,7 +61,7 @@ class SavedValues:
                 " variables, and --variable_names_denylist leaves them as they are"
             )
         for node in variables:
-            restore, _, _, stored, mismatches = self._pairings[_identity(node)]
+            restore, _, _, stored, mismatches = self._pairings[node]
             if mismatches:
                 raise TflspError(
                     f"{quoted(node.name)} needs {wanted_type(restore)}, but {quoted(restore.key)}"
@@ -65,30 +69,25 @@ class SavedValues:
                 )
 
     def _suggestion(self, variable: Node) -> str:
-        restore = self._pairings[_identity(variable)].restore
+        restore = self._pairings[variable].restore
         used = {pairing.restore.key for pairing in self._pairings.values()}
         unused = {key: tensor for key, tensor in self._reader.tensors.items() if key not in used}
         former = former_keys({restore.key: wanted_type(restore)}, unused).get(restore.key)
         return "" if former is None else f"; it has an unused {quoted(former)}"
 
     def value(self, variable: Node) -> NDArray[Any]:
-        restore = self._pairings[_identity(variable)].restore
+        restore = self._pairings[variable].restore
         # The parts of a partitioned variable follow each other, and share one tensor.
         if self._last is None or self._last[0] != restore.key:
             self._last = restore.key, self._reader.get_tensor(restore.key)
         value, held = self._last[1], variable_type(variable)
         if restore.slice is not None:
-            value = value[tuple(slice(at, at + length) for at, length in restore.slice.extents)]
+            value = value[restore.slice.selection]
         if "Cast" in restore.steps:
             value = value.astype(dtype_name(held.dtype))
         if "Reshape" in restore.steps and held.shape is not None:
             value = value.reshape(held.shape)
         return value
-
-
-def _identity(variable: Node) -> Node | str:
-    """Nodes with one `shared_name` are one variable."""
-    return shared_name(variable) or variable
 
 
 def after_initializers(

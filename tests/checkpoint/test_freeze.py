@@ -1,0 +1,311 @@
+"""A frozen graph computes what its restored original does."""
+
+import numpy as np
+import pytest
+from google.protobuf import text_format
+
+X = np.float32([[1, -2, 3], [0.5, 4, -1]])
+
+
+def run_graph(v1, path, feeds, fetches):
+    graph_def = v1.GraphDef.FromString(path.read_bytes())
+    with v1.Graph().as_default(), v1.Session() as session:
+        v1.import_graph_def(graph_def, name="")
+        return session.run(fetches, feeds)
+
+
+def ops_in(v1, path):
+    graph_def = v1.GraphDef.FromString(path.read_bytes())
+    nodes = [*graph_def.node, *(n for f in graph_def.library.function for n in f.node_def)]
+    return {node.op for node in nodes}
+
+
+def has_state(ops):
+    return any(word in op for op in ops for word in ("Var", "Assign", "Resource", "Ref"))
+
+
+@pytest.fixture
+def trained(v1, tmp_path):
+    """Saves a model, and gives its output and the flags that freeze it."""
+
+    def trained(build, resource=False, functional=False, saver=None):
+        was_functional = v1.control_flow_v2_enabled()
+        (v1.enable_control_flow_v2 if functional else v1.disable_control_flow_v2)()
+        try:
+            with v1.Graph().as_default() as graph, v1.Session() as session:
+                v1.set_random_seed(1)
+                with v1.variable_scope("", use_resource=resource):
+                    v1.identity(build(v1, v1.placeholder(v1.float32, [None, 3], "x")), "y")
+                    saver = v1.train.Saver() if saver is None else saver()
+                session.run([v1.global_variables_initializer(), v1.local_variables_initializer()])
+                prefix = saver.save(session, str(tmp_path / "model"))
+                text = text_format.MessageToString(graph.as_graph_def(add_shapes=True))
+                (tmp_path / "graph.pbtxt").write_text(text)
+                expected = session.run("y:0", {"x:0": X})
+        finally:
+            (v1.enable_control_flow_v2 if was_functional else v1.disable_control_flow_v2)()
+        return expected, [
+            f"--input_graph={tmp_path / 'graph.pbtxt'}",
+            f"--input_checkpoint={prefix}",
+            f"--output_graph={tmp_path / 'frozen.pb'}",
+            "--output_node_names=y",
+        ]
+
+    return trained
+
+
+def dense(v1, x):
+    return x @ v1.get_variable("w", [3, 3]) + v1.get_variable("b", [3])
+
+
+def partitioned(v1, x):
+    table = v1.get_variable("t", [7, 3], partitioner=v1.fixed_size_partitioner(3))
+    wide = v1.get_variable("w", [3, 5], partitioner=v1.fixed_size_partitioner(2, axis=1))
+    return (x + v1.nn.embedding_lookup(table, [6, 1])) @ wide
+
+
+def gathers(v1, x):
+    table = v1.get_variable("t", [2, 3])
+    picked = v1.gather(table, [[2], [0]], batch_dims=1) + v1.gather_nd(table, [[1, 2]])
+    return x * picked * v1.cast(v1.is_variable_initialized(table), v1.float32)
+
+
+def moving_average(v1, x):
+    mean, updates = v1.get_variable("mean", [3]), v1.get_variable("updates", [])
+
+    def training():
+        with v1.control_dependencies([v1.assign_sub(mean, x[0]), v1.assign_add(updates, 1.0)]):
+            return v1.zeros([3]) + 1
+
+    with v1.control_dependencies([v1.assign(v1.get_variable("last", [3]), x[0])]):
+        return x - v1.cond(
+            v1.placeholder_with_default(False, [], "training"), training, lambda: mean + 0
+        )
+
+
+def loop(v1, x):
+    w, table = v1.get_variable("w", [3, 3]), v1.get_variable("t", [4, 3])
+
+    def step(i, h):
+        h = v1.cond(i > 0, lambda: h @ w, lambda: h)
+        return i + 1, h + v1.gather(table, i)
+
+    return v1.while_loop(lambda i, h: i < 3, step, [0, x])[1]
+
+
+def odd_dtypes(v1, x):
+    word = v1.Variable("2.5", name="word")
+    half = v1.Variable(np.float16([1, 2, 3]), name="half")
+    brain = v1.Variable(v1.cast([4.0, 5, 6], v1.bfloat16), name="brain")
+    return x * v1.strings.to_number(word) + v1.cast(half, v1.float32) * v1.cast(brain, v1.float32)
+
+
+@pytest.mark.parametrize(("resource", "functional"), [(False, False), (True, False), (True, True)])
+@pytest.mark.parametrize("build", [dense, partitioned, gathers, moving_average, loop, odd_dtypes])
+def test_same_output_and_no_state(v1, cli, trained, tmp_path, build, resource, functional):
+    expected, flags = trained(build, resource, functional)
+    run = cli("freeze", *flags)
+    assert run.status == 0, run.err
+    frozen = tmp_path / "frozen.pb"
+    np.testing.assert_allclose(run_graph(v1, frozen, {"x:0": X}, "y:0"), expected, rtol=1e-6)
+    assert not has_state(ops_in(v1, frozen))
+    assert ("dropped 3 assignments" in run.err) == (build is moving_average)
+    if build is moving_average:
+        training = run_graph(v1, frozen, {"x:0": X, "training:0": True}, "y:0")
+        np.testing.assert_array_equal(training, X - 1)
+
+
+def test_an_assignment_that_is_read_keeps_its_result(v1, cli, trained, tmp_path):
+    def counting(v1, x):
+        return v1.assign_add(v1.get_variable("n", [3]), x[0]) * v1.assign(
+            v1.get_variable("m", [3]), x[1]
+        )
+
+    expected, flags = trained(counting)
+    assert cli("freeze", *flags).status == 0
+    np.testing.assert_allclose(run_graph(v1, tmp_path / "frozen.pb", {"x:0": X}, "y:0"), expected)
+
+
+def test_a_table_without_its_initializer_is_pointed_out(v1, cli, trained):
+    def build(v1, x):
+        pairs = v1.lookup.KeyValueTensorInitializer(["a"], [2.0])
+        v1.identity(v1.lookup.StaticHashTable(pairs, 0.0).lookup(v1.constant("a")), "found")
+        v1.tables_initializer()
+        return dense(v1, x)
+
+    _, flags = trained(build)
+    assert "lookup table" in cli("freeze", *flags, "--output_node_names=y,found").err
+    run = cli("freeze", *flags, "--output_node_names=y,found,init_all_tables")
+    assert run.status == 0 and "lookup table" not in run.err
+
+
+def test_the_savers_keys_count(v1, cli, trained, tmp_path):
+    def swapping():
+        return v1.train.Saver(dict(zip("ba", v1.global_variables(), strict=True)))
+
+    def build(v1, x):
+        return x * v1.get_variable("a", [3]) + v1.get_variable("b", [3])
+
+    expected, flags = trained(build, saver=swapping)
+    assert cli("freeze", *flags).status == 0
+    np.testing.assert_allclose(run_graph(v1, tmp_path / "frozen.pb", {"x:0": X}, "y:0"), expected)
+
+
+def test_freeze_graphs_command_lines_give_its_nodes(v1, cli, trained, tmp_path):
+    from tensorflow.python.tools import freeze_graph
+
+    _, flags = trained(dense)
+    meta = v1.MetaGraphDef.FromString((tmp_path / "model.meta").read_bytes())
+    (tmp_path / "saver.pbtxt").write_text(str(meta.saver_def))
+    needless = ["--input_binary", "false", "--restore_op_name=save/restore_all", "--clear_devices"]
+    needless += ["--filename_tensor_name", "save/Const:0", "--checkpoint_version=2"]
+    needless += [f"--input_saver={tmp_path / 'saver.pbtxt'}", "--initializer_nodes="]
+    for extra, options in [
+        (needless, {}),
+        (["--variable_names_whitelist=w"], {"variable_names_whitelist": "w"}),
+        (["--variable_names_blacklist", "w"], {"variable_names_denylist": "w"}),
+        ([f"--input_meta_graph={tmp_path / 'model.meta'}", "--input_binary=True"], {}),
+    ]:
+        with v1.Graph().as_default():
+            paths = str(tmp_path / "graph.pbtxt"), "", False, str(tmp_path / "model")
+            oracle = freeze_graph.freeze_graph(*paths, "y", "", "", "", True, "", **options)
+        assert cli("freeze", *flags, *extra).status == 0
+        ours = v1.GraphDef.FromString((tmp_path / "frozen.pb").read_bytes())
+        assert {n.name: (n.op, n.input) for n in ours.node} == {
+            n.name: (n.op, n.input) for n in oracle.node
+        }
+        assert ours.versions == oracle.versions
+
+
+@pytest.mark.parametrize("resource", [False, True])
+def test_initializer_nodes_set_what_the_checkpoint_lacks(v1, cli, trained, tmp_path, resource):
+    def build(v1, x):
+        w = v1.get_variable("w", [3])
+        local = v1.get_local_variable("local", initializer=v1.ones([3]))
+        v1.group(v1.assign(local, w / w), name="prepare")
+        return x * w * local
+
+    expected, flags = trained(build, resource)
+    refused = cli("freeze", *flags)
+    assert refused.status == 2 and '"local"' in refused.err
+    assert not (tmp_path / "frozen.pb").exists()
+    run = cli("freeze", *flags, "--initializer_nodes=prepare")
+    assert run.status == 0, run.err
+    np.testing.assert_allclose(run_graph(v1, tmp_path / "frozen.pb", {"x:0": X}, "y:0"), expected)
+
+
+def test_a_tf2_saved_model(tf, v1, cli, tmp_path):
+    module = tf.Module()
+    module.w, module.calls = tf.Variable(X.T @ X), tf.Variable(0)
+    inner = tf.function(lambda x, i: x @ module.w + tf.gather(module.w, i))
+
+    def serve(x):
+        module.calls.assign_add(1)
+        return tf.while_loop(lambda i, h: i < 2, lambda i, h: (i + 1, inner(h, i)), [0, x])[1]
+
+    module.serve = tf.function(serve, input_signature=[tf.TensorSpec([2, 3])], autograph=False)
+    tf.saved_model.save(module, str(tmp_path), signatures=module.serve)
+    flags = [f"--input_saved_model_dir={tmp_path}", f"--output_graph={tmp_path / 'frozen.pb'}"]
+    assert "StatefulPartitionedCall" in cli("freeze", *flags).err
+    run = cli("freeze", *flags, "--output_node_names=StatefulPartitionedCall")
+    assert run.status == 0, run.err
+    feeds = {"serving_default_x:0": X}
+    found = run_graph(v1, tmp_path / "frozen.pb", feeds, "StatefulPartitionedCall:0")
+    np.testing.assert_allclose(found, module.serve(X), rtol=1e-6)
+    assert not has_state(ops_in(v1, tmp_path / "frozen.pb"))
+
+
+@pytest.mark.parametrize(
+    ("outputs", "cause"),
+    [
+        ("probabilites", 'did you mean "probabilities"'),
+        ("probabilities", 'an input of "conv2/Conv2D"'),
+        ("conv1/Relu", "float32[5,5,1,4]"),
+        ("logits/kernel/read", 'unused "logits/weights"'),
+    ],
+)
+def test_a_refusal_names_its_cause_and_writes_nothing(example, cli, outputs, cause):
+    target = example / "frozen.pb"
+    graph = example / "graph.pbtxt"
+    run = cli(
+        "freeze", "--input_graph", graph, "--output_graph", target, "--output_node_names", outputs
+    )
+    assert run.status == 2 and cause in run.err and not target.exists()
+
+
+@pytest.mark.parametrize(
+    ("path", "prefix"),
+    [
+        ("training/Octavian-ai__article-1/output/graph.pbtxt", "model.ckpt-328273"),
+        ("training/tensorflow__tfx/taxi_2019/graph.pbtxt", "model.ckpt-10000"),
+        ("training/tensorflow__tensorboard/testdata/graph.pbtxt", "model.ckpt-3000-?????-of-00001"),
+    ],
+)
+def test_every_variable_of_a_training_run_is_frozen_to_its_restored_value(
+    corpus, v1, cli, tmp_path, path, prefix
+):
+    graph_def = text_format.Parse((corpus / path).read_text(), v1.GraphDef())
+    for node in graph_def.node:
+        node.device = ""
+        node.attr.pop("_output_shapes", None)
+    with v1.Graph().as_default() as graph, v1.Session() as session:
+        v1.import_graph_def(graph_def, name="")
+        session.run("save/restore_all", {"save/Const:0": str((corpus / path).parent / prefix)})
+        assigned = {
+            op.inputs[0].op
+            for op in graph.get_operations()
+            if op.name.startswith("save/") and op.type in ("Assign", "AssignVariableOp")
+        }
+        expected = session.run(
+            {
+                op.name: op.outputs[0]
+                if op.type != "VarHandleOp"
+                else v1.raw_ops.ReadVariableOp(resource=op.outputs[0], dtype=op.get_attr("dtype"))
+                for op in assigned
+            }
+        )
+    frozen = tmp_path / "frozen.pb"
+    flags = ["--input_graph", corpus / path, "--output_graph", frozen]
+    assert cli("freeze", *flags, "--output_node_names", ",".join(expected)).status == 0
+    found = run_graph(v1, frozen, {}, {name: f"{name}:0" for name in expected})
+    assert len(found) >= 10
+    np.testing.assert_equal(found, expected)
+
+
+@pytest.mark.parametrize(
+    ("path", "prefix", "given", "output"),
+    [
+        (
+            "training/Octavian-ai__article-1/output/graph.pbtxt",
+            "model.ckpt-328273",
+            "Sum",
+            "dense/Sigmoid",
+        ),
+        (
+            "training/tensorflow__tfx/taxi_2019/graph.pbtxt",
+            "model.ckpt-10000",
+            "dnn/input_from_feature_columns/input_layer/concat",
+            "dnn/logits/BiasAdd",
+        ),
+    ],
+)
+def test_a_training_graph_frozen_and_stripped_matches_its_restored_original(
+    corpus, v1, cli, tmp_path, path, prefix, given, output
+):
+    graph_def = text_format.Parse((corpus / path).read_text(), v1.GraphDef())
+    for node in graph_def.node:
+        node.device = ""
+        node.attr.pop("_output_shapes", None)
+    with v1.Graph().as_default() as graph, v1.Session() as session:
+        v1.import_graph_def(graph_def, name="")
+        session.run("save/restore_all", {"save/Const:0": str((corpus / path).parent / prefix)})
+        shape = [size or 5 for size in graph.get_tensor_by_name(f"{given}:0").shape.as_list()]
+        feeds = {f"{given}:0": np.random.default_rng(1).normal(size=shape)}
+        expected = session.run(f"{output}:0", feeds)
+    frozen = tmp_path / "frozen.pb"
+    flags = ["--input_graph", corpus / path, "--output_graph", frozen]
+    assert cli("freeze", *flags, "--output_node_names", output).status == 0
+    flags = ["--in_graph", frozen, "--out_graph", frozen, "--inputs", given, "--outputs", output]
+    assert cli("transform", *flags, "--transforms=strip_unused_nodes").status == 0
+    assert np.ptp(expected) > 0 and not has_state(ops_in(v1, frozen))
+    np.testing.assert_allclose(run_graph(v1, frozen, feeds, f"{output}:0"), expected, rtol=1e-5)
