@@ -1,4 +1,4 @@
-"""Awkward graphs in the real server, each beside a tenth of itself: `python -m benchmarks.awkward`."""
+"""Awkward graphs in the server, each beside a tenth of itself: `python -m benchmarks.awkward`."""
 
 import sys
 import tempfile
@@ -29,7 +29,7 @@ def wide(count: int) -> str:
 
 def constant(elements: int, values: str) -> str:
     tensor = f"tensor {{ dtype: DT_FLOAT tensor_shape {{ dim {{ size: {elements} }} }}\n{values} }}"
-    attrs = f'attr {{ key: "dtype" value {{ type: DT_FLOAT }} }} attr {{ key: "value" value {{ {tensor} }} }}'
+    attrs = FLOAT.replace('"T"', '"dtype"') + f' attr {{ key: "value" value {{ {tensor} }} }}'
     return f'node {{ name: "n0" op: "Const" {attrs} }}\n' + "".join(_relus(20))
 
 

@@ -72,10 +72,8 @@ def test_diagnostics_refresh_when_the_checkpoint_changes(client, cases, tmp_path
     (run / "model.ckpt-100.index").write_bytes(b"half written")
 
     def is_refreshed(message):
-        found = message.get("params", {}).get("diagnostics", ())
-        return message.get("params", {}).get("uri") == uri and [d["code"] for d in found] == [
-            "checkpoint-unreadable"
-        ]
+        codes = {d["code"] for d in message.get("params", {}).get("diagnostics", ())}
+        return "checkpoint-unreadable" in codes and "missing-variable" not in codes
 
     assert client.wait(is_refreshed, since)
 

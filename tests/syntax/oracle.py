@@ -63,4 +63,5 @@ def described(document):
         (p.text, p.context, p.role, p.field, p.wire, p.node and (p.node.wire(), p.node.damaged))
         for p in document.pieces
     ]
-    return document.kind, pieces, [fault for _, fault in document.faults], document.buffer.starts
+    faults = [fault for _, fault in document.faults]
+    return document.kind, pieces, faults, document.structure, document.buffer.starts

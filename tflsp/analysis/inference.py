@@ -12,8 +12,9 @@ from tflsp.graph.body import Body
 from tflsp.graph.facts import NodeFacts
 from tflsp.graph.model import Graph
 from tflsp.graph.ops import Ops
+from tflsp.graph.references import COLOCATION_ATTR
 from tflsp.graph.tensors import TensorType
-from tflsp.syntax.nodes import Node
+from tflsp.syntax.nodes import Attrs, Node
 from tflsp.syntax.wire import delimited
 
 _NODE_DEF_FIELD = 3
@@ -138,8 +139,11 @@ class Inference:
 
     def _send(self, mirror: _Mirror, body: Body, setting: Setting) -> None:
         start, old_stop, new_stop, removed, added = body.change_since(mirror.body or Body([]))
-        attr_sets = {node.attrs.wire: node.attrs for node in added}
-        numbers = dict(zip(attr_sets, count()))
+        attr_sets: dict[tuple[tuple[str, bytes], ...], int] = {}
+        numbers = {
+            wire: attr_sets.setdefault(_relevant(attrs), len(attr_sets))
+            for wire, attrs in {node.attrs.wire: node.attrs for node in added}.items()
+        }
         request = InferenceRequest(
             mirror.session,
             mirror.body is None,
@@ -150,7 +154,7 @@ class Inference:
             old_stop,
             list(map(id, body.nodes[start:new_stop])),
             [(id(n), n.name, n.op, n.inputs, numbers[n.attrs.wire], n.damaged) for n in added],
-            [[(key, attr.wire) for key, attr in attrs.items()] for attrs in attr_sets.values()],
+            list(attr_sets),
         )
         weight = 1 + len(body.nodes) / _NODES_PER_DEADLINE
         # Until the worker has answered, it may be one that knows nothing.
@@ -165,6 +169,11 @@ class Inference:
         mirror.nodes.update((id(node), node) for node in added)
         self._facts.update((mirror.nodes[serial], facts) for serial, facts in changed.items())
         mirror.body, mirror.setting, self._library.sent = body, setting, self._library.wanted
+
+
+def _relevant(attrs: Attrs) -> tuple[tuple[str, bytes], ...]:
+    """Without its colocations, a node is far more often like another."""
+    return tuple([(key, attr.wire) for key, attr in attrs.items() if key != COLOCATION_ATTR])
 
 
 def _custom_signatures(snapshot: Snapshot, graph: Graph, installed: Ops) -> tuple[bytes, ...]:

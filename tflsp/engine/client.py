@@ -15,6 +15,8 @@ from typing import IO, Any
 from tflsp.engine.limits import CULPRIT_MARK, OUT_OF_MEMORY_STATUS, deadline_seconds
 from tflsp.errors import TensorFlowUnavailableError, TflspError
 
+_LOADING_SECONDS = 180
+
 
 class WorkerDiedError(TflspError):
     """`culprit` is the last thing that the job marked as being in TensorFlow's hands."""
@@ -27,7 +29,7 @@ class WorkerDiedError(TflspError):
 class _Worker:
     def __init__(self) -> None:
         self.log: IO[bytes] = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
-        self.overran = False
+        self.overran = self.is_loaded = False
         self.process = subprocess.Popen(
             # -P keeps the current folder, which is the user's workspace, off the import path.
             [sys.executable, "-P", "-m", "tflsp.engine.worker"],
@@ -37,7 +39,14 @@ class _Worker:
             env={**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
         )
 
-    def exchange(self, job: str, arguments: tuple[Any, ...], seconds: float) -> tuple[str, Any]:
+    def ask(self, job: str, arguments: tuple[Any, ...], seconds: float) -> tuple[str, Any]:
+        if not self.is_loaded:
+            # Loading from a cold disk is slow, and must not count against the first job.
+            self._exchange("native.graph_version", (), max(seconds, _LOADING_SECONDS))
+            self.is_loaded = True
+        return self._exchange(job, arguments, seconds)
+
+    def _exchange(self, job: str, arguments: tuple[Any, ...], seconds: float) -> tuple[str, Any]:
         stdin, stdout = self.process.stdin, self.process.stdout
         assert stdin is not None and stdout is not None
         timer = threading.Timer(seconds, self._stop_overrun)
@@ -118,7 +127,7 @@ class Engine:
             if self._worker is None:
                 raise TflspError("the job was cancelled")
             try:
-                outcome, value = self._worker.exchange(job, arguments, deadline_seconds() * weight)
+                outcome, value = self._worker.ask(job, arguments, deadline_seconds() * weight)
             except BaseException as error:
                 # Also on Ctrl-C: the reply that is still to come would answer the next job.
                 self._discard_worker()

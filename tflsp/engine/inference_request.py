@@ -43,4 +43,4 @@ class InferenceRequest(NamedTuple):
     stop: int
     run: list[int]
     added: list[tuple[int, str, str, tuple[str, ...], int, bool]]
-    attr_sets: list[list[tuple[str, bytes]]]
+    attr_sets: list[tuple[tuple[str, bytes], ...]]

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from tflsp.errors import TflspError
 from tflsp.graph.body import Body
@@ -140,7 +141,11 @@ def _graphs_of(document: Document, earlier: list[Graph]) -> list[Graph]:
     sorted_until = 0
     for index in document.structure:
         if index > sorted_until:
-            open_parts[-1].nodes += document.nodes[sorted_until:index]  # type: ignore[arg-type]
+            run: list[Any] = document.nodes[sorted_until:index]
+            if open_parts[-1].nodes:
+                open_parts[-1].nodes += run
+            else:
+                open_parts[-1].nodes = run
         sorted_until = index + 1
         piece = document.pieces[index]
         if piece.role is Role.OPEN:

@@ -1,11 +1,11 @@
 """A parsed text. It is immutable; an edit gives a new document that shares the untouched pieces."""
 
 import gc
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property, lru_cache
-from itertools import compress, count, islice
-from operator import not_
+from itertools import count, islice
 
 from tflsp.syntax.kind import HEAD_LENGTH, Kind, detect_kind
 from tflsp.syntax.nodes import Node
@@ -23,7 +23,8 @@ _SEARCHES_BEFORE_INDEXING = 6
 class Document:
     """`pieces`, `nodes` (None where a piece is no node) and the buffer's chunks run in parallel.
 
-    All offsets and spans here are relative to the whole text.
+    `structure` holds the indices of the pieces that are no nodes. All offsets and spans here
+    are relative to the whole text.
     """
 
     def __init__(
@@ -32,6 +33,7 @@ class Document:
         pieces: list[Piece],
         nodes: list[Node | None],
         buffer: Buffer,
+        structure: list[int],
         faulty: frozenset[Piece],
         edited_at: int = 0,
     ) -> None:
@@ -39,6 +41,7 @@ class Document:
         self.pieces = pieces
         self.nodes = nodes
         self.buffer = buffer
+        self.structure = structure
         self._faulty = faulty
         self._edited_at = edited_at
         self._searches = 0
@@ -65,11 +68,17 @@ class Document:
             if not _alike(old, pieces[place]):
                 break
             pieces[place] = old
+        grown = len(pieces) - (stop - first)
         return Document(
             self.kind,
             spliced(self.pieces, first, stop, pieces),
             spliced(self.nodes, first, stop, [piece.node for piece in pieces]),
             buffer.replace_chunks(first, stop, [piece.text for piece in pieces]),
+            [
+                *self.structure[: bisect_left(self.structure, first)],
+                *_structure(pieces, first),
+                *(index + grown for index in self.structure[bisect_left(self.structure, stop) :]),
+            ],
             self._faulty.difference(self.pieces[first:stop]) | _with_faults(pieces),
             first,
         )
@@ -120,11 +129,6 @@ class Document:
             indices.update((self.pieces[index], index) for index in self.structure)
             self._indices = indices
         return self._indices[(owner.node or owner) if isinstance(owner, Piece) else owner]
-
-    @cached_property
-    def structure(self) -> list[int]:
-        """The indices of the pieces that are no nodes."""
-        return list(compress(count(), map(not_, self.nodes)))
 
     def fields(self, index: int) -> list[Field]:
         """The tree of a piece: one field, or one for each element of a list. Do not change it."""
@@ -197,9 +201,8 @@ def parse(text: str, kind: Kind | None = None) -> Document:
     with paused_collector():
         pieces = [piece for piece, _ in split(text, Context(kind.descriptor))]
     nodes = [piece.node for piece in pieces]
-    return Document(
-        kind, pieces, nodes, Buffer([piece.text for piece in pieces]), _with_faults(pieces)
-    )
+    buffer = Buffer([piece.text for piece in pieces])
+    return Document(kind, pieces, nodes, buffer, _structure(pieces, 0), _with_faults(pieces))
 
 
 @contextmanager
@@ -217,6 +220,10 @@ def paused_collector() -> Iterator[None]:
 @lru_cache(maxsize=16)
 def _cached_fields(piece: Piece, start: int) -> list[Field]:
     return piece.fields(start)
+
+
+def _structure(pieces: list[Piece], first: int) -> list[int]:
+    return [index for index, piece in enumerate(pieces, first) if piece.node is None]
 
 
 def _with_faults(pieces: list[Piece]) -> frozenset[Piece]:

@@ -1,6 +1,8 @@
 """Infers a body node by node, and after an edit only as far as the change reaches."""
 
 import heapq
+from functools import cache
+from itertools import starmap
 
 from tflsp.engine.inference_request import InferenceRequest
 from tflsp.engine.jobs.evaluation import Evaluator, Library
@@ -79,7 +81,8 @@ class _Session:
         return {self._serials[node]: self._outcomes[node].facts for node in changed}
 
     def _splice(self, request: InferenceRequest) -> tuple[list[Node], list[Node]]:
-        attr_sets = [Attrs([Attr(*pair) for pair in pairs]) for pairs in request.attr_sets]
+        attr = cache(Attr)
+        attr_sets = [Attrs(starmap(attr, pairs)) for pairs in request.attr_sets]
         added = []
         for serial, name, op, inputs, attr_set, damaged in request.added:
             node = Node(name, op, inputs, "", attr_sets[attr_set], damaged=damaged)

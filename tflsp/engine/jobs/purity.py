@@ -12,7 +12,7 @@ SMALL = 500
 # The most elements allowed to a tensor whose shape is not known before it is computed.
 _MOST_UNSEEN = 1 << 16
 
-_SHAPE_READERS = frozenset({"Shape", "ShapeN", "Rank", "Size"})
+SHAPE_READERS = frozenset({"Shape", "ShapeN", "Rank", "Size"})
 
 # The size of the result is limited by the sizes of the inputs, whatever their values.
 _JOINING = frozenset({"Concat", "ConcatV2", "ConcatOffset", "Pack", "AddN"})
@@ -47,10 +47,10 @@ def visible_size(
     """The most elements that an output can have, if its value may be seen; otherwise None.
 
     `elements` is what its shape says, and `input_sizes` is this function's result for each input.
-    `input_values` computes the inputs, each as an array or None.
+    `input_values` computes the inputs as arrays; a None among them means that it could not.
     """
     known = [size for size in input_sizes if size is not None]
-    if op in _SHAPE_READERS:
+    if op in SHAPE_READERS:
         return elements
     if not known or not (op in _BOUNDED or op in _JOINING or op in _EXPANDING):
         return None
@@ -59,8 +59,8 @@ def visible_size(
     if len(known) < len(input_sizes):
         return None
     bound = _bound(op, known)
-    if op in _EXPANDING or bound > SMALL:
-        # Bounds multiply along a chain, so the true sizes are worth computing now and then.
+    if op in _EXPANDING or bound > _MOST_UNSEEN:
+        # Bounds multiply along a chain, so now and then the true sizes must be computed.
         arrays = input_values()
         if any(array is None for array in arrays):
             return None

@@ -6,11 +6,12 @@ input values share one answer, within a graph and across edits.
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from tflsp.engine.jobs.native import HandleData, NativeGraph, OpError
-from tflsp.engine.jobs.purity import SMALL, visible_size
+from tflsp.engine.jobs.purity import SHAPE_READERS, SMALL, visible_size
 from tflsp.engine.limits import mark_culprit
 from tflsp.graph.facts import RECORDED_SHAPES_ATTR, NodeFacts
 from tflsp.graph.ops import Binding
@@ -39,13 +40,17 @@ _NODE_SUMMARY = re.compile(r"\s*(for '\{\{node n\d+\}\}.*|\[\[.*|; NodeDef: .*)"
 
 @dataclass(eq=False, slots=True)
 class Value:
-    """A tensor as consumers see it. Only one whose value may be seen has a native `tensor`."""
+    """A tensor as consumers see it. Only one whose value may be seen has a native `tensor`.
+
+    Such a value may still be known only in part, as the shape `[?,4]` is, and so not be constant.
+    """
 
     type: TensorType
     handle_data: bytes = b""
     tensor: Any = None
     size: int | None = None
     depth: int = 0
+    is_constant: bool = False
 
 
 class Outcome(NamedTuple):
@@ -157,12 +162,20 @@ class Shapes:
             size = None
         else:
             sizes = [value.size for value in inputs]
-            size = visible_size(
-                node.op, elements, sizes, lambda: [self.graph.value(v.tensor) for v in inputs]
-            )
+            size = visible_size(node.op, elements, sizes, lambda: self._arrays(inputs))
         if size is None:
             return self.opaque(TensorType(dtype, shape))
-        return Value(TensorType(dtype, shape), b"", tensor, size, depth)
+        is_constant = all(
+            value.is_constant
+            or (node.op in SHAPE_READERS and element_count(value.type.shape) is not None)
+            for value in inputs
+        )
+        return Value(TensorType(dtype, shape), b"", tensor, size, depth, is_constant)
+
+    def _arrays(self, values: tuple[Value, ...]) -> list[Any]:
+        if not all(value.is_constant for value in values):
+            return [None]
+        return [self.graph.value(value.tensor) for value in values]
 
     def declared(self, node: Node, binding: Binding | None, use_recorded: bool) -> Outcome:
         """For an op without a shape function here: a custom or unknown one."""
@@ -210,7 +223,7 @@ class Shapes:
         dtype = protos.AttrValue(type=value.type.dtype).SerializeToString()
         (tensor,) = self.graph.add("Identity", (("T", dtype),), (value.tensor,))
         self.graph.set_shape(tensor, shape)
-        return Value(tensor_type, b"", tensor, value.size, value.depth)
+        return replace(value, type=tensor_type, tensor=tensor)
 
 
 def _refusal(error: Exception) -> str:
@@ -225,8 +238,14 @@ def _form(node: Node) -> _Form:
 
 
 def _recorded_shapes(node: Node) -> list[Shape] | None:
-    value = node.attr(RECORDED_SHAPES_ATTR)
-    if value is None or value.WhichOneof("value") not in ("list", None):
+    attr = node.attrs.get(RECORDED_SHAPES_ATTR)
+    return None if attr is None else _listed_shapes(attr.wire)
+
+
+@lru_cache(maxsize=1 << 12)
+def _listed_shapes(wire: bytes) -> list[Shape] | None:
+    value = protos.AttrValue.FromString(wire)
+    if value.WhichOneof("value") not in ("list", None):
         return None
     if any(field.name != "shape" for field, _ in value.list.ListFields()):
         return None
