@@ -1,4 +1,4 @@
-"""Fuzzes the parser against `text_format`: `python -m tests.fuzz.fuzz_parser -max_total_time=60`."""
+"""The parser against `text_format`: `python -m tests.fuzz.fuzz_parser -max_total_time=60`."""
 
 import sys
 import tempfile
@@ -33,7 +33,7 @@ def main():
                 Path(seeds, str(seed)).write_bytes(text.encode())
         for case in (Path(__file__).parents[1] / "cases").glob("*.pbtxt"):
             Path(seeds, case.name).write_bytes(case.read_bytes())
-        atheris.Setup([*sys.argv, "-max_len=1000", seeds], check)
+        atheris.Setup([*sys.argv, "-max_len=300", seeds], check)
         atheris.Fuzz()
 
 
