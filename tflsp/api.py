@@ -133,4 +133,4 @@ def _names(names: str | Sequence[str]) -> list[str]:
 
 def _paths(paths: StrPath | Sequence[StrPath] | None) -> tuple[str, ...]:
     listed = [paths] if isinstance(paths, str | os.PathLike) else paths or ()
-    return tuple(map(os.fspath, listed))
+    return tuple(os.fspath(path) for path in listed)

@@ -267,10 +267,11 @@ class Parser:
         if match is None:
             return False
         self._runless_until = match.end()
-        field.bulk = match.end() - self.start >= BULK_LENGTH
-        if field.bulk:
-            self.seek(match.end())
-        return field.bulk
+        if match.end() - self.start < BULK_LENGTH:
+            return False
+        field.bulk = True
+        self.seek(match.end())
+        return True
 
     def _string(self, field: Field) -> None:
         first = self.start

@@ -16,4 +16,6 @@ def print_message(message: Proto, indent: int = 0, one_line: bool = False) -> st
 
 def print_string(value: str | bytes) -> str:
     """A string literal, with its quotes."""
-    return f'"{text_encoding.CEscape(value, as_utf8=isinstance(value, str))}"'
+    is_text = isinstance(value, str)
+    content = value.encode() if isinstance(value, str) else value
+    return f'"{text_encoding.CEscape(content, as_utf8=is_text)}"'

@@ -41,7 +41,7 @@ def delimited(number: int, payload: bytes) -> bytes:
 
 def encode(fields: Iterable[Field], text: str | None = None, base: int = 0) -> bytes:
     """Faulty fields are left out. So are bulk values, unless their `text` is given."""
-    parts = []
+    parts: list[bytes] = []
     for field in fields:
         descriptor = field.descriptor
         if field.message_type is not None:

@@ -27,7 +27,7 @@ def in_order(edits: Iterable[TextEdit]) -> list[TextEdit]:
 
 
 def apply_edits(text: str, edits: Iterable[TextEdit]) -> str:
-    parts = []
+    parts: list[str] = []
     copied = 0
     for edit in in_order(edits):
         parts += (text[copied : edit.start], edit.new_text)

@@ -33,7 +33,7 @@ class Call:
         self.engine = Engine()
         self._command = params.command
         self._loop = asyncio.get_running_loop()
-        given = next(iter(params.arguments or ()), {})
+        given: object = next(iter(params.arguments or ()), {})
         if not isinstance(given, dict):
             raise TflspError(f"{params.command} takes one object as its argument")
         self._argument: dict[str, Any] = given
