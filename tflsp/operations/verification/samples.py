@@ -141,8 +141,8 @@ def _wanted_shape(program: Program, reader: Node | None) -> Shape:
         return (-1,) if reader.op.startswith(("Parse", "DecodeCSV")) else ()
     graph, second = program.graph, reader.inputs[1] if len(reader.inputs) > 1 else ""
     weights = (program.snapshot.input_type(graph, graph.body, second) or TensorType()).shape or ()
-    if reader.op == "MatMul" and len(weights) == 2:
-        is_transposed = (reader.attr("transpose_b") or protos.AttrValue()).b
+    if reader.op.startswith(("MatMul", "BatchMatMul")) and len(weights) == 2:
+        is_transposed = (reader.attr("transpose_b") or reader.attr("adj_y") or protos.AttrValue()).b
         return -1, weights[is_transposed]
     if reader.op in ("Conv2D", "DepthwiseConv2dNative") and len(weights) == 4:
         is_nchw = (reader.attr("data_format") or protos.AttrValue()).s == b"NCHW"

@@ -11,6 +11,7 @@ from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import protos
 from tflsp.transforms.definition import Example, Job, Transform
 from tflsp.transforms.draft import changed, new_node
+from tflsp.transforms.following import tidy_inputs
 from tflsp.transforms.numeric import examples
 from tflsp.transforms.numeric.constants import (
     Array,
@@ -20,6 +21,7 @@ from tflsp.transforms.numeric.constants import (
     new_constant,
     replace_constant,
     required_constant,
+    waits_of,
 )
 from tflsp.transforms.numeric.matching import (
     UnsuitableError,
@@ -29,7 +31,7 @@ from tflsp.transforms.numeric.matching import (
     require_whole,
     rewrite_each,
 )
-from tflsp.transforms.numeric.surgery import Surgery, control_inputs, data_inputs
+from tflsp.transforms.numeric.surgery import Surgery, data_inputs
 from tflsp.transforms.numeric.upstream import frame_anchor, run_pass
 
 _GLOBAL = "BatchNormWithGlobalNormalization"
@@ -116,7 +118,7 @@ def _with_input(surgery: Surgery, node: Node, index: int, spelling: str) -> Node
 
 def _take_place(surgery: Surgery, node: Node, old: Node, bypassed: list[Node]) -> None:
     """Put `node` under `old`'s name, which is what the rest of the graph knows."""
-    inputs = [*data_inputs(node), *dict.fromkeys(control_inputs(node, old, *bypassed))]
+    inputs = tidy_inputs([*node.inputs, *waits_of(surgery, old, *bypassed)])
     shapes = old.attr(RECORDED_SHAPES_ATTR)
     if shapes is not None:
         del shapes.list.shape[1:]
@@ -204,7 +206,7 @@ def _fold_norm(surgery: Surgery, norm: Node) -> bool:
         wanted = (
             f"{joint.name}_bn_in{index}" if joint.op == "ConcatV2" else f"{end.inputs[0]}/biasadd"
         )
-        inputs = [*end.inputs, *dict.fromkeys(control_inputs(*operand.between))]
+        inputs = [*end.inputs, *waits_of(surgery, *operand.between)]
         end = surgery.put(changed(end, name=surgery.fresh_name(wanted), inputs=inputs), joint.name)
         replaced, joint = joint.inputs[index], _with_input(surgery, joint, index, end.name)
         surgery.sweep([replaced])

@@ -1,14 +1,21 @@
 """Reading and making `Const` nodes. NumPy is loaded only when a value is needed."""
 
+import struct
 from typing import Any, NamedTuple, TypeAlias
 
 from tflsp.graph.facts import RECORDED_SHAPES_ATTR
-from tflsp.graph.tensors import dtype_number, element_count, shape_from_proto, shape_to_proto
+from tflsp.graph.tensors import (
+    dtype_name,
+    dtype_number,
+    element_count,
+    shape_from_proto,
+    shape_to_proto,
+)
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import Proto, protos
 from tflsp.transforms.draft import changed, new_node
 from tflsp.transforms.numeric.matching import UnsuitableError, is_private, operand, require
-from tflsp.transforms.numeric.surgery import Surgery, control_inputs
+from tflsp.transforms.numeric.surgery import Surgery, control_inputs, data_inputs
 
 Array: TypeAlias = Any
 
@@ -18,6 +25,13 @@ _DTYPES = {
     "float32": "DT_FLOAT",
     "int32": "DT_INT32",
     "int64": "DT_INT64",
+}
+# The field that lists a dtype's values, and their layout in `tensor_content`.
+_LISTS = {
+    "bool": ("bool_val", "?"),
+    "float32": ("float_val", "<f"),
+    "int32": ("int_val", "<i"),
+    "int64": ("int64_val", "<q"),
 }
 # A constant may spell one value for any number of elements; a rewritten one spells them all.
 _MOST_REPEATS = 1 << 24
@@ -79,6 +93,16 @@ def required_constant(surgery: Surgery, node: Node, index: int, role: str) -> Co
     raise UnsuitableError(f"no Const holds its {role}; fold_constants may help")
 
 
+def waits_of(surgery: Surgery, *nodes: Node) -> list[str]:
+    """The control inputs that whatever replaces these nodes inherits.
+
+    TensorFlow's Python leaves a node's control input out if one of its constants already has it.
+    """
+    found = (find_constant(surgery, n, i) for n in nodes for i in range(len(data_inputs(n))))
+    readers = (reader for constant in found if constant for reader in constant.path)
+    return list(dict.fromkeys(control_inputs(*nodes, *readers)))
+
+
 def replace_constant(surgery: Surgery, old: Constant, values: Array, user: Node) -> str:
     """Give `user` other values, in place unless they are shared. Returns its new input."""
     if all(is_private(surgery, node) for node in old.path):
@@ -101,6 +125,23 @@ def new_constant(
     return new_node(name, "Const", dict.fromkeys(controls), attrs, device)
 
 
+def compacted(constant: Node) -> Node:
+    """With its value spelled once if all elements are alike, as those of a folded `Fill` are."""
+    value = constant.attrs["value"].value
+    content, field = value.tensor.tensor_content, _LISTS.get(dtype_name(value.tensor.dtype))
+    count = element_count(shape_from_proto(value.tensor.tensor_shape)) or 0
+    if field is None or not content or not count:
+        return constant
+    first = content[: len(content) // count]
+    # Protobuf would not keep the bits of a NaN.
+    [number] = struct.unpack(field[1], first)
+    if content != first * count or number != number:
+        return constant
+    value.tensor.ClearField("tensor_content")
+    getattr(value.tensor, field[0]).append(number)
+    return new_node(constant.name, "Const", (), constant_attrs(value.tensor))
+
+
 def constant_attrs(tensor: Proto) -> dict[str, Proto]:
     return {"dtype": protos.AttrValue(type=tensor.dtype), "value": protos.AttrValue(tensor=tensor)}
 
@@ -113,9 +154,8 @@ def tensor_of(values: Array, dtype: str | None = None) -> Proto:
         dtype=dtype_number(_DTYPES[values.dtype.name]), tensor_shape=shape_to_proto(values.shape)
     )
     # A single value is spelled as a number, which a reader of the text can see.
-    field = {"bool": "bool_val", "int32": "int_val", "int64": "int64_val"}.get(values.dtype.name)
-    if field and values.size == 1:
-        getattr(tensor, field).append(values.item())
+    if values.size == 1 and values.dtype.name in _LISTS:
+        getattr(tensor, _LISTS[values.dtype.name][0]).append(values.item())
     else:
         tensor.tensor_content = values.tobytes()
     return tensor

@@ -16,6 +16,7 @@ from tflsp.transforms.numeric.constants import (
     new_constant,
     replace_constant,
     required_constant,
+    waits_of,
 )
 from tflsp.transforms.numeric.matching import (
     UnsuitableError,
@@ -118,12 +119,12 @@ def _flatten(surgery: Surgery, to_space: Node) -> bool:
     ]
     spread = Constant(run_pass(surgery.job, "flatten_atrous_conv", plain)["filter"]).array()
 
-    inputs = [to_batch.inputs[0], replace_constant(surgery, weights, spread, conv)]
+    waits = waits_of(surgery, *chain)
+    inputs = [to_batch.inputs[0], replace_constant(surgery, weights, spread, conv), *waits]
     attrs = {
         "padding": protos.AttrValue(s=padding),
         RECORDED_SHAPES_ATTR: to_space.attrs.get(RECORDED_SHAPES_ATTR),
     }
-    inputs += dict.fromkeys(control_inputs(*chain))
     surgery.put(changed(conv, name=to_space.name, inputs=inputs, attrs=attrs))
     surgery.sweep(to_space.inputs)
     return True

@@ -4,6 +4,8 @@ import re
 from collections.abc import Mapping
 
 from tflsp.analysis.effects import reaches_outside
+from tflsp.analysis.outputs import INPUT_OPS
+from tflsp.checkpoint.reader import byte_count
 from tflsp.graph.facts import RECORDED_SHAPES_ATTR
 from tflsp.graph.order import dependency_order
 from tflsp.graph.references import named_functions
@@ -13,7 +15,7 @@ from tflsp.syntax.schema import protos
 from tflsp.transforms.definition import Argument, Example, Job, Transform, boolean, counted, integer
 from tflsp.transforms.draft import changed, new_node
 from tflsp.transforms.numeric import examples
-from tflsp.transforms.numeric.constants import new_constant
+from tflsp.transforms.numeric.constants import compacted, new_constant
 from tflsp.transforms.numeric.matching import Tally, UnsuitableError, require_whole
 from tflsp.transforms.numeric.surgery import (
     Surgery,
@@ -30,6 +32,8 @@ _FAILED_NODE = re.compile(r"\{\{node (\S+?)\}\}|[Nn]ode '(\S+?)'")
 # A larger result is not computed even on the way to a small one.
 _MOST_ELEMENTS = 1 << 26
 _MOST_FAILURES = 100
+_TOO_LARGE = "its value exceeds max_constant_size_in_bytes"
+# Takes any dtype, and is in no graph that is to be folded.
 _READER = "DebugGradientIdentity"
 
 Tensor = tuple[str, int]
@@ -37,7 +41,7 @@ Tensor = tuple[str, int]
 
 def _fold_constants(job: Job) -> None:
     has_spoken = False
-    for surgery in surgeries(job, {"Const", *_SHAPE_READERS}):
+    for surgery in surgeries(job, {"Const", *INPUT_OPS, *_SHAPE_READERS}):
         if not surgery.body.in_function:
             _drop_defaults_of_inputs(surgery)
             _keep_needed(surgery)
@@ -89,6 +93,7 @@ class _Folding:
     def __init__(self, surgery: Surgery) -> None:
         self._surgery = surgery
         self._arguments = surgery.job.arguments
+        self._limit = self._arguments["max_constant_size_in_bytes"]
         self._tally = Tally(surgery)
         self._known: dict[str, Node] = {}
         self._waits: dict[str, dict[str, None]] = {}
@@ -96,16 +101,14 @@ class _Folding:
 
     def run(self) -> bool:
         values = self._values()
-        surgery, too_large = self._surgery, []
+        surgery = self._surgery
         for name in [name for name in self._known if name in values]:
             constants = {port: node for port, node in values[name].items() if node.op == "Const"}
             if len(constants) < len(values[name]):
-                too_large.append(name)
+                self._tally.skipped[_TOO_LARGE].append(name)
             elif name in surgery.nodes:
                 self._replace(surgery.nodes[name], constants)
                 self._tally.done.append(name)
-        if too_large:
-            self._tally.skipped["its value exceeds max_constant_size_in_bytes"] = too_large
         return self._tally.report("replaced {} with constants")
 
     def _values(self) -> dict[str, dict[int, Node]]:
@@ -197,18 +200,28 @@ class _Folding:
         return cut_out(surgery, node)
 
     def _wanted(self) -> list[Tensor]:
-        """The known tensors that something other than a known node reads."""
-        surgery, wanted = self._surgery, {}
+        """The known tensors that are read by a node which will stay."""
+        surgery = self._surgery
+        pending: list[Tensor] = []
         for name, node in surgery.nodes.items():
             if name not in self._known:
-                wanted.update(dict.fromkeys(reference(sp)[:2] for sp in data_inputs(node)))
+                pending += [reference(spelling)[:2] for spelling in data_inputs(node)]
             elif name in surgery.exposed or not surgery.users[name]:
-                binding = surgery.binding(node)
-                ports = range(len(binding.outputs or ()) if binding else 0)
-                wanted.update(dict.fromkeys((name, port) for port in ports))
-        return [
-            (n, port) for n, port in wanted if n in self._known and surgery.nodes[n].op != "Const"
-        ]
+                pending += [(name, port) for port in range(len(surgery.output_dtypes(node)))]
+        wanted: dict[Tensor, None] = {}
+        staying: dict[str, None] = {}
+        while pending:
+            name, port = pending.pop()
+            if name not in self._known or name in staying or surgery.nodes[name].op == "Const":
+                continue
+            if byte_count(surgery.inferred(tensor_name(name, port))) > self._limit:
+                staying[name] = None
+                pending += [reference(spelling)[:2] for spelling in self._known[name].inputs]
+            elif port < len(surgery.output_dtypes(surgery.nodes[name])):
+                wanted[name, port] = None
+        if staying:
+            self._tally.skipped[_TOO_LARGE] += reversed(staying)
+        return [tensor for tensor in reversed(wanted) if tensor[0] not in staying]
 
     def _compute(self, wanted: list[Tensor]) -> dict[str, dict[int, Node]]:
         def needs(name: str) -> list[str]:
@@ -218,16 +231,11 @@ class _Folding:
         # The pass replaces only what an unfolded node reads, so each tensor gets such a reader.
         readers = {}
         for name, port in wanted:
-            binding = self._surgery.binding(self._surgery.nodes[name])
-            outputs = (binding.outputs if binding else None) or ()
-            if port < len(outputs):
-                attrs = {"T": protos.AttrValue(type=outputs[port].dtype)}
-                label = self._surgery.fresh_name(f"tflsp_reader{len(readers)}x")
-                readers[name, port] = new_node(label, _READER, [tensor_name(name, port)], attrs)
-        arguments = {
-            "exclude_op": _READER,
-            "max_constant_size_in_bytes": self._arguments["max_constant_size_in_bytes"],
-        }
+            dtype = self._surgery.output_dtypes(self._surgery.nodes[name])[port]
+            label = self._surgery.fresh_name(f"tflsp_reader{len(readers)}x")
+            attrs = {"T": protos.AttrValue(type=dtype)}
+            readers[name, port] = new_node(label, _READER, [tensor_name(name, port)], attrs)
+        arguments = {"exclude_op": _READER, "max_constant_size_in_bytes": self._limit}
         labels = [reader.name for reader in readers.values()]
         nodes += readers.values()
         result = run_pass(self._surgery.job, "fold_constants", nodes, arguments, outputs=labels)
@@ -239,16 +247,17 @@ class _Folding:
 
     def _replace(self, node: Node, values: Mapping[int, Node]) -> None:
         surgery, waits = self._surgery, self._waits[node.name]
-        binding = surgery.binding(node)
-        if binding and len(binding.outputs or ()) == 1:
+        if len(surgery.output_dtypes(node)) == 1:
             kept = {key: attr for key, attr in node.attrs.items() if key.startswith("_")}
-            attrs = {**values[0].attrs, **kept}
+            attrs = {**compacted(values[0]).attrs, **kept}
             surgery.put(new_node(node.name, "Const", waits, attrs, node.device))
         else:
             names = {}
             for port, value in values.items():
                 name = surgery.fresh_name(f"{node.name}/output_{port}")
-                surgery.put(new_node(name, "Const", waits, value.attrs, node.device), node.name)
+                surgery.put(
+                    new_node(name, "Const", waits, compacted(value).attrs, node.device), node.name
+                )
                 names[port] = [name]
             surgery.rewire(
                 node.name, lambda used: waits if used.is_control else names.get(used.port)

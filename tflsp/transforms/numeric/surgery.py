@@ -130,6 +130,10 @@ class Surgery:
     def binding(self, node: Node) -> Binding | None:
         return self._ops.bind(node.op, node.attrs)
 
+    def output_dtypes(self, node: Node) -> list[int]:
+        binding = self.binding(node)
+        return [port.dtype for port in (binding.outputs if binding else None) or ()]
+
     def is_function(self, op: str) -> bool:
         return installed_ops(self.job.engine).get(op) is None and self._ops.get(op) is not None
 

@@ -200,7 +200,10 @@ class _Folding:
         # Otherwise it also ties its data to an outer branch or loop, and has to stay.
         if not truth.is_free or switch.name in surgery.exposed:
             return
-        self._loose += switch.inputs
+        self._loose += [
+            *switch.inputs,
+            *(n for n in surgery.users[switch.name] if n in self._truths),
+        ]
         if control_inputs(switch) or any(
             f"^{switch.name}" in surgery.nodes[user].inputs for user in surgery.users[switch.name]
         ):

@@ -109,7 +109,7 @@ def splice(
         node, model = result[name], old.get(name) or (origin(name) if origin else matched[-1])
         inputs = [_tidy(respelled(spelling, fresh)) for spelling in node.inputs]
         if name not in old:
-            controls = [] if data_inputs(node) else frame_anchor(surgery, model)
+            controls = [] if node.inputs else frame_anchor(surgery, matched[0])
             node = changed(node, name=fresh.get(name), inputs=tidy_inputs(inputs + controls))
         elif node.op == model.op:
             node = changed(

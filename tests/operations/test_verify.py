@@ -1,0 +1,208 @@
+import numpy as np
+import pytest
+
+from tests.transforms.numeric.bench import Bench
+from tflsp.errors import TflspError
+from tflsp.graph.model import model_from_text
+from tflsp.graph.reading import read_model
+from tflsp.operations.transform import transform_model
+from tflsp.operations.verification.agreement import compare
+from tflsp.operations.verify import verify
+from tflsp.transforms.numeric.examples import constant, node, placeholder
+
+SCALED = placeholder("x", -1, 3) + constant("two", "2") + node("y", "Mul", "x", "two")
+
+
+@pytest.fixture
+def b(tf):
+    return Bench(tf)
+
+
+def checked(model, transforms, inputs=(), outputs=(), **options):
+    result = transform_model(model, transforms, inputs, outputs)
+    return verify(model, result.model, inputs, outputs, intents=result.intents, **options)
+
+
+def said(verification):
+    return "\n".join(verification.lines())
+
+
+def test_reports_the_largest_difference_of_each_output():
+    graph = (
+        placeholder("x", 3)
+        + constant("c", "1")
+        + node("y", "Add", "x", "c")
+        + node("z", "Neg", "x")
+    )
+    verification = verify(model_from_text(graph), model_from_text(graph.replace("[1]", "[1.25]")))
+    found = dict(verification.outputs)
+    assert found["y"].largest_difference == pytest.approx(0.25)
+    assert (found["y"].agrees, found["z"].agrees, verification.agrees) == (False, True, False)
+    assert '"y" DIFFERS: largest difference 0.25 (tolerance' in said(verification)
+
+
+def test_the_command_writes_only_what_agrees(cli, tmp_path):
+    source, out = tmp_path / "in.pbtxt", tmp_path / "out.pbtxt"
+    source.write_text(SCALED)
+    flags = "transform", "--in_graph", source, "--out_graph", out, "--verify", "--transforms"
+    wrong = "rename_op(old_op_name=Mul, new_op_name=Add)"
+    assert cli(*flags, wrong).status == 1
+    assert not out.exists()
+    assert cli(*flags, wrong, "--tolerance=100").status == 0
+    assert out.exists()
+
+
+def test_an_activation_that_is_lost_is_noticed():
+    model = model_from_text(placeholder("x", 8) + node("r", "Relu", "x") + node("y", "Neg", "r"))
+    assert not checked(model, "remove_nodes(op=Relu)", outputs=["y"]).agrees
+
+
+def test_renamed_inputs_and_outputs_are_followed():
+    calls = "rename_node(old_node_name=x, new_node_name=a) rename_node(old_node_name=y, new_node_name=z)"
+    for outputs in ([], ["z:0"]):
+        verification = checked(model_from_text(SCALED), calls, outputs=outputs)
+        assert verification.agrees
+        assert [name for name, _ in verification.outputs] == ["z"]
+
+
+def test_a_result_that_does_not_run_disagrees():
+    for broken in (
+        SCALED.replace('input: "two"', 'input: "gone"'),
+        SCALED.replace("Mul", "MatMul"),
+    ):
+        verification = verify(model_from_text(SCALED), model_from_text(broken), outputs=["y"])
+        assert not verification.agrees
+        assert "the result does not run" in said(verification)
+
+
+def test_a_node_that_became_an_input_is_fed_to_both(b):
+    with b.graph():
+        image = b.tf.io.decode_raw(b.tf.io.read_file("absent"), "float32")
+        b.tf.nn.relu(b.tf.reshape(image, [2, 2], "image"), "y")
+    assert checked(b.model(), "strip_unused_nodes", ["image"], ["y"]).agrees
+
+
+def test_unknown_sizes_and_ranks_are_worked_out(b):
+    with b.graph():
+        x, rate = (b.v1.placeholder("float32", None, name) for name in ("x", "rate"))
+        image = b.input(None, None, None, None, name="image")
+        b.tf.nn.dropout(x @ b.weights(5, 2), rate, name="y")
+        b.conv(image, b.weights(3, 3, 7, 1))
+    verification = checked(b.model(), "sort_by_execution_order")
+    assert verification.agrees
+    for tensor in ('"x" float32[2,5]', '"rate" float32[]', '"image" float32[2,32,32,7]'):
+        assert tensor in said(verification)
+
+
+def test_a_shape_that_cannot_be_guessed_can_be_given(b):
+    with b.graph():
+        b.tf.reshape(b.tf.tanh(b.input(None)), [7], "y")
+    with pytest.raises(TflspError, match="put set_input_shape first"):
+        checked(b.model(), "remove_device")
+    assert checked(b.model(), 'set_input_shape(name=x, shape="7")').agrees
+
+
+def test_encoded_inputs_are_made_up(b):
+    with b.graph():
+        features = {
+            "size": b.tf.io.FixedLenFeature([2], "float32"),
+            "word": b.tf.io.VarLenFeature("string"),
+        }
+        parsed = b.tf.io.parse_example(b.input(None, name="examples", dtype="string"), features)
+        b.tf.identity(parsed["size"], "size")
+        b.tf.identity(parsed["word"].values, "word")
+        b.tf.io.decode_jpeg(b.input(name="jpeg", dtype="string"), name="image")
+        b.raw.DecodeWav(contents=b.input(name="wav", dtype="string"), name="sound")
+    verification = checked(b.model(), "remove_device", outputs=["size", "word", "image", "sound"])
+    assert verification.agrees
+    assert "shows little" not in said(verification)
+
+
+@pytest.mark.parametrize("use_resource", [True, False])
+def test_variables_come_from_the_checkpoint(b, tmp_path, use_resource):
+    with b.graph():
+        # Only the stored value tells that this Relu does anything.
+        weights = b.v1.Variable([-3.0, 1.0], name="weights", use_resource=use_resource)
+        b.tf.add(b.tf.nn.relu(weights), b.input(2), "y")
+        with b.v1.Session() as session:
+            session.run(weights.initializer)
+            b.v1.train.Saver().save(session, str(tmp_path / "model"))
+    call = "rename_op(old_op_name=Relu, new_op_name=Identity)"
+    verification = checked(read_model(tmp_path / "model.meta"), call, outputs=["y"])
+    assert verification.outputs[0][1].largest_difference == pytest.approx(3)
+    assert "variables are from model" in said(verification)
+    unsaved = checked(b.model(), call, outputs=["y"])
+    assert unsaved.agrees
+    assert 'no checkpoint holds 1 variable ("weights")' in said(unsaved)
+    assert not checked(b.model(), call, outputs=["y"], checkpoints=[str(tmp_path)]).agrees
+
+
+def test_the_end_of_an_input_pipeline_is_fed(b):
+    with b.graph():
+        queue = b.tf.queue.FIFOQueue(2, "float32", [[3]])
+        b.tf.negative(queue.dequeue(), "y")
+    assert checked(b.model(), "remove_device", outputs=["y"]).agrees
+
+
+REACHING = {
+    "ReadFile": lambda tf, path: tf.io.read_file(path),
+    "WriteFile": lambda tf, path: tf.io.write_file(path, "text"),
+    "PrintV2": lambda tf, path: tf.print("text", output_stream=f"file://{path}"),
+    "SaveV2": lambda tf, path: tf.raw_ops.SaveV2(
+        prefix=path, tensor_names=["a"], shape_and_slices=[""], tensors=[1.0]
+    ),
+    "DebugIdentity": lambda tf, path: tf.raw_ops.DebugIdentity(
+        input=1.0, debug_urls=[f"file://{path}"]
+    ),
+    "EagerPyFunc": lambda tf, path: tf.py_function(lambda: 1.0, [], "float32"),
+}
+
+
+@pytest.mark.parametrize("depth", [0, 2])
+@pytest.mark.parametrize("op", REACHING)
+def test_ops_that_reach_outside_are_refused(b, tmp_path, op, depth):
+    def body():
+        with b.tf.control_dependencies([REACHING[op](b.tf, str(tmp_path / "file"))]):
+            return b.tf.identity(1.0)
+
+    with b.graph(old_control_flow=False):
+        called = b.tf.function(body, autograph=False)
+        flag = b.input(name="flag", dtype="bool")
+        b.tf.identity(b.tf.cond(flag, lambda: 0.0, called) if depth else body(), "y")
+        b.tf.negative(b.input(), "other")
+    with pytest.raises(TflspError, match=f"{'in function .*' * bool(depth)}a {op} can reach files"):
+        verify(b.model(), b.model(), outputs=["y"])
+    assert verify(b.model(), b.model(), outputs=["other"]).agrees
+    assert not list(tmp_path.iterdir())
+
+
+def test_an_op_that_only_the_result_has_is_refused_too(tmp_path):
+    graph = placeholder("x", dtype="DT_STRING") + node("y", "StringLower", "x", T=None)
+    with pytest.raises(TflspError, match="a ReadFile can reach files"):
+        checked(model_from_text(graph), "rename_op(old_op_name=StringLower, new_op_name=ReadFile)")
+
+
+def test_quantising_has_a_wider_tolerance_but_has_one(b):
+    with b.graph():
+        b.tf.matmul(b.input(2, 32), b.weights(32, 32), name="y")
+    verification = checked(b.model(), "quantize_weights")
+    assert verification.agrees
+    assert verification.outputs[0][1].largest_difference > 1e-3
+    assert not checked(b.model(), "round_weights(num_steps=2)").agrees
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "agrees"),
+    [
+        ([np.nan, np.inf, 1], [np.nan, np.inf, 1], True),
+        ([1.0, 2], [np.nan, 2], False),
+        ([np.inf, 2], [-np.inf, 2], False),
+        ([1e6, 0], [1e6 + 1, 0], True),
+        ([1e-3, 0], [1.01e-3, 0], False),
+        ([2**60], [2**60 + 1], False),
+        ([1.0], [[1.0]], False),
+        ([1.0], [1], False),
+    ],
+)
+def test_comparison(before, after, agrees):
+    assert compare([np.array(before)], [np.array(after)], False, None).agrees == agrees
