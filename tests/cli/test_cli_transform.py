@@ -94,6 +94,7 @@ def test_verify_writes_only_if_the_values_hold(transform, graph):
         (["set_device(device=/cpu:0)"], "put the value of device in double quotes"),
         (["set_device(device=a"], 'expected the ")" of set_device'),
         (["remove_device, remove_device"], "separate transforms with spaces"),
+        (['set_device(device="\udcff")'], "expected UTF-8"),
         ([" "], "name at least one transform"),
         (["strip_unused_nodes"], "needs the graph's outputs"),
         (["strip_unused_nodes(type=flaot)"], 'did you mean "float"?'),
@@ -181,3 +182,14 @@ def test_convert_names_a_value_that_text_cannot_hold(cli, tmp_path):
     status, _, err = cli("convert", tmp_path / "a.pb", tmp_path / "a.pbtxt")
     assert status == 2
     assert 'node "y" > attr "alpha" has a value that text cannot spell' in err
+
+
+def test_convert_keeps_the_bytes_inside_an_any(cli, tmp_path):
+    meta = protos.MetaGraphDef(graph_def=message(GRAPH))
+    # Valid, though no serializer would put the second field first.
+    asset = b"\x12\x01f\x0a\x00"
+    meta.collection_def["c"].any_list.value.add(type_url="a/tensorflow.AssetFileDef", value=asset)
+    first, text, second = (tmp_path / name for name in ("a.meta", "a.pbtxt", "b.meta"))
+    first.write_bytes(meta.SerializeToString())
+    assert cli("convert", first, text).status == cli("convert", text, second).status == 0
+    assert second.read_bytes() == first.read_bytes()

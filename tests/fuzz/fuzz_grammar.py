@@ -32,7 +32,7 @@ def test_one_input(data):
     provider = atheris.FuzzedDataProvider(data)
     transform = provider.PickValueInList([known for known in TRANSFORMS if known.arguments])
     arguments = [
-        (argument.name, provider.ConsumeUnicode(provider.ConsumeIntInRange(0, 24)))
+        (argument.name, provider.ConsumeUnicodeNoSurrogates(provider.ConsumeIntInRange(0, 24)))
         for argument in transform.arguments
         if argument.required or provider.ConsumeBool()
     ]

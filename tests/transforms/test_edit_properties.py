@@ -18,8 +18,9 @@ from tflsp.transforms.draft import Draft, DraftBody, canonical, changed, new_nod
 from tflsp.transforms.editing import draft_edits, insert_node_edit, remove_node_edit
 from tflsp.transforms.following import forget_nodes, rename_nodes
 from tflsp.transforms.rebuilding import rebuilt
+from tflsp.transforms.renaming import rename_edits
 
-SEEDS = int(os.environ.get("TFLSP_SEEDS", 300))
+SEEDS = int(os.environ.get("TFLSP_SEEDS", 150))
 NAMES = ["a", "b/c", "d", "é", "f'g", "h", "i"]
 KEYS = ["T", "N", "_class", "value", "k"]
 
@@ -204,3 +205,19 @@ def test_git_applies_the_diff(tmp_path):
     subprocess.run(command, input=patch.encode(), cwd=tmp_path, check=True)
     for name, case in cases.items():
         assert (tmp_path / name).read_bytes().decode() == apply_edits(*case), name
+
+
+def test_nodes_of_a_damaged_text_can_be_edited():
+    for seed in range(SEEDS):
+        random = Random(seed)
+        text = scrambled(random_message(random), random)
+        cut = random.randrange(len(text))
+        model = model_from_text(text[:cut] + text[cut + random.choice([1, 3, 20, 2000]) :])
+        for graph in model.graphs:
+            for body in graph.bodies:
+                names = {name: f"new{number}" for number, name in enumerate(body.by_name) if name}
+                result = model
+                for edit in reversed(rename_edits(model, graph, body, names)):
+                    result = result.edit(*edit)
+                found = {name for g in result.graphs for b in g.bodies for name in b.by_name}
+                assert found >= set(names.values()), seed

@@ -127,7 +127,24 @@ def test_a_meta_graph_restores_and_runs_the_same(tf, with_collections, tmp_path,
 def test_stripping_drops_what_named_removed_nodes(tf, with_collections, tmp_path):
     result = transformed(with_collections.with_suffix(".meta"), "strip_unused_nodes", (), ["y"])
     assert "the saver" in result.reports[0].changes[-1]
+    assert "nothing restores the variables" in result.reports[0].notes[-1]
     result.save(tmp_path / "new.meta")
     with tf.Graph().as_default():
         tf.compat.v1.train.import_meta_graph(str(tmp_path / "new.meta"))
         assert [end.name for end in tf.compat.v1.get_collection("ends")] == ["x:0", "y:0"]
+
+
+def test_an_input_shape_reaches_through_a_loop(tf):
+    @tf.function(input_signature=[tf.TensorSpec([2, 3], name="x")], autograph=False)
+    def quadruple(x):
+        _, y = tf.while_loop(lambda i, _: i < 2, lambda i, y: (i + 1, y + y), (0, x))
+        return y
+
+    graph_def = quadruple.get_concrete_function().graph.as_graph_def(add_shapes=True)
+    result = transform_model(model_from_text(str(graph_def)), 'set_input_shape(shape="5,3")')
+    assert result.new_errors == []
+    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+        tf.import_graph_def(graph_def.FromString(canonical(result.model.message())), name="")
+        loop = session.graph.get_operation_by_name("while")
+        assert loop.outputs[-1].shape.is_compatible_with([5, 3])
+        assert session.run(loop.outputs[-1], {"x:0": np.ones((5, 3))}).sum() == 60

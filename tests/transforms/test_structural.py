@@ -11,6 +11,7 @@ from tflsp.errors import TflspError
 from tflsp.graph.model import model_from_text
 from tflsp.operations.transform import transform_model
 from tflsp.syntax.schema import protos
+from tflsp.transforms.grammar import parse_calls, print_call
 from tflsp.transforms.samples import FLOAT, integer_constant, line, placeholder, shape
 
 X = placeholder("x")
@@ -246,3 +247,14 @@ def test_each_meta_graph_is_transformed_with_the_outputs_that_it_has():
         ["serve"],
     ]
     assert "[train] skipped: it has none of the outputs" in said(result)
+
+
+def test_an_output_without_its_scope_gets_near_matches():
+    text = "".join(line(name, "NoOp") for name in ("head/Softmax/shape", "head/Softmax", "other"))
+    with pytest.raises(TflspError, match='did you mean "head/Softmax" or "head/Softmax/shape"'):
+        run(text, "strip_unused_nodes", outputs=["softmax:0"])
+
+
+def test_calls_are_printed_so_that_they_read_the_same():
+    arguments = [("message", 'a "quoted", C:\\path\\'), ("op", ""), ("op", "é")]
+    assert parse_calls(print_call("insert_logging", arguments)) == [("insert_logging", arguments)]

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 from tflsp.analysis.analyzer import analyze
 from tflsp.analysis.snapshot import Snapshot
@@ -10,7 +11,9 @@ from tflsp.checks.runner import diagnose
 from tflsp.engine.client import Engine
 from tflsp.engine.registry import installed_ops
 from tflsp.errors import TflspError
+from tflsp.graph.facts import NodeFacts
 from tflsp.graph.model import Graph, Model
+from tflsp.graph.order import execution_order
 from tflsp.syntax.kind import Kind
 from tflsp.syntax.nodes import Node
 from tflsp.transforms.draft import Draft
@@ -29,7 +32,7 @@ def new_errors(kind: Kind, drafts: Sequence[Draft], engine: Engine, with_shapes:
             for problem in snapshot.problems:
                 raise TflspError(problem)
         else:
-            snapshot = Snapshot(model, ops=installed_ops(engine))
+            snapshot = _as_declared(Snapshot(model, ops=installed_ops(engine)))
         found = diagnose(snapshot)
         return [d for d in found if d.severity == "error" or d.code in _GRAVE_WARNINGS]
 
@@ -48,3 +51,19 @@ def new_errors(kind: Kind, drafts: Sequence[Draft], engine: Engine, with_shapes:
         if known[key] < 0:
             lines.append(f"{error.message} [{error.code}]")
     return lines
+
+
+def _as_declared(snapshot: Snapshot) -> Snapshot:
+    """With the dtypes that attrs declare as its facts. The checks are far quicker with facts."""
+    facts: dict[Node, NodeFacts] = {}
+    for graph in snapshot.model.graphs:
+        alike: dict[tuple[str, bytes], NodeFacts] = {}
+        for body in graph.bodies:
+            for node in body.nodes:
+                form = node.op, node.attrs.wire
+                if form not in alike:
+                    alike[form] = NodeFacts(snapshot.outputs(graph, node))
+                facts[node] = alike[form]
+            for node in execution_order(body)[1]:
+                facts[node] = facts[node]._replace(closes_cycle=True)
+    return replace(snapshot, facts=facts)

@@ -4,7 +4,10 @@ import codecs
 from collections.abc import Iterator
 from copy import deepcopy
 from pathlib import Path
+from typing import Any
 
+from google.protobuf import text_format
+from google.protobuf.descriptor_pool import DescriptorPool
 from google.protobuf.message import EncodeError
 from google.protobuf.unknown_fields import UnknownFieldSet
 
@@ -15,7 +18,7 @@ from tflsp.operations.load import require_undamaged
 from tflsp.syntax.document import parse
 from tflsp.syntax.kind import Kind
 from tflsp.syntax.printer import print_message
-from tflsp.syntax.schema import Proto
+from tflsp.syntax.schema import Proto, protos
 from tflsp.text.files import write_atomically
 from tflsp.text.names import quoted
 from tflsp.transforms.draft import canonical
@@ -75,11 +78,18 @@ def text_of(model: Model) -> str:
 def exact_text_of(model: Model) -> str:
     """Text that was read back and found to give the same bytes."""
     text = text_of(model)
-    if model.binary is not None:
-        read_back = type(model.binary).FromString(parse(text, model.kind).wire())
-        if canonical(read_back) != canonical(model.binary):
-            raise _loss(model, read_back)
+    if model.binary is None or canonical(_read_back(model, text)) == canonical(model.binary):
+        return text
+    # An `Any` that is spelled out may be serialized in another order. Its bare bytes cannot.
+    no_types: Any = DescriptorPool()
+    text = text_format.MessageToString(model.binary, descriptor_pool=no_types)
+    if canonical(read_back := _read_back(model, text)) != canonical(model.binary):
+        raise _loss(model, read_back)
     return text
+
+
+def _read_back(model: Model, text: str) -> Proto:
+    return getattr(protos, model.kind.value).FromString(parse(text, model.kind).wire())
 
 
 def _loss(model: Model, kept: Proto) -> TflspError:
@@ -92,7 +102,7 @@ def _loss(model: Model, kept: Proto) -> TflspError:
 
 def _way_to_difference(whole: Proto, kept: Proto) -> Iterator[str]:
     """The fields that lead to the first loss, and then what it is."""
-    while not (unknown := list(UnknownFieldSet(whole))):
+    while not len(unknown := UnknownFieldSet(whole)):
         name = next(iter(changed_fields(whole, kept)), None)
         if name is None or whole.DESCRIPTOR.fields_by_name[name].message_type is None:
             yield "a value that text cannot spell bit for bit, such as a NaN with a sign or payload"

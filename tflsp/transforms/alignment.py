@@ -33,10 +33,10 @@ def align(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[int | None]:
     staying = longest_rising([index for index in equals if index is not None])
     paired: list[int | None] = []
     free = 0
-    for index in equals:
-        if index not in staying:
-            index = free if free < len(old) and free not in staying else None
-        if index is not None:
-            free = index + 1
-        paired.append(index)
+    for equal in equals:
+        unpaired = free if free < len(old) and free not in staying else None
+        place = equal if equal in staying else unpaired
+        if place is not None:
+            free = place + 1
+        paired.append(place)
     return paired

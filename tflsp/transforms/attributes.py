@@ -5,9 +5,8 @@ from functools import cache
 
 from tflsp.errors import TflspError
 from tflsp.graph.facts import RECORDED_SHAPES_ATTR
-from tflsp.graph.ops import Ops
 from tflsp.syntax.nodes import Attr, Node
-from tflsp.syntax.schema import Proto, protos
+from tflsp.syntax.schema import protos
 from tflsp.text.names import did_you_mean, quoted
 from tflsp.transforms.definition import Argument, Example, Job, Transform, counted, non_empty
 from tflsp.transforms.draft import canonical, changed
@@ -22,7 +21,7 @@ def _rename(job: Job) -> None:
     if old == new:
         job.note("the old and the new name are the same")
         return
-    ops: set[str] = set()
+    values: set[tuple[str, bytes]] = set()
 
     def rename(node: Node) -> Node:
         if not _has(job, node, old):
@@ -32,14 +31,14 @@ def _rename(job: Job) -> None:
                 f"{quoted(node.name)} has an attr {quoted(new)} already, and its value would be"
                 " lost; remove it first with remove_attribute"
             )
-        ops.add(node.op)
+        values.add((node.op, node.attrs[old].wire))
         return changed(node, attrs={old: None, new: node.attrs[old]})
 
     if labels := rewrite_chosen(job, rename):
         job.changed(f"renamed attr {quoted(old)} to {quoted(new)} on {counted(labels)}")
-        known = job.ops()
-        job.keeps_shapes = new != RECORDED_SHAPES_ATTR and not any(
-            _definition(known, op, new) or _has_default(known, op, old) for op in ops
+        job.keeps_shapes = not (
+            _matter_to_shapes(job, values, old, are_lost=True)
+            or _matter_to_shapes(job, values, new, are_lost=False)
         )
     else:
         _note_no_match(job, old)
@@ -47,18 +46,17 @@ def _rename(job: Job) -> None:
 
 def _remove(job: Job) -> None:
     key = job.arguments["attribute_name"]
-    ops: set[str] = set()
+    values: set[tuple[str, bytes]] = set()
 
     def remove(node: Node) -> Node:
         if not _has(job, node, key):
             return node
-        ops.add(node.op)
+        values.add((node.op, node.attrs[key].wire))
         return changed(node, attrs={key: None})
 
     if labels := rewrite_chosen(job, remove):
         job.changed(f"removed attr {quoted(key)} from {counted(labels)}")
-        known = job.ops()
-        job.keeps_shapes = not any(_has_default(known, op, key) for op in ops)
+        job.keeps_shapes = not _matter_to_shapes(job, values, key, are_lost=True)
     else:
         _note_no_match(job, key)
 
@@ -75,15 +73,21 @@ def _note_no_match(job: Job, key: str) -> None:
         job.note(f"no {which}node has an attr {quoted(key)}{did_you_mean(key, keys)}")
 
 
-def _definition(ops: Ops, op: str, key: str) -> Proto | None:
-    op_def = ops.get(op)
-    return next((attr for attr in op_def.attr if attr.name == key), None) if op_def else None
+def _matter_to_shapes(job: Job, values: set[tuple[str, bytes]], key: str, are_lost: bool) -> bool:
+    """Whether setting or losing these values, each of an op, can change what inference finds.
 
-
-def _has_default(ops: Ops, op: str, key: str) -> bool:
-    """A node that loses such an attr stays valid, but may compute another shape."""
-    definition = _definition(ops, op, key)
-    return definition is not None and definition.HasField("default_value")
+    A wrong dtype, and a required attr that is missing, are found without it.
+    """
+    ops = job.ops()
+    for op, wire in values:
+        op_def = ops.get(op)
+        for attr in op_def.attr if op_def else ():
+            if attr.name != key or attr.type == "type":
+                continue
+            is_default = attr.default_value == protos.AttrValue.FromString(wire)
+            if not (is_default if attr.HasField("default_value") else are_lost):
+                return True
+    return key == RECORDED_SHAPES_ATTR and not are_lost
 
 
 def _defaults(job: Job) -> dict[str, dict[str, Attr]]:

@@ -23,11 +23,14 @@ class Container:
     inner: list["Container"] = field(default_factory=list)
 
     def named(self, name: str) -> list["Container"]:
-        return [inner for inner in self.inner if inner.own is not None and inner.own.name == name]
+        """At any depth, as in damaged text a `library` may stand twice."""
+        found = []
+        for inner in self.inner:
+            found += [inner] if inner.own and inner.own.name == name else inner.named(name)
+        return found
 
 
 def outline(document: Document) -> Container:
-    """The document must have no faults."""
     stack = [Container(-1, len(document.pieces))]
     for index in document.structure:
         piece = document.pieces[index]
@@ -80,7 +83,8 @@ def shallow_fields(document: Document, index: int) -> list[Field]:
 def _opening(document: Document, index: int) -> Field:
     piece, base = document.pieces[index], document.buffer.starts[index]
     match = _OPENING.match(piece.text)
-    assert match is not None
+    if match is None:
+        return piece.fields(base)[0]
     opened = Field(piece.field, None, base + match.start(1), base + match.end(1))
     opened.value_start = base + match.start(2)
     return opened
@@ -88,5 +92,4 @@ def _opening(document: Document, index: int) -> Field:
 
 def _closing(document: Document, index: int) -> int:
     match = _CLOSING.match(document.pieces[index].text)
-    assert match is not None
-    return document.buffer.starts[index] + match.end()
+    return document.buffer.starts[index] + (match.end() if match else 0)

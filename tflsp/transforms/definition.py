@@ -1,6 +1,6 @@
 """What a transform is, what it is given, and how it reports."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,7 +13,7 @@ from tflsp.graph.model import Model
 from tflsp.graph.ops import Ops
 from tflsp.graph.references import source_name
 from tflsp.syntax.kind import Kind
-from tflsp.text.names import did_you_mean, quoted
+from tflsp.text.names import nearest, quoted
 from tflsp.transforms.draft import Draft
 from tflsp.transforms.following import names_used_outside
 
@@ -159,8 +159,21 @@ class Job:
         names = self.draft.body.indexed().by_name if spellings else {}
         for name in map(source_name, spellings):
             if name not in names:
-                raise TflspError(f"{role} {quoted(name)} names no node{did_you_mean(name, names)}")
+                raise no_such_node(role, name, names)
         return list(spellings)
+
+
+def no_such_node(role: str, name: str, names: Collection[str]) -> TflspError:
+    """It suggests names with a slip mended, and names that only add a scope before or after."""
+    lower = name.lower()
+    scoped = (known for known in names if f"/{lower}/" in f"/{known.lower()}/")
+    ranked = sorted(scoped, key=lambda known: (not known.lower().endswith(lower), len(known)))
+    matches = list(dict.fromkeys([*nearest(name, names), *ranked]))[:_NAMES_SHOWN]
+    hint = f"did you mean {' or '.join(map(quoted, matches))}?"
+    return TflspError(
+        f"{role} {quoted(name)} names no node;"
+        f" {hint if matches else '`tflsp summarize` lists the likely inputs and outputs'}"
+    )
 
 
 def counted(names: Sequence[str], noun: str = "node") -> str:

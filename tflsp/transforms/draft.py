@@ -41,7 +41,10 @@ class DraftBody:
     def indexed(self) -> Body:
         """Its present state, with `by_name`, `users` and so on. Costs a pass after each change."""
         known = self._indexed
-        if known.nodes != self.nodes or known.function != self.function:
+        has_same_nodes = known.nodes is self.nodes or known.nodes == self.nodes
+        if has_same_nodes and known.function == self.function:
+            self.nodes = known.nodes
+        else:
             self._indexed = Body(self.nodes, deepcopy(self.function), earlier=known)
         return self._indexed
 
@@ -73,7 +76,7 @@ class DraftBody:
 
     def function_def(self) -> Proto:
         """A fresh and whole `FunctionDef`."""
-        function = deepcopy(self.function)
+        function: Proto = deepcopy(self.function)
         for node in self.nodes:
             function.node_def.add().MergeFromString(node.wire())
         return function

@@ -98,23 +98,23 @@ class _Writer:
         source, container = draft.source, self._file
         if self._document.kind is Kind.SAVED_MODEL:
             container = container.named("meta_graphs")[number]
+        functions, libraries = container.named("function"), container.named("library")
         if draft.meta is not None:
             self._finish(self._patched(container, source.meta, draft.meta))
             if not container.named("graph_def"):
                 return
             container = container.named("graph_def")[0]
         rest = deepcopy(draft.rest)
-        libraries = container.named("library")
         if libraries:
-            self._write_library(libraries[0], draft)
+            self._write_library(libraries[0], functions, draft)
             rest.library.CopyFrom(source.rest.library)
         else:
             rest.library.function.extend(body.function_def() for body in draft.library)
         self._write_body(container, draft.body, source.rest, rest)
 
-    def _write_library(self, container: Container, draft: Draft) -> None:
+    def _write_library(self, container: Container, inner: list[Container], draft: Draft) -> None:
         old = draft.source.rest.library
-        functions = dict(zip(draft.source.library, container.named("function"), strict=True))
+        functions = dict(zip(draft.source.library, inner, strict=True))
         block = self._patched(container, old, draft.rest.library)
         slots: list[Field | Addition] = []
         for body in draft.library:

@@ -14,6 +14,13 @@ _BETWEEN_ARGUMENTS = re.compile(rf",?{_SPACE}")
 # The original lets a stray quote of each kind follow a value.
 _VALUE = re.compile(r"""(?:"((?:[^"\\]|\\.)*+)"|([A-Za-z0-9_./-]++))"?'?""", re.DOTALL)
 _ESCAPED = re.compile(r'\\(["\\])')
+# How Python hands over the bytes of a command line that are no UTF-8.
+_NOT_TEXT = re.compile(r"[\ud800-\udfff]")
+_HINTS = {
+    ",": "separate transforms with spaces",
+    "(": 'write "(" straight after the name',
+    "\\": "a line break needs no backslash",
+}
 _SHOWN = 30
 
 
@@ -23,6 +30,8 @@ class Call(NamedTuple):
 
 
 def parse_calls(text: str) -> list[Call]:
+    if stray := _NOT_TEXT.search(text):
+        _refuse(text, stray.start(), "UTF-8")
     calls = []
     offset = _after(_SPACES, text, 0)
     while offset < len(text):
@@ -35,13 +44,6 @@ def parse_calls(text: str) -> list[Call]:
             offset = _parse_arguments(text, offset + 1, calls[-1])
         offset = _after(_SPACES, text, offset)
     return calls
-
-
-_HINTS = {
-    ",": "separate transforms with spaces",
-    "(": 'write "(" straight after the name',
-    "\\": "a line break needs no backslash",
-}
 
 
 def _parse_arguments(text: str, offset: int, call: Call) -> int:

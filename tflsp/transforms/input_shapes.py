@@ -1,19 +1,15 @@
 """`set_input_shape`: gives an input another shape, and refreshes the shapes recorded after it."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import closing
+from dataclasses import replace
 
-from tflsp.analysis.analyzer import Analyzer
 from tflsp.analysis.calls import calls_in
-from tflsp.analysis.snapshot import Settings, Snapshot
 from tflsp.errors import TflspError
 from tflsp.graph.body import Body
 from tflsp.graph.facts import RECORDED_SHAPES_ATTR
-from tflsp.graph.model import Model
 from tflsp.graph.order import dependency_order
-from tflsp.graph.references import named_functions, source_name
+from tflsp.graph.references import source_name
 from tflsp.graph.tensors import Shape, TensorType, dtype_number, format_shape, shape_to_proto
-from tflsp.syntax.kind import Kind
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import Proto, protos
 from tflsp.text.names import did_you_mean, quoted
@@ -24,10 +20,9 @@ from tflsp.transforms.selection import label
 from tflsp.transforms.tensor_arguments import shape
 
 _INPUT_OPS = ("Placeholder", "PlaceholderV2", "PlaceholderWithDefault")
-_CALLS = ("PartitionedCall", "StatefulPartitionedCall")
+_CONTROL_FLOW = ("If", "StatelessIf", "Case", "StatelessCase", "While", "StatelessWhile")
 _INPUT_SHAPES_ATTR = "_input_shapes"
-# Each round carries shapes through one more call. Past the last, they are recorded as unknown.
-_MOST_ROUNDS = 64
+_DECLARED_SHAPES_ATTR = "output_shapes"
 
 
 def _set_input_shape(job: Job) -> None:
@@ -39,7 +34,15 @@ def _set_input_shape(job: Job) -> None:
         job.note("the input has that shape already")
     if () in shapes.values() and job.draft.source.producer <= 21:
         job.note("under a versions.producer of 21 or less, an empty shape means an unknown one")
-    if refreshed := _refresh(job, shapes):
+    affected = _affected(job.draft, shapes)
+    loosened = []
+    for part, names in zip(job.draft.bodies, affected, strict=True):
+        nodes = {node: _loosened(node) for node in part.nodes if node.name in names}
+        loosened += [label(part, new) for old, new in nodes.items() if new is not old]
+        part.nodes = [nodes.get(node, node) for node in part.nodes]
+    if loosened:
+        job.changed(f"made the sizes in {_DECLARED_SHAPES_ATTR} of {counted(loosened)} unknown")
+    if refreshed := _refresh(job, affected):
         job.changed(f"refreshed {RECORDED_SHAPES_ATTR} of {counted(refreshed)}")
 
 
@@ -69,17 +72,18 @@ def _reshaped(node: Node, shapes: dict[str, Shape]) -> Node:
     return changed(node, attrs={"shape": protos.AttrValue(shape=shape_to_proto(shapes[node.name]))})
 
 
-def _refresh(job: Job, inputs: Iterable[str]) -> list[str]:
+def _refresh(job: Job, affected: list[set[str]]) -> list[str]:
     """Infer on a copy without the records that may be stale, and write the outcome into them."""
     draft, trial = job.draft, job.draft.copy()
-    affected = _affected(draft, inputs)
     for body, names in zip(trial.bodies, affected, strict=True):
         _record(body, dict.fromkeys(names))
         if names and body.function is not None:
             _record_arguments(
                 body.function, [TensorType()] * len(body.function.signature.input_arg)
             )
-    snapshot = _infer_through_calls(job, trial, affected)
+    snapshot = replace(job, draft=trial).snapshot()
+    if not snapshot.facts:
+        raise TflspError(f"shapes cannot be inferred: {'; '.join(snapshot.problems)}")
     graph = snapshot.model.graphs[0]
     refreshed = []
     for body, inferred, names in zip(draft.bodies, graph.bodies, affected, strict=True):
@@ -91,8 +95,9 @@ def _refresh(job: Job, inputs: Iterable[str]) -> list[str]:
         refreshed += [label(body, node) for node in _record(body, records)]
         if names and inferred in snapshot.arguments:
             _record_arguments(body.function, snapshot.arguments[inferred])
-    for key in sorted(draft.meta.signature_def) if draft.meta is not None else ():
-        signature = draft.meta.signature_def[key]
+    signatures = {} if draft.meta is None else draft.meta.signature_def
+    for key in sorted(signatures):
+        signature = signatures[key]
         before = canonical(signature)
         for info in (*signature.inputs.values(), *signature.outputs.values()):
             if source_name(info.name) in affected[0]:
@@ -119,33 +124,14 @@ def _readers(body: Body, node: Node) -> list[Node]:
     return body.users.get(node.name, [])
 
 
-def _infer_through_calls(job: Job, trial: Draft, affected: list[set[str]]) -> Snapshot:
-    """TensorFlow infers no shapes for a call, so each is told those of its function's results."""
-    with closing(Analyzer(job.engine)) as analyzer:
-        for _ in range(_MOST_ROUNDS):
-            graph = trial.graph()
-            snapshot = analyzer.analyze(Model(Kind.GRAPH_DEF, [graph]), Settings())
-            if not snapshot.facts:
-                raise TflspError(f"shapes cannot be inferred: {'; '.join(snapshot.problems)}")
-            learned = False
-            for body, names in zip(trial.bodies, affected, strict=True):
-                calls = (node for node in body.nodes if node.name in names)
-                results = {n.name: found for n in calls if (found := _results(snapshot, n))}
-                learned |= bool(_record(body, results))
-            if not learned:
-                break
-    return snapshot
-
-
-def _results(snapshot: Snapshot, call: Node) -> list[TensorType]:
-    graph = snapshot.model.graphs[0]
-    name = dict(named_functions(call)).get("f", "") if call.op in _CALLS else call.op
-    callee = graph.functions.get(name)
-    if callee is None or callee.function is None:
-        return []
-    function = callee.function
-    spellings = [function.ret.get(result.name, "") for result in function.signature.output_arg]
-    return [snapshot.input_type(graph, callee, spelling) or TensorType() for spelling in spellings]
+def _loosened(node: Node) -> Node:
+    """TensorFlow trusts the sizes that a branch or a loop declares, and cannot infer them."""
+    declared = node.attr(_DECLARED_SHAPES_ATTR) if node.op in _CONTROL_FLOW else None
+    if declared is None:
+        return node
+    for dimension in (dim for stated in declared.list.shape for dim in stated.dim):
+        dimension.size = -1
+    return changed(node, attrs={_DECLARED_SHAPES_ATTR: declared})
 
 
 def _record(body: DraftBody, outputs: Mapping[str, Sequence[TensorType] | None]) -> list[Node]:
@@ -203,5 +189,6 @@ SET_INPUT_SHAPE = Transform(
         ),
     ),
     details="`_output_shapes` and the shapes in signatures follow, also inside called functions."
+    " The sizes that an `If` or a `While` declares become unknown."
     " A size that a constant fixes, as in a `Reshape`, stays; a conflict is a new error.",
 )

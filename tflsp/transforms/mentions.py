@@ -11,6 +11,8 @@ from tflsp.text.names import quoted
 # Gives a mention's new spelling, or None if its node is gone.
 Visit = Callable[[str], str | None]
 
+SAVER = "the saver"
+
 _NAME_FIELDS = {
     "TensorInfo": "name",
     "CooSparse": "values_tensor_name indices_tensor_name dense_shape_tensor_name",
@@ -47,7 +49,7 @@ def visit_mentions(meta: Proto, visit: Visit) -> list[str]:
             dropped.append(f"signature {quoted(key)}")
     if not _visit(meta.saver_def, visit):
         meta.ClearField("saver_def")
-        dropped.append("the saver")
+        dropped.append(SAVER)
     if lost := _filter(meta.asset_file_def, lambda asset: _visit(asset, visit)):
         dropped.append(f"{lost} of the assets")
     for key in sorted(meta.collection_def):

@@ -4,6 +4,7 @@ import string
 from collections.abc import Iterator, Mapping
 from itertools import count
 
+from tflsp.analysis.restores import VARIABLE_OPS
 from tflsp.errors import TflspError
 from tflsp.graph.references import VALID_NAME, source_name
 from tflsp.text.names import did_you_mean, quoted
@@ -14,7 +15,6 @@ from tflsp.transforms.samples import FLOAT, line, placeholder
 from tflsp.transforms.selection import FUNCTION, chosen_bodies, every_node
 
 _DIGITS = string.digits + string.ascii_lowercase + string.ascii_uppercase
-_VARIABLES = ("Variable", "VariableV2", "VarHandleOp")
 
 
 def _node_name(text: str) -> str:
@@ -42,7 +42,7 @@ def _rename(job: Job, body: DraftBody, names: Mapping[str, str]) -> None:
     if not body.in_function:
         job.given_inputs = [respelled(spelling, names) for spelling in job.given_inputs]
         job.given_outputs = [respelled(spelling, names) for spelling in job.given_outputs]
-        variables = [old for old in names if indexed.by_name[old].op in _VARIABLES]
+        variables = [old for old in names if indexed.by_name[old].op in VARIABLE_OPS]
         if variables and not any(node.op.startswith("Restore") for node in every_node(job)):
             job.note(
                 f"renamed {counted(variables, 'variable')}: a checkpoint keeps the old names,"

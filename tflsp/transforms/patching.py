@@ -126,7 +126,8 @@ def _patch_entries(block: Block, name: str, old: Any, new: Any) -> None:
     unset_key = entry().key
     keyed = [(field.key or unset_key, field) for field in block.named(name)]
     fields = dict(keyed)
-    pairs = pair_keys(old, new, _identity)
+    # In damaged text, an entry with two keys is known here by another than in the message.
+    pairs = pair_keys({key: old[key] for key in old if key in fields}, new, _identity)
     for key, former in pairs.items():
         if key != former or _identity(old[key]) != _identity(new[key]):
             was, now = entry(key=former, value=old[former]), entry(key=key, value=new[key])

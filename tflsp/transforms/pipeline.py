@@ -4,16 +4,26 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+from tflsp.analysis.restores import VARIABLE_OPS
 from tflsp.engine.client import Engine
 from tflsp.errors import TflspError
 from tflsp.graph.model import Model
 from tflsp.graph.references import source_name
 from tflsp.text.names import did_you_mean, quoted
 from tflsp.transforms.catalog import TRANSFORMS
-from tflsp.transforms.definition import Argument, Job, Report, Transform, boolean, counted
+from tflsp.transforms.definition import (
+    Argument,
+    Job,
+    Report,
+    Transform,
+    boolean,
+    counted,
+    no_such_node,
+)
 from tflsp.transforms.draft import Draft
 from tflsp.transforms.following import forget_nodes
 from tflsp.transforms.grammar import Call, parse_calls
+from tflsp.transforms.mentions import SAVER
 
 IGNORE_ERRORS = Argument(
     "ignore_errors", "if it fails, go on without it", lambda text: boolean(text.lower()), "false"
@@ -125,8 +135,7 @@ def run_steps(
     _cross_off(unseen, courses)
     for role, spellings in unseen.items():
         for name in map(source_name, spellings):
-            names = model.graphs[0].body.by_name
-            raise TflspError(f"{role} {quoted(name)} names no node{did_you_mean(name, names)}")
+            raise no_such_node(role, name, model.graphs[0].body.by_name)
     for course in courses:
         course.draft.intent = replace(
             course.draft.intent, former_names=course.draft.body.former_names
@@ -191,3 +200,8 @@ def _forget_removed(job: Job, before: Draft) -> None:
         gone = {node.name for node in old.nodes}.difference(node.name for node in body.nodes)
         if gone and (lost := forget_nodes(job.draft, body, gone)):
             job.changed(f"dropped what named removed nodes: {', '.join(lost)}")
+            if SAVER in lost and any(node.op in VARIABLE_OPS for node in body.nodes):
+                job.note(
+                    "nothing restores the variables that are left; use `tflsp freeze`, or add the"
+                    " saver's restore op and save tensor to the outputs"
+                )

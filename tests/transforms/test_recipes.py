@@ -1,0 +1,44 @@
+import re
+import shlex
+from pathlib import Path
+
+from tflsp.graph.reading import read_model
+
+RECIPES = Path(__file__).parents[2] / "docs" / "recipes.md"
+
+
+def save_training_graph(tf, folder):
+    v1 = tf.compat.v1
+    with tf.Graph().as_default() as graph, v1.Session() as session:
+        image = v1.placeholder(tf.float32, [None, 4, 4, 3], name="image")
+        is_training = v1.placeholder(tf.bool, [], name="is_training")
+        kernel = v1.get_variable("kernel", initializer=tf.random.normal([1, 1, 3, 2], seed=1))
+        gamma = v1.get_variable("gamma", initializer=[0.5, 2.0])
+        features = tf.nn.conv2d(image, kernel, 1, "SAME")
+        normed = v1.nn.fused_batch_norm(features, *[gamma] * 4, is_training=False)[0]
+        dropped = tf.cond(is_training, lambda: tf.nn.dropout(normed, 0.5), lambda: normed)
+        loss = tf.reduce_sum(tf.nn.softmax(dropped, name="softmax"))
+        session.run(v1.global_variables_initializer())
+        v1.train.Saver().save(session, str(folder / "model.ckpt"))
+        with tf.device("/device:GPU:0"):
+            tf.gradients(loss, [kernel])
+        tf.io.write_graph(graph, str(folder), "graph.pbtxt")
+
+
+def test_the_recipes_work_as_written(tf, cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    save_training_graph(tf, tmp_path / "train")
+    text = RECIPES.read_text(encoding="utf-8").replace("\\\n", "")
+    for command in re.findall(r"^tflsp ((?:freeze|transform) .*)", text, re.MULTILINE):
+        status, _, err = cli(*shlex.split(command))
+        assert (status, "new error" in err) == (0, False), err
+
+    def nodes(name):
+        return [node for body in read_model(Path(name)).graphs[0].bodies for node in body.nodes]
+
+    inference = read_model(Path("inference.pb")).graphs[0].body
+    assert "is_training" not in inference.by_name
+    assert not {"VarHandleOp", "FusedBatchNormV3", "If", "StatelessIf"} & inference.op_names
+    assert {node.device for node in nodes("anywhere.pbtxt")} == {""}
+    assert {node.device for node in nodes("cpu.pbtxt")} == {"/device:CPU:0"}
+    assert not any("dilations" in node.attrs for node in nodes("portable.pb"))

@@ -1,0 +1,36 @@
+"""Real graphs: text and binary give the same result, and a harmless transform adds no error."""
+
+import csv
+
+import pytest
+
+from tflsp.graph.model import model_from_text
+from tflsp.graph.reading import read_model
+from tflsp.operations.save import exact_text_of
+from tflsp.operations.transform import transform_model
+from tflsp.transforms.draft import canonical
+from tflsp.transforms.rebuilding import rebuilt
+
+HARMLESS = (
+    "remove_nodes(op=Identity) merge_duplicate_nodes strip_default_attributes backport_concatv2"
+    " insert_logging(op=Relu, op=Add) obfuscate_names sort_by_execution_order remove_device"
+)
+
+
+@pytest.fixture(scope="module")
+def valid_graphs(corpus):
+    with (corpus / "EXPECTED.tsv").open() as table:
+        rows = csv.DictReader(table, delimiter="\t")
+        return [corpus / row["file"] for row in rows if row["tf_import"] == "ok"]
+
+
+def test_every_valid_graph_converts_and_stays_valid(tf, valid_graphs):
+    for path in valid_graphs:
+        model = model_from_text(exact_text_of(read_model(path)))
+        result = transform_model(model, HARMLESS)
+        assert result.new_errors == [], path
+        message = result.model.message()
+        assert canonical(message) == canonical(rebuilt(model.message(), result.drafts)), path
+        graph_def = result.drafts[0].graph_def().SerializeToString()
+        with tf.Graph().as_default():
+            tf.import_graph_def(tf.compat.v1.GraphDef.FromString(graph_def), name="")
