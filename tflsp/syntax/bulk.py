@@ -48,6 +48,11 @@ def run_values(field: Field, text: str, base: int) -> Iterator[int | float]:
     return (convert(match[0]) for match in matches)
 
 
+def run_length(field: Field, text: str, base: int) -> int:
+    between = ":" if field.list_end is None else ","
+    return 1 + text.count(between, field.value_start - base, field.end - base)
+
+
 def content_chunks(field: Field, text: str, base: int) -> Iterator[bytes]:
     """Raises `ValueError` for a bad escape."""
     for token in tokenize(text, field.value_start - base):

@@ -7,7 +7,7 @@ from itertools import islice
 from sys import intern
 
 from tflsp.errors import TflspError
-from tflsp.syntax.bulk import BULK_LENGTH, content_chunks, content_head, run_values
+from tflsp.syntax.bulk import BULK_LENGTH, content_chunks, content_head, run_length, run_values
 from tflsp.syntax.scalars import TEXT_TYPES
 from tflsp.syntax.schema import Proto, protos
 from tflsp.syntax.tree import Field
@@ -112,7 +112,7 @@ class _TextBulkAttr(Attr):
                 if field.descriptor.type in TEXT_TYPES:
                     size = sum(map(len, content_chunks(field, self._text, 0)))
                 else:
-                    size = sum(1 for _ in run_values(field, self._text, 0))
+                    size = run_length(field, self._text, 0)
                 sizes[field.name] = sizes.get(field.name, 0) + size
         return sizes
 

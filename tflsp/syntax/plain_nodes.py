@@ -81,10 +81,11 @@ class PlainNodeReader:
             return None
         start = head.end()
         # A node most likely ends as the one before it did; counting braces is slower.
-        end = text.find(self._closing_line, start, start + BULK_LENGTH)
+        closing = self._closing_line
+        end = text.find(closing, start, start + BULK_LENGTH) if closing else -1
         content = None
         if end >= 0 and text[start] != "}":
-            end += len(self._closing_line) - 1
+            end += len(closing) - 1
             content = self._tail(text[start:end])
         if content is None:
             tail: Any = _TAIL.match(text, start, start + BULK_LENGTH)
@@ -92,8 +93,7 @@ class PlainNodeReader:
             if text[end : end + 1] != "}" or (content := self._tail(tail[0])) is None:
                 return None
             _, newline, last_line = tail[0].rpartition("\n")
-            if newline and not last_line.strip():
-                self._closing_line = f"\n{last_line}}}"
+            self._closing_line = f"\n{last_line}}}" if newline and not last_line.strip() else ""
         close = _CLOSE.match(text, end)
         if close is None:
             return None
