@@ -2,11 +2,12 @@
 
 from collections import defaultdict, deque
 from collections.abc import Iterator
+from functools import partial
 
 from tflsp.checks.diagnostic import Diagnostic, Related
 from tflsp.checks.scope import Scope
 from tflsp.graph.body import Body
-from tflsp.graph.order import execution_order, prerequisites
+from tflsp.graph.order import dependency_order, is_loop_edge, prerequisites
 from tflsp.graph.places import Place, input_of
 from tflsp.syntax.nodes import Node
 from tflsp.text.names import quoted
@@ -34,14 +35,28 @@ def cycle_diagnostics(scope: Scope) -> Iterator[Diagnostic]:
         yield Diagnostic("cycle", "error", message, _edge(body, *steps[0]), related)
 
 
+def is_loop_without_entry(body: Body, node: Node) -> bool:
+    """Whether it is a `Merge` with no data but that from the loop's previous iteration."""
+    if not node.op.endswith("Merge"):
+        return False
+    producers = [body.producer(spelling) for spelling in node.inputs if spelling[:1] != "^"]
+    return all(producer is not None and is_loop_edge(producer, node) for producer in producers)
+
+
+def _needs(body: Body, node: Node) -> list[Node]:
+    if is_loop_without_entry(body, node):
+        return list(filter(None, map(body.producer, node.inputs)))
+    return prerequisites(body, node)
+
+
 def _tangles(body: Body) -> Iterator[set[Node]]:
     """The strongly connected components that hold a cycle, by Kosaraju's method."""
-    order, closing = execution_order(body)
+    order, closing = dependency_order(body.nodes, partial(_needs, body))
     if not closing:
         return
     users = defaultdict(list)
     for node in order:
-        for needed in prerequisites(body, node):
+        for needed in _needs(body, node):
             users[needed].append(node)
     seen: set[Node] = set()
     for root in reversed(order):
@@ -64,7 +79,7 @@ def _shortest_cycle(body: Body, start: Node, group: set[Node]) -> list[Node]:
     pending = deque([start])
     while start not in needed_by:
         node = pending.popleft()
-        for needed in prerequisites(body, node):
+        for needed in _needs(body, node):
             if needed in group and needed not in needed_by:
                 needed_by[needed] = node
                 pending.append(needed)

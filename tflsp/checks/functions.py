@@ -12,7 +12,7 @@ from tflsp.checks.inputs import has_sure_dtype, output_problem, producer_note
 from tflsp.checks.references import resolves, respellings, why_unresolved
 from tflsp.checks.scope import Scope
 from tflsp.graph.body import Body
-from tflsp.graph.model import Graph
+from tflsp.graph.model import Graph, Model
 from tflsp.graph.places import Place
 from tflsp.graph.references import CALL_OPS
 from tflsp.graph.tensors import accepts, dtype_name
@@ -40,6 +40,19 @@ def unnoticed_by_import(diagnostic: Diagnostic) -> Diagnostic:
     if diagnostic.severity != "error" or diagnostic.code in _REFUSED_IN_ANY_FUNCTION:
         return diagnostic
     return replace(diagnostic, severity="warning")
+
+
+def lenient_with_shapes(model: Model, diagnostics: list[Diagnostic]) -> list[Diagnostic]:
+    """For when every call passes: a mismatch in a function then rests on its recorded shapes."""
+    if not any(graph.library for graph in model.graphs):
+        return diagnostics
+    return [
+        unnoticed_by_import(diagnostic)
+        if diagnostic.code == "shape-mismatch"
+        and not any(diagnostic.place.owner in graph.body.positions for graph in model.graphs)
+        else diagnostic
+        for diagnostic in diagnostics
+    ]
 
 
 def result_diagnostics(scope: Scope) -> Iterator[Diagnostic]:

@@ -6,7 +6,7 @@ from operator import is_not
 from typing import Generic, TypeVar
 
 from tflsp.analysis.snapshot import Snapshot
-from tflsp.checks.cycles import cycle_diagnostics
+from tflsp.checks.cycles import cycle_diagnostics, is_loop_without_entry
 from tflsp.checks.devices import first_on_each_device
 from tflsp.checks.diagnostic import Diagnostic
 from tflsp.checks.functions import expanded_functions, result_diagnostics, unnoticed_by_import
@@ -85,6 +85,7 @@ class DepthLedger(Ledger):
         # In the order of the body's nodes.
         self._facts: list[NodeFacts | None] = []
         self._closing: set[Node] = set()
+        self.refused_calls: set[Node] = set()
         self._arguments: object = None
 
     def is_current(self, snapshot: Snapshot, body: Body) -> bool:
@@ -102,9 +103,10 @@ class DepthLedger(Ledger):
         known, self._facts = self._facts, list(map(snapshot.facts.get, body.nodes))
         dirty: Collection[Node] = body.nodes
         if change is None:
-            self._closing = set()
+            self._closing, self.refused_calls = set(), set()
         else:
             self._closing.difference_update(change.removed)
+            self.refused_calls.difference_update(change.removed)
             known[change.start : change.old_stop] = [None] * (change.new_stop - change.start)
             inferred = list(compress(body.nodes, map(is_not, self._facts, known)))
             if len(inferred) < len(body.nodes) // 2:
@@ -113,16 +115,18 @@ class DepthLedger(Ledger):
         if change is None or any(node.device for node in (*change.removed, *change.added)):
             self.devices = first_on_each_device(body)
         self._closing.difference_update(dirty)
-        self._closing.update(node for node in dirty if _may_close_cycle(snapshot.facts.get(node)))
+        self.refused_calls.difference_update(dirty)
+        for node in dirty:
+            facts = snapshot.facts.get(node)
+            if facts is None or facts.closes_cycle or is_loop_without_entry(body, node):
+                self._closing.add(node)
+            if facts is not None and facts.refused_in is not None:
+                self.refused_calls.add(node)
         found = list(cycle_diagnostics(scope)) if self._closing else []
         if body.in_function:
             self.near.follow(body, None)
             found += result_diagnostics(scope)
         self.of_body = without_ignored(snapshot.model, found)
-
-
-def _may_close_cycle(facts: NodeFacts | None) -> bool:
-    return facts is None or facts.closes_cycle
 
 
 def _neighbourhood(body: Body, change: Change, inferred: list[Node]) -> set[Node]:

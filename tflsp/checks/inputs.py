@@ -40,13 +40,18 @@ def producer_note(scope: Scope, spelling: str) -> tuple[Related, ...]:
 def output_problem(scope: Scope, spelling: str) -> str | None:
     """The end of a sentence about a reference to an output that its node does not have."""
     reference = parse_reference(spelling, scope.body.function is not None)
+    if scope.body.function is not None and reference.output is None:
+        number = scope.body.arguments.get(reference.node)
+        if number is None or not reference.port:
+            return None
+        argument = scope.body.function.signature.input_arg[number]
+        is_list = argument.number_attr or argument.type_list_attr
+        return None if is_list else f"names no tensor: {quoted(reference.node)} is a single one"
     producer = scope.body.by_name.get(reference.node)
     if producer is None or reference.is_control or producer.damaged:
         return None
     facts = scope.snapshot.facts.get(producer)
-    if reference.output is None and (
-        scope.body.function is not None or (facts and reference.port < len(facts.outputs or ()))
-    ):
+    if reference.output is None and facts and reference.port < len(facts.outputs or ()):
         return None
     binding = scope.snapshot.binding(scope.graph, producer)
     if binding is None or binding.outputs is None or binding.output_index(reference) is not None:

@@ -75,8 +75,7 @@ def _check(scope: Scope, node: Node) -> list[Diagnostic]:
     binding = snapshot.binding(scope.graph, node)
     if binding is None:
         return [*found, unknown_op(scope, node)]
-    found += removed_op(scope, node, binding.op_def)
-    own = list(attr_diagnostics(scope, node))
+    own = [*removed_op(scope, node, binding.op_def), *attr_diagnostics(scope, node)]
     if node.op == "Const":
         own += constant_diagnostics(scope, node)
     found += own
@@ -84,7 +83,8 @@ def _check(scope: Scope, node: Node) -> list[Diagnostic]:
     facts = snapshot.facts.get(node)
     if facts is None:
         return found
-    if facts.refusal is not None and all(d.code == "unknown-attr" for d in own):
+    is_explained = facts.refused_in or any(d.code != "unknown-attr" for d in own)
+    if facts.refusal is not None and not is_explained:
         found += refusal_diagnostics(scope, node, binding, facts.refusal)
     if facts.stale:
         found.append(stale_shapes(scope, node, facts))

@@ -8,13 +8,14 @@ from tflsp.analysis.snapshot import Snapshot
 from tflsp.checks.checkpoints import checkpoint_diagnostics
 from tflsp.checks.devices import pinned_device
 from tflsp.checks.diagnostic import Diagnostic
-from tflsp.checks.functions import library_diagnostics
+from tflsp.checks.functions import lenient_with_shapes, library_diagnostics
 from tflsp.checks.ignoring import without_ignored
 from tflsp.checks.incremental import DepthLedger, Ledgers, ReferenceLedger
 from tflsp.checks.meta_graphs import Section, mention_diagnostics, sections_of, version_diagnostics
 from tflsp.checks.near_names import NearNames
 from tflsp.checks.opencv import absent_weights
 from tflsp.checks.scope import Scope, counted
+from tflsp.checks.shapes import call_diagnostics
 from tflsp.checks.text import garbled_names, text_diagnostics
 from tflsp.graph.model import Model
 from tflsp.graph.places import Place
@@ -95,6 +96,8 @@ class _Depth:
         around = [(g.pieces, [body.function for body in g.library]) for g in model.graphs]
         conditions = (snapshot.settings, snapshot.ops, snapshot.runtime, around)
         found = self._ledgers.diagnostics(snapshot, is_opencv, conditions)
+        if not any(self._ledgers.by_body[graph.body].refused_calls for graph in model.graphs):
+            found = lenient_with_shapes(model, found)
         others = absent_weights(snapshot) if is_opencv else self._of_whole_graphs(snapshot)
         return found + without_ignored(model, others)
 
@@ -106,6 +109,8 @@ class _Depth:
                 self._sections[graph.pieces] = sections
             scope = Scope(snapshot, graph, graph.body, False, NearNames())
             yield from mention_diagnostics(scope, sections)
+            for call in self._ledgers.by_body[graph.body].refused_calls:
+                yield from call_diagnostics(scope, call)
             yield from library_diagnostics(snapshot, graph)
             yield from version_diagnostics(snapshot, graph)
         firsts: dict[str, Node] = {}

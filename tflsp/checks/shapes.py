@@ -6,7 +6,7 @@ from functools import partial
 
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.checks.constants import is_faulty_constant
-from tflsp.checks.diagnostic import Diagnostic, Fix
+from tflsp.checks.diagnostic import Diagnostic, Fix, Related
 from tflsp.checks.edits import rewrite
 from tflsp.checks.inputs import producer_note
 from tflsp.checks.scope import Scope, counted, listed
@@ -30,9 +30,10 @@ def refusal_diagnostics(
     data = [spelling for spelling in node.inputs if not spelling.startswith("^")]
     if any(producer and is_faulty_constant(producer) for producer in map(body.producer, data)):
         return
-    if any(attr.light.HasField("placeholder") for attr in node.attrs.values()):
+    # Import gives these their values, from the call or from the op's defaults.
+    if any(not attr.wire or attr.light.HasField("placeholder") for attr in node.attrs.values()):
         return
-    reason = " ".join(refusal.split())[:_LONGEST_REFUSAL].rstrip(".")
+    reason = _tidy(refusal)
     key = _blamed_attr(node, reason)
     if key is not None or not data:
         subject = f"attr {quoted(key)}" if key else "an attr"
@@ -49,6 +50,25 @@ def refusal_diagnostics(
     message = f"{scope.name_and_op(node)} cannot take {inputs}: {reason}"
     related = [note for spelling in data[:_MOST_SHOWN] for note in producer_note(scope, spelling)]
     yield Diagnostic("shape-mismatch", "error", message, op_of(node), tuple(related))
+
+
+def call_diagnostics(scope: Scope, call: Node) -> Iterator[Diagnostic]:
+    """For a call whose function is at fault only with the shapes that this call gives it."""
+    facts = scope.snapshot.facts[call]
+    assert facts.refused_in is not None and facts.refusal is not None
+    function, name = facts.refused_in
+    inner = scope.graph.functions[function].by_name[name]
+    if scope.snapshot.facts.get(inner, NodeFacts()).refusal is None:
+        message = (
+            f"{scope.name_and_op(call)} passes shapes that {quoted(name)} in function"
+            f" {quoted(function)} cannot take: {_tidy(facts.refusal)}"
+        )
+        related = (Related(op_of(inner), "the node that refuses them"),)
+        yield Diagnostic("shape-mismatch", "error", message, op_of(call), related)
+
+
+def _tidy(refusal: str) -> str:
+    return " ".join(refusal.split())[:_LONGEST_REFUSAL].rstrip(".")
 
 
 def _blamed_attr(node: Node, reason: str) -> str | None:

@@ -1,0 +1,75 @@
+"""Writes diagnostics.md: `python -m docs.generate_diagnostics`. Each example's output is real."""
+
+import contextlib
+import io
+import shutil
+import tempfile
+from pathlib import Path
+
+from docs.diagnostic_examples import EXAMPLES, Example
+from tflsp.analysis.analyzer import analyze
+from tflsp.checks.codes import CODES
+from tflsp.checks.runner import Checker
+from tflsp.cli import main
+from tflsp.graph.model import model_from_text
+
+PAGE = Path(__file__).with_name("diagnostics.md")
+_CHECKPOINT_FOLDER = PAGE.parent.parent / "examples" / "classifier"
+_EDITOR_ONLY = "too-many-diagnostics"
+
+_INTRODUCTION = """\
+# Diagnostics
+
+<!-- Made by `python -m docs.generate_diagnostics` from tflsp/checks/codes.py. Do not edit. -->
+
+The editor and [`tflsp check`](check.md) report the same diagnostics. An error means that \
+TensorFlow, or the target, would refuse the graph. Inside a function, a fault is an error only \
+where import refuses it, and otherwise a warning.
+
+A comment `# tflsp: ignore[code]` silences a code for the node that it stands in or above.
+
+| code | severity |
+|---|---|
+"""
+
+
+def output_of(code: str, example: Example) -> list[str]:
+    """The lines with this code that checking the example prints."""
+    if code == _EDITOR_ONLY:
+        found = Checker().in_depth(analyze(model_from_text(example.graph)))
+        return [f"{d.severity}: {d.message} [{d.code}]" for d in found if d.code == code]
+    printed = io.StringIO()
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        for path in _CHECKPOINT_FOLDER.glob("model.ckpt*") if example.checkpoint else ():
+            shutil.copy(path, folder)
+        for name, text in (("graph.pbtxt", example.graph), *example.files):
+            Path(name).write_text(text, encoding="utf-8")
+        with contextlib.redirect_stdout(printed), contextlib.redirect_stderr(io.StringIO()):
+            main(["check", "graph.pbtxt", *example.arguments])
+    return [line for line in printed.getvalue().splitlines() if line.endswith(f"[{code}]")]
+
+
+def page() -> str:
+    rows = [f"| [`{name}`](#{name}) | {code.severity} |\n" for name, code in CODES.items()]
+    return "\n".join([_INTRODUCTION + "".join(rows), *map(_section, CODES)])
+
+
+def _section(name: str) -> str:
+    code, example = CODES[name], EXAMPLES[name]
+    output = output_of(name, example)
+    if not output:
+        raise ValueError(f"the example of {name} does not give that diagnostic")
+    graph = example.graph.removeprefix("\ufeff")
+    parts = [
+        f"## {name}",
+        code.meaning,
+        example.setting,
+        "" if name == _EDITOR_ONLY else f"```textproto\n{graph}```",
+        "```text\n" + "\n".join(output) + "\n```",
+        code.way_out,
+    ]
+    return "\n\n".join(filter(None, parts)) + "\n"
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), encoding="utf-8", newline="\n")

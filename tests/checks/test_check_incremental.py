@@ -1,0 +1,119 @@
+import random
+import re
+
+import pytest
+
+from docs.diagnostic_examples import FLOAT, node
+from tests.checks.graphs import X, faults, function, library
+from tests.checks.test_check_verdicts import RELU, call, relu
+from tflsp.analysis.analyzer import Analyzer, analyze
+from tflsp.analysis.snapshot import Settings
+from tflsp.checks.runner import Checker, diagnose
+from tflsp.engine.client import shared_engine
+from tflsp.graph.model import model_from_text
+from tflsp.graph.places import span_of
+
+SURFACE = {"unknown-field", "dangling-input", "dangling-colocation", "control-input-order"}
+WITH_FUNCTIONS = (
+    "graph_def {\n"
+    + X
+    + call()
+    + relu("c", _class='list { s: "loc:@x" }')
+    + node("z", "MatMul", "y", "x", "^c", T=FLOAT, transpose_b="b: true")
+    + library(function(RELU, relu("r:activations:0", "^r", name="s")), function(RELU, name="g"))
+    + '}\nsignature_def { key: "serve" value { outputs { key: "out" value { name: "z:0" } } } }\n'
+)
+
+
+def seen(model, diagnostics):
+    """With every place looked up, which fails for one that is no longer in the text."""
+    return [
+        (
+            d.code,
+            d.severity,
+            d.message,
+            [span_of(model, p) for p in (d.place, *(r.place for r in d.related))],
+        )
+        for d in diagnostics
+    ]
+
+
+def random_edit(rng, text):
+    strings = list(re.finditer(r'"[^"\n]*"', text))
+    names = list(re.finditer(r'(?:name|input): ("[^"\n]*")', text))
+    nodes = list(re.finditer(r"(?ms)^node(?:_def)? \{.*?(?=^\w|^\})\}?", text))
+    kind = rng.randrange(7)
+    if kind == 0:
+        at = rng.choice(strings).end() - 1
+        return rng.choice([(at, at, "x"), (at - 1, at, ""), (at, at, ":1")])
+    if kind in (1, 2):
+        return *rng.choice(names).span(1), rng.choice(names)[1]
+    if kind == 3:
+        start, end = rng.choice(nodes).span()
+        return rng.choice([(start, end, ""), (start, start, rng.choice(nodes)[0] + "\n")])
+    if kind == 4:
+        value = rng.choice(list(re.finditer(r"DT_\w+|(?<=size: )\d+", text)))
+        return *value.span(), "5" if value[0].isdigit() else rng.choice(["DT_INT32", "DT_FLOAT"])
+    if kind == 5:
+        at = rng.choice(nodes).start()
+        return at, at, "# tflsp: ignore[dangling-input, duplicate-name, type-mismatch]\n"
+    at = rng.randrange(len(text))
+    return at, at + rng.randrange(2), rng.choice(['"', "}", "{", "", " "])
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_after_any_edits_the_result_is_that_of_a_fresh_open(seed, cases):
+    rng = random.Random(seed)
+    path = cases / "renamed_variables" / "graph.pbtxt" if seed % 2 else None
+    text = path.read_text("utf-8") if path else WITH_FUNCTIONS
+    model, analyzer, checker = model_from_text(text, path), Analyzer(shared_engine()), Checker()
+    undo = []
+    for _ in range(40):
+        if undo and rng.random() < 0.2 * len(undo):
+            start, end, new = undo.pop()
+        else:
+            start, end, new = random_edit(rng, text)
+            undo.append((start, start + len(new), text[start:end]))
+        text, model = text[:start] + new + text[end:], model.edit(start, end, new)
+        fresh = model_from_text(text, path)
+        expected = seen(fresh, diagnose(analyze(fresh)))
+        quick = seen(model, checker.at_once(analyzer.glance(model, Settings())))
+        assert sorted(d for d in quick if d[0] in SURFACE) == sorted(
+            d for d in expected if d[0] in SURFACE
+        )
+        # An editor skips the analysis of versions that are typed over.
+        if rng.random() < 0.7:
+            assert seen(model, checker.in_depth(analyzer.analyze(model, Settings()))) == expected
+    analyzer.close()
+
+
+def test_deep_findings_stay_until_their_node_is_edited():
+    text = X + node("y", "Mul", "x", T=FLOAT) + node("n", "NoOp")
+    model, analyzer, checker = model_from_text(text), Analyzer(shared_engine()), Checker()
+    assert checker.at_once(analyzer.glance(model, Settings())) == []
+    checker.in_depth(analyzer.analyze(model, Settings()))
+    model = model.edit(len(text), len(text), node("m", "NoOp", "^q"))
+    codes = [d.code for d in checker.at_once(analyzer.glance(model, Settings()))]
+    assert codes == ["dangling-input", "input-count"]
+    model = model.edit(text.index("Mul"), text.index("Mul") + 3, "Neg")
+    assert [d.code for d in checker.at_once(analyzer.glance(model, Settings()))] == codes[:1]
+
+
+def test_an_editor_gets_the_gravest_thousand_and_a_count():
+    warnings = "".join(node(f"custom{i}", "Custom") for i in range(600))
+    snapshot = analyze(model_from_text(warnings + node("all", "NoOp", *["^gone"] * 700)))
+    checker = Checker()
+    for found in (checker.in_depth(snapshot), checker.at_once(snapshot)):
+        assert [d.severity for d in found] == ["error"] * 700 + ["warning"] * 300 + ["information"]
+        assert found[-1].message.startswith("300 more")
+    assert len(diagnose(snapshot)) == 1300
+
+
+def test_an_ignore_comment_covers_one_node_and_the_codes_it_names():
+    above = "# tflsp: ignore[dangling-input]\n" + node("a", "Custom", "gone")
+    inside = 'node { name: "b" op: "Custom"  # tflsp: ignore[unknown-op, cycle]\n input: "^b" }\n'
+    in_a_string = node("c", "NoOp", "^gone", _note='s: "# tflsp: ignore[dangling-input]"')
+    assert faults(above + inside + in_a_string) == [
+        "warning unknown-op a",
+        "error dangling-input c",
+    ]
