@@ -34,7 +34,8 @@ export function registerComparisons(server: Server, reports: Reports, views: Gra
 
   async function compare(graph: vscode.Uri, old: OldSide, oldName: string, oldText: () => Promise<vscode.Uri>) {
     const title = `${oldName} ↔ ${nameOf(graph)}`;
-    const { changes } = await server.executeWithProgress(title, "tflsp.diff", { uri: graph.toString(), ...old });
+    const request = { uri: graph.toString(), ...old };
+    const { changes, omitted } = await server.executeWithProgress(title, "tflsp.diff", request);
     current = changes.length ? { graph, old, oldText: await oldText(), title, changes } : undefined;
     changed.fire(undefined);
     await vscode.commands.executeCommand("setContext", "tflsp.hasChanges", current !== undefined);
@@ -42,7 +43,8 @@ export function registerComparisons(server: Server, reports: Reports, views: Gra
       void vscode.window.showInformationMessage(inert(`The graphs are equal: ${title}`));
       return;
     }
-    list.message = `${plural(changes.length, "change")}: ${title}`;
+    const cut = omitted ? `, of which the first ${changes.length.toLocaleString("en")} are listed` : "";
+    list.message = `${title}: ${plural(changes.length + omitted, "change")}${cut}`;
     await vscode.commands.executeCommand("tflsp.changes.focus");
     await show(current);
   }

@@ -82,7 +82,7 @@ export interface Tensor {
 export interface Commands {
   "tflsp.transform": [TransformRequest, TransformResult];
   "tflsp.transforms": [object, Transform[]];
-  "tflsp.diff": [{ uri: string } & OldSide, { equal: boolean; changes: Change[] }];
+  "tflsp.diff": [{ uri: string } & OldSide, { changes: Change[]; omitted: number }];
   "tflsp.summarize": [{ uri: string }, { text: string; inputs: { name: string }[]; outputs: { name: string }[] }];
   "tflsp.checkpoint": [{ uri: string }, Tensor[]];
   "tflsp.text": [{ uri: string; revision?: string }, { text: string }];

@@ -78,7 +78,8 @@ function describe({ kind, nodes, checkpoint, worker }: Status): [text: string, t
   if (kind === "other") return ["$(file-code) tflsp", "Not a TensorFlow graph, so only its syntax is checked"];
   const { icon, words } = WORKER[worker];
   const size = plural(nodes, "node");
-  const name = checkpoint?.split(/[/\\]/).at(-1);
+  // The description ends with how the checkpoint was found, which is left to the tooltip.
+  const name = checkpoint?.replace(/ \([^(]*\)$/, "").split(/[/\\]/).at(-1);
   return [
     `$(${icon}) ${size}${name ? ` $(database) ${name}` : ""}`,
     [size, checkpoint ? `Checkpoint: ${checkpoint}` : "No checkpoint", words].join("\n"),

@@ -4,8 +4,8 @@ import { delimiter, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { chromium } from "playwright-core";
 
-/** Generous, for a loaded machine; nothing waits this long unless it fails. */
-export const PATIENCE = 120_000;
+/** Generous by default, for a loaded machine; nothing waits this long unless it fails. */
+export const PATIENCE = Number(process.env.TFLSP_TEST_PATIENCE ?? 120) * 1000;
 
 export function onPath(name) {
   const found = process.env.PATH.split(delimiter).map((folder) => join(folder, name)).find(existsSync);

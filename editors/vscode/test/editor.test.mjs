@@ -20,6 +20,9 @@ before(async () => {
   const settings = { "editor.inlayHints.enabled": "off", "editor.wordWrap": "on", "editor.autoClosingBrackets": "never" };
   code = await openWorkbench({ home, folder, settings, trusted: false });
   page = code.page;
+  // Without a server, fail here once instead of in every scenario.
+  await code.open("layers.pbtxt");
+  await shows(code.status, "5 nodes");
 });
 
 after(async () => {
@@ -49,9 +52,8 @@ async function savesAs(name, expected) {
   });
 }
 
-scenario("hover gives the inferred shape, and the status item the node count", async () => {
+scenario("hover gives the inferred shape", async () => {
   await code.open("layers.pbtxt");
-  await shows(code.status, "5 nodes");
   await code.goTo(...placeOf(LAYERS, "second/b"));
   await code.hover("float32[?,28]");
 });
@@ -75,7 +77,7 @@ scenario("a diagnostic and its quick fix are placed right after accents, with CR
 scenario("rename_attribute asks for the name, and one undo takes it back", async () => {
   await code.open("layers.pbtxt");
   await code.goTo(...placeOf(LAYERS, 'T" value'));
-  await code.codeAction(/rename.*(all|every) nodes?/i);
+  await code.codeAction(/Rename attr .* all nodes/);
   await code.answer(/rename/i, "U");
   await savesAs("layers.pbtxt", LAYERS.replaceAll('"T"', '"U"'));
   await page.keyboard.press("Control+z");

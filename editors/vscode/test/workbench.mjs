@@ -39,7 +39,9 @@ export async function openWorkbench({ home, folder, settings = {}, trusted = tru
   const program = onPath("code-server");
   const places = ["--config", join(home, "config.yaml"), "--user-data-dir", home, "--extensions-dir", join(home, "extensions")];
   // conda's code-server runs on the first Node.js on PATH, and needs the newer one that lies beside it.
-  const env = { ...process.env, PATH: dirname(program) + delimiter + process.env.PATH, EXTENSIONS_GALLERY: "{}" };
+  const PATH = dirname(program) + delimiter + process.env.PATH;
+  // Without VSCODE_CLI, extensions would get a login shell's PATH instead of this one.
+  const env = { ...process.env, PATH, VSCODE_CLI: "1", EXTENSIONS_GALLERY: "{}" };
   execFileSync(program, [...places, "--install-extension", VSIX], { env, stdio: "pipe" });
   const flags = ["--bind-addr", "127.0.0.1:0", "--auth", "none", "--disable-telemetry", "--disable-update-check", "--disable-proxy"];
   if (trusted) flags.push("--disable-workspace-trust");
