@@ -58,7 +58,8 @@ def test_an_activation_that_is_lost_is_noticed():
 
 
 def test_renamed_inputs_and_outputs_are_followed():
-    calls = "rename_node(old_node_name=x, new_node_name=a) rename_node(old_node_name=y, new_node_name=z)"
+    calls = "rename_node(old_node_name=x, new_node_name=a)"
+    calls += " rename_node(old_node_name=y, new_node_name=z)"
     for outputs in ([], ["z:0"]):
         verification = checked(model_from_text(SCALED), calls, outputs=outputs)
         assert verification.agrees

@@ -93,7 +93,15 @@ def test_devices_and_control_inputs_stay(b):
             b.norm(conv)
     result = b.holds(OLD)
     assert {node.device for node in result.node} == {"/device:CPU:0"}
-    assert by_name(result)["y"].input[-1] == "^first"
+    assert by_name(result)["Const"].input == ["^first"]
+
+
+def test_a_convolution_with_a_control_input_still_runs_on_onednn(b):
+    with b.graph():
+        b.tf.no_op("first")
+        b.norm(b.conv(b.input(1, 5, 5, 3), name="conv"))
+    by_name(b.graph_def)["conv"].input.append("^first")
+    assert by_name(b.holds(OLD))["Const"].input == ["^first"]
 
 
 def test_in_a_function(b):

@@ -1,6 +1,8 @@
 import pytest
 
 from tests.transforms.numeric.bench import by_name, ops_of
+from tflsp.errors import TflspError
+from tflsp.transforms.numeric import convolutions
 
 FUSIONS = ["fuse_pad_and_conv", "fuse_resize_and_conv", "fuse_resize_pad_and_conv"]
 
@@ -101,3 +103,16 @@ def test_a_filter_that_is_no_constant_is_skipped(b):
     with b.graph():
         atrous(b, b.input(1, 7, 7, 2), weights=b.input(3, 3, 2, 2, name="filter"))
     b.skips("flatten_atrous_conv", "no Const holds its filter")
+
+
+def test_a_pass_that_aborts_is_a_clear_error(b, monkeypatch):
+    with b.graph():
+        fusable(b, "resize", b.input(1, 4, 4, 2))
+    # The pass aborts on a default attr that is left out, unless `cut_out` spells it.
+    del by_name(b.graph_def)["ResizeBilinear"].attr["align_corners"]
+    b.holds("fuse_resize_and_conv")
+    monkeypatch.setattr(convolutions, "cut_out", lambda surgery, node: node)
+    with pytest.raises(
+        TflspError, match=r'stopped unexpectedly .* fuse_resize_and_conv pass near "y"'
+    ):
+        b.ours("fuse_resize_and_conv")

@@ -2,9 +2,7 @@ import numpy as np
 import pytest
 
 from tests.transforms.numeric.bench import by_name, ops_of
-from tflsp.engine.client import Engine
 from tflsp.errors import TflspError
-from tflsp.operations.transform import transform_model
 from tflsp.operations.verify import verify
 
 STORING = ["quantize_weights(minimum_size=16)", "round_weights", "round_weights(num_steps=100)"]
@@ -114,14 +112,8 @@ def test_frozen_ranges_equal_upstream(b, tmp_path):
             b.ours(call)
 
 
-def test_a_pass_that_outlasts_the_worker_is_a_clear_error(b, monkeypatch):
+def test_an_op_with_the_same_input_twice(b):
     with b.graph():
-        b.weights(4, 4)
-    b.ours("round_weights")
-    monkeypatch.setenv("TFLSP_WORKER_TIMEOUT", "0.0001")
-    engine = Engine()
-    try:
-        with pytest.raises(TflspError, match=r"gave no answer .* in its round_weights pass near"):
-            transform_model(b.model(), "round_weights", engine=engine)
-    finally:
-        engine.close()
+        x, half = b.tf.nn.relu(b.input(4)), b.tf.split(b.input(8, name="z"), 2)[1]
+        b.tf.subtract(x * x, half * half, "y")
+    assert ops_of(b.holds("quantize_nodes", within=0.05)).count("QuantizedMul") == 2

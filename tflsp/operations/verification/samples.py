@@ -2,6 +2,7 @@
 
 import io
 import math
+import re
 import struct
 import wave
 import zlib
@@ -14,7 +15,6 @@ from tflsp.analysis.restores import constant_strings
 from tflsp.errors import TflspError
 from tflsp.graph.references import parse_reference
 from tflsp.graph.tensors import Shape, TensorType, dtype_name, shape_from_proto
-from tflsp.graph.values import stored_values
 from tflsp.operations.verification.program import Program
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import protos
@@ -25,6 +25,8 @@ _IMAGE_SIZE = 32
 # Ops whose first input has their output's shape, so that what follows says what that must be.
 _PASSING = frozenset({"Identity", "Cast", "Add", "AddV2", "Sub", "Mul", "RealDiv", "Relu"})
 _MOST_STEPS = 8
+# Scalars that are often declared without a shape.
+_SETTING = re.compile(r"keep_?prob|dropout|(^|[/_])rate$", re.IGNORECASE)
 
 
 class Guess(NamedTuple):
@@ -55,7 +57,8 @@ def sample(
 ) -> NDArray[Any]:
     random, dtype = generator(f"{node.name}:{port}", trial), dtype_name(tensor.dtype)
     reader = _reader(program, node, port)
-    shape = _shape(program, tensor, reader, guess)
+    is_setting = tensor.shape is None and (dtype == "bool" or _SETTING.search(node.name))
+    shape = () if is_setting else _shape(program, tensor, reader, guess)
     _require_room(node, shape)
     if dtype == "string":
         strings = [_string(program, reader, random) for _ in range(math.prod(shape))]
@@ -121,9 +124,7 @@ def _shape(
 ) -> tuple[int, ...]:
     shape, wanted = tensor.shape, _wanted_shape(program, reader)
     if shape is None:
-        shape = (
-            () if dtype_name(tensor.dtype) == "bool" else guess.shape if wanted is None else wanted
-        )
+        shape = guess.shape if wanted is None else wanted
     elif wanted is not None and len(wanted) == len(shape):
         shape = tuple(
             other if size < 0 else size for size, other in zip(shape, wanted, strict=True)
@@ -147,11 +148,8 @@ def _wanted_shape(program: Program, reader: Node | None) -> Shape:
     if reader.op in ("Conv2D", "DepthwiseConv2dNative") and len(weights) == 4:
         is_nchw = (reader.attr("data_format") or protos.AttrValue()).s == b"NCHW"
         return (-1, weights[2], -1, -1) if is_nchw else (-1, -1, -1, weights[2])
-    target = graph.body.producer(second)
-    if reader.op == "Reshape" and target and target.op == "Const" and "value" in target.attrs:
-        sizes = stored_values(target.attrs["value"].light.tensor)
-        return None if sizes is None or sizes.dtype.kind != "i" else tuple(sizes.tolist())
-    return None
+    outputs = program.snapshot.outputs(graph, reader)
+    return outputs[0].shape if reader.op == "Reshape" and outputs else None
 
 
 def _string(program: Program, reader: Node | None, random: np.random.Generator) -> bytes:

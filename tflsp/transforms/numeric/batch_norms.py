@@ -1,17 +1,9 @@
-"""Folding a batch norm's scale into the weights of the layer before it.
+"""Folding a batch norm's scale into the weights of the layer before it."""
 
-TensorFlow's passes know one spelling of a layer. So each layer is restated in that spelling, as a
-matrix with a column for each channel, and the scaled values are written back where they came from.
-"""
-
-from typing import NamedTuple
-
-from tflsp.graph.facts import RECORDED_SHAPES_ATTR
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import protos
 from tflsp.transforms.definition import Example, Job, Transform
 from tflsp.transforms.draft import changed, new_node
-from tflsp.transforms.following import tidy_inputs
 from tflsp.transforms.numeric import examples
 from tflsp.transforms.numeric.constants import (
     Array,
@@ -23,8 +15,19 @@ from tflsp.transforms.numeric.constants import (
     required_constant,
     waits_of,
 )
+from tflsp.transforms.numeric.layers import (
+    WEIGHT_RANKS,
+    Layer,
+    Operand,
+    bias_of,
+    biased_operand,
+    channel_vector,
+    layer_of,
+    plain_layer,
+    take_place,
+    with_input,
+)
 from tflsp.transforms.numeric.matching import (
-    UnsuitableError,
     has_channels_first,
     require,
     require_private,
@@ -34,101 +37,9 @@ from tflsp.transforms.numeric.matching import (
 from tflsp.transforms.numeric.surgery import Surgery, data_inputs
 from tflsp.transforms.numeric.upstream import frame_anchor, run_pass
 
+_JOINTS = ("BatchToSpaceND", "ConcatV2")
 _GLOBAL = "BatchNormWithGlobalNormalization"
 BATCH_NORMS = frozenset({_GLOBAL, "FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3"})
-_WEIGHT_RANKS = {"Conv2D": 4, "DepthwiseConv2dNative": 4, "Conv3D": 5, "MatMul": 2}
-_BIASES = ("BiasAdd", "BiasAddV1")
-
-
-class _Operand(NamedTuple):
-    """An input's producer behind any bias, and the nodes between, the nearest to the user first."""
-
-    source: Node | None
-    bias_add: Node | None
-    between: list[Node]
-
-
-class _Layer(NamedTuple):
-    node: Node
-    weights: Constant
-    values: Array
-    is_transposed: bool
-
-    @property
-    def channels(self) -> int:
-        shape = self.values.shape
-        if self.node.op == "DepthwiseConv2dNative":
-            return int(shape[2] * shape[3])
-        return int(shape[0 if self.is_transposed else -1])
-
-    def columns(self) -> Node:
-        values = self.values.T if self.is_transposed else self.values
-        return new_constant("weights", values.reshape(1, 1, -1, self.channels).astype("float32"))
-
-    def with_columns(self, surgery: Surgery, scaled: Node) -> Node:
-        columns = Constant(scaled).array().astype(self.values.dtype)
-        if self.is_transposed:
-            columns = columns.reshape(-1, self.channels).T
-        name = replace_constant(
-            surgery, self.weights, columns.reshape(self.values.shape), self.node
-        )
-        return _with_input(surgery, self.node, 1, name)
-
-
-def _operand(surgery: Surgery, node: Node, index: int) -> _Operand:
-    source, between = behind_identities(surgery, node, index)
-    if source is None or source.op not in _BIASES:
-        return _Operand(source, None, between)
-    inner, further = behind_identities(surgery, source, 0)
-    return _Operand(inner, source, [*between, source, *further])
-
-
-def _layer(surgery: Surgery, operand: _Operand, channels_first: bool | None = None) -> _Layer:
-    node = operand.source
-    if node is None or node.op not in _WEIGHT_RANKS:
-        found = "no node's first output" if node is None else f"a {node.op}"
-        raise UnsuitableError(f"its input comes from {found}, not from a convolution")
-    require_whole(surgery, node)
-    weights = required_constant(surgery, node, 1, "weights")
-    require_private(surgery, node, *operand.between)
-    layouts = {has_channels_first(surgery, n) for n in (node, operand.bias_add) if n}
-    require(len(layouts | {channels_first} - {None}) == 1, "the data formats around it differ")
-    values = weights.array()
-    require(values.dtype in ("float16", "float32"), f"its weights are {values.dtype}")
-    require(values.ndim == _WEIGHT_RANKS[node.op] and values.size, "its weights have a wrong shape")
-    return _Layer(node, weights, values, surgery.attr(node, "transpose_b").b)
-
-
-def _vector(surgery: Surgery, node: Node, index: int, role: str, channels: int) -> Array:
-    values = required_constant(surgery, node, index, role).array()
-    fits = values.shape == (channels,) and values.dtype.kind == "f"
-    require(fits, f"its {role} is not one value for each channel")
-    return values.astype("float32")
-
-
-def _bias(surgery: Surgery, operand: _Operand, channels: int) -> Array:
-    return _vector(surgery, operand.bias_add, 1, "bias", channels) if operand.bias_add else 0
-
-
-def _with_input(surgery: Surgery, node: Node, index: int, spelling: str) -> Node:
-    inputs = list(surgery.nodes[node.name].inputs)
-    inputs[index] = spelling
-    return surgery.put(changed(surgery.nodes[node.name], inputs=inputs))
-
-
-def _take_place(surgery: Surgery, node: Node, old: Node, bypassed: list[Node]) -> None:
-    """Put `node` under `old`'s name, which is what the rest of the graph knows."""
-    inputs = tidy_inputs([*node.inputs, *waits_of(surgery, old, *bypassed)])
-    shapes = old.attr(RECORDED_SHAPES_ATTR)
-    if shapes is not None:
-        del shapes.list.shape[1:]
-    surgery.put(changed(node, name=old.name, inputs=inputs, attrs={RECORDED_SHAPES_ATTR: shapes}))
-    surgery.sweep(old.inputs)
-
-
-def _plain_layer(layer: _Layer) -> list[Node]:
-    attrs = {"T": protos.AttrValue(type="DT_FLOAT")}
-    return [layer.columns(), new_node("layer", "Conv2D", ["x", "weights"], attrs)]
 
 
 def _fold_all_products(job: Job) -> None:
@@ -139,35 +50,36 @@ def _fold_all_products(job: Job) -> None:
 
 
 def _fold_product(surgery: Surgery, mul: Node) -> bool:
-    sides = [(_operand(surgery, mul, side), 1 - side) for side in (0, 1)]
-    sides = [side for side in sides if side[0].source and side[0].source.op in _WEIGHT_RANKS]
+    sides = [(biased_operand(surgery, mul, side), 1 - side) for side in (0, 1)]
+    sides = [side for side in sides if side[0].source and side[0].source.op in WEIGHT_RANKS]
     if len(sides) != 1 or _depends_on_input(surgery, mul, sides[0][1]):
         return False
     operand, other = sides[0]
     factors = required_constant(surgery, mul, other, "factor").array()
-    layer = _layer(surgery, operand)
-    rank = _WEIGHT_RANKS[layer.node.op]
+    layer = layer_of(surgery, operand)
+    rank = WEIGHT_RANKS[layer.node.op]
     expected = [1] * rank
     expected[1 if has_channels_first(surgery, layer.node) else -1] = layer.channels
     fits = [1] * (rank - factors.ndim) + list(factors.shape) == expected
     require(fits and factors.dtype.kind == "f", "its factor is not one value for each channel")
     factors = factors.reshape(-1).astype("float32")
-    bias = _bias(surgery, operand, layer.channels)
+    bias = bias_of(surgery, operand, layer.channels)
 
     product = new_node("product", "Mul", ["layer", "factors"])
-    plain = [*_plain_layer(layer), new_constant("factors", factors), product]
-    last = layer.with_columns(surgery, run_pass(surgery.job, "fold_batch_norms", plain)["weights"])
+    plain = [*plain_layer(layer), new_constant("factors", factors), product]
+    result = run_pass(surgery.job, "fold_batch_norms", plain)
+    last = layer.with_columns(surgery, result["weights"], waits_of(surgery, mul, *operand.between))
     if operand.bias_add:
         old = required_constant(surgery, operand.bias_add, 1, "bias")
         scaled = (bias * factors).astype(layer.values.dtype)
         name = replace_constant(surgery, old, scaled, operand.bias_add)
-        last = _with_input(surgery, operand.bias_add, 1, name)
-    _take_place(surgery, last, mul, operand.between)
+        last = with_input(surgery, operand.bias_add, 1, name)
+    take_place(surgery, last, mul)
     return True
 
 
 def _depends_on_input(surgery: Surgery, mul: Node, index: int) -> bool:
-    """Whether the factor is plainly no batch norm's, as in a gate, so that a note would be noise."""
+    """Whether the factor is plainly no batch norm's, as in a gate: a note would be noise."""
     source, _ = behind_identities(surgery, mul, index)
     return not find_constant(surgery, mul, index) and not (source and source.op in ("Mul", "Rsqrt"))
 
@@ -185,39 +97,38 @@ def _fold_norm(surgery: Surgery, norm: Node) -> bool:
     )
     require(surgery.used_ports(norm) <= {0}, "its mean or variance output is used")
     channels_first = has_channels_first(surgery, norm)
-    outer = _operand(surgery, norm, 0)
+    outer = biased_operand(surgery, norm, 0)
     joint = outer.source if outer.source and outer.source.op in _JOINTS else None
     operands = _joined(surgery, joint, outer, channels_first) if joint else [outer]
-    layers = [_layer(surgery, operand, channels_first) for operand in operands]
+    layers = [layer_of(surgery, operand, channels_first) for operand in operands]
     shares, channels = _shares(surgery, joint, layers, channels_first)
     statistics = _statistics(surgery, norm, channels)
     # A bias before the norm only shifts what the mean is taken from.
-    means = statistics["mean"] - (_bias(surgery, outer, channels) if joint else 0)
-    biases = [_bias(surgery, o, layer.channels) for o, layer in zip(operands, layers, strict=True)]
+    means = statistics["mean"] - (bias_of(surgery, outer, channels) if joint else 0)
+    biases = [
+        bias_of(surgery, o, layer.channels) for o, layer in zip(operands, layers, strict=True)
+    ]
 
     ends = []
-    for layer, share, bias in zip(layers, shares, biases, strict=True):
+    for layer, operand, share, bias in zip(layers, operands, shares, biases, strict=True):
+        waits = waits_of(surgery, norm, *outer.between, *operand.between)
         values = {role: vector[share] for role, vector in statistics.items()}
-        ends.append(_fold_into(surgery, layer, norm, values | {"mean": means[share] - bias}))
+        ends.append(_fold_into(surgery, layer, norm, values | {"mean": means[share] - bias}, waits))
     if joint is None:
-        _take_place(surgery, ends[0], norm, outer.between)
+        take_place(surgery, ends[0], norm)
         return True
-    for index, (end, operand) in enumerate(zip(ends, operands, strict=True)):
+    for index, end in enumerate(ends):
         wanted = (
             f"{joint.name}_bn_in{index}" if joint.op == "ConcatV2" else f"{end.inputs[0]}/biasadd"
         )
-        inputs = [*end.inputs, *waits_of(surgery, *operand.between)]
-        end = surgery.put(changed(end, name=surgery.fresh_name(wanted), inputs=inputs), joint.name)
-        replaced, joint = joint.inputs[index], _with_input(surgery, joint, index, end.name)
+        end = surgery.put(changed(end, name=surgery.fresh_name(wanted)), joint.name)
+        replaced, joint = joint.inputs[index], with_input(surgery, joint, index, end.name)
         surgery.sweep([replaced])
-    _take_place(surgery, joint, norm, outer.between)
+    take_place(surgery, joint, norm)
     return True
 
 
-_JOINTS = ("BatchToSpaceND", "ConcatV2")
-
-
-def _joined(surgery: Surgery, joint: Node, outer: _Operand, channels_first: bool) -> list[_Operand]:
+def _joined(surgery: Surgery, joint: Node, outer: Operand, channels_first: bool) -> list[Operand]:
     require_whole(surgery, joint)
     require_private(surgery, joint, *outer.between)
     layout = (
@@ -225,20 +136,22 @@ def _joined(surgery: Surgery, joint: Node, outer: _Operand, channels_first: bool
     )
     require(layout == channels_first, "the data formats around it differ")
     if joint.op == "ConcatV2":
-        return [_operand(surgery, joint, index) for index in range(len(data_inputs(joint)) - 1)]
+        return [
+            biased_operand(surgery, joint, index) for index in range(len(data_inputs(joint)) - 1)
+        ]
     blocks = required_constant(surgery, joint, 1, "block shape").array().reshape(-1).tolist()
     moves_channels = blocks[:1] != [1] if channels_first else len(blocks) > 2
     require(not moves_channels, "the BatchToSpaceND before it may move channels")
-    return [_operand(surgery, joint, 0)]
+    return [biased_operand(surgery, joint, 0)]
 
 
 def _shares(
-    surgery: Surgery, joint: Node | None, layers: list[_Layer], channels_first: bool
+    surgery: Surgery, joint: Node | None, layers: list[Layer], channels_first: bool
 ) -> tuple[list[slice], int]:
     """Which of the norm's channels each layer makes, and how many there are."""
     if joint is not None and joint.op == "ConcatV2":
         axis = required_constant(surgery, joint, len(layers), "axis").array().reshape(-1)[:1]
-        rank = _WEIGHT_RANKS[layers[0].node.op] if layers else 1
+        rank = WEIGHT_RANKS[layers[0].node.op] if layers else 1
         if (axis % rank).tolist() == [1 if channels_first else rank - 1]:
             shares, total = [], 0
             for layer in layers:
@@ -252,7 +165,7 @@ def _shares(
 def _statistics(surgery: Surgery, norm: Node, channels: int) -> dict[str, Array]:
     roles = "mean variance offset scale" if norm.op == _GLOBAL else "scale offset mean variance"
     statistics = {
-        role: _vector(surgery, norm, index, role, channels)
+        role: channel_vector(surgery, norm, index, role, channels)
         for index, role in enumerate(roles.split(), 1)
     }
     if norm.op == _GLOBAL and not surgery.attr(norm, "scale_after_normalization").b:
@@ -260,17 +173,19 @@ def _statistics(surgery: Surgery, norm: Node, channels: int) -> dict[str, Array]
     return statistics
 
 
-def _fold_into(surgery: Surgery, layer: _Layer, norm: Node, statistics: dict[str, Array]) -> Node:
+def _fold_into(
+    surgery: Surgery, layer: Layer, norm: Node, statistics: dict[str, Array], waits: list[str]
+) -> Node:
     """Scale the layer's weights. Returns the `BiasAdd` that is still to be placed after it."""
     epsilon = surgery.attr(norm, "variance_epsilon" if norm.op == _GLOBAL else "epsilon")
     inputs = ["layer", "scale", "offset", "mean", "variance"]
     plain = [
-        *_plain_layer(layer),
+        *plain_layer(layer),
         *(new_constant(role, values) for role, values in statistics.items()),
         new_node("norm", "FusedBatchNorm", inputs, {"epsilon": epsilon}),
     ]
     result = run_pass(surgery.job, "fold_old_batch_norms", plain)
-    node = layer.with_columns(surgery, result["weights"])
+    node = layer.with_columns(surgery, result["weights"], waits)
     offsets = Constant(result["layer_bn_offset"]).array().astype(layer.values.dtype)
     name = surgery.fresh_name(f"{node.name}_bn_offset")
     offset = new_constant(name, offsets, *frame_anchor(surgery, node), device=norm.device)

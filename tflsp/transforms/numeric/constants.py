@@ -1,6 +1,7 @@
 """Reading and making `Const` nodes. NumPy is loaded only when a value is needed."""
 
 import struct
+from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from tflsp.graph.facts import RECORDED_SHAPES_ATTR
@@ -14,6 +15,7 @@ from tflsp.graph.tensors import (
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import Proto, protos
 from tflsp.transforms.draft import changed, new_node
+from tflsp.transforms.following import tidy_inputs
 from tflsp.transforms.numeric.matching import UnsuitableError, is_private, operand, require
 from tflsp.transforms.numeric.surgery import Surgery, control_inputs, data_inputs
 
@@ -103,18 +105,24 @@ def waits_of(surgery: Surgery, *nodes: Node) -> list[str]:
     return list(dict.fromkeys(control_inputs(*nodes, *readers)))
 
 
-def replace_constant(surgery: Surgery, old: Constant, values: Array, user: Node) -> str:
-    """Give `user` other values, in place unless they are shared. Returns its new input."""
+def replace_constant(
+    surgery: Surgery, old: Constant, values: Array, user: Node, waits: Sequence[str] = ()
+) -> str:
+    """Give `user` other values, in place unless they are shared. Returns its new input.
+
+    `waits` are control inputs meant for `user`. The constant takes them, since oneDNN aborts on a
+    convolution that has one and is followed by a `BiasAdd`.
+    """
     if all(is_private(surgery, node) for node in old.path):
-        tensor = tensor_of(values)
-        surgery.put(changed(old.node, attrs=constant_attrs(tensor)))
+        tensor, inputs = tensor_of(values), tidy_inputs([*old.node.inputs, *waits])
+        surgery.put(changed(old.node, inputs=inputs, attrs=constant_attrs(tensor)))
         for node in old.path:
             if RECORDED_SHAPES_ATTR in node.attrs:
                 shapes = protos.AttrValue(list={"shape": [tensor.tensor_shape]})
                 surgery.put(changed(surgery.nodes[node.name], attrs={RECORDED_SHAPES_ATTR: shapes}))
         return old.path[0].name
     name = surgery.fresh_name(f"{user.name}/{old.node.name.rpartition('/')[2]}")
-    copy = new_constant(name, values, *control_inputs(*old.path), device=old.node.device)
+    copy = new_constant(name, values, *control_inputs(*old.path), *waits, device=old.node.device)
     return surgery.put(copy, before=user.name).name
 
 

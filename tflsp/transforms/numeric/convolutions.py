@@ -120,7 +120,7 @@ def _flatten(surgery: Surgery, to_space: Node) -> bool:
     spread = Constant(run_pass(surgery.job, "flatten_atrous_conv", plain)["filter"]).array()
 
     waits = waits_of(surgery, *chain)
-    inputs = [to_batch.inputs[0], replace_constant(surgery, weights, spread, conv), *waits]
+    inputs = [to_batch.inputs[0], replace_constant(surgery, weights, spread, conv, waits)]
     attrs = {
         "padding": protos.AttrValue(s=padding),
         RECORDED_SHAPES_ATTR: to_space.attrs.get(RECORDED_SHAPES_ATTR),

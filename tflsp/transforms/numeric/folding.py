@@ -229,7 +229,7 @@ class _Folding:
 
         nodes = [self._known[n] for n in dependency_order([name for name, _ in wanted], needs)[0]]
         # The pass replaces only what an unfolded node reads, so each tensor gets such a reader.
-        readers = {}
+        readers: dict[Tensor, Node] = {}
         for name, port in wanted:
             dtype = self._surgery.output_dtypes(self._surgery.nodes[name])[port]
             label = self._surgery.fresh_name(f"tflsp_reader{len(readers)}x")

@@ -190,6 +190,6 @@ INLINE_PARTITIONEDCALL = Transform(
         + ' ret { key: "b" value: "neg:y:0" } } }\n',
     ),
     (Argument("stateful", f"inline each `{_STATEFUL}` too", boolean, "false"),),
-    details="Calls inside the function are inlined too. The call's name stays, on an `IdentityN`, if"
-    " it is an output or has effects. The function stays in the library.",
+    details="Calls inside the function are inlined too. The call's name stays, on an `IdentityN`,"
+    " if it is an output or has effects. The function stays in the library.",
 )

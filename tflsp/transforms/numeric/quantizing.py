@@ -89,7 +89,19 @@ def _suitable(surgery: Surgery, node: Node, has_fallback: bool) -> dict[str, Nod
         low, high = (required_constant(surgery, node, index, "range").node for index in (1, 2))
         plain = changed(cut_out(surgery, node), inputs=[node.inputs[0], low.name, high.name])
         return {n.name: n for n in (cut_out(surgery, low), cut_out(surgery, high), plain)}
-    return {node.name: cut_out(surgery, node)}
+    return {node.name: _with_distinct_inputs(cut_out(surgery, node))}
+
+
+def _with_distinct_inputs(node: Node) -> Node:
+    """The pass names new nodes after an input's spelling, and fails on `x * x`."""
+    inputs: dict[str, None] = {}
+    for spelling in node.inputs:
+        name, _, port = spelling.partition(":")
+        other = f"{name}:0{port}"
+        is_again = spelling in inputs
+        require(not is_again or (other not in inputs and "." not in port), "it repeats an input")
+        inputs[other if is_again else spelling] = None
+    return changed(node, inputs=inputs)
 
 
 def _quantize(surgery: Surgery, chosen: dict[str, Node]) -> None:
