@@ -121,7 +121,8 @@ def edited(random, model):
     """One of the edits that people make, as `(start, end, new_text)`."""
     document = model.document
     nodes = [node for node in document.nodes if node]
-    node = random.choice(nodes)
+    in_functions = [node for body in model.graphs[0].library for node in body.nodes]
+    node = random.choice(in_functions if in_functions and random.random() < 0.3 else nodes)
     field = document.field_of(node)
     words = {
         "input": lambda: f'"{random.choice(nodes).name}"',

@@ -1,7 +1,7 @@
 """The shapes that a function's arguments have at its calls."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.graph.body import Body
@@ -30,50 +30,81 @@ def calls_in(graph: Graph, body: Body) -> Iterator[tuple[Node, Body]]:
         for node, name in body.function_attrs:
             if name in graph.functions:
                 yield node, graph.functions[name]
-        if not body.op_names.isdisjoint(graph.functions):
+        if not graph.functions.keys().isdisjoint(body.op_names):
             yield from ((n, graph.functions[n.op]) for n in body.nodes if n.op in graph.functions)
 
 
 def callers_first(graph: Graph) -> list[Body]:
-    bodies = [graph.body, *graph.functions.values()]
+    return [body for wave in _waves(_calls_by_body(graph)) for body in wave]
+
+
+def _calls_by_body(graph: Graph) -> dict[Body, list[tuple[Node, Body]]]:
+    return {body: list(calls_in(graph, body)) for body in (graph.body, *graph.functions.values())}
+
+
+def _waves(made_in: dict[Body, list[tuple[Node, Body]]]) -> list[list[Body]]:
     callers = defaultdict(list)
-    for body in bodies:
-        for _, callee in calls_in(graph, body):
+    for body, calls in made_in.items():
+        for _, callee in calls:
             callers[callee].append(body)
-    return dependency_order(bodies, callers.__getitem__)[0]
+    depths: dict[Body, int] = {}
+    waves = defaultdict(list)
+    for body in dependency_order(made_in, callers.__getitem__)[0]:
+        depths[body] = 1 + max([depths.get(caller, 0) for caller in callers[body]], default=0)
+        waves[depths[body]].append(body)
+    return [waves[depth] for depth in sorted(waves)]
+
+
+_Given = tuple[TensorType | None, ...]
 
 
 class CallSites:
-    def __init__(self, snapshot: Snapshot, graph: Graph) -> None:
+    """`made_in` lists each body's calls. `earlier` is the same for the graph before an edit."""
+
+    def __init__(self, snapshot: Snapshot, graph: Graph, earlier: "CallSites | None") -> None:
         self._snapshot = snapshot
         self._graph = graph
-        self._given: dict[Body, list[Sequence[TensorType | None]]] = defaultdict(list)
+        self.made_in = _calls_by_body(graph)
+        self._given: dict[Body, list[_Given]] = defaultdict(list)
+        self._arguments: dict[Body, tuple[list[_Given], tuple[TensorType, ...]]] = {}
+        self._earlier_arguments = earlier._arguments if earlier else {}
+
+    def waves(self) -> list[list[Body]]:
+        """Each body comes in a later wave than its callers, recursion aside."""
+        return _waves(self.made_in)
 
     def note(self, body: Body) -> None:
         """Record the calls in a body that has been inferred."""
-        for node, callee in calls_in(self._graph, body):
-            given: Sequence[TensorType | None] = ()
+        for node, callee in self.made_in[body]:
+            given: _Given = ()
             if node.op in _LOOPS:
                 # A shape may change between iterations; only the loop's outputs hold for all.
                 given = self._snapshot.outputs(self._graph, node) or ()
             elif node.op in _LEADING_INPUTS or node.op == callee.name:
                 data = [spelling for spelling in node.inputs if not spelling.startswith("^")]
                 passed = data[_LEADING_INPUTS.get(node.op, 0) :]
-                given = [self._snapshot.input_type(self._graph, body, name) for name in passed]
+                given = tuple([self._snapshot.input_type(self._graph, body, s) for s in passed])
             self._given[callee].append(given)
 
     def arguments_of(self, body: Body) -> tuple[TensorType, ...]:
-        function: Proto = body.function
-        calls = self._given[body]
-        types = []
-        for index, argument in enumerate(function.signature.input_arg):
-            given = [(call[index] if index < len(call) else None) or TensorType() for call in calls]
-            shape = _common_shape([tensor.shape for tensor in given])
-            handles = {tensor.handle for tensor in given}
-            handle = handles.pop() if len(handles) == 1 else ()
-            recorded = _recorded_shape(function, index) if shape is None else shape
-            types.append(TensorType(argument.type, recorded, handle))
-        return tuple(types)
+        calls = self._given[body].copy()
+        known = self._earlier_arguments.get(body)
+        if known is None or known[0] != calls:
+            known = calls, _agreed_arguments(body.function, calls)
+        self._arguments[body] = known
+        return known[1]
+
+
+def _agreed_arguments(function: Proto, calls: list[_Given]) -> tuple[TensorType, ...]:
+    types = []
+    for index, argument in enumerate(function.signature.input_arg):
+        given = [(call[index] if index < len(call) else None) or TensorType() for call in calls]
+        shape = _common_shape([tensor.shape for tensor in given])
+        handles = {tensor.handle for tensor in given}
+        handle = handles.pop() if len(handles) == 1 else ()
+        recorded = _recorded_shape(function, index) if shape is None else shape
+        types.append(TensorType(argument.type, recorded, handle))
+    return tuple(types)
 
 
 def _common_shape(shapes: list[Shape]) -> Shape:

@@ -17,7 +17,7 @@ class Setting(NamedTuple):
     library_version: int
     arguments: tuple[tuple[str, TensorType], ...] | None
     use_recorded: bool
-    skipped: frozenset[str]
+    skipped: frozenset[str] = frozenset()
 
 
 class LibraryChange(NamedTuple):
@@ -28,17 +28,15 @@ class LibraryChange(NamedTuple):
     changed: dict[str, bytes | None]
 
 
-class InferenceRequest(NamedTuple):
+class BodyChange(NamedTuple):
     """The nodes from `start` to `stop` are replaced by those with the serials in `run`.
 
     Each of `added` is a serial, name, op, inputs, index in `attr_sets`, and whether it is damaged.
     """
 
-    session: int
+    number: int
     is_new: bool
-    closed: list[int]
     setting: Setting
-    library: LibraryChange
     start: int
     stop: int
     run: list[int]

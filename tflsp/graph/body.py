@@ -28,7 +28,8 @@ class Body:
 
     `by_name` holds the first node of each name. `users` maps a name to the nodes that refer to it
     by an input or a colocation, in no fixed order, and `unresolved` holds those of its names that
-    no node has. `function` is the `FunctionDef` without its nodes, and `pieces` its other text.
+    no node has. `function` is the `FunctionDef` without its nodes, `name` its name, and `pieces`
+    its other text.
     """
 
     def __init__(
@@ -40,6 +41,7 @@ class Body:
     ) -> None:
         self.nodes = nodes
         self.function = function
+        self.name = None if function is None else str(function.signature.name)
         self.pieces = pieces
         self.by_name: dict[str, Node]
         self.users: dict[str, list[Node]]
@@ -47,11 +49,6 @@ class Body:
         self._last_change: tuple[ref[Body], Change] | None = None
         if earlier is None or not self._follow(earlier):
             self._index()
-
-    @property
-    def name(self) -> str | None:
-        """The function's name; None at the top level."""
-        return None if self.function is None else str(self.function.signature.name)
 
     @property
     def in_function(self) -> bool:

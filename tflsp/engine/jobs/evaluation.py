@@ -1,6 +1,6 @@
 """Infers a node from its producers' outcomes, and a call by going through its function."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import cache, lru_cache
 
 from tflsp.engine.inference_request import Setting
@@ -40,7 +40,18 @@ class Library:
                 self.functions[name] = Body(list(map(read, function.node_def)), function)
         if changed:
             self.ops = Ops(b.function.signature for b in self.functions.values() if b.function)
-            self.results = {}
+            self.results = {
+                key: found
+                for key, found in self.results.items()
+                if self._stands_alone(key[0], changed)
+            }
+
+    def _stands_alone(self, name: str, changed: Collection[str]) -> bool:
+        """Whether a function is unchanged, and calls nothing that could have changed."""
+        return name not in changed and all(
+            op not in CALL_OPS and op not in changed and op not in self.functions
+            for op in self.functions[name].op_names
+        )
 
 
 class Evaluator:
@@ -126,7 +137,7 @@ class Evaluator:
         if body is None or name in self._callers or len(self._callers) >= _DEEPEST_CALL:
             return ()
         # Import does not read `_output_shapes` inside a function.
-        setting = self._setting._replace(arguments=None, use_recorded=False)
+        setting = self._setting._replace(library_version=0, arguments=None, use_recorded=False)
         key = (name, setting, self._shapes, inputs)
         if key not in self._library.results:
             arguments = dict(zip(body.arguments, inputs, strict=False))

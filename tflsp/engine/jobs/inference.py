@@ -4,7 +4,7 @@ import heapq
 from functools import cache
 from itertools import starmap
 
-from tflsp.engine.inference_request import InferenceRequest
+from tflsp.engine.inference_request import BodyChange, LibraryChange
 from tflsp.engine.jobs.evaluation import Evaluator, Library
 from tflsp.engine.jobs.shapes import Outcome, Shapes
 from tflsp.graph.body import Body
@@ -16,32 +16,47 @@ from tflsp.syntax.schema import protos
 
 # A native graph only grows, so past this many entries beyond its sessions' nodes it is replaced.
 _MOST_REMEMBERED = 100_000
+_MOST_PRODUCERS = 16
 
 _sessions: dict[int, "_Session"] = {}
 _libraries: dict[int, Library] = {}
 _shapes: dict[int, Shapes] = {}
 
 
-def infer(request: InferenceRequest) -> dict[int, NodeFacts] | None:
-    """The facts that changed, by node serial; None if this worker never saw what is edited."""
-    for closed in request.closed:
-        _sessions.pop(closed, None)
-        _libraries.pop(closed, None)
-    if request.is_new:
-        _sessions[request.session] = _Session()
-    if request.library.is_new:
-        _libraries[request.library.number] = Library()
-    session, library = _sessions.get(request.session), _libraries.get(request.library.number)
-    if session is None or library is None:
+def infer(
+    closed: list[int], functions: LibraryChange, changes: list[BodyChange]
+) -> list[dict[int, NodeFacts] | None] | None:
+    """For each body, the facts that changed, by node serial.
+
+    None stands for a library or a body that is to be changed, but that this worker never saw.
+    """
+    for number in closed:
+        _sessions.pop(number, None)
+        _libraries.pop(number, None)
+    if functions.is_new:
+        _libraries[functions.number] = Library()
+    library = _libraries.get(functions.number)
+    if library is None:
         return None
-    library.update(request.library.changed)
-    shapes = _shapes.get(request.setting.producer)
-    if shapes is None or (len(shapes) > _MOST_REMEMBERED and _is_overgrown(shapes)):
-        if len(_shapes) > 16:
-            _shapes.clear()
-        shapes = _shapes[request.setting.producer] = Shapes(request.setting.producer)
+    _sessions.update((change.number, _Session()) for change in changes if change.is_new)
+    shapes = _shapes_at(changes[0].setting.producer)
     with paused_collector():
-        return session.update(request, shapes, library)
+        library.update(functions.changed)
+        return [
+            _sessions[c.number].update(c, shapes, library) if c.number in _sessions else None
+            for c in changes
+        ]
+
+
+def _shapes_at(producer: int) -> Shapes:
+    shapes = _shapes.get(producer)
+    if shapes is None or (len(shapes) > _MOST_REMEMBERED and _is_overgrown(shapes)):
+        if len(_shapes) >= _MOST_PRODUCERS:
+            _shapes.clear()
+        for library in _libraries.values():
+            library.results.clear()
+        shapes = _shapes[producer] = Shapes(producer)
+    return shapes
 
 
 def _is_overgrown(shapes: Shapes) -> bool:
@@ -59,16 +74,14 @@ class _Session:
         self._closing: set[Node] = set()
         self._setting: object = None
 
-    def update(
-        self, request: InferenceRequest, shapes: Shapes, library: Library
-    ) -> dict[int, NodeFacts]:
-        earlier, setting = self.body, request.setting
+    def update(self, change: BodyChange, shapes: Shapes, library: Library) -> dict[int, NodeFacts]:
+        earlier, setting = self.body, change.setting
         is_same = self._setting == (setting, shapes, library)
         if not is_same:
             self._setting = (setting, shapes, library)
             arguments = {name: shapes.opaque(given) for name, given in setting.arguments or ()}
             self._evaluator = Evaluator(shapes, library, setting, arguments)
-        removed, added = self._splice(request)
+        removed, added = self._splice(change)
         renamed = {node.name for node in (*removed, *added)}
         users = {user for name in renamed for user in self.body.users.get(name, ())}
         has_duplicates = any(len(body.by_name) < len(body.nodes) for body in (earlier, self.body))
@@ -80,22 +93,22 @@ class _Session:
             del self._ranks[node]
         return {self._serials[node]: self._outcomes[node].facts for node in changed}
 
-    def _splice(self, request: InferenceRequest) -> tuple[list[Node], list[Node]]:
+    def _splice(self, change: BodyChange) -> tuple[list[Node], list[Node]]:
         attr = cache(Attr)
-        attr_sets = [Attrs(starmap(attr, pairs)) for pairs in request.attr_sets]
+        attr_sets = [Attrs(starmap(attr, pairs)) for pairs in change.attr_sets]
         added = []
-        for serial, name, op, inputs, attr_set, damaged in request.added:
+        for serial, name, op, inputs, attr_set, damaged in change.added:
             node = Node(name, op, inputs, "", attr_sets[attr_set], damaged=damaged)
             self._nodes[serial], self._serials[node] = node, serial
             added.append(node)
         nodes = self.body.nodes.copy()
-        run = [self._nodes[serial] for serial in request.run]
+        run = [self._nodes[serial] for serial in change.run]
         kept = set(run)
-        removed = [node for node in nodes[request.start : request.stop] if node not in kept]
-        nodes[request.start : request.stop] = run
+        removed = [node for node in nodes[change.start : change.stop] if node not in kept]
+        nodes[change.start : change.stop] = run
         for node in removed:
             del self._nodes[self._serials.pop(node)], self._outcomes[node]
-        function = None if request.setting.arguments is None else protos.FunctionDef()
+        function = None if change.setting.arguments is None else protos.FunctionDef()
         self.body = Body(nodes, function, earlier=self.body)
         return removed, added
 
