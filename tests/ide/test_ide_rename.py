@@ -85,7 +85,7 @@ def test_an_attr_belongs_to_its_op():
 
 
 @settings(max_examples=40)
-@given(data=st.data(), new_name=st.from_regex(r"[A-Z.][a-z0-9_./>-]{0,8}[a-z]", fullmatch=True))
+@given(data=st.data(), new_name=st.from_regex(r"[A-Z.][a-z0-9_./-]{0,8}[a-z]", fullmatch=True))
 def test_renaming_any_node_or_scope_of_a_valid_graph_leaves_it_valid(tf, cases, data, new_name):
     from google.protobuf import text_format
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator
+from functools import lru_cache
 from itertools import chain, islice
 
 # Scattered letters match nearly any of a large graph's long names, and are slow to look for.
@@ -15,25 +16,38 @@ def matching(typed: str, names: Collection[str], limit: int) -> list[str]:
     """
     if not typed:
         return list(islice(names, limit))
-    lines = "\n".join(["", *names, ""])
-    folded, wanted = lines.lower(), typed.lower()
+    lines, folded = _joined(tuple(names))
+    wanted = typed.lower()
     if len(folded) != len(lines):
         folded, wanted = lines, typed
-    hits = [_finds(folded, f"\n{wanted}\n"), _finds(folded, f"\n{wanted}"), _finds(folded, wanted)]
+    holding = list(islice(_finds(folded, wanted), limit))
+    starting: Iterator[int] = (at for at in holding if folded[at - 1] == "\n")
+    if len(holding) == limit:
+        starting = _finds(folded, f"\n{wanted}")
+    hits = [starting, iter(holding)]
     if len(names) <= _MOST_FOR_SCATTERED:
         letters = "".join(f"[^{letter}\n]*+{letter}" for letter in map(re.escape, wanted[:40]))
         hits.append(match.end() - 1 for match in re.finditer(f"\n{letters}", folded))
-    found: dict[str, None] = {}
+    found = dict.fromkeys([typed] if typed in names else [])
     for at in chain(*hits):
         found[lines[lines.rfind("\n", 0, at) + 1 : lines.find("\n", at)]] = None
-        if len(found) == limit:
+        if len(found) >= limit:
             break
     # A name with a line break in it would be found in parts.
     return [name for name in found if name in names]
 
 
+@lru_cache(maxsize=4)
+def _joined(names: tuple[str, ...]) -> tuple[str, str]:
+    """A name a line, as it is and in small letters. Typing a reference changes no name."""
+    lines = "\n".join(("", *names, ""))
+    return lines, lines.lower()
+
+
 def _finds(text: str, part: str) -> Iterator[int]:
     """An offset in each line where `part` is found."""
-    at = -1
-    while (at := text.find(part, at + 1)) >= 0:
+    at = 0
+    while (at := text.find(part, at)) >= 0:
         yield at + part.startswith("\n")
+        if (at := text.find("\n", at + 1)) < 0:
+            return

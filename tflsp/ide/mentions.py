@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Literal
 
 from tflsp.graph.body import Body
@@ -81,6 +82,7 @@ def function_symbol(name: str, scope: Scope) -> Symbol:
     return Symbol("function", name, Scope(scope.graph, scope.graph.body))
 
 
+@cache
 def schema_name(descriptor: FieldDescriptor | None) -> str:
     """Such as `NodeDef.input`."""
     return "" if descriptor is None else str(descriptor.full_name).removeprefix("tensorflow.")
@@ -118,7 +120,9 @@ def mentions_in(
 
 def scalars_in(tree: Tree, within: Span | None, holding: str = "") -> Iterator[list[Field]]:
     """The path to each scalar that has a value; with `holding`, only to strings that hold it."""
-    encoded = holding.encode()
+    encoded, whole = holding.encode(), tree.span(0, len(tree.piece.text))
+    if within is not None and within.start <= whole.start and whole.end <= within.end:
+        within = None
 
     def descend(path: list[Field], fields: list[Field]) -> Iterator[list[Field]]:
         for field in fields if within is None else tree.touching(fields, within):

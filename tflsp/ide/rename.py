@@ -7,6 +7,7 @@ from typing import Literal
 from tflsp.analysis.matching import pair_by_name
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.analysis.variables import short_path
+from tflsp.checks.names import VALID_NAME
 from tflsp.errors import TflspError
 from tflsp.graph.model import Model
 from tflsp.ide.mentions import Mention, inside_quotes, mention_at
@@ -21,8 +22,8 @@ from tflsp.transforms.renaming import rename_edits, rename_function_edits
 RenameKind = Literal["node", "duplicate", "scope", "function", "argument", "attr"]
 
 _NODE_RULE = (
-    re.compile(r"[A-Za-z0-9.][A-Za-z0-9_.>/-]*"),
-    'starts with a letter, a digit or ".", and goes on with those or "_", "-", "/" and ">"',
+    VALID_NAME,
+    'starts with a letter, a digit or ".", and goes on with those or "_", "-" and "/"',
 )
 _RULES = {
     "function": (re.compile(r"[A-Za-z_][A-Za-z0-9_.>-]*"), 'has letters, digits, "_", "." and "-"'),

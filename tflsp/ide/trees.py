@@ -11,7 +11,7 @@ from tflsp.graph.body import Body
 from tflsp.graph.model import Graph, Model
 from tflsp.syntax.document import Document, paused_collector
 from tflsp.syntax.nodes import Node
-from tflsp.syntax.pieces import Piece
+from tflsp.syntax.pieces import Piece, Role
 from tflsp.syntax.tree import Field
 from tflsp.text.edits import Span
 
@@ -99,10 +99,8 @@ def window(document: Document, span: Span, focus: int) -> Span:
     return Span(max(span.start, buffer.starts[start]), min(span.end, end))
 
 
-def scope_of(model: Model, piece: Piece, likely: Scope | None = None) -> Scope | None:
-    """None outside every graph. `likely`, a neighbour's scope, saves searching."""
-    if likely is not None and _holds(likely, piece):
-        return likely
+def scope_of(model: Model, piece: Piece) -> Scope | None:
+    """None outside every graph."""
     in_function = piece.field == "function" or "function" in piece.context.path
     if len(model.graphs) == 1 and not in_function:
         return Scope(model.graphs[0], model.graphs[0].body)
@@ -118,16 +116,19 @@ def scope_of(model: Model, piece: Piece, likely: Scope | None = None) -> Scope |
 
 
 def scoped_trees(model: Model, span: Span) -> Iterator[tuple[Tree, Scope]]:
+    """The scope changes only where a container opens or closes, which saves searching for it."""
+    opened_by: dict[Piece, tuple[Graph, Body]] = {}
     scope = None
     for tree in trees_in(document_of(model), span) if model.graphs else ():
-        if scope := scope_of(model, tree.piece, scope):
+        piece = tree.piece
+        if piece.role is Role.OPEN and piece.field == "function":
+            opened_by = opened_by or {b.pieces[0]: (g, b) for g in model.graphs for b in g.library}
+            scope = Scope(*opened_by[piece])
+        scope = scope or scope_of(model, piece)
+        if scope is not None:
             yield tree, scope
-
-
-def _holds(scope: Scope, piece: Piece) -> bool:
-    if piece.node is not None:
-        return scope.body.by_name.get(piece.node.name) is piece.node
-    return piece in scope.body.pieces
+        if piece.role is Role.CLOSE:
+            scope = None
 
 
 @lru_cache(maxsize=1024)

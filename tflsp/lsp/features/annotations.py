@@ -47,21 +47,25 @@ def register(server: Server) -> None:
         ]
 
     @on_file(server, types.TEXT_DOCUMENT_SEMANTIC_TOKENS_RANGE, _LEGEND)
-    def on_range(file: OpenFile, params: types.SemanticTokensRangeParams) -> types.SemanticTokens:
+    async def on_range(
+        file: OpenFile, params: types.SemanticTokensRangeParams
+    ) -> types.SemanticTokens:
         span = on_screen[file] = file.positions.span(params.range)
         covered = hinted.get(file, span)
         is_covered = covered.start <= span.start and span.end <= covered.end
         if not is_covered and server.client_has("workspace.inlay_hint.refresh_support"):
             del hinted[file]
             server.workspace_inlay_hint_refresh(None)
-        return _tokens(file, window(file.document, span, span.start))
+        return await _tokens(file, window(file.document, span, span.start))
 
     @on_file(server, types.TEXT_DOCUMENT_SEMANTIC_TOKENS_FULL, _LEGEND)
-    def on_full(file: OpenFile, params: types.SemanticTokensParams) -> types.SemanticTokens | None:
+    async def on_full(
+        file: OpenFile, params: types.SemanticTokensParams
+    ) -> types.SemanticTokens | None:
         whole = Span(0, len(file.document.buffer))
         span = window(file.document, whole, 0)
         if span == whole or not server.client_has("text_document.semantic_tokens.requests.range"):
-            return _tokens(file, span)
+            return await _tokens(file, span)
         # A client goes on asking for ranges until it has a full answer. VS Code takes null for one.
         if server.client_has("text_document.semantic_tokens.server_cancel_support"):
             message = "the file is too large; ask for a range"
@@ -69,10 +73,10 @@ def register(server: Server) -> None:
         return None
 
 
-def _tokens(file: OpenFile, span: Span) -> types.SemanticTokens:
+async def _tokens(file: OpenFile, span: Span) -> types.SemanticTokens:
     positions, data = file.positions, list[int]()
     last = {"line": 0, "character": 0}
-    for token in colored_tokens(file.snapshot, span):
+    for token in await asyncio.to_thread(colored_tokens, file.snapshot, span):
         start, end = map(positions.plain_position, token.span)
         lines = start["line"] - last["line"]
         data += (

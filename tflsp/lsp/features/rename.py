@@ -1,0 +1,43 @@
+"""Rename. On an attr's key, it is the transform `rename_attribute`."""
+
+import asyncio
+
+from lsprotocol import types
+
+from tflsp.errors import TflspError
+from tflsp.ide.rename import attr_renaming, renamable_at, rename
+from tflsp.lsp.features.requests import on_file, require_version
+from tflsp.lsp.files import OpenFile
+from tflsp.lsp.server import Server
+from tflsp.operations.transform import transform_model
+
+
+def register(server: Server) -> None:
+    @on_file(server, types.TEXT_DOCUMENT_PREPARE_RENAME)
+    def on_prepare(
+        file: OpenFile, params: types.PrepareRenameParams
+    ) -> types.PrepareRenamePlaceholder | None:
+        target = renamable_at(file.model, file.positions.offset(params.position))
+        if target is None:
+            return None
+        return types.PrepareRenamePlaceholder(file.positions.range(target.span), target.name)
+
+    @on_file(server, types.TEXT_DOCUMENT_RENAME)
+    async def on_rename(file: OpenFile, params: types.RenameParams) -> types.WorkspaceEdit:
+        version = file.version
+        target = renamable_at(file.model, file.positions.offset(params.position))
+        if target is None:
+            raise TflspError("put the cursor on a node's or a function's name, or an attr's key")
+        if target.kind == "attr":
+            call = attr_renaming(target, params.new_name)
+            result = await asyncio.to_thread(
+                transform_model, file.model, call, engine=server.engine
+            )
+            edits = result.edits
+        else:
+            # Whether a variable stays restorable depends on its checkpoint.
+            await file.analysed.wait()
+            require_version(file, version)
+            edits = await asyncio.to_thread(rename, file.snapshot, target, params.new_name)
+        require_version(file, version)
+        return server.workspace_edit(file, edits)
