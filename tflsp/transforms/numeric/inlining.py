@@ -6,8 +6,9 @@ This is not TensorFlow's pass, which loses control inputs and confuses an op's o
 from collections import deque
 from collections.abc import Iterator, Mapping
 
-from tflsp.analysis.calls import callers_first, calls_in
+from tflsp.analysis.calls import calls_in
 from tflsp.errors import TflspError
+from tflsp.graph.order import dependency_order
 from tflsp.graph.references import COLOCATION_ATTR, COLOCATION_PREFIX, colocations
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import Proto, protos
@@ -42,7 +43,10 @@ def _inline_all(job: Job) -> None:
 
     def worth_changing() -> Iterator[DraftBody]:
         """A function that lost its last call is left as it is."""
-        for body in map(drafts.__getitem__, callers_first(graph)):
+        callees_first, _ = dependency_order(
+            graph.bodies, lambda b: [c for _, c in calls_in(graph, b)]
+        )
+        for body in map(drafts.__getitem__, reversed(callees_first)):
             if body.name in still_called or body.name not in inlined:
                 yield body
                 still_called.update(callee.name for _, callee in calls_in(graph, body.indexed()))
