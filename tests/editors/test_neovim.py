@@ -13,6 +13,7 @@ import pytest
 REPOSITORY = Path(__file__).parents[2]
 PLUGIN = REPOSITORY / "editors" / "nvim"
 SCENARIOS = Path(__file__).parent / "nvim"
+IS_LOADED = "lua print('found', vim.fn.exists(':Tflsp'), vim.lsp.config.tflsp ~= nil)"
 
 # The wide characters come before the tokens that count, on their lines.
 NOTE = 'attr { key: "_note" value { s: "naïve 模型 😀" } }'
@@ -119,18 +120,27 @@ def test_the_help_tags_are_fresh(nvim, tmp_path):
     assert (tmp_path / "tags").read_text() == (PLUGIN / "doc" / "tags").read_text()
 
 
+def documented(start):
+    page = (REPOSITORY / "docs" / "neovim.md").read_text("utf-8")
+    return re.search(rf"```lua\n({re.escape(start)}.*?)```", page, re.S)[1]
+
+
+def test_the_documented_lazy_config_loads_it_after_startup(nvim, tmp_path):
+    """lazy.nvim sources no folder that `config` adds, and calls it with the checkout as `dir`."""
+    script = tmp_path / "lazy.lua"
+    script.write_text(f"({documented('{').strip()}).config({{ dir = [[{REPOSITORY}]] }})", "utf-8")
+    assert "found 2 true" in nvim(tmp_path, "-S", script, "-c", IS_LOADED)
+
+
 def test_the_documented_vim_pack_lines_install_it(nvim, tmp_path):
     if nvim(tmp_path, "-c", "echo has('nvim-0.12')").strip() != "1":
         pytest.skip("vim.pack came with Neovim 0.12")
     source = tmp_path / "tflsp"
     shutil.copytree(PLUGIN, source / "editors" / "nvim")
     commit(source)
-    page = (REPOSITORY / "docs" / "neovim.md").read_text("utf-8")
-    lines = re.search(r"```lua\n(vim\.pack\.add.*?)```", page, re.S)[1]
-    lines = lines.replace("REPOSITORY_URL", source.as_uri())
+    lines = documented("vim.pack.add").replace("REPOSITORY_URL", source.as_uri())
     # Nobody is there to confirm the download.
     (tmp_path / "init.lua").write_text(f"vim.fn.confirm = function() return 1 end\n{lines}")
-    report = "lua print('found', vim.fn.exists(':Tflsp'), vim.lsp.is_enabled('tflsp'))"
-    printed = nvim(tmp_path, "-u", "init.lua", "-c", "help tflsp-settings", "-c", report)
+    printed = nvim(tmp_path, "-u", "init.lua", "-c", "help tflsp-settings", "-c", IS_LOADED)
     assert "found 2 true" in printed
     assert "E149" not in printed

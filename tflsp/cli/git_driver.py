@@ -1,6 +1,6 @@
 """`tflsp diff --git-driver`: what `git diff` shows for a graph file."""
 
-import difflib
+import subprocess
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -40,15 +40,16 @@ def _lines(arguments: list[str], compare: Callable[[Model, Model], Diff]) -> Ite
     except TflspError as error:
         # A reviewer must still see what changed in a label map, or in a damaged graph.
         yield f"Not compared as graphs: {error}"
-        yield from _text_diff(old, new, names)
+        yield from _line_diff(arguments[1], arguments[4], names)
     else:
         yield from diff.lines()
 
 
-def _text_diff(old: bytes, new: bytes, names: tuple[str, str]) -> Iterator[str]:
-    try:
-        before, after = old.decode().splitlines(), new.decode().splitlines()
-    except UnicodeDecodeError:
-        yield f"Binary files {names[0]} and {names[1]} differ"
-    else:
-        yield from difflib.unified_diff(before, after, *names, lineterm="")
+def _line_diff(old: str, new: str, names: tuple[str, str]) -> list[str]:
+    """By git, as `difflib` is quadratic in a graph's many equal lines."""
+    command = ["git", "diff", "--no-index", "--no-ext-diff", "--no-color", "--", old, new]
+    printed = subprocess.run(command, capture_output=True, check=False).stdout
+    _, start, hunks = printed.decode(errors="replace").partition("\n@@")
+    if not start:
+        return [f"Files {names[0]} and {names[1]} differ"]
+    return [f"--- {names[0]}", f"+++ {names[1]}", *f"@@{hunks}".splitlines()]

@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Callable, Hashable, Mapping
+from functools import lru_cache
 from typing import Any
 
 from tflsp.compare.changes import from_to
@@ -33,6 +34,8 @@ class Meanings:
         self._functions = functions
         self._op_def = op_def
         self._known: dict[Attr, Hashable] = {}
+        # A large constant that differs is described right after it was compared.
+        self.decoded = lru_cache(maxsize=1)(_decoded)
 
     def op(self, node: Node) -> str:
         return self._functions.get(node.op, node.op)
@@ -47,7 +50,7 @@ class Meanings:
 
     def held(self, attr: Attr) -> Hashable:
         if attr not in self._known:
-            self._known[attr] = self.value(attr.value)
+            self._known[attr] = self.value(self.decoded(attr))
         return self._known[attr]
 
     def attrs(self, node: Node) -> Hashable:
@@ -75,6 +78,10 @@ class Meanings:
             if definition.name == key and definition.HasField("default_value"):
                 return self.value(definition.default_value)
         return None
+
+
+def _decoded(attr: Attr | None) -> Proto | None:
+    return None if attr is None else attr.value
 
 
 def value_change(old: Proto | None, new: Proto | None) -> tuple[str | None, str | None, str]:

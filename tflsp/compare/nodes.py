@@ -83,7 +83,8 @@ class BodyComparison:
             yield change("device", f"device {from_to(before, after)}", places, values)
         for key in self._attr_keys(old, new):
             before, after, text = value_change(
-                *(node.attrs[key].value if key in node.attrs else None for node in (old, new))
+                self._meanings[0].decoded(old.attrs.get(key)),
+                self._meanings[1].decoded(new.attrs.get(key)),
             )
             places = _attr_of(old, key), _attr_of(new, key)
             yield change("attr", f"attr {_word(key)} {text}", places, (before, after), key)
@@ -136,7 +137,7 @@ class BodyComparison:
         one, other = old.attrs.get(key), new.attrs.get(key)
         if one is None or other is None:
             return self._meanings[0].attr(old, key) != self._meanings[1].attr(new, key)
-        if one is other or one.has_bytes_of(other):
+        if one is other or one.is_spelled_like(other):
             return False
         return self._meanings[0].held(one) != self._meanings[1].held(other)
 

@@ -52,7 +52,7 @@ def rename_changes(old: Body, new: Body, renamed: list[tuple[Node, Node]]) -> It
         else:
             move = _narrowed(move, names) if kept[move.old] else move
             message = _scope_message(move, len(pairs), is_whole=not kept[move.old])
-        places = map(name_of, pairs[0])
+        places = name_of(pairs[0][0]), name_of(pairs[0][1])
         yield Change("renamed", move.new, new.name, message, *places, *move, renames=names)
 
 

@@ -51,8 +51,9 @@ class Attr:
     def full_wire(self) -> bytes:
         return self.wire
 
-    def has_bytes_of(self, other: "Attr") -> bool:
-        return self.wire == other.wire and self.full_wire() == other.full_wire()
+    def is_spelled_like(self, other: "Attr") -> bool:
+        """A quick test that unescapes nothing; values that fail it may still be equal."""
+        return type(self) is type(other) and self.full_wire() == other.full_wire()
 
     def head(self, count: int) -> Proto:
         """A fresh `AttrValue` that may lack a large tensor's values after the first `count`."""
@@ -78,13 +79,10 @@ class _TextBulkAttr(Attr):
         except ValueError as error:
             raise TflspError(f"a constant in attr {quoted(self.key)} is damaged: {error}") from None
 
-    def has_bytes_of(self, other: Attr) -> bool:
-        """Equal text needs no unescaping."""
-        if isinstance(other, _TextBulkAttr):
-            spelling = self._text[self._value.start : self._value.end]
-            if other._text.startswith(spelling, other._value.start):
-                return True
-        return super().has_bytes_of(other)
+    def is_spelled_like(self, other: Attr) -> bool:
+        return isinstance(other, _TextBulkAttr) and other._text.startswith(
+            self._text[self._value.start : self._value.end], other._value.start
+        )
 
     def head(self, count: int) -> Proto:
         """`ValueError` for a bad escape."""

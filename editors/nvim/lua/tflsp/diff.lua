@@ -34,6 +34,7 @@ function M.run(buffer, path, flags)
       title = "tflsp: changes since " .. (argument.revision or path),
       items = quickfix_items(diff.changes, client.offset_encoding),
     })
+    ui.close_result()
     vim.cmd("botright cwindow")
     local count = ui.counted(#diff.changes + diff.omitted, "difference")
     local cut = diff.omitted > 0 and ("; the list holds the first %d"):format(#diff.changes) or ""

@@ -47,8 +47,10 @@ function M.view(buffer, against, flags)
     end
     local _, problem = vim.ui.open(page.path)
     if problem then
-      ui.warn("no browser could be started; open " .. page.path)
+      return ui.warn("no browser could be started; open " .. page.path)
     end
+    -- The opener may still fail unseen, as it does without a display.
+    ui.info("opening " .. page.path)
   end)
 end
 

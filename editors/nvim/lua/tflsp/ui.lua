@@ -36,17 +36,21 @@ function M.ask(questions, on_done, answers)
   end)
 end
 
---- Show text in a read-only split, which replaces an earlier one of that title.
-function M.show(title, text, filetype)
-  local name = "tflsp://" .. title
+function M.close_result()
   for _, buffer in ipairs(vim.api.nvim_list_bufs()) do
-    if vim.api.nvim_buf_get_name(buffer) == name then
+    if vim.b[buffer].is_tflsp_result then
       vim.api.nvim_buf_delete(buffer, { force = true })
     end
   end
+end
+
+--- Show text in a read-only split, which replaces the last result.
+function M.show(title, text, filetype)
+  M.close_result()
   local lines = vim.split(text, "\r?\n", { trimempty = true })
   local buffer = vim.api.nvim_create_buf(false, true)
-  vim.api.nvim_buf_set_name(buffer, name)
+  vim.api.nvim_buf_set_name(buffer, "tflsp://" .. title)
+  vim.b[buffer].is_tflsp_result = true
   vim.api.nvim_buf_set_lines(buffer, 0, -1, true, lines)
   vim.bo[buffer].modeline = false
   vim.bo[buffer].modifiable = false
@@ -66,6 +70,7 @@ function M.report(buffer, title, lines)
   if #lines == 1 and vim.fn.strdisplaywidth("tflsp: " .. lines[1]) < vim.v.echospace then
     return M.info(lines[1])
   end
+  M.close_result()
   local window, tick = vim.api.nvim_get_current_win(), vim.b[buffer].changedtick
   local report = M.show(title, table.concat(lines, "\n"))
   vim.api.nvim_set_current_win(window)
