@@ -78,11 +78,18 @@ class Model:
         return replace(self, kind=document.kind, graphs=graphs, document=document)
 
     def owner_of(self, node: Node) -> tuple[Graph, Body]:
-        owners = [(graph, body) for graph in self.graphs for body in graph.bodies]
-        for graph, body in owners:
-            if body.by_name.get(node.name) is node:
-                return graph, body
-        return next((graph, body) for graph, body in owners if node in body.positions)
+        for graph in self.graphs:
+            if graph.body.by_name.get(node.name) is node:
+                return graph, graph.body
+        return self._owners[node]
+
+    @cached_property
+    def _owners(self) -> dict[Node, tuple[Graph, Body]]:
+        owners: dict[Node, tuple[Graph, Body]] = {}
+        for graph in self.graphs:
+            for body in graph.bodies:
+                owners.update(dict.fromkeys(body.nodes, (graph, body)))
+        return owners
 
 
 def model_from_text(text: str, path: Path | None = None, has_bom: bool = False) -> Model:
