@@ -1,6 +1,6 @@
 """A finding. It holds no offsets, so it stays valid while the text around it is edited."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -37,4 +37,4 @@ class Diagnostic:
     message: str
     place: Place
     related: tuple[Related, ...] = ()
-    fixes: Callable[[Snapshot], Sequence[Fix]] = field(default=_no_fixes, compare=False)
+    fixes: Callable[[Snapshot], Iterable[Fix]] = field(default=_no_fixes, compare=False)

@@ -7,7 +7,8 @@ from tflsp.graph.body import Body
 from tflsp.text.names import nearest
 
 _MOST_SLIPS = 4
-# Missing names times nodes. Past this, so much is missing that it is no matter of typing slips.
+# Missing names times nodes, of which even a few cost as much as 5,000.
+# Past this, so much is missing that it is no matter of typing slips.
 _MOST_COMPARISONS = 5_000_000
 
 
@@ -24,7 +25,7 @@ class NearNames:
         """Returns the missing names whose answer may change. `touched` is None for all names."""
         earlier, self._names = self._names, body.by_name
         was_swamped = self._is_swamped
-        self._is_swamped = len(body.unresolved) * len(body.nodes) > _MOST_COMPARISONS
+        self._is_swamped = len(body.unresolved) * max(len(body.nodes), 5000) > _MOST_COMPARISONS
         if touched is None or len(touched) > 64 or was_swamped != self._is_swamped:
             self._by_length, self._answers = {}, {}
             return body.unresolved

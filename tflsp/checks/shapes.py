@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from functools import partial
+from functools import cache, partial
 
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.checks.constants import is_faulty_constant
@@ -13,6 +13,7 @@ from tflsp.checks.scope import Scope, counted, listed
 from tflsp.graph.facts import RECORDED_SHAPES_ATTR, NodeFacts
 from tflsp.graph.ops import Binding
 from tflsp.graph.places import attr_key_of, attr_value_of, op_of
+from tflsp.graph.references import source_name
 from tflsp.graph.tensors import format_shape, shape_from_proto, shape_to_proto, shapes_agree
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import protos
@@ -108,28 +109,32 @@ def stale_shapes(scope: Scope, node: Node, facts: NodeFacts) -> Diagnostic:
     )
 
 
-def _refresh_or_remove(node: Node, facts: NodeFacts, snapshot: Snapshot) -> list[Fix]:
-    fresh = protos.AttrValue()
-    fresh.list.shape.extend(shape_to_proto(output.shape) for output in facts.outputs or ())
+def _refresh_or_remove(node: Node, facts: NodeFacts, snapshot: Snapshot) -> Iterator[Fix]:
     key = RECORDED_SHAPES_ATTR
-    refresh = Fix(f"Refresh {key}", rewrite(snapshot, node, attrs={key: fresh}), is_safe=True)
-    remove = Fix(f"Remove {key}", rewrite(snapshot, node, attrs={key: None}), is_safe=True)
-    # No record is wrong for the target and the installed release alike.
-    fixes = [remove] if snapshot.runtime.is_target else [refresh, remove]
+    # Fresh shapes would be the installed release's, which a target may refuse.
+    if not snapshot.runtime.is_target:
+        fresh = protos.AttrValue()
+        fresh.list.shape.extend(shape_to_proto(output.shape) for output in facts.outputs or ())
+        yield Fix(f"Refresh {key}", rewrite(snapshot, node, attrs={key: fresh}), is_safe=True)
+    yield Fix(f"Remove {key}", rewrite(snapshot, node, attrs={key: None}), is_safe=True)
     after = [user for user in _downstream(snapshot, node) if key in user.attrs and not user.damaged]
     if after:
         edits = [edit for n in (node, *after) for edit in rewrite(snapshot, n, attrs={key: None})]
         title = f"Remove {key} here and from the {counted(len(after), 'node')} downstream"
-        fixes.append(Fix(title, edits, is_safe=True))
-    return fixes
+        yield Fix(title, edits, is_safe=True)
 
 
 def _downstream(snapshot: Snapshot, node: Node) -> list[Node]:
     _, body = snapshot.model.owner_of(node)
     reached, seen = [node], {node}
+
+    @cache
+    def data_sources(user: Node) -> set[str]:
+        return {source_name(s, body.in_function) for s in user.inputs if not s.startswith("^")}
+
     for producer in reached:
         for user in body.users.get(producer.name, ()):
-            if user not in seen and f"^{producer.name}" not in user.inputs[-8:]:
+            if user not in seen and producer.name in data_sources(user):
                 seen.add(user)
                 reached.append(user)
     return reached[1:]
