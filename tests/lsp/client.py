@@ -121,7 +121,7 @@ class Client:
         return {"applied": self.apply(request["params"]["edit"])}
 
     def sent(self, method):
-        return [message["params"] for message in self.seen if message.get("method") == method]
+        return [message.get("params") for message in self.seen if message.get("method") == method]
 
     def open(self, uri, text):
         self.texts[uri], self.versions[uri] = text, self.versions.get(uri, 0) + 1

@@ -65,7 +65,7 @@ def tensor_proposals(snapshot: Snapshot, scope: Scope, site: Site) -> list[Propo
         Proposal(
             spelling,
             "node" if node else "argument",
-            " · ".join(filter(None, (tensor and tensor_text(tensor), node and node.op))),
+            " · ".join(filter(None, (tensor and tensor_text(tensor), node.op if node else ""))),
         )
         for spelling, tensor, node in (fitting + others)[:MOST_PROPOSALS]
     ]

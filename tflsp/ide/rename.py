@@ -7,9 +7,9 @@ from typing import Literal
 from tflsp.analysis.matching import pair_by_name
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.analysis.variables import short_path
-from tflsp.checks.names import VALID_NAME
 from tflsp.errors import TflspError
 from tflsp.graph.model import Model
+from tflsp.graph.references import VALID_NAME
 from tflsp.ide.mentions import Mention, inside_quotes, mention_at
 from tflsp.ide.trees import Scope, document_of, scope_of, tree_at
 from tflsp.syntax.nodes import Node

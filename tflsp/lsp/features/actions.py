@@ -32,7 +32,7 @@ def register(server: Server) -> None:
     @on_file(server, types.TEXT_DOCUMENT_CODE_ACTION, _OPTIONS)
     async def on_actions(file: OpenFile, params: types.CodeActionParams) -> list[types.CodeAction]:
         span, only = file.positions.span(params.range), params.context.only
-        actions = []
+        actions: list[types.CodeAction] = []
         if _is_wanted(Kind.QuickFix.value, only):
             actions += _quick_fixes(server, file, span)
         has_safe_fix = any(action.is_preferred for action in actions)

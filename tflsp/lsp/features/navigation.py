@@ -34,7 +34,7 @@ def _register_references(server: Server) -> None:
     def on_definition(file: OpenFile, params: types.DefinitionParams) -> types.DefinitionResult:
         positions = file.positions
         mention = mention_at(file.model, positions.offset(params.position))
-        found = mention and definition_of(file.model, mention.symbol)
+        found = definition_of(file.model, mention.symbol) if mention else None
         if mention is None or found is None:
             return None
         if not server.client_has("text_document.definition.link_support"):
@@ -78,7 +78,7 @@ def _register_hierarchy(server: Server) -> None:
         file: OpenFile, params: types.CallHierarchyPrepareParams
     ) -> list[types.CallHierarchyItem] | None:
         mention = mention_at(file.model, file.positions.offset(params.position))
-        found = mention and definition_of(file.model, mention.symbol)
+        found = definition_of(file.model, mention.symbol) if mention else None
         return None if found is None else [_item(file, found)]
 
     def calls(
