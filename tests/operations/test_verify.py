@@ -138,6 +138,21 @@ def test_variables_come_from_the_checkpoint(b, tmp_path, use_resource):
     assert not checked(b.model(), call, outputs=["y"], checkpoints=[str(tmp_path)]).agrees
 
 
+def test_an_example_is_made_up_for_a_parser_inside_a_function(b):
+    with b.graph():
+        features = {"size": b.tf.io.FixedLenFeature([2], "float32")}
+        parse = b.tf.function(lambda x: b.tf.io.parse_example(x, features)["size"], autograph=False)
+        b.tf.identity(parse(b.input(None, dtype="string")), "y")
+    assert checked(b.model(), "inline_partitionedcall").agrees
+
+
+def test_a_metric_does_not_race_with_its_update(corpus):
+    model = read_model(corpus / "training/Octavian-ai__article-1/output/graph.pbtxt")
+    verification = checked(model, "fold_constants")
+    assert "accuracy/value" in dict(verification.outputs)
+    assert verification.agrees
+
+
 def test_the_end_of_an_input_pipeline_is_fed(b):
     with b.graph():
         queue = b.tf.queue.FIFOQueue(2, "float32", [[3]])

@@ -22,7 +22,10 @@ class StoredValues:
         stored = stored_as(self._snapshot, self._graph, variable)
         if stored is None or stored.type is None:
             return None
-        whole = self._reader(stored.checkpoint).get_tensor(stored.key)
+        reader = self._reader(stored.checkpoint)
+        if reader.files.absent:
+            return None
+        whole = reader.get_tensor(stored.key)
         if stored.slice is None:
             return whole
         return whole[stored.slice.selection]

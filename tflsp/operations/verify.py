@@ -75,7 +75,7 @@ def verify(
         for problem in (*old.problems, *new.problems):
             raise TflspError(problem)
         for checkpoint in old.checkpoints.found:
-            if checkpoints and checkpoint.tensors is None:
+            if checkpoints and checkpoint.problem:
                 raise TflspError(checkpoint.problem)
         for index, graphs in enumerate(zip(before.graphs, after.graphs, strict=True)):
             intent = intents[index] if intents else Intent()
@@ -134,13 +134,19 @@ class _Check:
         ports = {found.node: found.port for found in map(parse_reference, inputs)}
         feeder = Feeder(original, result, self._intent, ports)
         setups, made_up = feeder.setups(StoredValues(*self._before, self._engine))
+        # In one run, an output that reads a variable would race with another that updates it.
+        step = 1 if original.changes_state or result.changes_state else len(fetches)
+        old_runs, new_runs = (
+            [names[at : at + step] for at in range(0, len(names), step)]
+            for names in (fetches, renamed)
+        )
         complaints: dict[tuple[str, ...], str] = {}
         for guess in GUESSES:
             trials = [feeder.trial(guess, number) for number in range(_TRIALS)]
             shapes = tuple(feeder.describe(trials[0][0]))
             if shapes in complaints:
                 continue
-            old = self._execute(original, setups[0], [feeds for feeds, _ in trials], fetches)
+            old = self._execute(original, setups[0], [feeds for feeds, _ in trials], old_runs)
             accepted = [n for n, values in enumerate(old) if not isinstance(values, str)]
             if accepted:
                 break
@@ -153,14 +159,14 @@ class _Check:
                 " name a later node in --inputs"
             )
         self._note(original, len(accepted), shapes, made_up)
-        new = self._execute(result, setups[1], [trials[n][1] for n in accepted], renamed)
+        new = self._execute(result, setups[1], [trials[n][1] for n in accepted], new_runs)
         for values in new:
             if isinstance(values, str):
                 raise BrokenGraphError(_one_line(values))
         return [old[n] for n in accepted], new
 
     def _execute(
-        self, program: Program, setup: Setup, trials: list[Feeds], fetches: list[str]
+        self, program: Program, setup: Setup, trials: list[Feeds], fetches: list[list[str]]
     ) -> list[Any]:
         arguments = program.graph_def(), setup, trials, fetches
         try:

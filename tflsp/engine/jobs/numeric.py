@@ -19,11 +19,12 @@ def run(
     graph_def: bytes,
     setup: Sequence[tuple[dict[str, Any], Sequence[str]]],
     trials: Sequence[dict[str, Any]],
-    fetches: Sequence[str],
+    fetches: Sequence[Sequence[str]],
 ) -> list[list[Any] | str]:
     """For each trial's feeds, the fetched arrays or TensorFlow's complaint.
 
-    `setup` holds feeds and the nodes to run with them, in order, before the first trial.
+    `setup` holds feeds and the nodes to run with them, in order, before the first trial. Each
+    group of `fetches` is a run of its own.
     """
     with closing(native.NativeSession(graph_def)) as session:
         for feeds, targets in setup:
@@ -32,9 +33,9 @@ def run(
 
 
 def _attempt(
-    session: native.NativeSession, feeds: dict[str, Any], fetches: Sequence[str]
+    session: native.NativeSession, feeds: dict[str, Any], fetches: Sequence[Sequence[str]]
 ) -> list[Any] | str:
     try:
-        return session.run(feeds, fetches)
+        return [value for group in fetches for value in session.run(feeds, group)]
     except native.OpError as error:
         return str(getattr(error, "message", error))

@@ -1,5 +1,6 @@
 """The part of a graph that some outputs need, made ready to run."""
 
+import re
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 
@@ -20,7 +21,8 @@ from tflsp.syntax.schema import Proto, protos
 from tflsp.text.names import quoted
 
 # Besides placeholders, the ends of input pipelines: what lies before them reads files or waits.
-_SOURCES = ("Placeholder", "QueueDequeue", "IteratorGetNext")
+_SOURCES = ("Placeholder", "QueueDequeue", "IteratorGetNext", "Unstage")
+_UPDATE = re.compile("Assign|Apply|Scatter|CountUpTo|LookupTableInsert")
 _TABLE_FILLERS = ("InitializeTable", "LookupTableImport")
 
 
@@ -55,6 +57,11 @@ class Program:
     @property
     def variables(self) -> list[Node]:
         return [node for node in self.nodes if node.op in VARIABLE_OPS and node not in self.sources]
+
+    @property
+    def changes_state(self) -> bool:
+        ops = {node.op for node in self.nodes}.union(*(f.op_names for f in self.functions))
+        return any(_UPDATE.search(op) for op in ops)
 
     def graph_def(self) -> bytes:
         graph_def = protos.GraphDef(versions=self.graph.rest.versions)

@@ -6,6 +6,7 @@ import re
 import struct
 import wave
 import zlib
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 
 from tflsp.analysis.restores import constant_strings
 from tflsp.errors import TflspError
+from tflsp.graph.body import Body
 from tflsp.graph.references import parse_reference
 from tflsp.graph.tensors import Shape, TensorType, dtype_name, shape_from_proto
 from tflsp.operations.verification.program import Program
@@ -35,6 +37,11 @@ class Guess(NamedTuple):
     batch: int
     size: int
     shape: tuple[int, ...]
+
+
+class Reader(NamedTuple):
+    body: Body
+    node: Node
 
 
 # They are tried in turn until the original graph runs.
@@ -61,7 +68,7 @@ def sample(
     shape = () if is_setting else _shape(program, tensor, reader, guess)
     _require_room(node, shape)
     if dtype == "string":
-        strings = [_string(program, reader, random) for _ in range(math.prod(shape))]
+        strings = [_string(reader, random) for _ in range(math.prod(shape))]
         return np.array(strings, object).reshape(shape)
     if dtype == "bool":
         # A lone flag is most often `is_training`.
@@ -102,27 +109,33 @@ def _require_room(node: Node, shape: tuple[int, ...]) -> None:
         )
 
 
-def _reader(program: Program, node: Node, port: int) -> Node | None:
-    """The first op after an input that asks something of its shape or content."""
+def _reader(program: Program, node: Node, port: int) -> Reader | None:
+    """The first op after an input that asks something of its shape or content, through calls."""
+    graph, body, name = program.graph, program.graph.body, node.name
     for _ in range(_MOST_STEPS):
-        users = [
-            user
-            for user in program.graph.body.consumers(node.name)
-            if parse_reference(user.inputs[0])[:3] == (node.name, port, False)
+        uses = (
+            (user, index)
+            for user in body.consumers(name)
+            for index, spelling in enumerate(user.inputs)
+            if parse_reference(spelling, body.in_function)[:3] == (name, port, False)
             and user.op != "Shape"
-        ]
-        if not users:
+            and (index == 0 or user.op.endswith("PartitionedCall"))
+        )
+        user, index = next(uses, (None, 0))
+        if user is None:
             return None
-        node, port = users[0], 0
-        if node.op not in _PASSING:
-            return node
+        name, port = user.name, 0
+        if callee := graph.functions.get((user.attr("f") or protos.AttrValue()).func.name):
+            body, name = callee, next(islice(callee.arguments, index, None), "")
+        elif user.op not in _PASSING:
+            return Reader(body, user)
     return None
 
 
 def _shape(
-    program: Program, tensor: TensorType, reader: Node | None, guess: Guess
+    program: Program, tensor: TensorType, reader: Reader | None, guess: Guess
 ) -> tuple[int, ...]:
-    shape, wanted = tensor.shape, _wanted_shape(program, reader)
+    shape, wanted = tensor.shape, reader and _wanted_shape(program, *reader)
     if shape is None:
         shape = guess.shape if wanted is None else wanted
     elif wanted is not None and len(wanted) == len(shape):
@@ -135,13 +148,11 @@ def _shape(
     )
 
 
-def _wanted_shape(program: Program, reader: Node | None) -> Shape:
-    if reader is None:
-        return None
+def _wanted_shape(program: Program, body: Body, reader: Node) -> Shape:
     if reader.op.startswith(("Decode", "ParseExample")):
         return (-1,) if reader.op.startswith(("Parse", "DecodeCSV")) else ()
     graph, second = program.graph, reader.inputs[1] if len(reader.inputs) > 1 else ""
-    weights = (program.snapshot.input_type(graph, graph.body, second) or TensorType()).shape or ()
+    weights = (program.snapshot.input_type(graph, body, second) or TensorType()).shape or ()
     if reader.op.startswith(("MatMul", "BatchMatMul")) and len(weights) == 2:
         is_transposed = (reader.attr("transpose_b") or reader.attr("adj_y") or protos.AttrValue()).b
         return -1, weights[is_transposed]
@@ -152,15 +163,15 @@ def _wanted_shape(program: Program, reader: Node | None) -> Shape:
     return outputs[0].shape if reader.op == "Reshape" and outputs else None
 
 
-def _string(program: Program, reader: Node | None, random: np.random.Generator) -> bytes:
-    op = "" if reader is None else reader.op
+def _string(reader: Reader | None, random: np.random.Generator) -> bytes:
+    op = "" if reader is None else reader.node.op
     if op == "DecodeWav":
         return _wav(random)
     if op in ("DecodeJpeg", "DecodePng", "DecodeImage"):
         # Each of these tells the format by the content.
         return _png(random)
     if reader is not None and op.startswith("ParseExample"):
-        return _example(program, reader, random)
+        return _example(*reader, random)
     return str(random.integers(100)).encode()
 
 
@@ -181,13 +192,13 @@ def _png(random: np.random.Generator) -> bytes:
     )
 
 
-def _example(program: Program, parser: Node, random: np.random.Generator) -> bytes:
+def _example(body: Body, parser: Node, random: np.random.Generator) -> bytes:
     """A `tf.train.Example` with the sparse and dense features that the parser asks for."""
     sparse, dense, shapes = (
         (parser.attr(key) or protos.AttrValue()).list
         for key in ("sparse_types", "Tdense", "dense_shapes")
     )
-    producers = map(program.graph.body.producer, parser.inputs[2:])
+    producers = map(body.producer, parser.inputs[2:])
     keys = [key for producer in producers for key in constant_strings(producer) or ()]
     counts = [abs(math.prod(shape_from_proto(shape) or ())) for shape in shapes.shape]
     features = zip(keys, [*sparse.type, *dense.type], [1] * len(sparse.type) + counts, strict=False)

@@ -71,7 +71,7 @@ def _stored_values(job: Job) -> Callable[[str], Array]:
     settings = Settings(checkpoints=(os.path.expanduser(path),))
     snapshot = analyze(Model(Kind.GRAPH_DEF, [graph]), settings, job.engine)
     for checkpoint in snapshot.checkpoints.found:
-        if checkpoint.tensors is None:
+        if checkpoint.problem:
             raise TflspError(f"input_checkpoint: {checkpoint.problem}")
     values = StoredValues(snapshot, graph, job.engine)
     return lambda name: values.get(graph.body.by_name[name])
