@@ -32,6 +32,7 @@ def accept(text, label, snippets=False):
     ("text", "first"),
     [
         ("$0", ["node", "versions"]),
+        ("Conv2$0", ["Conv2D"]),
         ("versions { pro$0", ["producer"]),
         (CONV + "\n  inp$0", ["input"]),
         (CONV + "\n  $0", ["name", "op", "input"]),

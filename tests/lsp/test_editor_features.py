@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.ide.screen import FLOAT, META_GRAPH, placeholder
+from tests.ide.screen import FLOAT, META_GRAPH, constant, placeholder
 from tests.lsp.client import Client, ServerError
 
 RICH = {
@@ -159,6 +159,15 @@ def test_a_quick_fix_from_anywhere_on_its_line(client):
     assert client.texts[uri] == CHAIN
 
 
+def test_a_fix_of_the_whole_graph_waits_to_be_chosen_where_it_can(rich, bare):
+    for client in (rich, bare):
+        uri = opened(client, CHAIN)
+        (fix,) = actions(client, uri, "/gpu:0", only=["quickfix"]).values()
+        assert ("edit" in fix) == (client is bare)
+        choose(client, fix)
+        assert client.texts[uri] == CHAIN.replace(' device: "/gpu:0"', "")
+
+
 def test_fix_all(client):
     valid = CHAIN.replace('input: "in/copy"', 'input: "in/copy" input: "^in/x"')
     uri = opened(client, CHAIN.replace('input: "in/copy"', 'input: "^in/x" input: "in/copy"'))
@@ -184,6 +193,19 @@ def test_transform_actions(client, marker, title, gone, present):
     choose(client, action)
     assert gone not in client.texts[uri]
     assert present in client.texts[uri]
+
+
+def test_folding_constants_keeps_the_graphs_outputs(rich):
+    text = (
+        placeholder("x")
+        + constant("two", "DT_FLOAT", [], "float_val: 2")
+        + f'node {{ name: "four" op: "Square" input: "two" {FLOAT} }}\n'
+        + f'node {{ name: "out" op: "Mul" input: "x" input: "four" {FLOAT} }}\n'
+    )
+    uri = opened(rich, text)
+    choose(rich, actions(rich, uri, '"two"')["Fold the graph's constants"])
+    assert "Square" not in rich.texts[uri]
+    assert "Values**: `4`" in rich.at("hover", uri, 'input: "x" input: "$0')["contents"]["value"]
 
 
 def test_an_action_reaches_only_its_function(bare):

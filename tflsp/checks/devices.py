@@ -6,7 +6,7 @@ from functools import partial
 from operator import attrgetter
 
 from tflsp.analysis.snapshot import Snapshot
-from tflsp.checks.diagnostic import Diagnostic, Fix
+from tflsp.checks.diagnostic import DeferredEdits, Diagnostic, Fix
 from tflsp.checks.edits import rewrite
 from tflsp.checks.scope import Scope
 from tflsp.graph.body import Body
@@ -55,9 +55,12 @@ def _clear(device: str, snapshot: Snapshot) -> list[Fix]:
     """Never safe: a placement is often meant, as that of a variable on a parameter server."""
     bodies = (body for graph in snapshot.model.graphs for body in graph.bodies)
     placed = [node for body in bodies for node in body.nodes if node.device and not node.damaged]
-    edits = {node: rewrite(snapshot, node, device="") for node in placed}
-    own = [edit for node in placed if node.device == device for edit in edits[node]]
-    fixes = [Fix(f"Clear the device {quoted(device)} from all nodes", own)]
-    if any(node.device != device for node in placed):
-        fixes.append(Fix("Clear all devices", [edit for node in placed for edit in edits[node]]))
+    own = [node for node in placed if node.device == device]
+
+    def cleared(nodes: list[Node]) -> DeferredEdits:
+        return DeferredEdits(lambda: [e for n in nodes for e in rewrite(snapshot, n, device="")])
+
+    fixes = [Fix(f"Clear the device {quoted(device)} from all nodes", cleared(own))]
+    if len(own) < len(placed):
+        fixes.append(Fix("Clear all devices", cleared(placed)))
     return fixes

@@ -2,13 +2,27 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from functools import cache
+from typing import Any, Literal, NamedTuple
 
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.graph.places import Place
 from tflsp.text.edits import TextEdit
 
 Severity = Literal["error", "warning", "information", "hint"]
+
+
+class DeferredEdits(Sequence[TextEdit]):
+    """The edits of a fix that touches the whole graph, worked out only once they are read."""
+
+    def __init__(self, compute: Callable[[], list[TextEdit]]) -> None:
+        self._edits = cache(compute)
+
+    def __len__(self) -> int:
+        return len(self._edits())
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._edits()[index]
 
 
 class Fix(NamedTuple):

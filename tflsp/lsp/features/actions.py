@@ -9,7 +9,7 @@ from lsprotocol import types
 from lsprotocol.types import CodeActionKind as Kind
 
 from tflsp.analysis.snapshot import Snapshot
-from tflsp.checks.diagnostic import Diagnostic, Fix
+from tflsp.checks.diagnostic import DeferredEdits, Diagnostic, Fix
 from tflsp.checks.fixing import safe_edits
 from tflsp.checks.runner import diagnose
 from tflsp.errors import TflspError
@@ -34,7 +34,7 @@ def register(server: Server) -> None:
         span, only = file.positions.span(params.range), params.context.only
         actions: list[types.CodeAction] = []
         if _is_wanted(Kind.QuickFix.value, only):
-            actions += _quick_fixes(server, file, span)
+            actions += (_quick_fix(server, file, *found) for found in _fixes_near(file, span))
         has_safe_fix = any(action.is_preferred for action in actions)
         if _is_wanted(Kind.RefactorRewrite.value, only):
             actions += _transforms(server, file, span.start)
@@ -56,6 +56,14 @@ def register(server: Server) -> None:
         if action.kind == _FIX_ALL:
             await file.analysed.wait()
             edits = await asyncio.to_thread(_all_safe_edits, file.snapshot)
+            require_version(file, data["version"])
+            action.edit = server.workspace_edit(file, edits)
+        elif action.kind == Kind.QuickFix:
+            fixes = _fixes_near(file, Span(*data["span"]))
+            fix = next((fix for _, fix in fixes if fix.title == action.title), None)
+            if fix is None:
+                raise TflspError("this fix no longer applies")
+            edits = await asyncio.to_thread(list, fix.edits)
             require_version(file, data["version"])
             action.edit = server.workspace_edit(file, edits)
         else:
@@ -83,10 +91,10 @@ def _all_safe_edits(snapshot: Snapshot) -> list[TextEdit]:
     return safe_edits(snapshot, diagnose(snapshot))
 
 
-def _quick_fixes(server: Server, file: OpenFile, span: Span) -> Iterator[types.CodeAction]:
+def _fixes_near(file: OpenFile, span: Span) -> Iterator[tuple[Diagnostic, Fix]]:
     for diagnostic in _diagnostics_near(file, span):
         for fix in diagnostic.fixes(file.snapshot):
-            yield _quick_fix(server, file, diagnostic, fix)
+            yield diagnostic, fix
 
 
 def _diagnostics_near(file: OpenFile, span: Span) -> list[Diagnostic]:
@@ -108,9 +116,10 @@ def _quick_fix(
     server: Server, file: OpenFile, diagnostic: Diagnostic, fix: Fix
 ) -> types.CodeAction:
     (plain,) = file.plain_diagnostics([diagnostic])
-    where = file.positions.range(file.spans.span(file.model, diagnostic.place))
+    span = file.spans.span(file.model, diagnostic.place)
+    is_deferred = isinstance(fix.edits, DeferredEdits) and _can_resolve(server, "edit")
     shown = types.Diagnostic(
-        where,
+        file.positions.range(span),
         diagnostic.message,
         types.DiagnosticSeverity(plain["severity"]),
         diagnostic.code,
@@ -121,7 +130,8 @@ def _quick_fix(
         kind=Kind.QuickFix,
         diagnostics=[shown],
         is_preferred=fix.is_safe,
-        edit=server.workspace_edit(file, fix.edits),
+        edit=None if is_deferred else server.workspace_edit(file, fix.edits),
+        data=_origin(file) | {"span": list(span)} if is_deferred else None,
     )
 
 
