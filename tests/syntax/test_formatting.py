@@ -14,7 +14,7 @@ from tflsp.syntax.layout import lay_out
 from tflsp.syntax.printer import print_message
 from tflsp.syntax.schema import AnyResolver, protos
 from tflsp.syntax.tokens import tokenize
-from tflsp.text.edits import Span, apply_edits
+from tflsp.text.edits import Span, TextEdit, apply_edits
 
 KINDS = [Kind.GRAPH_DEF, Kind.META_GRAPH, Kind.SAVED_MODEL]
 
@@ -160,6 +160,27 @@ def test_a_range_formats_only_the_nodes_that_it_touches():
     assert formatted(line * 3, span=Span(len(line), 2 * len(line))) == line + laid_out + line
 
 
-def test_damaged_text_is_refused():
+@pytest.mark.parametrize("damaged", ['item { name: "b', "doc: <<END\nnever closed\n"])
+def test_damaged_text_is_refused(damaged):
     with pytest.raises(TflspError, match="line 2"):
-        formatted('node { name: "a" op: "NoOp" }\nnode { name: "b')
+        formatted(f"item {{ id: 1 }}\n{damaged}")
+
+
+def test_any_damage_is_refused_or_harmless():
+    accepted = 0
+    for seed in range(300):
+        random = Random(seed)
+        text = spellings.fields(random, protos.GraphDef.DESCRIPTOR, depth=4)
+        text = apply_edits(text, [TextEdit(*spellings.damage(random, text))])
+        kind = random.choice([Kind.GRAPH_DEF, Kind.OTHER])
+        before = parse(text, kind)
+        if any(fault.code == "syntax" for _, fault in before.faults):
+            with pytest.raises(TflspError):
+                format_edits(before)
+            continue
+        accepted += 1
+        after = parse(formatted(text, kind), kind)
+        assert after.wire() == before.wire(), seed
+        assert [f.code for _, f in after.faults] == [f.code for _, f in before.faults], seed
+        assert format_edits(after) == [], seed
+    assert accepted > 50

@@ -187,6 +187,10 @@ class Parser:
             and (end := here_document_end(self.text, start))
         ):
             field.value_start, field.end = start + self.base, end + self.base
+            marker = self.text[start + 2 : self.text.index("\n", start)].rstrip()
+            if not self.text.endswith(f"\n{marker}", start, end):
+                message = f"this string lacks its closing {marker}"
+                self.syntax_fault(message, start, start + 2 + len(marker))
             self.seek(end)
             return
         if token in CLOSERS:
