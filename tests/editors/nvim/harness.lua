@@ -141,7 +141,8 @@ function M.quickfix_of(command)
   end)
   return vim.tbl_map(function(item)
     vim.fn.bufload(item.bufnr)
-    return { item.text, vim.fn.getbufoneline(item.bufnr, item.lnum):sub(item.col, item.end_col - 1) }
+    local line = vim.fn.getbufoneline(item.bufnr, item.lnum)
+    return { item.text, line:sub(item.col, item.end_col - 1) }
   end, vim.fn.getqflist())
 end
 

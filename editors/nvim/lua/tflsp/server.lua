@@ -83,7 +83,8 @@ function M.execute(buffer, name, argument, on_result)
   vim.defer_fn(function()
     if pending[request] then
       request.was_announced = true
-      vim.api.nvim_echo({ { ("tflsp: running %s; :Tflsp cancel stops it"):format(name) } }, false, {})
+      local note = ("tflsp: running %s; :Tflsp cancel stops it"):format(name)
+      vim.api.nvim_echo({ { note } }, false, {})
     end
   end, PATIENCE_MS)
 end
