@@ -216,9 +216,9 @@ def test_hints():
     assert [line.strip() for line in text.splitlines() if "«" in line][:11] == [
         'node { name: "in/x" op: "Placeholder" «→ float32[?,3]»',
         'node { name: "in/w" op: "VarHandleOp" «→ resource[] → float32[3,2]»',
-        'node { name: "call" op: "PartitionedCall" «→ float32[*]»',
+        'node { name: "call" op: "PartitionedCall" «→ float32[?,3]»',
         'input: "in/x:0" «args[0]: float32[?,3]»',
-        'node { name: "again" op: "double" «→ float32[*]»',
+        'node { name: "again" op: "double" «→ float32[?,3]»',
         'input: "in/x" «value: float32[?,3]»',
         'input_arg { name: "value" «float32[?,3]» type: DT_FLOAT }',
         'node_def { name: "call" op: "AddV2" «→ float32[?,3]»',
