@@ -11,7 +11,7 @@ from tflsp.errors import TflspError
 def rewrite(graph_def: bytes, inputs: Sequence[str], outputs: Sequence[str], call: str) -> bytes:
     try:
         return native.transform_graph(graph_def, ",".join(inputs), ",".join(outputs), call)
-    except ValueError as error:
+    except (ValueError, RuntimeError) as error:
         raise TflspError(" ".join(str(error).split())) from None
 
 

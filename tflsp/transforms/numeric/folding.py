@@ -12,6 +12,7 @@ from tflsp.graph.references import named_functions
 from tflsp.graph.tensors import base_dtype, dtype_name, element_count
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import protos
+from tflsp.text.names import did_you_mean, quoted
 from tflsp.transforms.definition import Argument, Example, Job, Transform, boolean, counted, integer
 from tflsp.transforms.draft import changed, new_node
 from tflsp.transforms.numeric import examples
@@ -40,6 +41,10 @@ Tensor = tuple[str, int]
 
 
 def _fold_constants(job: Job) -> None:
+    names = {node.name for body in job.draft.bodies for node in body.nodes}
+    for name in job.arguments["exclude_node"]:
+        if name not in names:
+            job.note(f"exclude_node {quoted(name)} names no node{did_you_mean(name, names)}")
     has_spoken = False
     for surgery in surgeries(job, {"Const", *INPUT_OPS, *_SHAPE_READERS}):
         if not surgery.body.in_function:

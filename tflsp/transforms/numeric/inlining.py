@@ -16,7 +16,7 @@ from tflsp.transforms.definition import Argument, Example, Job, Transform, boole
 from tflsp.transforms.draft import DraftBody, changed, new_node
 from tflsp.transforms.following import respelled, tidy_inputs
 from tflsp.transforms.numeric import examples
-from tflsp.transforms.numeric.matching import Tally, UnsuitableError, require
+from tflsp.transforms.numeric.matching import Tally, UnsuitableError, has_ordered_inputs, require
 from tflsp.transforms.numeric.surgery import (
     Surgery,
     control_inputs,
@@ -99,7 +99,10 @@ def _require_inlinable(surgery: Surgery, call: Node, callee: Surgery | None, rec
         argument.name in function.ret for argument in function.signature.output_arg
     )
     fits &= len(surgery.attr(call, "Tout").list.type) == len(function.signature.output_arg)
-    require(fits, "it does not fit its function's signature; see `tflsp check`")
+    require(
+        fits and has_ordered_inputs(call),
+        "it does not fit its function's signature; see `tflsp check`",
+    )
     spellings = (*(sp for node in callee.nodes.values() for sp in node.inputs), *callee.results())
     require(not any(reference(sp).output for sp in spellings), "its function has an unknown op")
 

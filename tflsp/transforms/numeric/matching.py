@@ -6,7 +6,13 @@ from collections.abc import Callable, Collection
 from tflsp.syntax.nodes import Node
 from tflsp.text.names import quoted
 from tflsp.transforms.definition import Job, counted
-from tflsp.transforms.numeric.surgery import Surgery, data_inputs, reference, surgeries
+from tflsp.transforms.numeric.surgery import (
+    Surgery,
+    control_inputs,
+    data_inputs,
+    reference,
+    surgeries,
+)
 
 
 class UnsuitableError(Exception):
@@ -89,11 +95,16 @@ def require_whole(surgery: Surgery, *nodes: Node) -> None:
         is_whole = (
             binding is not None
             and len(binding.inputs or ()) == len(data_inputs(node))
+            and has_ordered_inputs(node)
             and all(
                 a.HasField("default_value") or a.name in node.attrs for a in binding.op_def.attr
             )
         )
-        require(is_whole, f"the {node.op} lacks an input or an attr; see `tflsp check`")
+        require(is_whole, f"the {node.op} has wrong inputs or lacks an attr; see `tflsp check`")
+
+
+def has_ordered_inputs(node: Node) -> bool:
+    return node.inputs == (*data_inputs(node), *control_inputs(node))
 
 
 def has_channels_first(surgery: Surgery, node: Node) -> bool:

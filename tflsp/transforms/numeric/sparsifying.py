@@ -49,6 +49,7 @@ def _sparsify_gather(job: Job) -> None:
         values = Constant(weights).array() if weights.op == "Const" else stored(weights.name)
         require(values is not None, "it reads a variable that input_checkpoint does not give")
         require(values.ndim == 2 and values.shape[1] == 1, "its weights are not of shape [N,1]")
+        require(values.dtype == "float32", f"its weights are {values.dtype}")
         made = _by_tensorflow(job, values)
         if weights.name not in tables:
             tables[weights.name] = _add_table(surgery, weights, made)

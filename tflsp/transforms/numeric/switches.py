@@ -62,9 +62,7 @@ def _flags(job: Job) -> list[Node]:
         if name not in nodes:
             raise TflspError(f"{quoted(name)} names no node{did_you_mean(name, nodes)}")
         if not _is_flag(nodes[name]):
-            raise TflspError(
-                f"{quoted(name)} is a {nodes[name].op}, not a placeholder of dtype bool"
-            )
+            raise TflspError(f"{quoted(name)} is not a placeholder of dtype bool")
     inputs = set(map(source_name, job.inputs))
     guessed = (n for n in nodes if _TRAINING_FLAG.search(n) and n not in inputs)
     return [nodes[name] for name in dict.fromkeys(named or guessed) if _is_flag(nodes[name])]
