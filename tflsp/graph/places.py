@@ -89,7 +89,8 @@ def span_of(model: Model, place: Place) -> Span | None:
 
 def _span_in_plain_node(piece: Piece, steps: tuple[Step, ...]) -> Span | None:
     """Spares parsing each of the thousands of nodes that a diff may point at."""
-    head = plain_head(piece.text) if steps and piece.node and not piece.faults else None
+    is_asked = steps and (steps[0] in ("name", "op") or steps[0][0] == "attr")
+    head = plain_head(piece.text) if is_asked and piece.node and not piece.faults else None
     if head is None:
         return None
     if steps in (("name",), ("op",)):

@@ -133,7 +133,9 @@ class Document:
     def fields(self, index: int) -> list[Field]:
         """The tree of a piece: one field, or one for each element of a list. Do not change it."""
         piece, start = self.pieces[index], self.buffer.starts[index]
-        return _cached_fields(piece, start) if len(piece.text) < 1 << 22 else piece.fields(start)
+        # A huge constant is not kept alive, but each input of a wide node may be asked for.
+        is_kept = len(piece.text) < 1 << 22 or (piece.node is not None and piece.node.inputs)
+        return _cached_fields(piece, start) if is_kept else piece.fields(start)
 
     def field_of(self, node: Node) -> Field:
         return self.fields(self.index_of(node))[0]
