@@ -6,6 +6,8 @@ import pytest
 
 from docs.diagnostic_examples import FLOAT, node
 from tests.checks.graphs import X, constant, faults, findings, fixed
+from tflsp.analysis.analyzer import Analyzer
+from tflsp.analysis.snapshot import Settings
 from tflsp.engine.client import shared_engine
 from tflsp.engine.registry import installed_ops
 from tflsp.graph.model import model_from_text
@@ -70,6 +72,10 @@ def test_tensorflow_1_as_the_target():
     text = PRODUCT + node("z", "BatchMatMulV3", "y", "y", Ta=FLOAT, Tb=FLOAT, Tout=FLOAT)
     assert faults(text, target=target) == ["error unknown-attr y", "error unknown-op z"]
     assert all("TensorFlow 1." in finding.message for finding in findings(text, target=target))
+    # `import_meta_graph` drops an attr that holds the default which the meta graph records.
+    matmul = print_message(installed_ops(shared_engine()).get("MatMul"))
+    meta = f"meta_info_def {{ stripped_op_list {{ op {{ {matmul} }} }} }} graph_def {{ {PRODUCT} }}"
+    assert faults(meta, target=target) == ["warning unknown-attr y"]
 
 
 NETWORK = (
@@ -101,6 +107,14 @@ def test_opencv_without_its_weights_says_so_once_and_still_checks_layers():
     broken = NETWORK + node("act", "Relu", "flta") + node("out", "Flaten", "act")
     assert faults(broken) == ["error dangling-input act", "warning unknown-op out"]
     assert faults(broken, target="opencv") == ["error dangling-input act", "error unknown-op out"]
+
+
+def test_weights_that_arrive_later_are_noticed(tmp_path):
+    analyzer = Analyzer(shared_engine())
+    analyzer.analyze(model_from_text(NETWORK, tmp_path / "network.pbtxt"), Settings())
+    assert not analyzer.is_outdated()
+    with_weights(tmp_path)
+    assert analyzer.is_outdated()
 
 
 def test_one_dangling_weight_does_not_make_a_graph_opencvs():

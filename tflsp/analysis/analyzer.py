@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from tflsp.analysis.checkpoints import CheckpointTracker
 from tflsp.analysis.inference import Inference
-from tflsp.analysis.opencv import find_weights, is_for_opencv
+from tflsp.analysis.opencv import BinaryFile, binaries_beside, find_weights, is_for_opencv
 from tflsp.analysis.runtime import runtime_for
 from tflsp.analysis.snapshot import Settings, Snapshot
 from tflsp.engine.client import Engine, shared_engine
@@ -22,6 +22,7 @@ class Analyzer:
         self._inference = Inference(engine, use_recorded)
         self._checkpoints = CheckpointTracker(engine)
         self._latest: Snapshot | None = None
+        self._opencv_files: list[BinaryFile] | None = None
 
     def glance(self, model: Model, settings: Settings) -> Snapshot:
         """What is known without waiting for anything."""
@@ -34,10 +35,12 @@ class Analyzer:
     def analyze(self, model: Model, settings: Settings) -> Snapshot:
         """Everything. What cannot be done is named in the snapshot's `problems`."""
         snapshot = Snapshot(model, settings, is_complete=True)
+        self._opencv_files = None
         if model.graphs:
             try:
                 if is_for_opencv(model, settings.target):
-                    snapshot = replace(snapshot, opencv_weights=find_weights(model))
+                    self._opencv_files = files = binaries_beside(model.path)
+                    snapshot = replace(snapshot, opencv_weights=find_weights(model, files))
                 installed = installed_ops(self._engine)
                 runtime, ops = runtime_for(
                     model, settings.target, settings.op_libraries, self._engine
@@ -54,7 +57,10 @@ class Analyzer:
         return snapshot
 
     def is_outdated(self) -> bool:
-        """Whether a checkpoint has changed on disk since the last analysis."""
+        """Whether a checkpoint, or OpenCV's weights, changed on disk since the last analysis."""
+        latest, files = self._latest, self._opencv_files
+        if latest and files is not None and files != binaries_beside(latest.model.path):
+            return True
         return self._checkpoints.is_outdated()
 
     def close(self) -> None:

@@ -1,10 +1,10 @@
 """OpenCV's dialect: a text graph without dtypes, whose weights lie in a binary graph beside it."""
 
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 from tflsp.errors import TflspError
 from tflsp.graph.model import Model
@@ -51,11 +51,30 @@ def is_for_opencv(model: Model, target: str | None) -> bool:
     return signs > 1 and 2 * weightless >= len(layers)
 
 
-def find_weights(model: Model) -> OpenCvWeights | None:
-    """The `.pb` of the graph's folder that has most of what the graph lacks, at least half."""
+class BinaryFile(NamedTuple):
+    path: Path
+    size: int
+    modified: int
+
+
+def binaries_beside(graph_path: Path | None) -> list[BinaryFile]:
+    """Those named like the graph come first, so that the others are seldom read."""
+    if graph_path is None:
+        return []
+    found = []
+    with suppress(OSError):
+        for path in graph_path.parent.iterdir():
+            if path.suffix.lower() == ".pb" and path.is_file():
+                status = path.stat()
+                found.append(BinaryFile(path, status.st_size, status.st_mtime_ns))
+    return sorted(found, key=lambda file: (not file.path.name.startswith(graph_path.stem), file))
+
+
+def find_weights(model: Model, binaries: list[BinaryFile]) -> OpenCvWeights | None:
+    """The file that has most of what the graph lacks, and at least half."""
     missing = model.graphs[0].body.unresolved
     best, most = None, (len(missing) - 1) // 2
-    for weights in _candidates(model.path) if missing and model.path and model.document else ():
+    for weights in map(_constants, binaries) if missing and model.document else ():
         supplied = len(missing & weights.names)
         if supplied > most:
             best, most = weights, supplied
@@ -64,22 +83,12 @@ def find_weights(model: Model) -> OpenCvWeights | None:
     return best
 
 
-def _candidates(graph_path: Path) -> Iterator[OpenCvWeights]:
-    """Those named like the graph come first, so that the others are seldom read."""
-    with suppress(OSError):
-        paths = [path for path in graph_path.parent.iterdir() if path.suffix.lower() == ".pb"]
-        for path in sorted(paths, key=lambda p: (not p.name.startswith(graph_path.stem), p)):
-            if path.is_file():
-                status = path.stat()
-                yield _constants(path, status.st_size, status.st_mtime_ns)
-
-
 @lru_cache(maxsize=64)
-def _constants(path: Path, size: int, modified: int) -> OpenCvWeights:
+def _constants(file: BinaryFile) -> OpenCvWeights:
     try:
-        nodes = [node for graph in read_model(path).graphs for node in graph.body.nodes]
+        nodes = [node for graph in read_model(file.path).graphs for node in graph.body.nodes]
     except TflspError:
         nodes = []
     # OpenCV turns a quantized constant into a plain one, under the name of its `Dequantize`.
     names = frozenset(node.name for node in nodes if node.op in ("Const", "Dequantize"))
-    return OpenCvWeights(path, names)
+    return OpenCvWeights(file.path, names)

@@ -22,13 +22,15 @@ _OLDEST = 12
 class Runtime:
     """`installed` holds the installed TensorFlow's ops, which a target's may differ from.
 
-    `graph_version` is None if it is not known, or if no graph asks for a newer one.
+    `graph_version` is None if it is not known, or if no graph asks for a newer one. Python's
+    loaders drop an unknown attr that holds the default in a meta graph's own op list.
     """
 
     name: str = "the installed TensorFlow"
     is_target: bool = False
     refuses_unknown_attrs: bool = False
     graph_version: int | None = None
+    drops_recorded_defaults: bool = False
     installed: Ops | None = field(default=None, repr=False)
 
 
@@ -104,5 +106,6 @@ def _target(target: str) -> tuple[Runtime, Ops, Path | None]:
         True,
         found_there.refuses_unknown_attrs,
         found_there.graph_version,
+        drops_recorded_defaults=True,
     )
     return runtime, Ops(found_there.op_list.op), path

@@ -108,7 +108,9 @@ def _supply(node: Node, definition: Proto, misspelled: str | None, snapshot: Sna
 def deduce(snapshot: Snapshot, node: Node, key: str) -> Proto | None:
     """The only value that fits the node's inputs, for an attr that types or counts them."""
     graph, body = snapshot.model.owner_of(node)
-    op_def: Proto = snapshot.ops_in(graph).get(node.op)
+    op_def = snapshot.ops_in(graph).get(node.op)
+    if op_def is None:
+        return None
     data = [spelling for spelling in node.inputs if not spelling.startswith("^")]
     lists = [a for a in op_def.input_arg if a.number_attr or a.type_list_attr]
     spare = len(data) - (len(op_def.input_arg) - len(lists))
@@ -148,13 +150,17 @@ def _unknown(scope: Scope, node: Node, declared: _Declared, key: str) -> Diagnos
     runtime = scope.snapshot.runtime
     message = f"{scope.name_and_op(node)} has the attr {quoted(key)}, which "
     message += f"{runtime.name} does not know" if runtime.is_target else "its op does not take"
-    holds_default = _holds_default(scope, node, key)
+    # The default is known to the TensorFlow that wrote the graph, or to the installed one.
+    is_recorded_default = _is_default(recorded_op(scope.graph, node.op), node, key)
+    installed = None if runtime.installed is None else runtime.installed.get(node.op)
+    holds_default = is_recorded_default or _is_default(installed, node, key)
     meant = [] if holds_default else _meant(node, declared, key)
     if holds_default:
         message += "; it holds its default, so it can be removed"
     elif meant:
         message += f"; did you mean {quoted(meant[0])}?"
-    is_refused = runtime.refuses_unknown_attrs and not scope.body.in_function
+    is_dropped = is_recorded_default and runtime.drops_recorded_defaults
+    is_refused = runtime.refuses_unknown_attrs and not is_dropped and not scope.body.in_function
     return Diagnostic(
         "unknown-attr",
         "error" if is_refused else "warning",
@@ -164,16 +170,11 @@ def _unknown(scope: Scope, node: Node, declared: _Declared, key: str) -> Diagnos
     )
 
 
-def _holds_default(scope: Scope, node: Node, key: str) -> bool:
-    """By a TensorFlow that knows the attr: the graph's producer, or the installed one."""
-    installed = scope.snapshot.runtime.installed
-    op_defs = (recorded_op(scope.graph, node.op), installed and installed.get(node.op))
-    return any(
+def _is_default(op_def: Proto | None, node: Node, key: str) -> bool:
+    return op_def is not None and any(
         definition.name == key
         and definition.HasField("default_value")
         and definition.default_value == node.attr(key)
-        for op_def in op_defs
-        if op_def is not None
         for definition in op_def.attr
     )
 

@@ -90,7 +90,7 @@ def output_diagnostics(scope: Scope, node: Node) -> Iterator[Diagnostic]:
 def _choose_output(node: Node, index: int, snapshot: Snapshot) -> list[Fix]:
     graph, body = snapshot.model.owner_of(node)
     producer = body.producer(node.inputs[index])
-    binding = producer and snapshot.binding(graph, producer)
+    binding = None if producer is None else snapshot.binding(graph, producer)
     if producer is None or binding is None:
         return []
     spellings = [

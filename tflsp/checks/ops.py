@@ -66,8 +66,12 @@ def recorded_op(graph: Graph, op: str) -> Proto | None:
 @lru_cache(maxsize=64)
 def _nearest_ops(ops: Ops, op: str) -> tuple[str, ...]:
     # "_Foo" is an internal op of its own, and no way to spell "Foo".
-    names = [name for name in ops.names() if name.startswith("_") == op.startswith("_")]
-    return misspelled_ops(op, names)
+    return misspelled_ops(op, _op_names(ops, op.startswith("_")))
+
+
+@lru_cache(maxsize=4)
+def _op_names(ops: Ops, internal: bool) -> list[str]:
+    return [name for name in ops.names() if name.startswith("_") == internal]
 
 
 def misspelled_ops(op: str, known: Collection[str]) -> tuple[str, ...]:

@@ -102,6 +102,7 @@ class _Session:
         with _progress(title):
             model = read_model(path) if was_named else read_found(path)
             if model is None:
+                self._counts["other file"] += 1
                 return
             report = report_on(model, self._settings, shared_engine(), self._fix)
             located = report.located()
@@ -132,9 +133,11 @@ class _Session:
 
         self._writer.finish(self._failures)
         counts = self._counts
-        if counts["file"]:
+        if counts["file"] or counts["other file"]:
             errors, warnings, files = (counted(counts[n], n) for n in ("error", "warning", "file"))
             caveat = ", but not all could be checked" if self._failures else ""
+            if others := counts["other file"]:
+                caveat += f"; {counted(others, 'other file')} held no graph"
             sys.stdout.flush()
             say(f"{errors} and {warnings} in {files}{caveat}")
         return 2 if self._failures else 1 if counts["error"] else 0

@@ -4,7 +4,7 @@ import os
 import sys
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 from urllib.parse import quote
 
 from tflsp.checks.codes import CODES
@@ -19,9 +19,10 @@ _CONTEXT = 60
 _MOST_NOTES = 6
 
 
-class Writer(Protocol):
+class Writer:
     def add(self, report: Report, located: Located) -> None:
         """One file's findings."""
+        raise NotImplementedError
 
     def finish(self, failures: list[str]) -> None:
         """`failures` say what could not be checked."""

@@ -7,6 +7,7 @@ from pathlib import Path
 from tflsp.errors import TflspError
 from tflsp.graph.model import Model
 from tflsp.graph.reading import read_model
+from tflsp.syntax.schema import find_message
 
 TEXT_SUFFIXES = (".pbtxt", ".txtpb", ".textproto", ".pbtext")
 # Other tools use these for files that are no protobuf text.
@@ -33,6 +34,8 @@ def read_found(path: Path) -> Model | None:
     """None for a file that is plainly something else. A damaged one is still an error."""
     if path.suffix.lower() in TEXT_SUFFIXES:
         return read_model(path)
+    # Without TensorFlow's schema, this raises: no graph could be told from another file.
+    find_message("tensorflow.GraphDef")
     try:
         model = read_model(path)
     except TflspError:
