@@ -5,6 +5,7 @@ import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { openWorkbench, placeOf, shows } from "../test/workbench.mjs";
 
+const WINDOW = { width: 1180, height: 720 };
 const inRepository = (path) => fileURLToPath(new URL(`../../../${path}`, import.meta.url));
 const scratch = mkdtempSync(join(tmpdir(), "tflsp-screenshots-"));
 const folder = join(scratch, "classifier");
@@ -14,21 +15,19 @@ const text = readFileSync(join(folder, "graph.pbtxt"), "utf8");
 const code = await openWorkbench({
   home: join(scratch, "home"),
   folder,
-  screen: { viewport: { width: 1180, height: 720 }, deviceScaleFactor: 1.5 },
+  screen: { viewport: WINDOW, deviceScaleFactor: 1.5 },
   settings: {
     "breadcrumbs.enabled": false,
-    "editor.stickyScroll.enabled": false,
     "workbench.activityBar.location": "hidden",
     "workbench.colorTheme": "Default Dark Modern",
   },
 });
 const { page } = code;
 
-async function shoot(name) {
+async function shoot(name, area) {
   await code.status.locator(".codicon-type-hierarchy").waitFor();
   const { y } = await page.locator(".part.editor").boundingBox();
-  const { width, height } = page.viewportSize();
-  const clip = { x: 0, y, width, height: height - y };
+  const clip = area ?? { x: 0, y, width: WINDOW.width, height: WINDOW.height - y };
   await page.screenshot({ path: inRepository(`docs/images/${name}.png`), clip, animations: "disabled" });
 }
 
@@ -36,11 +35,16 @@ try {
   await code.open("graph.pbtxt");
   await code.run("View: Toggle Primary Side Bar Visibility");
 
-  await code.goTo(...placeOf(text, 'conv1/Conv2D"'));
+  // VS Code gives a hover a quarter of the editor's height, so this one is cut out of a tall window.
+  await page.setViewportSize({ width: 900, height: 1900 });
+  const [line, column] = placeOf(text, 'conv1/Conv2D"');
+  await code.goTo(line, column);
   await shows(code.editor.locator(".view-line"), "[?,28,28,4]");
   await code.hover("float32[?,28,28,4]");
-  await shoot("hover");
+  const hover = await page.locator(".monaco-hover:visible").boundingBox();
+  await shoot("hover", { x: 0, y: hover.y - 20, width: 760, height: hover.height + 116 });
   await page.keyboard.press("Escape");
+  await page.setViewportSize(WINDOW);
 
   await code.run("View: Focus Problems");
   await shows(page.locator(".markers-panel"), "model.ckpt-100");
@@ -50,7 +54,7 @@ try {
   await page.keyboard.press("Escape");
   await code.run("View: Toggle Panel Visibility");
 
-  await code.goTo(...placeOf(text, 'conv1/Conv2D"'));
+  await code.goTo(line, column);
   await code.run("tflsp: Show Graph");
   await code.graphView.locator(".item.selected").waitFor();
   await page.locator(".notification-toast").waitFor({ state: "hidden" });

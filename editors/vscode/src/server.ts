@@ -16,6 +16,32 @@ const extraCapabilities: lsp.StaticFeature = {
   clear() {},
 };
 
+/** A server that fails to start is reported once, by `Server`; one that crashes later is restarted. */
+class Client extends lsp.LanguageClient {
+  private hasStarted?: boolean;
+
+  override async start(): Promise<void> {
+    try {
+      await super.start();
+    } catch (error) {
+      throw new Error("The tflsp server stopped as it was starting. Its log says why.", { cause: error });
+    }
+    this.hasStarted = true;
+  }
+
+  override error(message: string, data?: unknown, show?: boolean | "force"): void {
+    super.error(message, data, this.hasStarted ? show : false);
+  }
+
+  override createDefaultErrorHandler(mostRestarts?: number): lsp.ErrorHandler {
+    const usual = super.createDefaultErrorHandler(mostRestarts);
+    return {
+      error: (...details) => usual.error(...details),
+      closed: () => (this.hasStarted ? usual.closed() : { action: lsp.CloseAction.DoNotRestart, handled: true }),
+    };
+  }
+}
+
 export class Server {
   readonly log = vscode.window.createOutputChannel("tflsp", { log: true });
   private readonly statuses = new vscode.EventEmitter<Status>();
@@ -83,7 +109,7 @@ export class Server {
   }
 
   private createClient(executable: lsp.Executable): lsp.LanguageClient {
-    const client = new lsp.LanguageClient("tflsp", "tflsp", executable, {
+    const client = new Client("tflsp", "tflsp", executable, {
       documentSelector: ["file", "untitled", BINARY_SCHEME].map((scheme) => ({ scheme, language: LANGUAGE })),
       initializationOptions: () => ({ tflsp: serverSettings() }),
       outputChannel: this.log,

@@ -43,7 +43,7 @@ export function registerStatus(server: Server): vscode.Disposable {
     else if (state === "starting") show("$(loading~spin) tflsp", "The server is starting");
     else if (status) show(...describe(status), status.worker === "failed");
     else if (bufferOf(text)) show("$(loading~spin) tflsp", "Reading the graph");
-    else show("$(type-hierarchy) tflsp: on disk", "VS Code does not share files over 50 MiB; commands use the saved file");
+    else show("$(type-hierarchy) tflsp: on disk", "The text is unreadable or over 50 MiB; commands use the saved file");
   }
 
   function show(text: string, tooltip: string, isTrouble = false) {

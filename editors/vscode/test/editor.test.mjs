@@ -5,7 +5,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { after, before, test } from "node:test";
 import { fileURLToPath } from "node:url";
-import { eventually } from "./browser.mjs";
+import { eventually, onPath } from "./browser.mjs";
 import { identity, LAYERS } from "./graphs.mjs";
 import { openWorkbench, placeOf, shows } from "./workbench.mjs";
 import { ACCENTS, installPythonExtension, makeWorkspace } from "./workspace.mjs";
@@ -176,7 +176,7 @@ scenario("commands work from disk on a file that VS Code does not hand over", as
 scenario("a workspace never names a program, and its Python environment runs only once it is trusted", async () => {
   assert.ok(!existsSync(`${own.python}.ran`));
   await code.run("Workspaces: Manage Workspace Trust");
-  await page.locator(".workspace-trust-editor").getByRole("button", { name: /^Trust/ }).click();
+  await page.locator(".workspace-trust-editor").getByRole("button", { name: "Trust", exact: true }).click();
   await eventually(() => assert.ok(existsSync(`${own.python}.ran`)));
   await code.closeEditors();
   await code.open("layers.pbtxt");
@@ -185,10 +185,13 @@ scenario("a workspace never names a program, and its Python environment runs onl
   assert.ok(!existsSync(`${own.program}.ran`));
 });
 
-scenario("a missing server is explained, and mending the setting starts it", async () => {
+scenario("a missing or broken server is explained, and mending the setting starts it", async () => {
   await code.open("layers.pbtxt");
   code.setMachineSettings({ "tflsp.serverPath": join(scratch, "absent") });
   await code.notification("tflsp.serverPath").waitFor();
+  // A program that runs, but is no language server.
+  code.setMachineSettings({ "tflsp.serverPath": onPath("true") });
+  await code.notification("stopped as it was starting").waitFor();
   code.setMachineSettings({});
   await shows(code.status, "5 nodes");
 });

@@ -46,15 +46,18 @@ export async function openWorkbench({ home, folder, settings = {}, trusted = tru
   const flags = ["--bind-addr", "127.0.0.1:0", "--auth", "none", "--disable-telemetry", "--disable-update-check", "--disable-proxy"];
   if (trusted) flags.push("--disable-workspace-trust");
   const server = spawn(program, [...places, ...flags], { env, detached: true, stdio: ["ignore", "pipe", "ignore"] });
+  const exited = once(server, "exit");
+  const kill = () => server.exitCode ?? server.signalCode ?? process.kill(-server.pid, "SIGKILL");
+  // In a process group of its own, it would outlive an interrupted run.
+  for (const signal of ["SIGINT", "SIGTERM"]) process.once(signal, kill);
   let output = "";
   server.stdout.on("data", (text) => (output += text));
 
   let browser;
   async function close() {
     await browser?.close();
-    if (server.exitCode !== null) return;
-    process.kill(-server.pid, "SIGKILL");
-    await once(server, "exit");
+    kill();
+    await exited;
   }
   try {
     browser = await launchBrowser();
@@ -74,20 +77,25 @@ function gestures(page) {
   const picker = page.locator(".quick-input-widget");
   const input = picker.locator("input[type=text]");
   const editor = page.locator(".editor-group-container.active .monaco-editor").last();
-  const briefly = { timeout: 5000 };
+  const briefly = { timeout: 10_000 };
+
+  const rowOf = (label) => picker.locator(".monaco-list-row .label-name").filter({ hasText: label }).first();
 
   /** Types into the open picker and clicks the row with that label. */
-  async function pick(label, typed = label, options = {}) {
-    await input.fill(typed, options);
-    await picker.locator(".monaco-list-row .label-name").filter({ hasText: label }).first().click(options);
+  async function pick(label) {
+    await input.fill(label);
+    await rowOf(label).click();
   }
 
   async function quickOpen(label, typed) {
     await eventually(async () => {
       if (!(await picker.isVisible())) await page.keyboard.press("F1");
       await input.fill("", briefly);
-      await pick(label, typed, briefly);
+      await input.fill(typed, briefly);
+      await rowOf(label).waitFor(briefly);
     });
+    // Not repeated: a click that is slow to return has still run its command.
+    await rowOf(label).click();
   }
 
   /** Answers the input box that has this title. */

@@ -88,13 +88,15 @@ function problemsOf(graph) {
   return problems.sort((a, b) => (b.severity === "error") - (a.severity === "error"));
 }
 
+// A renamed scope is one change, though each of its nodes has the message.
 function changesOf(graph) {
-  return [
+  const changes = [
     ...graph.model.changes.map((message) => ({ message, change: "changed" })),
     ...graph.leaves.flatMap((leaf) =>
       (leaf.node.changes ?? []).map((message) => ({ message, leaf, change: leaf.node.change })),
     ),
   ];
+  return [...new Map(changes.map((change) => [change.message, change])).values()];
 }
 
 function problemList(graph, go) {
