@@ -176,6 +176,14 @@ FUNCTIONS = {
     "dtype": (function(relu("a", name="r", T=INT)), "error type-mismatch r"),
     "count": (function(relu("a", "a", name="r")), "error input-count r"),
     "no T": (function(node("r", "Relu", "a")), "error missing-attr r"),
+    "wrong attr that shapes need": (
+        function(RELU, node("y", "Unpack", "a", T=FLOAT, num="i: 2", axis="f: 0")),
+        "error attr-value y",
+    ),
+    "no attr that only running needs": (
+        function(RELU, node("y", "CheckNumerics", "a", T=FLOAT)),
+        "warning missing-attr y",
+    ),
     "named as an argument": (function(RELU, node("a", "NoOp")), "error invalid-name a"),
     "cycle": (function(RELU, relu("y:activations:0")), "error cycle y"),
     "result": (function(RELU, ret="q:y:0"), "error dangling-reference None"),

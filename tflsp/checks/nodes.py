@@ -1,5 +1,6 @@
 """All that is checked of one node with its op's definition and its inferred shapes."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 from tflsp.checks.attrs import attr_diagnostics
@@ -76,11 +77,13 @@ def _check(scope: Scope, node: Node) -> list[Diagnostic]:
     if binding is None:
         return [*found, unknown_op(scope, node)]
     own = [*removed_op(scope, node, binding.op_def), *attr_diagnostics(scope, node)]
+    facts = snapshot.facts.get(node)
+    if facts is not None and facts.attrs_pass:
+        own = [replace(diagnostic, severity="warning") for diagnostic in own]
     if node.op == "Const":
         own += constant_diagnostics(scope, node)
     found += own
     found += input_diagnostics(scope, node, binding, _faulty_attrs(own) if own else set())
-    facts = snapshot.facts.get(node)
     if facts is None:
         return found
     is_explained = facts.refused_in or any(d.code != "unknown-attr" for d in own)

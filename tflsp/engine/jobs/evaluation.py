@@ -5,12 +5,14 @@ from functools import cache, lru_cache
 
 from tflsp.engine.inference_request import Setting
 from tflsp.engine.jobs import native
+from tflsp.engine.jobs.function_nodes import passes_in_function
 from tflsp.engine.jobs.shapes import Outcome, Shapes, Value
 from tflsp.graph.body import Body
 from tflsp.graph.facts import NodeFacts
 from tflsp.graph.ops import Binding, Ops
 from tflsp.graph.order import execution_order, is_loop_edge
 from tflsp.graph.references import CALL_OPS, named_functions, parse_reference
+from tflsp.graph.tensors import TensorType
 from tflsp.syntax.nodes import Node, node_reader
 from tflsp.syntax.schema import protos
 
@@ -88,7 +90,13 @@ class Evaluator:
             return self._call(
                 node, binding, callee, inputs, shapes.infer(node, binding, inputs, False)
             )
-        return shapes.infer(node, binding, inputs, use_recorded)
+        outcome = shapes.infer(node, binding, inputs, use_recorded)
+        if body.function is not None and outcome.facts.refusal is not None:
+            ports = zip(binding.inputs or (), inputs, strict=True)
+            given = tuple(TensorType(port.dtype, value.type.shape) for port, value in ports)
+            passes = passes_in_function(node.op, node.attrs.wire, given, self._setting.producer)
+            return outcome._replace(facts=outcome.facts._replace(attrs_pass=passes))
+        return outcome
 
     def _binding(self, node: Node) -> Binding | None:
         for ops in (self._library.ops, _registered(), self._custom):
