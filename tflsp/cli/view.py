@@ -41,7 +41,8 @@ def run(args: argparse.Namespace) -> int:
     snapshot = analyze(model)
     for problem in snapshot.problems:
         say(f"warning: {problem}")
-    picture = view_model(snapshot, diagnose(snapshot), old and analyze(old), args.tags)
+    against = None if old is None else analyze(old)
+    picture = view_model(snapshot, diagnose(snapshot), against, args.tags)
     write_atomically(output, view_page(picture).encode())
     say(f"wrote {output}; open it in a browser")
     return 0

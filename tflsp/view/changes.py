@@ -21,7 +21,8 @@ def mark_changes(
     for entry in old.entries:
         function = functions.get(entry.get("function", ""), entry.get("function"))
         key = function, entry["name"]
-        index = None if key in removed else new.index.get((function, renames.get(key, key[1])))
+        name: str = renames.get(key, entry["name"])
+        index = None if key in removed else new.index.get((function, name))
         if index is None:
             index = len(new.entries)
             new.entries.append(_removed_entry(entry, function))
@@ -42,8 +43,9 @@ def mark_changes(
         if change.kind == "removed":
             marked = [by_old_name[change.function, change.node]]
         else:
-            names = [after for _, after in change.renames] or [change.node]
-            keys = ((change.function, name) for name in names if name is not None)
+            own = [] if change.node is None else [change.node]
+            names = [after for _, after in change.renames] or own
+            keys = ((change.function, name) for name in names)
             marked = [new.entries[new.index[key]] for key in keys if key in new.index]
         for entry in marked:
             entry.setdefault("change", "changed")
@@ -54,7 +56,7 @@ def mark_changes(
 
 
 def _removed_entry(entry: Entry, function: str | None) -> Entry:
-    kept = {key: entry[key] for key in ("name", "op", "outputs", "support") if key in entry}
+    kept: Entry = {key: entry[key] for key in ("name", "op", "outputs", "support") if key in entry}
     owner = {} if function is None else {"function": function}
     return {**kept, **owner, "inputs": [], "change": "removed"}
 

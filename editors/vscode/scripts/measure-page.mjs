@@ -22,12 +22,16 @@ const browser = await launchBrowser();
 /** Seconds from asking for the page to its first frame, and then from a search to that node's frame. */
 async function timePage(file) {
   const page = await browser.newPage();
+  const devtools = await page.context().newCDPSession(page);
+  await devtools.send("Performance.enable", { timeDomain: "threadTicks" });
+  const cpu = async () =>
+    (await devtools.send("Performance.getMetrics")).metrics.find(({ name }) => name === "ThreadTime").value;
   const frame = () => page.evaluate(() => new Promise((done) => requestAnimationFrame(() => setTimeout(done))));
   const timed = async (work) => {
-    const start = performance.now();
+    const [startCpu, start] = [await cpu(), performance.now()];
     await work();
     await frame();
-    return (performance.now() - start) / 1000;
+    return { wall: (performance.now() - start) / 1000, cpu: (await cpu()) - startCpu };
   };
   const draw = await timed(() => page.goto(pathToFileURL(file).href, { timeout: PATIENCE }));
   const [nodes, middle] = await page.evaluate(() => {
@@ -48,12 +52,14 @@ async function report(label, graph) {
   execFileSync(onPath("tflsp"), ["view", graph, "-o", out], { stdio: "pipe" });
   const runs = [];
   for (let run = 0; run < RUNS; run++) runs.push(await timePage(out));
-  const median = (key) => runs.map((run) => run[key]).sort((a, b) => a - b)[RUNS >> 1].toFixed(1);
-  console.log(`| ${label} | ${runs[0].nodes.toLocaleString("en")} | ${median("draw")} s | ${median("find")} s |`);
+  const median = (step, clock) => runs.map((run) => run[step][clock]).sort((a, b) => a - b)[RUNS >> 1].toFixed(1);
+  const cell = (step) => `${median(step, "cpu")} s (${median(step, "wall")} s)`;
+  console.log(`| ${label} | ${runs[0].nodes.toLocaleString("en")} | ${cell("draw")} | ${cell("find")} |`);
 }
 
 try {
-  console.log(`Chromium ${browser.version()}, ${cpus().length} x ${cpus()[0].model}; medians of ${RUNS}\n`);
+  console.log(`Chromium ${browser.version()}, ${cpus().length} x ${cpus()[0].model}; medians of ${RUNS}`);
+  console.log("CPU time of the page's main thread, and in brackets the time on the clock\n");
   console.log("| graph | nodes | first picture | find and open a node |\n|---|---|---|---|");
   for (const file of process.argv.slice(2)) await report(basename(file), file);
   for (const [label, nodeAt] of Object.entries(SHAPES)) {
