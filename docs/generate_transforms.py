@@ -1,6 +1,6 @@
 """Writes the reference part of transforms.md by running each transform's example.
 
-Run `python docs/generate_transforms.py` after changing a transform.
+Run `python -m docs.generate_transforms` after changing a transform.
 """
 
 import difflib
