@@ -57,6 +57,10 @@ def test_a_fix_changes_one_token(before, title, wrong, right):
     assert fixed(before, title) == before.replace(wrong, right)
 
 
+def test_an_attr_without_a_key_is_given_one():
+    assert same_graph(fixed(X + relu("x").replace('key: "T"', ""), "Rename"), X + relu("x"))
+
+
 def test_a_cast_is_inserted():
     after = fixed(X + IDS + node("y", "Mul", "x", "ids", T=FLOAT), "Insert a Cast")
     cast = node("y/Cast", "Cast", "ids", SrcT=INT, DstT=FLOAT)

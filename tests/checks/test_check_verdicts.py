@@ -134,6 +134,22 @@ GRAPHS = {
     ),
     "future graph": (X + "versions { min_consumer: 999999 }", ["error field-value None"]),
     "missing function": (X + call("g"), ["warning dangling-reference c"]),
+    "call without its result": (
+        X + call().replace(f'"Tout" value {{ {FLOATS}', '"Tout" value {') + library(function(RELU)),
+        ["error attr-value c"],
+    ),
+    "call without its argument": (
+        X
+        + call().replace(f'"Tin" value {{ {FLOATS}', '"Tin" value {').replace('input: "x"', "")
+        + library(function(RELU)),
+        ["error attr-value c"],
+    ),
+    "call with a result too many": (
+        X
+        + call().replace('"Tout" value { list {', '"Tout" value { list { type: DT_FLOAT')
+        + library(function(RELU)),
+        ["warning attr-value c"],
+    ),
     "function twice": (library(function(RELU), function(RELU)), []),
     "two functions, one name": (
         library(function(RELU), function(RELU, node("n", "NoOp"))),
@@ -183,6 +199,10 @@ FUNCTIONS = {
     "no attr that only running needs": (
         function(RELU, node("y", "CheckNumerics", "a", T=FLOAT)),
         "warning missing-attr y",
+    ),
+    "dtype that is no dtype": (
+        function(node("k", "Placeholder", dtype="i: 1"), relu("k:output:0", name="r")),
+        "error attr-value k",
     ),
     "named as an argument": (function(RELU, node("a", "NoOp")), "error invalid-name a"),
     "cycle": (function(RELU, relu("y:activations:0")), "error cycle y"),

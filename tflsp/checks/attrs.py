@@ -188,7 +188,11 @@ def _rename_or_remove(
 
 
 def _rename(node: Node, key: str, meant: str, snapshot: Snapshot) -> Fix:
-    edits = set_string(snapshot, attr_key_of(node, key), meant)
+    if key:
+        edits = set_string(snapshot, attr_key_of(node, key), meant)
+    else:
+        # The text may have no `key` field to change.
+        edits = rewrite(snapshot, node, attrs={key: None, meant: node.attrs[key].value})
     return Fix(f"Rename {bare(key)} to {bare(meant)}", edits)
 
 

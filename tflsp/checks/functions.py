@@ -10,12 +10,14 @@ from tflsp.checks.diagnostic import Diagnostic, Fix, Related
 from tflsp.checks.edits import set_string
 from tflsp.checks.inputs import has_sure_dtype, output_problem, producer_note
 from tflsp.checks.references import resolves, respellings, why_unresolved
-from tflsp.checks.scope import Scope
+from tflsp.checks.scope import Scope, counted
 from tflsp.graph.body import Body
 from tflsp.graph.model import Graph, Model
-from tflsp.graph.places import Place
-from tflsp.graph.references import CALL_OPS
+from tflsp.graph.ops import Binding
+from tflsp.graph.places import Place, attr_key_of
+from tflsp.graph.references import CALL_OPS, named_functions
 from tflsp.graph.tensors import accepts, dtype_name
+from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import Proto, protos
 from tflsp.text.names import did_you_mean, quoted
 
@@ -27,12 +29,39 @@ def expanded_functions(graph: Graph) -> set[Body]:
     reached, seen = [graph.body], set()
     for body in reached:
         for node, callee in calls_in(graph, body):
-            disabled = node.attr("_disable_call_shape_inference")
             is_call = node.op in CALL_OPS or node.op == callee.name
-            if is_call and callee not in seen and not (disabled and disabled.b):
+            if is_call and callee not in seen and not _opts_out(node):
                 seen.add(callee)
                 reached.append(callee)
     return seen
+
+
+def _opts_out(call: Node) -> bool:
+    disabled = call.attr("_disable_call_shape_inference")
+    return disabled is not None and bool(disabled.b)
+
+
+def arity_diagnostics(scope: Scope, call: Node, binding: Binding) -> Iterator[Diagnostic]:
+    """A `PartitionedCall` against its function. Import notices only a list that is too short."""
+    callee = scope.graph.functions.get(dict(named_functions(call)).get("f", ""))
+    if callee is None or callee.function is None or any(piece.faults for piece in callee.pieces):
+        return
+    signature = callee.function.signature
+    for key, ports, arguments, noun in (
+        ("Tin", binding.inputs, signature.input_arg, "argument"),
+        ("Tout", binding.outputs, signature.output_arg, "result"),
+    ):
+        has_lists = any(a.number_attr or a.type_list_attr for a in arguments)
+        if ports is not None and len(ports) != len(arguments) and not has_lists:
+            yield Diagnostic(
+                "attr-value",
+                "error" if len(ports) < len(arguments) and not _opts_out(call) else "warning",
+                f"attr {quoted(key)} of {scope.name_and_op(call)} lists"
+                f" {counted(len(ports), 'dtype')}, but function {quoted(signature.name)} has"
+                f" {counted(len(arguments), noun)}",
+                attr_key_of(call, key),
+                (Related(_in_signature(callee, "name"), "the function"),),
+            )
 
 
 def unnoticed_by_import(diagnostic: Diagnostic) -> Diagnostic:

@@ -7,12 +7,13 @@ from tflsp.checks.attrs import attr_diagnostics
 from tflsp.checks.constants import constant_diagnostics
 from tflsp.checks.devices import device_diagnostics
 from tflsp.checks.diagnostic import Diagnostic
+from tflsp.checks.functions import arity_diagnostics
 from tflsp.checks.inputs import input_diagnostics, output_diagnostics
 from tflsp.checks.opencv import layer_diagnostics
 from tflsp.checks.ops import removed_op, unknown_op
 from tflsp.checks.scope import Scope
 from tflsp.checks.shapes import refusal_diagnostics, stale_shapes
-from tflsp.graph.references import COLOCATION_ATTR, colocations
+from tflsp.graph.references import CALL_OPS, COLOCATION_ATTR, colocations
 from tflsp.graph.tensors import accepts
 from tflsp.syntax.nodes import Attr, Node
 
@@ -78,10 +79,13 @@ def _check(scope: Scope, node: Node) -> list[Diagnostic]:
         return [*found, unknown_op(scope, node)]
     own = [*removed_op(scope, node, binding.op_def), *attr_diagnostics(scope, node)]
     facts = snapshot.facts.get(node)
-    if facts is not None and facts.attrs_pass:
+    # An output without a dtype fails where it is used.
+    if facts and facts.attrs_pass and all(port.dtype for port in binding.outputs or ()):
         own = [replace(diagnostic, severity="warning") for diagnostic in own]
     if node.op == "Const":
         own += constant_diagnostics(scope, node)
+    if node.op in CALL_OPS and not own:
+        own += arity_diagnostics(scope, node, binding)
     found += own
     found += input_diagnostics(scope, node, binding, _faulty_attrs(own) if own else set())
     if facts is None:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import cache
 
 from tflsp.analysis.opencv import is_for_opencv
-from tflsp.analysis.snapshot import Snapshot
+from tflsp.analysis.snapshot import Settings, Snapshot
 from tflsp.checks.checkpoints import checkpoint_diagnostics
 from tflsp.checks.devices import pinned_device
 from tflsp.checks.diagnostic import Diagnostic
@@ -41,15 +41,16 @@ class Checker:
         self._glance_references = Ledgers(ReferenceLedger)
         self._references = Ledgers(ReferenceLedger)
         self._depth = _Depth()
-        self._deep_findings: list[Diagnostic] = []
+        self._last: tuple[Settings | None, list[Diagnostic]] = (None, [])
 
     def at_once(self, snapshot: Snapshot) -> list[Diagnostic]:
         """What needs no analysis, and the last deep findings that still have their place."""
         found = _surface(snapshot, self._glance_references)
         exists = _existence_in(snapshot.model)
+        settings, deep = self._last
         found += [
             diagnostic
-            for diagnostic in self._deep_findings
+            for diagnostic in (deep if settings == snapshot.settings else ())
             if exists(diagnostic.place.owner)
             and all(exists(related.place.owner) for related in diagnostic.related)
         ]
@@ -62,9 +63,9 @@ class Checker:
         return _bounded(self.all_of(snapshot))
 
     def all_of(self, snapshot: Snapshot) -> list[Diagnostic]:
-        self._deep_findings = self._depth.diagnostics(snapshot)
-        found = _surface(snapshot, self._references) + self._deep_findings
-        return _in_file_order(snapshot.model, found)
+        deep = self._depth.diagnostics(snapshot)
+        self._last = snapshot.settings, deep
+        return _in_file_order(snapshot.model, _surface(snapshot, self._references) + deep)
 
 
 def _surface(snapshot: Snapshot, references: Ledgers[ReferenceLedger]) -> list[Diagnostic]:
@@ -93,7 +94,7 @@ class _Depth:
     def diagnostics(self, snapshot: Snapshot) -> list[Diagnostic]:
         model = snapshot.model
         is_opencv = is_for_opencv(model, snapshot.settings.target)
-        around = [(g.pieces, [body.function for body in g.library]) for g in model.graphs]
+        around = [(g.pieces, [body.pieces for body in g.library]) for g in model.graphs]
         conditions = (snapshot.settings, snapshot.ops, snapshot.runtime, around)
         found = self._ledgers.diagnostics(snapshot, is_opencv, conditions)
         if not any(self._ledgers.by_body[graph.body].refused_calls for graph in model.graphs):

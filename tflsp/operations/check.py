@@ -1,7 +1,7 @@
 """Checking a file, and applying the fixes that are safe."""
 
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -95,6 +95,7 @@ def report_on(model: Model, settings: Settings, engine: Engine, fix: bool = Fals
     fixed = 0
     with closing(Analyzer(engine)) as analyzer:
         with paused_collector():
+            _measure_constants(model)
             snapshot = analyzer.analyze(model, settings)
             diagnostics = checker.all_of(snapshot)
         for _ in range(_MOST_FIX_PASSES if fix else 0):
@@ -107,6 +108,14 @@ def report_on(model: Model, settings: Settings, engine: Engine, fix: bool = Fals
             left = {(d.code, d.message) for d in diagnostics}
             fixed += sum((d.code, d.message) not in left for d in before)
     return Report(snapshot, diagnostics, snapshot.problems or _schema_problems(), fixed)
+
+
+def _measure_constants(model: Model) -> None:
+    """The checks need these sizes, and TensorFlow is probably still loading."""
+    for node in (node for graph in model.graphs for node in graph.body.nodes):
+        if node.op == "Const" and "value" in node.attrs:
+            with suppress(ValueError):
+                _ = node.attrs["value"].bulk_sizes
 
 
 def _edited(model: Model, edits: list[TextEdit]) -> Model:
