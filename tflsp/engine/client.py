@@ -53,7 +53,9 @@ class _Worker:
         timer.daemon = True
         timer.start()
         try:
-            self.log.truncate(0)
+            # Windows appends for us only: the worker writes at the position that we share.
+            self.log.seek(0)
+            self.log.truncate()
             pickle.dump((job, arguments, seconds), stdin, pickle.HIGHEST_PROTOCOL)
             stdin.flush()
             reply: tuple[str, Any] = pickle.load(stdout)

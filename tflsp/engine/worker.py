@@ -11,15 +11,13 @@ from typing import IO, Any
 
 from tflsp.engine.limits import OUT_OF_MEMORY_STATUS, cap_memory
 from tflsp.errors import TflspError
+from tflsp.text.streams import take_standard_streams
 
 _GRACE_SECONDS = 5
 
 
 def main() -> None:
-    # TensorFlow prints to the standard streams, so the pipes move out of its reach.
-    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    os.dup2(2, 1)
+    requests, replies = take_standard_streams()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     jobs: queue.SimpleQueue[Any] = queue.SimpleQueue()
     threading.Thread(target=_receive, args=(requests, jobs), daemon=True).start()

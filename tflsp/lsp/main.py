@@ -13,6 +13,7 @@ from tflsp.lsp.features import FEATURES
 from tflsp.lsp.scheduler import Scheduler
 from tflsp.lsp.server import Server
 from tflsp.lsp.transport import listen
+from tflsp.text.streams import take_standard_streams
 
 # A request waits this long for the analysis thread to let go; Python's default is 5 ms.
 _THREAD_SWITCH_SECONDS = 0.0001
@@ -23,8 +24,8 @@ def serve() -> NoReturn:
     # pygls logs a traceback for every refusal, and a warning for every late cancellation.
     logging.getLogger("pygls").setLevel(logging.CRITICAL)
     server = Server()
-    server.protocol.set_writer(StdoutWriter(sys.stdout.buffer))
-    sys.stdout = sys.stderr
+    incoming, outgoing = take_standard_streams()
+    server.protocol.set_writer(StdoutWriter(outgoing))
     scheduler = Scheduler(server)
     synchronization.register(server, scheduler)
     for register in (commands.register, *FEATURES):
@@ -34,7 +35,7 @@ def serve() -> NoReturn:
     analysis = loop.create_task(scheduler.run())
     status = 0
     try:
-        loop.run_until_complete(listen(sys.stdin.buffer, server.protocol))
+        loop.run_until_complete(listen(incoming, server.protocol))
     except SystemExit as exit_notification:
         status = 1 if exit_notification.code else 0
     finally:
