@@ -5,6 +5,7 @@ import pytest
 
 from tests.lsp.client import Client, ServerError
 from tests.syntax.spellings import damage
+from tflsp.lsp.settings import read_settings
 
 GRAPH = """# naïve 模型 😀
 node { name: "x" op: "Placeholder" attr { key: "dtype" value { type: DT_FLOAT } } }
@@ -194,3 +195,18 @@ def test_shutdown_and_exit_end_the_process_cleanly():
     client.request("shutdown", None)
     client.notify("exit", None)
     assert client.process.wait(60) == 0
+
+
+def test_commands_find_the_unsaved_text_however_its_uri_is_spelled(client, tmp_path):
+    path = tmp_path / "modèle.pbtxt"
+    path.write_text("")
+    uri = client.open(path.as_uri().replace("%C3%A8", "%c3%a8"), GRAPH)
+    assert client.command("tflsp.summarize", {"uri": path.as_uri()})["nodes"] == 2
+    client.command("tflsp.transform", {"uri": path.as_uri(), "transforms": RENAME})
+    assert client.texts[uri] == GRAPH.replace("_note", "_remark")
+
+
+def test_settings_of_other_tools_leave_ours_alone():
+    assert read_settings({"python": {"pythonPath": "x"}}, None) is None
+    assert not read_settings({"python": {}, "inlayHints": False}, None).inlay_hints
+    assert read_settings({"tflsp": {}}, None).inlay_hints

@@ -46,6 +46,14 @@ class Server(LanguageServer):
         uri = self.workspace.root_uri or next(iter(self.workspace.folders), None)
         return None if uri is None else path_of(uri)
 
+    def file_at(self, uri: str) -> OpenFile | None:
+        """The open document, however its URI is spelled: `%C3%A9` or `%c3%a9`, `c%3A` or `C:`."""
+        if uri in self.files or not uri.startswith("file:"):
+            return self.files.get(uri)
+        path = path_of(uri)
+        on_disk = (file for file in self.files.values() if file.uri.startswith("file:"))
+        return next((file for file in on_disk if file.model.path == path), None)
+
     def client_has(self, path: str) -> Any:
         """A client capability, such as `text_document.hover.content_format`; None if absent."""
         value: Any = self.client_capabilities

@@ -6,6 +6,8 @@ from pathlib import Path
 
 from tflsp.analysis.snapshot import Settings
 
+_KEYS = ("checkpoint", "target", "opLibraries", "inlayHints")
+
 
 @dataclass(frozen=True)
 class EditorSettings:
@@ -15,9 +17,11 @@ class EditorSettings:
 
 def read_settings(given: object, root: Path | None) -> EditorSettings | None:
     """From `{"tflsp": {...}}` or the inner object; None if `given` says nothing of tflsp."""
-    if isinstance(given, dict) and "tflsp" in given:
+    if not isinstance(given, dict):
+        return None
+    if "tflsp" in given:
         given = given["tflsp"]
-    elif not isinstance(given, dict) or not given:
+    elif not any(key.removeprefix("tflsp.") in _KEYS for key in given):
         return None
     values = given if isinstance(given, dict) else {}
     values = {key.removeprefix("tflsp."): value for key, value in values.items()}

@@ -72,13 +72,13 @@ class Call:
 
     async def model(self, uri: str) -> Model:
         """The unsaved text if the file is open, and otherwise what is on disk."""
-        file = self.server.files.get(uri)
+        file = self.server.file_at(uri)
         return require_graph(
             file.model if file else await asyncio.to_thread(read_model, require_path(uri))
         )
 
     async def snapshot(self, uri: str) -> Snapshot:
-        file = self.server.files.get(uri)
+        file = self.server.file_at(uri)
         if file is not None:
             await file.analysed.wait()
             if file.snapshot.is_complete:
@@ -89,7 +89,7 @@ class Call:
         return await asyncio.to_thread(analyze, model, self.server.settings.analysis, self.engine)
 
     def positions(self, uri: str, model: Model) -> Positions | None:
-        file = self.server.files.get(uri)
+        file = self.server.file_at(uri)
         if file is not None and file.model is model:
             return file.positions
         document = model.document

@@ -84,7 +84,7 @@ async def view(call: Call) -> object:
     old = await _older(call, uri, call.optional("against", str))
     if out is not None and out in (snapshot.model.path, old and old.path):
         raise TflspError(f"the page would overwrite {out}; name another file")
-    file = call.server.files.get(uri)
+    file = call.server.file_at(uri)
     known = file.diagnostics if file is not None and file.snapshot is snapshot else None
 
     def draw() -> object:
@@ -113,7 +113,7 @@ async def text(call: Call) -> object:
 
 async def node_at(call: Call) -> object:
     file, position = (
-        call.server.files.get(call.required("uri", str)),
+        call.server.file_at(call.required("uri", str)),
         call.required("position", dict),
     )
     line, character = position.get("line"), position.get("character")

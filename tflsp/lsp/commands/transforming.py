@@ -17,7 +17,7 @@ _MOST_LINES = 1000
 async def transform(call: Call) -> object:
     uri, transforms = call.required("uri", str), call.required("transforms", str)
     out, is_dry_run = call.out(), call.optional("dryRun", bool)
-    file = call.server.files.get(uri)
+    file = call.server.file_at(uri)
     if file is None and out is None and not is_dry_run:
         raise TflspError(f"{uri} is not open; open it, or name a file to write with `out`")
     if file is not None and call.optional("version", int) not in (None, file.version):
