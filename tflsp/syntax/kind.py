@@ -7,6 +7,7 @@ from tflsp.errors import TensorFlowUnavailableError
 from tflsp.syntax.parser import fields_of
 from tflsp.syntax.schema import Descriptor, protos
 from tflsp.syntax.tokens import tokenize
+from tflsp.text.names import nearest
 
 # No more of a file than this is read to tell its kind.
 HEAD_LENGTH = 1 << 18
@@ -53,9 +54,14 @@ def detect_kind(head: str) -> Kind:
             break
         if not parent:
             foreign |= name not in graph_fields or name == "version"
-        elif parent in graph_fields:
+        elif parent in graph_fields and not (parent == "node" and _is_misspelled_op(name)):
             foreign |= name not in fields_of(graph_fields[parent].message_type)
     return Kind.OTHER if foreign else Kind.GRAPH_DEF
+
+
+def _is_misspelled_op(name: str) -> bool:
+    """Any other slip in a node leaves its `op` to tell the kind."""
+    return len(name) <= len("op") + 1 and bool(nearest(name, ["op"]))
 
 
 def _shallow_fields(text: str) -> Iterator[tuple[str, str]]:
