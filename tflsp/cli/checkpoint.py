@@ -125,7 +125,8 @@ def _print_options(pairs: list[str]) -> dict[str, Any]:
             is_flag = known[key] is bool
             options[key] = text.lower() in ("true", "t", "1") if is_flag else known[key](text)
             with numpy.printoptions(**options):
-                pass
+                # NumPy looks at some options only when it prints.
+                str(numpy.array([0.5]))
         except (ValueError, TypeError):
             raise TflspError(f"{quoted(text)} is no value for the print option {key}") from None
     return options
