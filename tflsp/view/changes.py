@@ -21,7 +21,7 @@ def mark_changes(
     for entry in old.entries:
         function = functions.get(entry.get("function", ""), entry.get("function"))
         key = function, entry["name"]
-        name: str = renames.get(key, entry["name"])
+        name = str(renames.get(key, entry["name"]))
         index = None if key in removed else new.index.get((function, name))
         if index is None:
             index = len(new.entries)
