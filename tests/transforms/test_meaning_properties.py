@@ -78,3 +78,18 @@ def test_the_result_imports_and_computes_the_same(tf):
         np.testing.assert_array_equal(
             values(tf, after, scope), values(tf, graph_def, ""), str((seed, chosen))
         )
+
+
+def test_logging_leaves_the_constants_that_import_must_see(tf):
+    with tf.Graph().as_default() as graph:
+        x = tf.compat.v1.placeholder(tf.float32, [2], name="x")
+        items = tf.raw_ops.TensorListFromTensor(tensor=x, element_shape=-1)
+        tf.raw_ops.TensorListStack(
+            input_handle=items, element_shape=-1, element_dtype=tf.float32, name="y"
+        )
+    result = transform_model(
+        model_from_text(str(graph.as_graph_def())), "insert_logging(first_n=0)"
+    )
+    after = text_format.Parse(result.text(), tf.compat.v1.GraphDef())
+    assert "x__print__" in [node.name for node in after.node]
+    np.testing.assert_array_equal(values(tf, after, ""), [[1, 2], [-3, -4]])

@@ -23,7 +23,6 @@ def _insert_logging(job: Job) -> None:
     skipped: dict[str, list[str]] = defaultdict(list)
     for body in job.draft.bodies:
         logged += _log_body(job, ops, body, skipped)
-    job.keeps_shapes = True
     if logged:
         job.changed(f"added a Print after {counted(logged)}")
     elif not skipped and not are_absent:
@@ -42,6 +41,7 @@ def _log_body(job: Job, ops: Ops, body: DraftBody, skipped: dict[str, list[str]]
     }:
         reference = parse_reference(spelling, body.in_function)
         uses[reference.node].add((spelling, reference))
+    shapes = _shape_constants(ops, body)
     taken = set(body.indexed().by_name)
     prints: dict[Node, Node] = {}
     rerouted: dict[str, str] = {}
@@ -50,6 +50,8 @@ def _log_body(job: Job, ops: Ops, body: DraftBody, skipped: dict[str, list[str]]
             continue
         binding = ops.bind(node.op, node.attrs)
         obstacle = _obstacle(node, binding) if uses[node.name] else "nothing uses its output"
+        if not obstacle and node.name in shapes:
+            obstacle = "TensorFlow must see this constant shape when it imports the graph"
         if obstacle or binding is None:
             skipped[obstacle].append(label(body, node))
             continue
@@ -67,6 +69,24 @@ def _log_body(job: Job, ops: Ops, body: DraftBody, skipped: dict[str, list[str]]
     body.nodes = nodes
     results.update({key: rerouted.get(spelling, spelling) for key, spelling in results.items()})
     return [label(body, node) for node in prints]
+
+
+def _shape_constants(ops: Ops, body: DraftBody) -> set[str]:
+    """The scalar -1, for a shape of unknown rank, is accepted only straight from a constant."""
+    scalars = {
+        node.name
+        for node in body.nodes
+        if node.op == "Const"
+        and "value" in node.attrs
+        and not node.attrs["value"].light.tensor.tensor_shape.dim
+    }
+    found = set()
+    for node in body.nodes:
+        binding = ops.bind(node.op, node.attrs)
+        for port, spelling in zip((binding and binding.inputs) or (), node.inputs, strict=False):
+            if port.argument.endswith("shape"):
+                found.add(parse_reference(spelling, body.in_function).node)
+    return found & scalars
 
 
 def _obstacle(node: Node, binding: Binding | None) -> str:
