@@ -61,6 +61,16 @@ def test_the_prediction_comes_first_and_the_machinery_is_set_aside(cli, trained)
     assert {"saver", "gradient", "initializer", "summary"} <= {entry["role"] for entry in outputs}
 
 
+def test_a_loop_that_gathers_values_for_its_gradient_is_no_gradient(cli, tf, tmp_path):
+    with tf.Graph().as_default() as graph:
+        x = tf.compat.v1.placeholder(tf.float32, [2], name="x")
+        [grown] = tf.while_loop(lambda h: h[0] < 9, lambda h: [h * h], [x])
+        tf.gradients(tf.nn.softmax(grown, name="answer"), x)
+        tf.nn.sigmoid(grown, name="other_answer")
+    path = tf.io.write_graph(graph, str(tmp_path), "graph.pbtxt")
+    assert "other_answer" in likely(summary(cli, path)["outputs"])
+
+
 def test_the_command_line_of_summarize_graph_on_a_graph_with_errors(cli, tmp_path):
     path = tmp_path / "my graph.pbtxt"
     path.write_text(

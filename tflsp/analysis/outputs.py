@@ -132,6 +132,9 @@ def node_roles(graph: Graph, order: list[Node]) -> dict[Node, Role]:
 
 
 def _spreads(node: Node, role: Role) -> bool:
+    if node.op == "EmptyTensorList":
+        # A gradient hands the forward loop such lists, to be filled with what it will need.
+        return False
     return role != "initializer" or "report_uninitialized" in node.name
 
 
