@@ -18,6 +18,7 @@ from tflsp.operations.save import save_model, serialized, text_of
 from tflsp.operations.summarize import summarize as summarize_graph
 from tflsp.operations.summary import Summary
 from tflsp.operations.transform import TransformResult, transform_model
+from tflsp.text.names import name_list
 from tflsp.transforms.definition import Report
 
 __all__ = [
@@ -92,7 +93,7 @@ def check(
 
 def summarize(graph: Graph | StrPath, *, tags: str | Sequence[str] = ()) -> Summary:
     model = _model(graph)
-    chosen, _ = choose_graph(model, _names(tags))
+    chosen, _ = choose_graph(model, name_list(tags))
     snapshot = analyze(model)
     for problem in snapshot.problems:
         warnings.warn(problem, stacklevel=2)
@@ -108,7 +109,9 @@ def diff(
     tags: str | Sequence[str] = (),
 ) -> Diff:
     """What changes from `graph` to `other`."""
-    return diff_models(_model(graph), _model(other), ignore_library, ignore_defaults, _names(tags))
+    return diff_models(
+        _model(graph), _model(other), ignore_library, ignore_defaults, name_list(tags)
+    )
 
 
 def transform(
@@ -119,16 +122,11 @@ def transform(
 ) -> Graph:
     """A new graph. `transforms` is spelled as for `--transforms`, or is a list of such calls."""
     calls = transforms if isinstance(transforms, str) else " ".join(transforms)
-    return Graph(transform_model(_model(graph), calls, _names(inputs), _names(outputs)))
+    return Graph(transform_model(_model(graph), calls, name_list(inputs), name_list(outputs)))
 
 
 def _model(graph: Graph | StrPath) -> Model:
     return (graph if isinstance(graph, Graph) else load(graph))._model
-
-
-def _names(names: str | Sequence[str]) -> list[str]:
-    listed = names.split(",") if isinstance(names, str) else names
-    return [name.strip() for name in listed if name.strip()]
 
 
 def _paths(paths: StrPath | Sequence[StrPath] | None) -> tuple[str, ...]:

@@ -2,6 +2,8 @@
 
 import argparse
 
+from tflsp.text.names import name_list
+
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 
 
@@ -20,14 +22,10 @@ def add_boolean(parser: argparse.ArgumentParser, flag: str, help: str) -> None:
             )
 
 
-def comma_separated(text: str) -> list[str]:
-    return [name.strip() for name in text.split(",") if name.strip()]
-
-
 def add_tags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--tags",
-        type=comma_separated,
+        type=name_list,
         default=[],
         help="which of a SavedModel's meta graphs to take, such as serve,gpu (default: the first)",
     )

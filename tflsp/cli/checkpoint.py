@@ -8,11 +8,12 @@ from typing import Any
 
 from tflsp.checkpoint.paths import look_up
 from tflsp.checkpoint.reader import CheckpointReader, has_values
-from tflsp.cli.output import harmless, print_json, say
+from tflsp.cli.output import harmless_line, print_json, say
 from tflsp.errors import TflspError
 from tflsp.graph.tensors import dtype_name, element_count, format_shape
 from tflsp.operations.checkpoint import tensor_listing
 from tflsp.text.names import did_you_mean, quoted
+from tflsp.text.wording import counted
 
 
 class _Boolean(argparse.Action):
@@ -74,7 +75,7 @@ def run(args: argparse.Namespace) -> int:
         return 0
     options = _print_options(args.printoptions)
     for key, tensor in shown.items():
-        name = harmless(key).replace("\n", "\\n")
+        name = harmless_line(key)
         print(f"{name} {format_shape(tensor.shape)} {dtype_name(tensor.dtype)}")
         if shows_values:
             print(_printed(reader, key, options))
@@ -100,11 +101,11 @@ def _total(reader: CheckpointReader, excluding: str | None) -> str:
         pattern = re.compile(excluding) if excluding else None
     except re.error as error:
         raise TflspError(f"--count_exclude_pattern is no regular expression: {error}") from None
-    counted = [t for key, t in reader.tensors.items() if not (pattern and pattern.search(key))]
-    values = sum(element_count(tensor.shape) or 0 for tensor in counted)
+    tensors = [t for key, t in reader.tensors.items() if not (pattern and pattern.search(key))]
+    values = sum(element_count(tensor.shape) or 0 for tensor in tensors)
     return (
-        f"{reader.files.path} (V{reader.files.version}): {values:,} value{'s' * (values != 1)} in"
-        f" {len(counted):,} tensor{'s' * (len(counted) != 1)}"
+        f"{reader.files.path} (V{reader.files.version}): {counted(values, 'value')} in"
+        f" {counted(len(tensors), 'tensor')}"
         + (f", without those that match {quoted(excluding)}" if excluding else "")
     )
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from google.protobuf import text_format
 from google.protobuf.message import DecodeError
 
-from tflsp.cli.arguments import add_tags, comma_separated
+from tflsp.cli.arguments import add_tags
 from tflsp.cli.output import say
 from tflsp.engine.client import shared_engine
 from tflsp.errors import TflspError
@@ -15,6 +15,8 @@ from tflsp.operations.freeze import FreezeOptions, freeze
 from tflsp.operations.load import choose_graph, load_graph_file
 from tflsp.operations.save import save_model
 from tflsp.syntax.schema import protos
+from tflsp.text.names import name_list
+from tflsp.text.wording import counted
 
 # Formats are told by content, and `freeze_graph` itself no longer uses the last two.
 _NEEDLESS = (
@@ -32,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         parser.add_argument(flag, metavar="PATH", default="", help=help)
 
     def add_names(*flags: str, help: str) -> None:
-        parser.add_argument(*flags, metavar="A,B", type=comma_separated, default=[], help=help)
+        parser.add_argument(*flags, metavar="A,B", type=name_list, default=[], help=help)
 
     add_path("--input_graph", "a GraphDef, MetaGraphDef or SavedModel, text or binary")
     add_path("--input_meta_graph", "the same as --input_graph")
@@ -90,8 +92,8 @@ def run(args: argparse.Namespace) -> int:
         say(line)
     variables, nodes = len(frozen.variables), len(frozen.model.graphs[0].body.nodes)
     say(
-        f"froze {variables:,} variable{'s' * (variables != 1)};"
-        f" wrote {nodes:,} node{'s' * (nodes != 1)} to {args.output_graph}"
+        f"froze {counted(variables, 'variable')};"
+        f" wrote {counted(nodes, 'node')} to {args.output_graph}"
     )
     return 0
 

@@ -12,6 +12,11 @@ def harmless(text: str) -> str:
     return _CONTROL_CHARACTER.sub(lambda match: f"\\x{ord(match[0]):02x}", text)
 
 
+def harmless_line(text: str) -> str:
+    """Nor may it start a line of its own."""
+    return harmless(text).replace("\n", "\\n")
+
+
 def say(message: str) -> None:
     print(f"tflsp: {harmless(message)}", file=sys.stderr)
 

@@ -4,7 +4,7 @@ import argparse
 
 from tflsp.analysis.analyzer import analyze
 from tflsp.cli.arguments import add_boolean, add_tags
-from tflsp.cli.output import harmless, print_json, say
+from tflsp.cli.output import harmless, harmless_line, print_json, say
 from tflsp.errors import TflspError
 from tflsp.graph.order import execution_order
 from tflsp.operations.load import choose_graph, load_graph_file
@@ -38,5 +38,5 @@ def run(args: argparse.Namespace) -> int:
     print(harmless(summary.text()) + "\n" * bool(order))
     for node in order:
         line = f"{node.name} ({node.op}): [{', '.join(node.inputs)}]"
-        print(harmless(line).replace("\n", "\\n"))
+        print(harmless_line(line))
     return 0

@@ -4,12 +4,14 @@ import argparse
 import os
 import sys
 
-from tflsp.cli.arguments import add_boolean, comma_separated
+from tflsp.cli.arguments import add_boolean
 from tflsp.cli.output import harmless, say
 from tflsp.engine.client import shared_engine
 from tflsp.errors import TflspError
 from tflsp.operations.load import load_graph_file
 from tflsp.operations.transform import TransformResult, transform_model
+from tflsp.text.names import name_list
+from tflsp.text.wording import counted
 from tflsp.transforms.catalog import TRANSFORMS
 from tflsp.transforms.pipeline import read_steps
 
@@ -28,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         parser.add_argument(
             f"--{flag}",
             metavar="A,B",
-            type=comma_separated,
+            type=name_list,
             default=[],
             help=f"the graph's {flag}, as name or name:0",
         )
@@ -90,7 +92,7 @@ def _tell(result: TransformResult) -> None:
         for line in (*report.changes, *report.notes):
             say(f"{report.transform}: {line}")
     if errors := result.new_errors:
-        say(f"warning: the result has {len(errors):,} new error{'s' * (len(errors) > 1)}:")
+        say(f"warning: the result has {counted(len(errors), 'new error')}:")
         for line in errors[:_ERRORS_SHOWN]:
             say(f"  {line}")
         if len(errors) > _ERRORS_SHOWN:

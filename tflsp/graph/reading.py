@@ -17,13 +17,13 @@ MAX_FILE_SIZE = 1 << 31
 _CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0e-\x1f]")
 _BARE_UTF16 = re.compile(rb"\0?(?:[\t-~]\0){4}")
 _LFS_POINTER = "version https://git-lfs."
-_SAVED_MODEL_NAMES = ("saved_model.pb", "saved_model.pbtxt")
+SAVED_MODEL_NAMES = ("saved_model.pb", "saved_model.pbtxt")
 
 
 def read_model(path: Path) -> Model:
     """Read a graph file, or the one in a SavedModel folder."""
     if path.is_dir():
-        found = [path / name for name in _SAVED_MODEL_NAMES if (path / name).is_file()]
+        found = [path / name for name in SAVED_MODEL_NAMES if (path / name).is_file()]
         if not found:
             raise TflspError(f"{path} is a folder without a saved_model.pb; name a graph file")
         path = found[0]

@@ -16,6 +16,7 @@ from tflsp.ide.page import Page
 from tflsp.ide.previews import constant_text, value_text
 from tflsp.ide.trees import Scope
 from tflsp.syntax.nodes import Attr, Node
+from tflsp.text.wording import counted
 
 _MOST_LINES = 16
 _MOST_NAMES = 8
@@ -65,7 +66,7 @@ def describe_constant(page: Page, attr: Attr) -> None:
 def describe_function(page: Page, snapshot: Snapshot, graph: Graph, body: Body) -> None:
     assert body.function is not None
     signature, results = body.function.signature, body.function.ret
-    size = f"{len(body.nodes):,} node{'s' * (len(body.nodes) != 1)}"
+    size = counted(len(body.nodes), "node")
     page.paragraph(f"{page.bold(page.code(body.name))} · function of {size}")
     page.paragraph(signature.summary and page.code(signature.summary))
 
@@ -163,13 +164,13 @@ def _attrs(page: Page, node: Node) -> None:
 def _consumers(page: Page, body: Body, name: str) -> None:
     users = body.users.get(name, [])
     if len(users) <= _MOST_SORTED_OUT:
-        users = [user for user in users if takes_input_from(user, name, body)]
+        users = [user for user in users if _takes_input_from(user, name, body)]
     if users:
         names = (user.name for user in users[:_MOST_NAMES])
         page.fact("Used by", page.codes(names, len(users)))
 
 
-def takes_input_from(user: Node, name: str, body: Body) -> bool:
+def _takes_input_from(user: Node, name: str, body: Body) -> bool:
     """For one of `body.users[name]`, which may only be placed with it."""
     return all(other != name for _, other in colocations(user)) or any(
         source_name(spelling, body.in_function) == name for spelling in user.inputs

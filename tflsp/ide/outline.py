@@ -18,6 +18,7 @@ from tflsp.syntax.nodes import Node
 from tflsp.syntax.pieces import Piece
 from tflsp.syntax.tokens import TRIVIA
 from tflsp.text.edits import Span
+from tflsp.text.wording import counted
 
 MOST_SYMBOLS = 5000
 _DEEPEST_SCOPE = 16
@@ -109,7 +110,9 @@ def _open(document: Document, openings: deque[_Opening], room: int) -> int:
             prefix = run[0].name[:skipped]
             whole = _between(document, run[0], run[-1])
             selection = _node_entry(document, run[0], 0).selection
-            entries.append(_entry("scope", part, _size(run), whole, selection, prefix))
+            entries.append(
+                _entry("scope", part, counted(len(run), "node"), whole, selection, prefix)
+            )
             if room <= 0:
                 break
             openings.append((run, skipped + len(part) + 1, entries[-1].children))
@@ -141,7 +144,7 @@ def _function_entry(document: Document, body: Body) -> Entry:
     selection = Span(whole.start, whole.start)
     if signature is not None:
         _, selection = _spans(tree_of(document, signature), "name")
-    return _entry("function", body.name or "", _size(body.nodes), whole, selection)
+    return _entry("function", body.name or "", counted(len(body.nodes), "node"), whole, selection)
 
 
 def _meta_entries(document: Document, graph: Graph, room: int) -> list[Entry]:
@@ -176,7 +179,3 @@ def _between(document: Document, first: Node | Piece, last: Node | Piece) -> Spa
 
 def _end_of(text: str) -> int:
     return len(text) - (2 if text.endswith("\r\n") else text.endswith("\n"))
-
-
-def _size(nodes: list[Node]) -> str:
-    return f"{len(nodes):,} node{'s' * (len(nodes) != 1)}"

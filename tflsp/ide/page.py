@@ -4,6 +4,8 @@ import json
 import re
 from collections.abc import Iterable
 
+from tflsp.text.wording import and_more
+
 _LONGEST_CODE = 300
 _BACKTICKS = re.compile(r"`+")
 
@@ -24,8 +26,7 @@ class Page:
 
     def codes(self, values: Iterable[object], total: int = 0) -> str:
         """The first values of `total`, and how many are left out."""
-        shown = [self.code(value) for value in values]
-        return ", ".join(shown) + (f" and {total - len(shown):,} more" * (total > len(shown)))
+        return and_more([self.code(value) for value in values], total)
 
     def bold(self, text: str) -> str:
         return f"**{text}**" if self._markdown else text

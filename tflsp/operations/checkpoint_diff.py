@@ -10,9 +10,9 @@ from tflsp.checkpoint.reader import CheckpointReader, has_values
 from tflsp.compare.changes import Change
 from tflsp.engine.client import Engine
 from tflsp.errors import TflspError
+from tflsp.graph.reading import SAVED_MODEL_NAMES
+from tflsp.operations.diff import change_json, verdict
 from tflsp.text.names import quoted
-
-_FIELDS = ("kind", "node", "function", "attr", "old", "new", "message")
 
 
 @dataclass(frozen=True)
@@ -31,22 +31,14 @@ class CheckpointDiff:
     def to_json(self) -> dict[str, object]:
         """With the fields of a graph's diff."""
         entries = [
-            {
-                **{name: getattr(change, name) for name in _FIELDS},
-                "file": str(self.old if change.kind == "removed" else self.new),
-                "line": None,
-                "column": None,
-            }
+            change_json(change, str(self.old if change.kind == "removed" else self.new))
             for change in self.changes
         ]
         return {"equal": self.equal, "changes": entries}
 
     def lines(self) -> Iterator[str]:
         yield from (change.message for change in self.changes)
-        if count := len(self.changes):
-            yield f"{count:,} difference{'s' * (count > 1)}."
-        else:
-            yield "Checkpoints are equal."
+        yield verdict(self.changes, "Checkpoints")
 
 
 def names_checkpoint(spelling: str) -> bool:
@@ -55,7 +47,7 @@ def names_checkpoint(spelling: str) -> bool:
     if stamp_of(path) is not None:
         is_part = prefix_of(path.name) != path.name and path.suffix != ".meta"
         return is_part or is_table(path) or follow_state(path) is not None
-    if any(stamp_of(path / name) for name in ("saved_model.pb", "saved_model.pbtxt")):
+    if any(stamp_of(path / name) for name in SAVED_MODEL_NAMES):
         return False
     return path.suffix != ".meta" and look_up(spelling).files is not None
 

@@ -7,11 +7,12 @@ from pathlib import Path
 from tflsp.compare.changes import Change
 from tflsp.compare.graphs import compare_graphs
 from tflsp.engine.client import Engine
-from tflsp.graph.model import Graph, Model
+from tflsp.graph.model import Model
 from tflsp.graph.places import span_of
 from tflsp.graph.reading import model_from_bytes
-from tflsp.operations.load import choose_graph, require_graph, require_undamaged
+from tflsp.operations.load import choose_side, require_graph, require_undamaged
 from tflsp.operations.revisions import content_at_revision
+from tflsp.text.wording import counted
 
 
 @dataclass(frozen=True)
@@ -28,33 +29,18 @@ class Diff:
         return not self.changes
 
     def to_json(self) -> dict[str, object]:
-        return {"equal": self.equal, "changes": list(map(self._entry, self.changes))}
+        entries = [change_json(change, *self._location(change)) for change in self.changes]
+        return {"equal": self.equal, "changes": entries}
 
     def lines(self) -> Iterator[str]:
         for change in self.changes:
             label, line, column = self._location(change)
             where = label if line is None else f"{label}:{line}:{column}"
             yield f"{where}: {change.message}"
-        count = len(self.changes)
-        yield f"{count:,} difference{'s' * (count > 1)}." if count else "Graphs are equal."
+        yield verdict(self.changes, "Graphs")
 
     def __str__(self) -> str:
         return "\n".join(self.lines())
-
-    def _entry(self, change: Change) -> dict[str, object]:
-        file, line, column = self._location(change)
-        return {
-            "kind": change.kind,
-            "node": change.node,
-            "function": change.function,
-            "attr": change.attr,
-            "old": change.old,
-            "new": change.new,
-            "message": change.message,
-            "file": file,
-            "line": line,
-            "column": column,
-        }
 
     def _location(self, change: Change) -> tuple[str, int | None, int | None]:
         """In the new file, or in the old one for what only that has."""
@@ -67,6 +53,28 @@ class Diff:
         return model.label, line + 1, column + 1
 
 
+def change_json(
+    change: Change, file: str, line: int | None = None, column: int | None = None
+) -> dict[str, object]:
+    return {
+        "kind": change.kind,
+        "node": change.node,
+        "function": change.function,
+        "attr": change.attr,
+        "old": change.old,
+        "new": change.new,
+        "message": change.message,
+        "file": file,
+        "line": line,
+        "column": column,
+    }
+
+
+def verdict(changes: Sequence[Change], compared: str) -> str:
+    """A diff's last line."""
+    return f"{counted(len(changes), 'difference')}." if changes else f"{compared} are equal."
+
+
 def diff_models(
     old: Model,
     new: Model,
@@ -75,15 +83,11 @@ def diff_models(
     tags: Sequence[str] = (),
     engine: Engine | None = None,
 ) -> Diff:
-    (before, old_note), (after, new_note) = _chosen(old, tags), _chosen(new, tags)
+    (before, old_note), (after, new_note) = (
+        choose_side(require_undamaged(require_graph(model)), tags) for model in (old, new)
+    )
     changes = compare_graphs(before, after, ignore_library, ignore_defaults, engine)
     return Diff(changes, old, new, tuple(note for note in (old_note, new_note) if note))
-
-
-def _chosen(model: Model, tags: Sequence[str]) -> tuple[Graph, str | None]:
-    graphs = require_undamaged(require_graph(model)).graphs
-    # A SavedModel may be compared with a plain graph, which has no tags to choose by.
-    return choose_graph(model, tags if any(graph.tags for graph in graphs) else ())
 
 
 def model_at_revision(path: Path, revision: str) -> Model:

@@ -50,3 +50,8 @@ def choose_graph(model: Model, tags: Sequence[str] = ()) -> tuple[Graph, str | N
         f"{model.label} has {len(graphs)} meta graphs ({choices}); using the first. --tags chooses"
     )
     return graphs[0], note if len(graphs) > 1 else None
+
+
+def choose_side(model: Model, tags: Sequence[str]) -> tuple[Graph, str | None]:
+    """For a comparison, where the other side may be a plain graph, with no tags to choose by."""
+    return choose_graph(model, tags if any(graph.tags for graph in model.graphs) else ())

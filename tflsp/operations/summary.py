@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from tflsp.graph.tensors import TensorType, dtype_enum, dtype_name
 from tflsp.text.names import quoted
+from tflsp.text.wording import plural
 
 _WIDTH = 100
 _WIDEST_NAME_COLUMN = 60
@@ -154,7 +155,8 @@ def _shown(name: str) -> str:
 
 
 def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
+    """Without separators, as `summarize_graph` writes its numbers."""
+    return f"{count} {plural(count, noun)}"
 
 
 def _with_magnitude(count: int) -> str:

@@ -1,7 +1,7 @@
-"""Names in messages: quoting them, and finding the one that was meant."""
+"""Names from a user: quoting them, splitting a list of them, and finding the one that was meant."""
 
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 _LONGEST_SHOWN = 300
 
@@ -11,6 +11,12 @@ def quoted(name: str) -> str:
     if len(name) > _LONGEST_SHOWN:
         name = name[:_LONGEST_SHOWN] + "…"
     return json.dumps(name, ensure_ascii=not name.isprintable())
+
+
+def name_list(names: str | Iterable[str]) -> list[str]:
+    """From `"a, b"` or from a list, without blank entries."""
+    listed = names.split(",") if isinstance(names, str) else names
+    return [name.strip() for name in listed if name.strip()]
 
 
 def nearest(name: str, candidates: Collection[str], limit: int = 3) -> list[str]:

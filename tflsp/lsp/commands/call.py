@@ -19,6 +19,7 @@ from tflsp.lsp.positions import Positions
 from tflsp.lsp.server import Server
 from tflsp.lsp.uris import require_path
 from tflsp.operations.load import require_graph
+from tflsp.text.names import name_list
 
 T = TypeVar("T")
 
@@ -56,10 +57,10 @@ class Call:
     def names(self, key: str) -> list[str]:
         """A list, or names joined by commas as on the command line."""
         value = self._argument.get(key) or []
-        listed = value.split(",") if isinstance(value, str) else value
+        listed = name_list(value) if isinstance(value, str) else value
         if not isinstance(listed, list) or not all(isinstance(name, str) for name in listed):
             raise TflspError(f"{self._command}: {key} must be a list of names")
-        return [name.strip() for name in listed if name.strip()]
+        return name_list(listed)
 
     def out(self) -> Path | None:
         """A relative path starts at the workspace's root."""
