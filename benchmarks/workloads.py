@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 STAGES = ((64, 3), (128, 4), (256, 6), (512, 3))
-FROZEN_SIZE = 50_000_000
 
 
 def _resnet50(tf: Any, width_divisor: float = 1, training: bool = True) -> Any:

@@ -9,7 +9,7 @@ from google.protobuf import text_format
 
 from tflsp.analysis.analyzer import Analyzer, analyze
 from tflsp.analysis.snapshot import Settings
-from tflsp.analysis.variables import stored_as, variables_in
+from tflsp.analysis.variables import stored_as
 from tflsp.checkpoint.key_names import former_keys
 from tflsp.checks.checkpoints import checkpoint_diagnostics
 from tflsp.engine.client import shared_engine
@@ -173,9 +173,10 @@ def test_a_tf2_saved_model_is_keyed_by_object_paths(tf, tmp_path):
         tf.saved_model.save(module, str(tmp_path / name))
     snapshot = analyze(read_model(tmp_path / "new"))
     [graph] = snapshot.model.graphs
-    [variable] = variables_in(snapshot, graph)
-    assert variable.keys == ("layer/kernel/.ATTRIBUTES/VARIABLE_VALUE",)
-    assert stored_as(snapshot, graph, variable.node).type.shape == (3,)
+    [variable] = snapshot.checkpoints.restores[0].variables
+    keys = {pairing.restore.key for pairing in snapshot.checkpoints.by_variable[variable]}
+    assert keys == {"layer/kernel/.ATTRIBUTES/VARIABLE_VALUE"}
+    assert stored_as(snapshot, graph, variable).type.shape == (3,)
     assert not checkpoint_diagnostics(snapshot)
     shutil.copytree(tmp_path / "old/variables", tmp_path / "new/variables", dirs_exist_ok=True)
     with pytest.raises(ValueError, match="shape"):

@@ -34,10 +34,6 @@ def calls_in(graph: Graph, body: Body) -> Iterator[tuple[Node, Body]]:
             yield from ((n, graph.functions[n.op]) for n in body.nodes if n.op in graph.functions)
 
 
-def callers_first(graph: Graph) -> list[Body]:
-    return [body for wave in _waves(_calls_by_body(graph)) for body in wave]
-
-
 def _calls_by_body(graph: Graph) -> dict[Body, list[tuple[Node, Body]]]:
     return {body: list(calls_in(graph, body)) for body in (graph.body, *graph.functions.values())}
 

@@ -1,24 +1,14 @@
-"""A graph's variables, and where its checkpoints hold them."""
+"""Where a graph's checkpoints hold its variables."""
 
 import os
 from pathlib import Path
 from typing import NamedTuple
 
-from tflsp.analysis.checkpoints import Checkpoints, declared_saver
-from tflsp.analysis.restores import Restores, Slice, variable_type
+from tflsp.analysis.restores import Slice
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.graph.model import Graph, Model
 from tflsp.graph.tensors import TensorType
 from tflsp.syntax.nodes import Node
-
-
-class Variable(NamedTuple):
-    """`keys` is empty if no saver restores it, as for a metric. `slice` goes with the first key."""
-
-    node: Node
-    type: TensorType
-    keys: tuple[str, ...]
-    slice: Slice | None
 
 
 class Stored(NamedTuple):
@@ -31,24 +21,6 @@ class Stored(NamedTuple):
     slice: Slice | None
     checkpoint: Path | None
     type: TensorType | None
-
-
-def variables_in(snapshot: Snapshot, graph: Graph) -> list[Variable]:
-    """In file order. It needs no analysis, but uses that of a complete snapshot."""
-    checkpoints = snapshot.checkpoints
-    if snapshot.is_complete and checkpoints.restores:
-        restores = checkpoints.restores[snapshot.model.graphs.index(graph)]
-    else:
-        restores = Restores(graph)
-        checkpoints = Checkpoints(checkpoints.found, (restores,), (declared_saver(graph),))
-    variables = []
-    for node in restores.variables:
-        wanted = [pairing.restore for pairing in checkpoints.by_variable.get(node, ())]
-        keys = tuple(dict.fromkeys(restore.key for restore in wanted))
-        variables.append(
-            Variable(node, variable_type(node), keys, wanted[0].slice if keys else None)
-        )
-    return variables
 
 
 def stored_as(snapshot: Snapshot, graph: Graph, node: Node) -> Stored | None:

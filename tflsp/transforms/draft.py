@@ -10,7 +10,7 @@ from itertools import count
 from typing import Any
 
 from tflsp.graph.body import Body
-from tflsp.graph.model import Graph, model_from_message
+from tflsp.graph.model import Graph
 from tflsp.syntax.nodes import Attr, Attrs, Node
 from tflsp.syntax.schema import Proto, protos
 from tflsp.transforms.intent import Intent
@@ -118,45 +118,6 @@ class Draft:
             graph_def.node.add().MergeFromString(node.wire())
         graph_def.library.function.extend(body.function_def() for body in self.library)
         return graph_def
-
-    def adopt(self, graph_def: Proto) -> None:
-        """Take the nodes and functions of a rewritten `GraphDef`, which must not change afterwards.
-
-        Nodes that were here before keep their order, and `versions` stays as it is.
-        """
-        given = model_from_message(graph_def).graphs[0]
-        adopt_nodes(self.body, given.body.nodes)
-        present = {body.name: body for body in self.library}
-        for name, function in given.functions.items():
-            body = present.setdefault(name, DraftBody(function))
-            body.function = deepcopy(function.function)
-            adopt_nodes(body, function.nodes)
-        self.library = [body for name, body in present.items() if name in given.functions]
-
-
-def adopt_nodes(body: DraftBody, nodes: list[Node]) -> None:
-    """Make `nodes` the body's, in its old order. A new node goes before the known one after it."""
-    present = body.indexed().by_name
-    runs: dict[str, list[Node]] = {}
-    new: list[Node] = []
-    for node in nodes:
-        known = present.get(node.name)
-        if known is None:
-            new.append(node)
-        else:
-            runs.setdefault(node.name, []).extend([*new, known if alike(known, node) else node])
-            new = []
-    body.nodes = [node for old in body.nodes for node in runs.pop(old.name, ())] + new
-
-
-def alike(one: Node, other: Node) -> bool:
-    return (
-        (one.name, one.op, one.inputs, one.device)
-        == (other.name, other.op, other.inputs, other.device)
-        and one.attrs.keys() == other.attrs.keys()
-        and all(same_value(attr, other.attrs[key]) for key, attr in one.attrs.items())
-        and (one.rest == other.rest or same_message(protos.NodeDef, one.rest, other.rest))
-    )
 
 
 def same_value(one: Attr, other: Attr) -> bool:
