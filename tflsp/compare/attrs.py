@@ -7,6 +7,7 @@ from typing import Any
 
 from tflsp.compare.changes import from_to
 from tflsp.graph.tensors import dtype_name, format_shape, shape_from_proto
+from tflsp.syntax.equality import canonical
 from tflsp.syntax.nodes import Attr, Node
 from tflsp.syntax.printer import print_string
 from tflsp.syntax.schema import Proto
@@ -66,7 +67,7 @@ class Meanings:
             return self._function(value.func)
         if value.list.func:
             return "list", *map(self._function, value.list.func)
-        return bytes(value.SerializeToString(deterministic=True))
+        return canonical(value)
 
     def _function(self, function: Proto) -> Hashable:
         attrs = frozenset((key, self.value(value)) for key, value in function.attr.items())

@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tflsp.compare.changes import from_to
-from tflsp.graph.tensors import TensorType, element_count, shape_from_proto
+from tflsp.graph.tensors import element_count, shape_from_proto, tensor_type
 from tflsp.graph.values import stored_values
+from tflsp.syntax.equality import canonical
 from tflsp.syntax.printer import print_string
 from tflsp.syntax.schema import Proto
 
@@ -21,7 +22,7 @@ _SLICE = 1 << 20
 def tensor_digest(tensor: Proto) -> bytes:
     values = stored_values(tensor)
     if values is None:
-        return blake2b(tensor.SerializeToString(deterministic=True)).digest()
+        return blake2b(canonical(tensor)).digest()
     digest = blake2b(repr((tensor.dtype, shape_from_proto(tensor.tensor_shape))).encode())
     values = _without_repeated_end(values)
     digest.update(repr(values.tolist()).encode() if values.dtype == object else values.data)
@@ -30,7 +31,7 @@ def tensor_digest(tensor: Proto) -> bytes:
 
 def describe_tensor(tensor: Proto) -> str:
     """`int32[2] 3, 4`; only the type where the values are many."""
-    kind = _type_of(tensor)
+    kind = tensor_type(tensor)
     count, values = element_count(kind.shape), stored_values(tensor)
     if values is None or not count or count > _MOST_SHOWN:
         return str(kind)
@@ -39,9 +40,9 @@ def describe_tensor(tensor: Proto) -> str:
 
 
 def tensor_change(old: Proto, new: Proto) -> str:
-    kind = _type_of(old)
+    kind = tensor_type(old)
     count, before, after = element_count(kind.shape), stored_values(old), stored_values(new)
-    if kind != _type_of(new) or count == 1:
+    if kind != tensor_type(new) or count == 1:
         return from_to(describe_tensor(old), describe_tensor(new))
     if not count or before is None or after is None:
         return f"changed: the data of this {kind} differs"
@@ -52,10 +53,6 @@ def tensor_change(old: Proto, new: Proto) -> str:
     if count <= _MOST_SHOWN:
         return f"{from_to(describe_tensor(old), describe_tensor(new))}: {measure}"
     return f"changed: {kind}, {measure}"
-
-
-def _type_of(tensor: Proto) -> TensorType:
-    return TensorType(tensor.dtype, shape_from_proto(tensor.tensor_shape))
 
 
 def _describe_value(value: Any) -> str:

@@ -10,6 +10,7 @@ from tflsp.graph.body import Body
 from tflsp.graph.model import Graph
 from tflsp.graph.places import Place
 from tflsp.graph.tensors import dtype_name
+from tflsp.syntax.equality import canonical
 from tflsp.syntax.printer import print_message
 from tflsp.syntax.schema import Proto
 from tflsp.text.names import quoted
@@ -81,7 +82,11 @@ def _parts(function: Proto, respelled: Callable[[str], str]) -> _Parts:
         parts[f"{label} list"] = names, _listed(names), "signature"
         for argument in field:
             shown = dtype_name(argument.type) if argument.type else _one_line(argument)
-            parts[f"type of {label} {quoted(argument.name)}"] = _wire(argument), shown, "signature"
+            parts[f"type of {label} {quoted(argument.name)}"] = (
+                canonical(argument),
+                shown,
+                "signature",
+            )
     for field, value in signature.ListFields():
         if field.name in ("attr", "control_output"):
             for item in value:
@@ -103,7 +108,7 @@ def _parts(function: Proto, respelled: Callable[[str], str]) -> _Parts:
 
 def _attr_parts(label: str, attrs: Mapping[str, Proto], field: str) -> _Parts:
     return {
-        f"{label} {quoted(key)}": (_wire(attrs[key]), describe(attrs[key]), field)
+        f"{label} {quoted(key)}": (canonical(attrs[key]), describe(attrs[key]), field)
         for key in sorted(attrs)
         if not is_internal(key)
     }
@@ -136,10 +141,6 @@ def _listed(names: Iterable[str]) -> str:
     if len(shown) > _MOST_ARGUMENTS:
         shown[_MOST_ARGUMENTS:] = [f"… {len(shown):,} in all"]
     return f"({', '.join(shown)})"
-
-
-def _wire(message: Proto) -> bytes:
-    return bytes(message.SerializeToString(deterministic=True))
 
 
 def _one_line(message: Proto) -> str:

@@ -76,6 +76,11 @@ def shape_to_proto(shape: Sequence[int] | None) -> Proto:
     return protos.TensorShapeProto(dim=[{"size": size} for size in shape])
 
 
+def tensor_type(tensor: Proto) -> TensorType:
+    """That of a `TensorProto`."""
+    return TensorType(tensor.dtype, shape_from_proto(tensor.tensor_shape))
+
+
 def element_count(shape: Shape) -> int | None:
     """None unless every dimension is known."""
     total = 1

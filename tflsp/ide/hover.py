@@ -7,7 +7,7 @@ from operator import attrgetter
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.graph.facts import RECORDED_SHAPES_ATTR
 from tflsp.graph.references import COLOCATION_ATTR
-from tflsp.graph.tensors import TensorType, shape_from_proto
+from tflsp.graph.tensors import tensor_type
 from tflsp.ide.links import checkpoint_links, describe_link
 from tflsp.ide.mentions import Mention, Symbol, mention_of, naming_of, packed_names
 from tflsp.ide.node_pages import (
@@ -114,8 +114,7 @@ def _in_node(page: Page, snapshot: Snapshot, scope: Scope, node: Node, path: lis
         elif op_def is not None:
             page.paragraph(f"{page.code(node.op)} has no attr {page.code(key)}.")
         if (value := attr.light).HasField("tensor"):
-            tensor = TensorType(value.tensor.dtype, shape_from_proto(value.tensor.tensor_shape))
-            page.fact("Tensor", page.code(tensor))
+            page.fact("Tensor", page.code(tensor_type(value.tensor)))
             describe_constant(page, attr)
     elif part != "input":
         describe_node(page, snapshot, scope, node)

@@ -3,11 +3,11 @@
 from typing import Any
 
 from tflsp.graph.tensors import (
-    TensorType,
     dtype_name,
     element_count,
     format_shape,
     shape_from_proto,
+    tensor_type,
 )
 from tflsp.syntax.nodes import Attr
 from tflsp.syntax.printer import print_string
@@ -64,7 +64,7 @@ def _item_text(kind: str, item: Any) -> str:
         case "shape":
             return format_shape(shape_from_proto(item))
         case "tensor":
-            return str(TensorType(item.dtype, shape_from_proto(item.tensor_shape)))
+            return str(tensor_type(item))
         case "func":
             return str(item.name)
         case "placeholder":

@@ -16,12 +16,12 @@ from tflsp.graph.model import Model
 from tflsp.graph.reading import MAX_FILE_SIZE
 from tflsp.operations.load import require_undamaged
 from tflsp.syntax.document import parse
+from tflsp.syntax.equality import canonical
 from tflsp.syntax.kind import Kind
 from tflsp.syntax.printer import print_message
 from tflsp.syntax.schema import Proto, protos
 from tflsp.text.files import write_atomically
 from tflsp.text.names import quoted
-from tflsp.transforms.draft import canonical
 from tflsp.transforms.patching import changed_fields
 
 

@@ -5,11 +5,12 @@ from functools import cache
 
 from tflsp.errors import TflspError
 from tflsp.graph.facts import RECORDED_SHAPES_ATTR
+from tflsp.syntax.equality import canonical
 from tflsp.syntax.nodes import Attr, Node
 from tflsp.syntax.schema import protos
 from tflsp.text.names import did_you_mean, quoted
 from tflsp.transforms.definition import Argument, Example, Job, Transform, counted, non_empty
-from tflsp.transforms.draft import canonical, changed
+from tflsp.transforms.draft import changed
 from tflsp.transforms.samples import FLOAT, line, placeholder, shape
 from tflsp.transforms.selection import NARROWING, every_node, note_absent_ops, rewrite_chosen
 

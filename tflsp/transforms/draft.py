@@ -7,10 +7,10 @@ the same object is untouched, and its text, however large, is never read again.
 from collections.abc import Callable, Iterable, Mapping
 from copy import copy, deepcopy
 from itertools import count
-from typing import Any
 
 from tflsp.graph.body import Body
 from tflsp.graph.model import Graph
+from tflsp.syntax.equality import canonical, same_message
 from tflsp.syntax.nodes import Attr, Attrs, Node
 from tflsp.syntax.schema import Proto, protos
 from tflsp.transforms.intent import Intent
@@ -125,15 +125,6 @@ def same_value(one: Attr, other: Attr) -> bool:
         return True
     first, second = one.full_wire(), other.full_wire()
     return first == second or same_message(protos.AttrValue, first, second)
-
-
-def same_message(message_class: Any, one: bytes, other: bytes) -> bool:
-    """By bytes, so that NaN equals NaN and 0 differs from -0."""
-    return canonical(message_class.FromString(one)) == canonical(message_class.FromString(other))
-
-
-def canonical(message: Proto) -> bytes:
-    return bytes(message.SerializeToString(deterministic=True))
 
 
 def changed(

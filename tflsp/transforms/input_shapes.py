@@ -10,12 +10,13 @@ from tflsp.graph.facts import RECORDED_SHAPES_ATTR
 from tflsp.graph.order import dependency_order
 from tflsp.graph.references import source_name
 from tflsp.graph.tensors import Shape, TensorType, dtype_number, format_shape, shape_to_proto
+from tflsp.syntax.equality import canonical
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import Proto, protos
 from tflsp.text.names import did_you_mean, quoted
 from tflsp.transforms import samples
 from tflsp.transforms.definition import Argument, Example, Job, Transform, counted
-from tflsp.transforms.draft import Draft, DraftBody, canonical, changed
+from tflsp.transforms.draft import Draft, DraftBody, changed
 from tflsp.transforms.selection import label
 from tflsp.transforms.tensor_arguments import shape
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from google.protobuf.message import DecodeError
 
+from tflsp.syntax.equality import canonical
 from tflsp.syntax.schema import Proto, protos
 from tflsp.text.names import quoted
 
@@ -98,7 +99,7 @@ def _visit_serialized(message_class: Any, wire: bytes, visit: Visit) -> bytes | 
         return None
     if message == message_class.FromString(wire):
         return wire
-    return bytes(message.SerializeToString(deterministic=True))
+    return canonical(message)
 
 
 def _visit(message: Proto, visit: Visit) -> bool:

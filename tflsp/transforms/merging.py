@@ -9,10 +9,11 @@ from tflsp.graph.ops import Ops
 from tflsp.graph.order import execution_order
 from tflsp.graph.references import parse_reference
 from tflsp.graph.tensors import base_dtype
+from tflsp.syntax.equality import canonical
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import protos
 from tflsp.transforms.definition import Example, Job, Transform, counted
-from tflsp.transforms.draft import DraftBody, canonical
+from tflsp.transforms.draft import DraftBody
 from tflsp.transforms.following import redirect_nodes
 from tflsp.transforms.samples import FLOAT, line, placeholder
 from tflsp.transforms.selection import label

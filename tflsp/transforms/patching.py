@@ -7,13 +7,13 @@ from typing import Any
 
 from google.protobuf import text_format
 
+from tflsp.syntax.equality import canonical
 from tflsp.syntax.parser import fields_of
 from tflsp.syntax.printer import print_message, print_string
 from tflsp.syntax.schema import FieldDescriptor, Proto
 from tflsp.syntax.tree import Field
 from tflsp.text.edits import TextEdit
 from tflsp.transforms.alignment import align
-from tflsp.transforms.draft import canonical
 from tflsp.transforms.layout import Addition, Block
 
 

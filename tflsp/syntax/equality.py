@@ -1,0 +1,14 @@
+"""Comparing messages by their bytes, so that NaN equals NaN and 0 differs from -0."""
+
+from typing import Any
+
+from tflsp.syntax.schema import Proto
+
+
+def canonical(message: Proto) -> bytes:
+    """With the entries of its maps in a fixed order."""
+    return bytes(message.SerializeToString(deterministic=True))
+
+
+def same_message(message_class: Any, one: bytes, other: bytes) -> bool:
+    return canonical(message_class.FromString(one)) == canonical(message_class.FromString(other))
