@@ -8,6 +8,7 @@ import sys
 import pytest
 from google.protobuf import text_format
 
+from tflsp.operations.graph_files import TEXT_SUFFIXES
 from tflsp.syntax.schema import protos
 from tflsp.transforms.samples import FLOAT, line, placeholder
 
@@ -193,3 +194,10 @@ def test_convert_keeps_the_bytes_inside_an_any(cli, tmp_path):
     first.write_bytes(meta.SerializeToString())
     assert cli("convert", first, text).status == cli("convert", text, second).status == 0
     assert second.read_bytes() == first.read_bytes()
+
+
+@pytest.mark.parametrize("suffix", TEXT_SUFFIXES)
+def test_convert_writes_text_under_each_name_that_is_read_as_text(cli, graph, tmp_path, suffix):
+    out = tmp_path / f"converted{suffix}"
+    assert cli("convert", graph, out).status == 0
+    assert out.read_bytes() == graph.read_bytes()

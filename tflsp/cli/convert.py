@@ -3,11 +3,12 @@
 import argparse
 from pathlib import Path
 
+from tflsp.operations.graph_files import TEXT_SUFFIXES
 from tflsp.operations.load import load_graph_file
 from tflsp.operations.save import destination, exact_text_of, save_model, save_text
 from tflsp.syntax.printer import print_message
 
-_TEXT_SUFFIXES = (".pbtxt", ".txtpb", ".textproto", ".prototxt", ".txt")
+_TEXT_SUFFIXES = (*TEXT_SUFFIXES, ".prototxt", ".txt")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
