@@ -258,3 +258,15 @@ def test_an_output_without_its_scope_gets_near_matches():
 def test_calls_are_printed_so_that_they_read_the_same():
     arguments = [("message", 'a "quoted", C:\\path\\'), ("op", ""), ("op", "é")]
     assert parse_calls(print_call("insert_logging", arguments)) == [("insert_logging", arguments)]
+
+
+def test_the_hint_for_outputs_leaves_out_the_entries_of_the_loader():
+    text = f"""
+        graph_def {{ {placeholder("x")} {line("init", "NoOp")} }}
+        signature_def {{ key: "serve" value {{ outputs {{ key: "y" value {{ name: "x:0" }} }} }} }}
+        signature_def {{
+          key: "__saved_model_init_op" value {{ outputs {{ key: "op" value {{ name: "init" }} }} }}
+        }}
+    """
+    with pytest.raises(TflspError, match=r'the signatures have 1 output \("x:0"\)'):
+        transform_model(model_from_text(text), "strip_unused_nodes")

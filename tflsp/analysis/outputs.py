@@ -10,6 +10,7 @@ from tflsp.graph.body import Body
 from tflsp.graph.model import Graph
 from tflsp.graph.order import execution_order, prerequisites
 from tflsp.graph.references import source_name
+from tflsp.graph.signatures import served_outputs
 from tflsp.syntax.nodes import Node
 
 Role = Literal["saver", "gradient", "initializer", "summary", "state", "leftover"]
@@ -173,13 +174,11 @@ def _reaches(body: Body, order: list[Node]) -> dict[Node, _Reach]:
 
 def _signature_outputs(graph: Graph) -> dict[Node, int]:
     """Each with its rank; those of the default signature come first."""
-    signatures = {} if graph.meta is None else graph.meta.signature_def
+    outputs = served_outputs(graph.meta)
     served: dict[Node, int] = {}
-    for key in sorted(signatures, key=lambda key: (key != "serving_default", key)):
-        for _, tensor in sorted(signatures[key].outputs.items()):
-            node = graph.body.producer(tensor.name)
-            if node is not None and not key.startswith("__"):
-                served.setdefault(node, len(served))
+    for key in sorted(outputs, key=lambda key: key != "serving_default"):
+        for node in filter(None, map(graph.body.producer, outputs[key])):
+            served.setdefault(node, len(served))
     return served
 
 

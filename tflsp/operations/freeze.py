@@ -17,6 +17,7 @@ from tflsp.graph.ops import Ops
 from tflsp.graph.order import dependency_order
 from tflsp.graph.reading import MAX_FILE_SIZE
 from tflsp.graph.references import colocations, source_name
+from tflsp.graph.signatures import served_outputs
 from tflsp.graph.values import fill_tensor
 from tflsp.operations.load import require_undamaged
 from tflsp.syntax.nodes import Node
@@ -106,13 +107,7 @@ def _empty_tables(body: Body) -> list[str]:
 
 
 def _outputs_hint(graph: Graph) -> str:
-    signatures = {} if graph.meta is None else graph.meta.signature_def
-    names = {
-        source_name(tensor.name)
-        for key, signature in signatures.items()
-        for tensor in signature.outputs.values()
-        if tensor.name and not key.startswith("__")
-    }
+    names = {source_name(name) for served in served_outputs(graph.meta).values() for name in served}
     if names:
         return f"; its signatures return {','.join(sorted(names))}"
     return "; `tflsp summarize` lists the likely outputs"

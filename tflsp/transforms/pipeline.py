@@ -9,6 +9,7 @@ from tflsp.engine.client import Engine
 from tflsp.errors import TflspError
 from tflsp.graph.model import Model
 from tflsp.graph.references import source_name
+from tflsp.graph.signatures import served_outputs
 from tflsp.text.names import did_you_mean, quoted
 from tflsp.transforms.catalog import TRANSFORMS
 from tflsp.transforms.definition import (
@@ -183,11 +184,10 @@ def _run(step: Step, course: Course, courses: Sequence[Course], engine: Engine) 
 
 
 def _outputs_wanted(draft: Draft) -> str:
-    signatures = draft.meta.signature_def.values() if draft.meta is not None else ()
-    names = {info.name for signature in signatures for info in signature.outputs.values()}
+    names = {name for served in served_outputs(draft.meta).values() for name in served}
     hint = "`tflsp summarize` lists the likely ones"
-    if names - {""}:
-        hint = f"the signatures have {counted(sorted(names - {''}), 'output')}"
+    if names:
+        hint = f"the signatures have {counted(sorted(names), 'output')}"
     return f"needs the graph's outputs (--outputs); {hint}"
 
 
