@@ -9,6 +9,7 @@ from tflsp.graph.places import span_of
 from tflsp.graph.reading import read_model
 from tflsp.graph.references import source_name
 from tflsp.syntax.printer import print_string
+from tflsp.transforms import samples
 
 
 def node(name, op, *inputs, rest="", **attrs):
@@ -18,8 +19,7 @@ def node(name, op, *inputs, rest="", **attrs):
 
 
 def constant(name, values, shape=(), dtype="DT_FLOAT"):
-    dims = " ".join(f"dim {{ size: {size} }}" for size in shape)
-    tensor = f"tensor {{ dtype: {dtype} tensor_shape {{ {dims} }} {values} }}"
+    tensor = f"tensor {{ dtype: {dtype} tensor_{samples.shape(*shape)} {values} }}"
     return node(name, "Const", value=tensor)
 
 

@@ -5,26 +5,18 @@ from textwrap import dedent
 from tflsp.analysis.analyzer import analyze
 from tflsp.graph.model import model_from_text
 from tflsp.text.edits import TextEdit, apply_edits
+from tflsp.transforms.samples import line, shape
 
 FLOAT = 'attr { key: "T" value { type: DT_FLOAT } }'
 
 
 def placeholder(name, *sizes, dtype="DT_FLOAT"):
-    dims = " ".join(f"dim {{ size: {size} }}" for size in sizes)
-    return (
-        f'node {{ name: "{name}" op: "Placeholder"'
-        f' attr {{ key: "dtype" value {{ type: {dtype} }} }}'
-        f' attr {{ key: "shape" value {{ shape {{ {dims} }} }} }} }}\n'
-    )
+    return line(name, "Placeholder", dtype=f"type: {dtype}", shape=shape(*sizes))
 
 
 def constant(name, dtype, sizes, values):
-    dims = " ".join(f"dim {{ size: {size} }}" for size in sizes)
-    return (
-        f'node {{ name: "{name}" op: "Const" attr {{ key: "dtype" value {{ type: {dtype} }} }}'
-        f' attr {{ key: "value" value {{ tensor {{ dtype: {dtype} tensor_shape {{ {dims} }}'
-        f" {values} }} }} }} }}\n"
-    )
+    tensor = f"tensor {{ dtype: {dtype} tensor_{shape(*sizes)} {values} }}"
+    return line(name, "Const", dtype=f"type: {dtype}", value=tensor)
 
 
 def at_cursor(text, path=None):
