@@ -1,5 +1,6 @@
 """Prints the table of docs/performance.md: `python -m benchmarks [FOLDER]`. Linux only."""
 
+import compileall
 import subprocess
 import sys
 import tempfile
@@ -98,6 +99,8 @@ def main(folder: Path) -> None:
     paths = {name: folder.resolve() / f"{name}.pbtxt" for name in WORKLOADS}
     if not all(path.exists() for path in paths.values()):
         subprocess.run([sys.executable, "-m", "benchmarks.workloads", folder], check=True)
+    # As after an install: a checkout may have no bytecode, and compiling is no part of a run.
+    compileall.compile_dir(Path(__file__).parents[1] / "tflsp", quiet=1)
     print_header("what", "tflsp", "peer", "ratio", "goal")
     costs = {}
     for name, path in paths.items():

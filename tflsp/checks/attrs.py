@@ -19,7 +19,7 @@ from tflsp.checks.diagnostic import Diagnostic, Fix, Severity
 from tflsp.checks.edits import rewrite, set_string
 from tflsp.checks.ops import recorded_op
 from tflsp.checks.scope import Scope, bare, listed
-from tflsp.graph.ops import Ops
+from tflsp.graph.ops import MAX_PORTS, Ops
 from tflsp.graph.places import attr_key_of, attr_value_of, op_of
 from tflsp.graph.references import COLOCATION_ATTR
 from tflsp.graph.tensors import base_dtype
@@ -208,6 +208,8 @@ def _wrong_value(scope: Scope, node: Node, declared: _Declared, attr: Attr) -> D
         problem = value_problem(definition, value)
         # Import does not hold a function's nodes to the dtypes that their ops allow.
         severity = "warning" if in_function and key in declared.in_signature else "error"
+    if problem is None and key in declared.in_signature and value.i > MAX_PORTS:
+        problem = f"is {value.i:,}, but tflsp reads at most {MAX_PORTS:,} inputs or outputs"
     if problem is None:
         is_call = element_type(definition) == "func"
         return _missing_function(scope, node, key, elements(definition, value)) if is_call else None

@@ -110,4 +110,7 @@ def _on_node(
         yield Action(title, "strip_unused_nodes", inputs=(node.name,), keeps_outputs=True)
     producers = [body.producer(spelling) for spelling in data]
     if any(other is not None and other.op == "Const" for other in (node, *producers)):
-        yield Action("Fold the graph's constants", "fold_constants", keeps_outputs=True)
+        keep_shapes = {"clear_output_shapes": "false"}
+        yield Action(
+            "Fold the graph's constants", "fold_constants", keep_shapes, keeps_outputs=True
+        )

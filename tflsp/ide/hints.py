@@ -27,6 +27,9 @@ class Hint:
 
 
 def hints(snapshot: Snapshot, span: Span) -> list[Hint]:
+    if not snapshot.is_complete:
+        # Every shape would read as an unknown rank.
+        return []
     found = (
         Hint(offset, one_line(label, _LONGEST_LABEL))
         for tree, scope in scoped_trees(snapshot.model, span)

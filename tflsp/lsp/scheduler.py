@@ -56,7 +56,7 @@ class Scheduler:
             while self._waiting:
                 file = next(iter(self._waiting))
                 del self._waiting[file]
-                await self._analyse(file)
+                await self._deepen(file)
 
     def _tell_from_thread(self, loop: asyncio.AbstractEventLoop) -> Callable[[str], None]:
         def tell(message: str) -> None:
@@ -67,13 +67,19 @@ class Scheduler:
     def _is_open(self, file: OpenFile) -> bool:
         return self._server.files.get(file.uri) is file
 
-    async def _analyse(self, file: OpenFile) -> None:
+    def _is_newest(self, file: OpenFile) -> bool:
+        return file not in self._waiting and self._is_open(file)
+
+    async def _deepen(self, file: OpenFile) -> None:
         server, model, settings = self._server, file.model, self._server.settings.analysis
+        run = asyncio.get_running_loop().run_in_executor
         try:
-            snapshot, diagnostics = await asyncio.get_running_loop().run_in_executor(
-                self._thread, _in_depth, file, model, settings
-            )
-            if file in self._waiting or not self._is_open(file):
+            snapshot = await run(self._thread, _analyse, file, model, settings)
+            # Checking a text that is gone would only slow down the next keystroke.
+            if not self._is_newest(file):
+                return
+            diagnostics = await run(self._thread, _check, file, snapshot)
+            if not self._is_newest(file):
                 return
             file.snapshot, file.diagnostics = snapshot, diagnostics
             server.publish(file)
@@ -89,17 +95,18 @@ class Scheduler:
             file.analysed.set()
 
 
-def _in_depth(
-    file: OpenFile, model: Model, settings: Settings
-) -> tuple[Snapshot, list[Diagnostic]]:
+def _analyse(file: OpenFile, model: Model, settings: Settings) -> Snapshot:
     # Without the schema no file is known as a graph; the user must hear why.
     find_message("tensorflow.GraphDef")
     if model.graphs:
         op_docs()
-    snapshot = file.analyzer.analyze(model, settings)
+    return file.analyzer.analyze(model, settings)
+
+
+def _check(file: OpenFile, snapshot: Snapshot) -> list[Diagnostic]:
     diagnostics = file.checker.in_depth(snapshot)
-    file.spans.prepare(model, diagnostics)
-    return snapshot, diagnostics
+    file.spans.prepare(snapshot.model, diagnostics)
+    return diagnostics
 
 
 def _outdated(files: list[OpenFile]) -> list[OpenFile]:

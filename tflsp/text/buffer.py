@@ -22,8 +22,12 @@ class Position(NamedTuple):
     column: int
 
 
-# For each chunk its length and its number of line ends; for some, where their lines start.
-_Measures = tuple[list[int], list[int], dict[int, "array[int]"]]
+class _Measures(NamedTuple):
+    """Where each chunk starts, with the end as a last entry; for some, where their lines do."""
+
+    offsets: "array[int]"
+    lines: "array[int]"
+    line_starts: "dict[int, array[int]]"
 
 
 class Buffer:
@@ -31,8 +35,7 @@ class Buffer:
 
     def __init__(self, chunks: list[str], measures: _Measures | None = None):
         self.chunks = chunks
-        self._lengths, self._breaks, self._line_starts = measures or _measure(chunks)
-        self.starts = list(accumulate(self._lengths, initial=0))
+        self.starts, self._first_lines, self._line_starts = measures or _measure(chunks)
         self._unit_starts: dict[Encoding, list[int]] = {}
 
     def __len__(self) -> int:
@@ -43,22 +46,19 @@ class Buffer:
         return "".join(self.chunks)
 
     def replace_chunks(self, first: int, stop: int, chunks: list[str]) -> "Buffer":
-        lengths, breaks, found = _measure(chunks)
+        offsets, lines, found = _measure(chunks)
         line_starts = {first + index: starts for index, starts in found.items()}
         # Finding the million lines of an untouched constant again would stall the next request.
+        grown = len(chunks) - (stop - first)
         for index, starts in self._line_starts.copy().items():
             if not first <= index < stop:
-                line_starts[index if index < first else index + len(chunks) - (stop - first)] = (
-                    starts
-                )
-        return Buffer(
-            spliced(self.chunks, first, stop, chunks),
-            (
-                spliced(self._lengths, first, stop, lengths),
-                spliced(self._breaks, first, stop, breaks),
-                line_starts,
-            ),
+                line_starts[index if index < first else index + grown] = starts
+        measures = _Measures(
+            _respaced(self.starts, first, stop, offsets),
+            _respaced(self._first_lines, first, stop, lines),
+            line_starts,
         )
+        return Buffer(spliced(self.chunks, first, stop, chunks), measures)
 
     def chunk_at(self, offset: int) -> int:
         return max(0, min(bisect_right(self.starts, offset), len(self.chunks)) - 1)
@@ -74,10 +74,6 @@ class Buffer:
         parts[0] = parts[0][start - self.starts[first] :]
         parts[-1] = parts[-1][: end - self.starts[last]]
         return "".join(parts)
-
-    @cached_property
-    def _first_lines(self) -> list[int]:
-        return list(accumulate(self._breaks, initial=0))
 
     @property
     def line_count(self) -> int:
@@ -167,7 +163,16 @@ def _measure(chunks: list[str]) -> _Measures:
                 line_starts[index] = starts
         else:
             breaks.append(_count_line_ends(chunk))
-    return list(map(len, chunks)), breaks, line_starts
+    offsets = array("q", accumulate(map(len, chunks), initial=0))
+    return _Measures(offsets, array("q", accumulate(breaks, initial=0)), line_starts)
+
+
+def _respaced(totals: "array[int]", first: int, stop: int, new: "array[int]") -> "array[int]":
+    """Running totals in which `new`, counted from 0, stands for those from `first` to `stop`."""
+    result = totals[:first]
+    result.extend([totals[first] + total for total in new])
+    shift, rest = result[-1] - totals[stop], totals[stop + 1 :]
+    return result + (array("q", [total + shift for total in rest]) if shift else rest)
 
 
 def _count_line_ends(text: str) -> int:
