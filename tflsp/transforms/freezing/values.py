@@ -117,7 +117,7 @@ def after_initializers(
         fetches.append(f"tflsp/read_{number}:0")
     setup = [(feeds, assignments)] * bool(assignments) + [({}, list(initializers))]
     [values] = engine.call(
-        "numeric.run", graph_def.SerializeToString(), setup, [{}], fetches, weight=10
+        "numeric.run", graph_def.SerializeToString(), setup, [{}], [fetches], weight=10
     )
     if isinstance(values, str):
         raise TflspError(
