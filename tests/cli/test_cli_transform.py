@@ -191,7 +191,7 @@ def test_convert_keeps_the_bytes_inside_an_any(cli, tmp_path):
     asset = b"\x12\x01f\x0a\x00"
     meta.collection_def["c"].any_list.value.add(type_url="a/tensorflow.AssetFileDef", value=asset)
     first, text, second = (tmp_path / name for name in ("a.meta", "a.pbtxt", "b.meta"))
-    first.write_bytes(meta.SerializeToString())
+    first.write_bytes(meta.SerializeToString(deterministic=True))
     assert cli("convert", first, text).status == cli("convert", text, second).status == 0
     assert second.read_bytes() == first.read_bytes()
 
