@@ -210,3 +210,13 @@ def test_settings_of_other_tools_leave_ours_alone():
     assert read_settings({"python": {"pythonPath": "x"}}, None) is None
     assert not read_settings({"python": {}, "inlayHints": False}, None).inlay_hints
     assert read_settings({"tflsp": {}}, None).inlay_hints
+
+
+def test_a_command_knows_its_own_file_under_another_spelling(client, tmp_path):
+    graph, out = tmp_path / "graph.txtpb", str(tmp_path / "other" / ".." / "graph.txtpb")
+    graph.write_text(GRAPH, encoding="utf-8")
+    (tmp_path / "other").mkdir()
+    with pytest.raises(ServerError, match="would overwrite"):
+        client.command("tflsp.view", {"uri": graph.as_uri(), "out": out})
+    client.command("tflsp.transform", {"uri": graph.as_uri(), "transforms": RENAME, "out": out})
+    assert graph.read_text(encoding="utf-8") == GRAPH.replace("_note", "_remark")

@@ -13,13 +13,13 @@ from tflsp.checkpoint.paths import (
     follow_state,
     is_local,
     look_up,
+    not_local,
     saved_model_variables,
 )
 from tflsp.graph.model import Model
 from tflsp.syntax.kind import Kind
 from tflsp.syntax.tokens import tokenize
 from tflsp.text.edits import Span
-from tflsp.text.names import quoted
 
 _DIRECTIVE = re.compile(r"""#\s*tflsp:\s*checkpoint\s*=\s*(["']?)(.*?)\1\s*""")
 
@@ -88,9 +88,7 @@ def find_checkpoints(
 
 
 def _from_comment(spelling: str, base: Path) -> Lookup:
-    if is_local(spelling):
-        return look_up(spelling, base)
-    return Lookup(None, f"{quoted(spelling)} is not a local path; copy the checkpoint here")
+    return look_up(spelling, base) if is_local(spelling) else not_local(spelling)
 
 
 def _beside(graph: Path, kind: Kind) -> Candidate | None:

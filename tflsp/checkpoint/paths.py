@@ -32,7 +32,7 @@ class Lookup(NamedTuple):
 def look_up(spelling: str, base: Path = Path()) -> Lookup:
     """A prefix, one of its files, a state file, a folder or a glob; relative to `base`."""
     if _URL.match(spelling):
-        return Lookup(None, f"{quoted(spelling)} is not a local path; copy the checkpoint here")
+        return not_local(spelling)
     path = base / os.path.expanduser(spelling)
     folder = Folder(path.parent)
     # A SavedModel folder and a checkpoint prefix may share a name.
@@ -76,6 +76,10 @@ def follow_state(path: Path) -> Lookup | None:
 def is_local(spelling: str) -> bool:
     """On Windows, even looking at `\\\\host\\share` contacts that host."""
     return not _URL.match(spelling) and not (os.name == "nt" and re.match(r"[/\\]{2}", spelling))
+
+
+def not_local(spelling: str) -> Lookup:
+    return Lookup(None, f"{quoted(spelling)} is not a local path; copy the checkpoint here")
 
 
 def saved_model_variables(folder: Path) -> CheckpointFiles | None:

@@ -10,7 +10,7 @@ from tflsp.cli.output import say
 from tflsp.errors import TflspError
 from tflsp.operations.load import choose_graph, load_graph_file
 from tflsp.operations.view import view_model, view_page
-from tflsp.text.files import write_atomically
+from tflsp.text.files import is_same_file, write_atomically
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,7 +33,7 @@ def run(args: argparse.Namespace) -> int:
     old = None if args.against is None else load_graph_file(args.against)
     output: Path = args.output or Path(f"{Path(args.file).resolve().stem}.html")
     for source in (model, old):
-        if source and source.path and output.resolve() == source.path.resolve():
+        if source and is_same_file(output, source.path):
             raise TflspError(f"the page would overwrite {source.path}; name another file with -o")
     if note := choose_graph(model, args.tags)[1]:
         say(note)

@@ -8,6 +8,14 @@ from pathlib import Path
 from tflsp.errors import TflspError
 
 
+def is_same_file(one: Path, other: Path | None) -> bool:
+    """However each is spelled: through a link, with `..`, or in another case."""
+    try:
+        return other is not None and one.samefile(other)
+    except (OSError, ValueError):
+        return False
+
+
 def write_atomically(path: Path, content: bytes) -> None:
     try:
         if path.exists() and not path.is_file():

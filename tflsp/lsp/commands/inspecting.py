@@ -19,7 +19,7 @@ from tflsp.operations.load import choose_graph, require_graph
 from tflsp.operations.summarize import summarize
 from tflsp.operations.view import view_model, view_page
 from tflsp.syntax.printer import print_message
-from tflsp.text.files import write_atomically
+from tflsp.text.files import is_same_file, write_atomically
 
 _MOST_CHANGES = 10_000
 # A JavaScript string, and so a message to VS Code, ends at 512 MB.
@@ -82,7 +82,7 @@ async def view(call: Call) -> object:
     uri, out = call.required("uri", str), call.out()
     snapshot = await call.snapshot(uri)
     old = await _older(call, uri, call.optional("against", str))
-    if out is not None and out in (snapshot.model.path, old and old.path):
+    if out is not None and any(m and is_same_file(out, m.path) for m in (snapshot.model, old)):
         raise TflspError(f"the page would overwrite {out}; name another file")
     file = call.server.file_at(uri)
     known = file.diagnostics if file is not None and file.snapshot is snapshot else None

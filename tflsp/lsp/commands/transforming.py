@@ -8,6 +8,7 @@ from tflsp.errors import TflspError
 from tflsp.lsp.commands.call import Call
 from tflsp.lsp.files import OpenFile
 from tflsp.operations.transform import TransformResult, transform_model
+from tflsp.text.files import is_same_file
 from tflsp.transforms.catalog import TRANSFORMS
 
 _LONGEST_PREVIEW = 20_000_000
@@ -33,7 +34,7 @@ async def transform(call: Call) -> object:
         reply |= await asyncio.to_thread(_preview, result)
     elif out is not None:
         # A file that is rewritten in place stays text or binary, whatever its name.
-        as_text = model.document is not None if out == model.path else None
+        as_text = model.document is not None if is_same_file(out, model.path) else None
         await asyncio.to_thread(result.save, out, as_text)
         reply["applied"] = True
     elif file is not None and result.edits:
