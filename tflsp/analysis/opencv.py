@@ -38,7 +38,7 @@ def is_for_opencv(model: Model, target: str | None) -> bool:
     if model.kind is not Kind.GRAPH_DEF or model.document is None:
         return False
     body = model.graphs[0].body
-    sample = body.nodes[:_SAMPLE] + body.nodes[_SAMPLE:][-_SAMPLE:]
+    sample = body.nodes[:_SAMPLE] + body.nodes[max(len(body.nodes) - _SAMPLE, _SAMPLE) :]
     untyped = [node for node in sample if "T" not in node.attrs]
     if any(node.op in _OWN_LAYERS for node in untyped):
         return True

@@ -38,7 +38,9 @@ class Body:
         function: Proto | None = None,
         pieces: tuple[Piece, ...] = (),
         earlier: "Body | None" = None,
+        untouched: tuple[int, int] = (0, 0),
     ) -> None:
+        """`untouched` counts nodes at the start and the end that are surely those of `earlier`."""
         self.nodes = nodes
         self.function = function
         self.name = None if function is None else str(function.signature.name)
@@ -47,6 +49,8 @@ class Body:
         self.users: dict[str, list[Node]]
         self.unresolved: set[str]
         self._last_change: tuple[ref[Body], Change] | None = None
+        if earlier is not None:
+            self._last_change = ref(earlier), self._compare(earlier, *untouched)
         if earlier is None or not self._follow(earlier):
             self._index()
 
@@ -98,12 +102,16 @@ class Body:
             last = self._last_change = ref(earlier), self._compare(earlier)
         return last[1]
 
-    def _compare(self, earlier: "Body") -> Change:
+    def _compare(self, earlier: "Body", start: int = 0, from_end: int = 0) -> Change:
         old, new = earlier.nodes, self.nodes
-        shortest = min(len(old), len(new))
-        start = next(compress(count(), map(is_not, old, new)), shortest)
-        from_end = next(compress(count(), map(is_not, reversed(old), reversed(new))), shortest)
-        from_end = min(from_end, shortest - start)
+        a, b = (
+            nodes[start : len(nodes) - from_end] if start or from_end else nodes
+            for nodes in (old, new)
+        )
+        shortest = min(len(a), len(b))
+        leading = next(compress(count(), map(is_not, a, b)), shortest)
+        trailing = next(compress(count(), map(is_not, reversed(a), reversed(b))), shortest)
+        start, from_end = start + leading, from_end + min(trailing, shortest - leading)
         old_run, new_run = old[start : len(old) - from_end], new[start : len(new) - from_end]
         kept = set(old_run).intersection(new_run)
         return Change(

@@ -137,6 +137,18 @@ class _Part:
     nodes: list[Node] = field(default_factory=list)
     pieces: list[Piece] = field(default_factory=list)
     functions: list["_Part"] = field(default_factory=list)
+    before_edit: int = 0
+    after_edit: int = 0
+
+    def add(self, run: list[Any], first: int, edited: range | None) -> None:
+        """Nodes whose pieces follow each other, from the index `first` on."""
+        if edited is not None:
+            self.before_edit += max(min(edited.start - first, len(run)), 0)
+            self.after_edit += max(min(first + len(run) - edited.stop, len(run)), 0)
+        if self.nodes:
+            self.nodes += run
+        else:
+            self.nodes = run
 
 
 def _graphs_of(document: Document, earlier: list[Graph]) -> list[Graph]:
@@ -148,11 +160,7 @@ def _graphs_of(document: Document, earlier: list[Graph]) -> list[Graph]:
     sorted_until = 0
     for index in document.structure:
         if index > sorted_until:
-            run: list[Any] = document.nodes[sorted_until:index]
-            if open_parts[-1].nodes:
-                open_parts[-1].nodes += run
-            else:
-                open_parts[-1].nodes = run
+            open_parts[-1].add(document.nodes[sorted_until:index], sorted_until, document.edited)
         sorted_until = index + 1
         piece = document.pieces[index]
         if piece.role is Role.OPEN:
@@ -172,7 +180,7 @@ def _graphs_of(document: Document, earlier: list[Graph]) -> list[Graph]:
 
 def _graph(part: _Part, kind: Kind, earlier: Graph | None) -> Graph:
     """Whatever an edit left alone stays the same object, so later layers can skip it."""
-    body = _body(part.nodes, None, (), earlier.body if earlier else None)
+    body = _body(part, None, (), earlier.body if earlier else None)
     known = {old.pieces[0]: old for old in earlier.library} if earlier else {}
     library = [_function(function, known.get(function.pieces[0])) for function in part.functions]
     pieces = tuple(part.pieces)
@@ -189,17 +197,17 @@ def _graph(part: _Part, kind: Kind, earlier: Graph | None) -> Graph:
 def _function(part: _Part, earlier: Body | None) -> Body:
     pieces = tuple(part.pieces)
     if earlier is not None and earlier.pieces == pieces:
-        return _body(part.nodes, earlier.function, pieces, earlier)
+        return _body(part, earlier.function, pieces, earlier)
     function = protos.FunctionDef.FromString(_wire_in("FunctionDef", pieces))
-    return _body(part.nodes, function, pieces, earlier)
+    return _body(part, function, pieces, earlier)
 
 
 def _body(
-    nodes: list[Node], function: Proto | None, pieces: tuple[Piece, ...], earlier: Body | None
+    part: _Part, function: Proto | None, pieces: tuple[Piece, ...], earlier: Body | None
 ) -> Body:
-    if earlier is not None and earlier.function is function and earlier.nodes == nodes:
+    if earlier is not None and earlier.function is function and earlier.nodes == part.nodes:
         return earlier
-    return Body(nodes, function, pieces, earlier)
+    return Body(part.nodes, function, pieces, earlier, (part.before_edit, part.after_edit))
 
 
 def _wire_in(container: str, pieces: tuple[Piece, ...]) -> bytes:

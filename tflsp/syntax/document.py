@@ -24,7 +24,8 @@ class Document:
     """`pieces`, `nodes` (None where a piece is no node) and the buffer's chunks run in parallel.
 
     `structure` holds the indices of the pieces that are no nodes. All offsets and spans here
-    are relative to the whole text.
+    are relative to the whole text. If the last edit only put nodes in the place of nodes, `edited`
+    holds the indices of the new ones.
     """
 
     def __init__(
@@ -35,7 +36,7 @@ class Document:
         buffer: Buffer,
         structure: list[int],
         faulty: frozenset[Piece],
-        edited_at: int = 0,
+        edited: range | None = None,
     ) -> None:
         self.kind = kind
         self.pieces = pieces
@@ -43,7 +44,7 @@ class Document:
         self.buffer = buffer
         self.structure = structure
         self._faulty = faulty
-        self._edited_at = edited_at
+        self.edited = edited
         self._searches = 0
         self._indices: dict[object, int] = {}
 
@@ -69,6 +70,7 @@ class Document:
                 break
             pieces[place] = old
         grown = len(pieces) - (stop - first)
+        only_nodes = all(piece.node for piece in (*self.pieces[first:stop], *pieces))
         return Document(
             self.kind,
             spliced(self.pieces, first, stop, pieces),
@@ -80,7 +82,7 @@ class Document:
                 *(index + grown for index in self.structure[bisect_left(self.structure, stop) :]),
             ],
             self._faulty.difference(self.pieces[first:stop]) | _with_faults(pieces),
-            first,
+            range(first, first + len(pieces)) if only_nodes else None,
         )
 
     def _first_affected(self, offset: int) -> int:
@@ -120,8 +122,9 @@ class Document:
         if not self._indices:
             owners: Sequence[object] = self.nodes if isinstance(owner, Node) else self.pieces
             # What is asked for after an edit is mostly at it, or just below.
+            near = 0 if self.edited is None else self.edited.start
             with suppress(ValueError):
-                return owners.index(owner, self._edited_at, self._edited_at + 256)
+                return owners.index(owner, near, near + 256)
             self._searches += 1
             if self._searches <= _SEARCHES_BEFORE_INDEXING:
                 return owners.index(owner)
