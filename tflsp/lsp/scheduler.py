@@ -29,9 +29,12 @@ class Scheduler:
         """Call when the text or the settings have changed."""
         self._waiting[file] = None
         self._wake.set()
+        # Freeing a large model takes milliseconds, so that waits until the client has its answer.
+        outdated = file.snapshot
         file.glance(self._server.settings.analysis)
         self._server.publish(file)
         self._server.send_status(file)
+        del outdated
 
     def forget(self, file: OpenFile) -> None:
         self._waiting.pop(file, None)
