@@ -117,8 +117,9 @@ def _visit(message: Proto, visit: Visit) -> bool:
             is_whole &= spelling is not None
             setattr(message, field.name, spelling or value)
         elif field.message_type is not None:
-            is_map = field.message_type.GetOptions().map_entry
-            for inner in value.values() if is_map else value if field.is_repeated else [value]:
+            if field.message_type.GetOptions().map_entry:
+                value = [value[key] for key in sorted(value)]
+            for inner in value if field.is_repeated else [value]:
                 is_whole &= not hasattr(inner, "ListFields") or _visit(inner, visit)
     return is_whole
 
@@ -126,7 +127,9 @@ def _visit(message: Proto, visit: Visit) -> bool:
 def _visit_context_values(values: Proto, visit: Visit) -> None:
     """A cond or a loop lists the tensors inside it, and does without those that are gone."""
     _respell_all(values.values, visit)
-    pairs = [(visit(outer), visit(inner)) for outer, inner in values.external_values.items()]
+    # Two keys may become one, and a map's own order differs from run to run.
+    entries = sorted(values.external_values.items())
+    pairs = [(visit(outer), visit(inner)) for outer, inner in entries]
     values.external_values.clear()
     values.external_values.update({outer: inner for outer, inner in pairs if outer and inner})
 
