@@ -8,6 +8,7 @@ from tflsp.analysis.snapshot import Settings, Snapshot
 from tflsp.checks.checkpoints import checkpoint_diagnostics
 from tflsp.checks.devices import pinned_device
 from tflsp.checks.diagnostic import Diagnostic
+from tflsp.checks.echoes import without_echoes
 from tflsp.checks.functions import lenient_with_shapes, library_diagnostics
 from tflsp.checks.ignoring import without_ignored
 from tflsp.checks.incremental import DepthLedger, Ledgers, ReferenceLedger
@@ -16,10 +17,9 @@ from tflsp.checks.near_names import NearNames
 from tflsp.checks.opencv import absent_weights
 from tflsp.checks.scope import Scope, counted
 from tflsp.checks.shapes import call_diagnostics
-from tflsp.checks.text import garbled_names, text_diagnostics
+from tflsp.checks.text import text_diagnostics
 from tflsp.graph.model import Model
 from tflsp.graph.places import Place
-from tflsp.graph.references import source_name
 from tflsp.syntax.document import paused_collector
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.pieces import Piece
@@ -54,6 +54,7 @@ class Checker:
             if exists(diagnostic.place.owner)
             and all(exists(related.place.owner) for related in diagnostic.related)
         ]
+        found = without_echoes(snapshot.model, found)
         if len(found) > MOST_DIAGNOSTICS:
             return _bounded(_in_file_order(snapshot.model, found))
         return found
@@ -65,23 +66,15 @@ class Checker:
     def all_of(self, snapshot: Snapshot) -> list[Diagnostic]:
         deep = self._depth.diagnostics(snapshot)
         self._last = snapshot.settings, deep
-        return _in_file_order(snapshot.model, _surface(snapshot, self._references) + deep)
+        found = without_echoes(snapshot.model, _surface(snapshot, self._references) + deep)
+        return _in_file_order(snapshot.model, found)
 
 
 def _surface(snapshot: Snapshot, references: Ledgers[ReferenceLedger]) -> list[Diagnostic]:
     model = snapshot.model
     is_opencv = is_for_opencv(model, snapshot.settings.target)
     found = references.diagnostics(snapshot, is_opencv, snapshot.opencv_weights)
-    if model.document is not None and (garbled := garbled_names(model.document)):
-        found = [diagnostic for diagnostic in found if _missing_name(diagnostic) not in garbled]
     return without_ignored(model, text_diagnostics(model)) + found
-
-
-def _missing_name(diagnostic: Diagnostic) -> str | None:
-    owner, steps, _ = diagnostic.place
-    if diagnostic.code != "dangling-input" or not isinstance(owner, Node):
-        return None
-    return source_name(owner.inputs[int(steps[0][1])])
 
 
 class _Depth:

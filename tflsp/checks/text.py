@@ -1,6 +1,5 @@
 """Faults of the text itself: `syntax`, `unknown-field`, `field-value` and `byte-order-mark`."""
 
-import re
 from collections.abc import Iterator
 from functools import partial
 
@@ -9,12 +8,9 @@ from tflsp.checks.diagnostic import Diagnostic, Fix
 from tflsp.graph.model import Model
 from tflsp.graph.places import Place, span_of
 from tflsp.graph.reading import lfs_pointer_problem
-from tflsp.syntax.document import Document
 from tflsp.syntax.parser import fields_of
 from tflsp.text.edits import Span, TextEdit
 from tflsp.text.names import nearest
-
-_WORD = re.compile(r"[\w./>-]+")
 
 
 def text_diagnostics(model: Model) -> Iterator[Diagnostic]:
@@ -35,15 +31,6 @@ def text_diagnostics(model: Model) -> Iterator[Diagnostic]:
         place = Place(piece.node or piece, within=Span(fault.start - base, fault.end - base))
         fixes = partial(_nearest_words, place)
         yield Diagnostic(fault.code, "error", fault.message, place, fixes=fixes)
-
-
-def garbled_names(document: Document) -> set[str]:
-    """What may be the name of a node that lost it to a fault. Its users are not to blame."""
-    words: set[str] = set()
-    for piece in {piece for piece, _ in document.faults}:
-        if piece.node is not None and not _WORD.fullmatch(piece.node.name):
-            words.update(_WORD.findall(piece.text[:1000].partition("input")[0]))
-    return words
 
 
 def _nearest_words(place: Place, snapshot: Snapshot) -> list[Fix]:

@@ -1,0 +1,51 @@
+"""Damage to the text is reported once, and not again wherever it leaves a gap."""
+
+import pytest
+
+from docs.diagnostic_examples import FLOAT, node
+from tests.checks.graphs import X, findings, function, library
+
+USER = node("y", "Relu", "x", T=FLOAT, _class='list { s: "loc:@x" }')
+META = (
+    f"graph_def {{\n{X}{USER}}}\n"
+    'collection_def { key: "inputs" value { node_list { value: "x:0" } } }\n'
+)
+
+
+def codes(text):
+    return [finding.code for finding in findings(text)]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "code"),
+    [
+        ('name: "x"', "name: x", "field-value"),
+        ('name: "x"', 'nmae: "x"', "unknown-field"),
+        ('name: "x"', "name: \u201cx\u201d", "syntax"),
+        ("node {", "nod {", "unknown-field"),
+    ],
+)
+def test_no_mention_of_a_node_is_blamed_for_its_damaged_name(old, new, code):
+    assert codes(META) == []
+    assert codes(META.replace(old, new, 1)) == [code]
+
+
+def test_other_dangling_inputs_are_still_reported_beside_a_damaged_name():
+    text = X.replace('"x"', "x") + USER + node("z", "Relu", "gone", T=FLOAT)
+    assert codes(text) == ["field-value", "dangling-input"]
+
+
+def test_a_merge_conflict_is_named_and_is_the_only_finding():
+    sides = '\n<<<<<<< HEAD\nname: "x"\n=======\nname: "w"\n>>>>>>> main\n'
+    text = META.replace('name: "x"', sides)
+    [found] = findings(text)
+    assert text.splitlines()[found.line - 1] == "<<<<<<< HEAD"
+    assert (found.code, found.message[:16]) == ("syntax", "a merge conflict")
+
+
+def test_a_brace_that_ends_a_function_early_gives_one_error():
+    first, rest = node("q", "Relu", "a", T=FLOAT), node("r", "Relu", "q:activations:0", T=FLOAT)
+    text = X + library(function(first + "}\n", rest), function(first, rest, name="g"))
+    [found] = findings(text)
+    assert '"r"' in "".join(text.splitlines()[found.line - 1 :][:2])
+    assert "a brace too many" in found.message

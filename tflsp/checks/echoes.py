@@ -1,0 +1,76 @@
+"""Leaves out the diagnostics that only echo damage to the text, and vanish once it is mended."""
+
+import re
+from dataclasses import replace
+
+from tflsp.checks.diagnostic import Diagnostic
+from tflsp.graph.model import Model
+from tflsp.graph.references import colocations, source_name
+from tflsp.syntax.document import Document
+from tflsp.syntax.nodes import Node
+from tflsp.syntax.pieces import Piece
+
+_WORD = re.compile(r"[\w./>-]+")
+_CONFLICT_START = "<<<<<<< "
+_TEXT_CODES = ("syntax", "unknown-field", "field-value", "byte-order-mark")
+
+
+def without_echoes(model: Model, diagnostics: list[Diagnostic]) -> list[Diagnostic]:
+    document = model.document
+    if document is None or not document.faults:
+        return diagnostics
+    if conflicts := [d for d in diagnostics if _starts_conflict(document, d)]:
+        message = "a merge conflict starts here; keep one side and remove the markers"
+        return [replace(diagnostic, message=message) for diagnostic in conflicts]
+    if astray := next((piece for piece, _ in document.faults if _is_astray(piece)), None):
+        return _up_to(document, astray, diagnostics)
+    lost = _lost_names(document)
+    return [d for d in diagnostics if not _misses(d, lost)] if lost else diagnostics
+
+
+def _starts_conflict(document: Document, diagnostic: Diagnostic) -> bool:
+    owner, _, within = diagnostic.place
+    if diagnostic.code != "syntax" or owner is None or within is None:
+        return False
+    return document.pieces[document.index_of(owner)].text.startswith(_CONFLICT_START, within.start)
+
+
+def _is_astray(piece: Piece) -> bool:
+    """Nodes in a message that holds none of that kind: the braces above do not pair as meant."""
+    message = piece.context.message
+    return (
+        message is not None
+        and piece.field in ("node", "node_def", "function")
+        and piece.field not in message.fields_by_name
+    )
+
+
+def _up_to(document: Document, astray: Piece, diagnostics: list[Diagnostic]) -> list[Diagnostic]:
+    """The rest of the file is read at the wrong level, and the graph lacks what stands there."""
+    last, kept = document.index_of(astray), []
+    for diagnostic in diagnostics:
+        owner = diagnostic.place.owner
+        if diagnostic.code in _TEXT_CODES and (owner is None or document.index_of(owner) <= last):
+            hint = "; look for a brace too many or too few above" * (owner is astray)
+            message = diagnostic.message.partition("; did you")[0] if hint else diagnostic.message
+            kept.append(replace(diagnostic, message=message + hint))
+    return kept
+
+
+def _lost_names(document: Document) -> set[str]:
+    """What may be the name of a node that lost it to a fault, or that is not read as a node."""
+    words: set[str] = set()
+    for piece in {piece for piece, _ in document.faults}:
+        found = _WORD.findall(piece.text[:1000].partition("input:")[0])
+        if "op" in found if piece.node is None else not _WORD.fullmatch(piece.node.name):
+            words.update(found)
+    return words
+
+
+def _misses(diagnostic: Diagnostic, names: set[str]) -> bool:
+    owner, steps, _ = diagnostic.place
+    if diagnostic.code == "dangling-input" and isinstance(owner, Node):
+        return source_name(owner.inputs[int(steps[0][1])]) in names
+    if diagnostic.code == "dangling-colocation" and isinstance(owner, Node):
+        return dict(colocations(owner)).get(int(steps[-1][1])) in names
+    return diagnostic.code == "dangling-reference"
