@@ -148,6 +148,13 @@ def test_it_says_why_nothing_changed(transforms, note):
     assert note in said(result)
 
 
+def test_removing_control_inputs_warns_only_where_control_flow_needs_them():
+    plain = X + line("check", "NoOp") + line("y", "Relu", "x", "^check", T=FLOAT)
+    branching = plain + line("fork", "Switch", "y", "flag", T=FLOAT)
+    assert "may no longer run" not in said(run(plain, "remove_control_dependencies"))
+    assert "may no longer run" in said(run(branching, "remove_control_dependencies"))
+
+
 def test_a_removed_nodes_control_inputs_pass_to_its_consumers():
     text = (
         X

@@ -15,6 +15,8 @@ from tflsp.transforms.draft import changed
 from tflsp.transforms.samples import FLOAT, line, placeholder
 from tflsp.transforms.selection import NARROWING, note_absent_ops, rewrite_chosen
 
+_BRANCHING = ("Switch", "RefSwitch")
+
 
 def _rename_op(job: Job) -> None:
     old, new = job.arguments["old_op_name"], job.arguments["new_op_name"]
@@ -56,6 +58,8 @@ def _remove_control_dependencies(job: Job) -> None:
     job.keeps_shapes = True
     if labels := rewrite_chosen(job, strip):
         job.changed(f"removed the control inputs of {counted(labels)}")
+        if any(node.op in _BRANCHING for body in job.draft.bodies for node in body.nodes):
+            job.note("loops and conditionals rely on control inputs, and may no longer run")
     else:
         job.note("no node has a control input")
 
