@@ -21,6 +21,9 @@ def write_atomically(path: Path, content: bytes) -> None:
         if path.exists() and not path.is_file():
             # A device or a pipe, such as /dev/stdout, must not be replaced.
             path.write_bytes(content)
+        elif path.exists() and not os.access(path, os.W_OK):
+            # Replacing it would get past its protection, or on Windows leave the draft behind.
+            raise TflspError(f"cannot write {path}: it is read-only")
         else:
             _replace(path.resolve(), content)
     except OSError as error:
