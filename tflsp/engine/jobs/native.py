@@ -7,11 +7,8 @@ import importlib
 import importlib.util
 import sys
 from collections.abc import Iterable, Sequence
-from functools import cache
-from types import ModuleType
 from typing import Any
 
-from tflsp.errors import TflspError
 from tflsp.graph.tensors import Shape
 from tflsp.syntax.schema import protos
 
@@ -34,13 +31,12 @@ PRIVATE_NAMES = {
 }
 
 
-def _register_package() -> ModuleType:
+def _register_package() -> None:
     """Make `tensorflow.*` importable without running the package's `__init__`."""
     spec = importlib.util.find_spec("tensorflow")
     if spec is None:
         raise ImportError("it is not installed")
     sys.modules["tensorflow"] = importlib.util.module_from_spec(spec)
-    return sys.modules["tensorflow"]
 
 
 def private(module: str) -> Any:
@@ -62,22 +58,11 @@ def missing_names() -> list[str]:
     return missing
 
 
-_package = _register_package()
+_register_package()
 _c = private("client.pywrap_tf_session")
 # Without this import, the first error that native code raises aborts the process.
 OpError: type[Exception] = private("framework.errors_impl").OpError
 HandleData = private("framework.cpp_shape_inference_pb2").CppShapeInferenceResult.HandleData
-
-
-@cache
-def whole_tensorflow() -> Any:
-    """The public Python package, for the few jobs that need it. It takes seconds to load."""
-    assert _package.__spec__ is not None and _package.__spec__.loader is not None
-    try:
-        _package.__spec__.loader.exec_module(_package)
-    except Exception as error:
-        raise TflspError(f"TensorFlow's Python package does not load: {error}") from error
-    return sys.modules["tensorflow"]
 
 
 def graph_version() -> int:
