@@ -56,9 +56,9 @@ class Graph:
     def save(self, path: StrPath, as_text: bool | None = None) -> None:
         """Write it atomically: as text if the name ends in `.pbtxt`, unless `as_text` says."""
         if isinstance(self._origin, TransformResult):
-            self._origin.save(Path(path), as_text)
+            self._origin.save(os.fspath(path), as_text)
         else:
-            save_model(self._origin, Path(path), as_text)
+            save_model(self._origin, os.fspath(path), as_text)
 
     def to_text(self) -> str:
         return text_of(self._model)

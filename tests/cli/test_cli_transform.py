@@ -201,3 +201,14 @@ def test_convert_writes_text_under_each_name_that_is_read_as_text(cli, graph, tm
     out = tmp_path / f"converted{suffix}"
     assert cli("convert", graph, out).status == 0
     assert out.read_bytes() == graph.read_bytes()
+
+
+def test_a_folder_that_is_not_there_does_not_become_a_file(cli, cases, tmp_path):
+    source, out = cases / "cycle.pbtxt", f"{tmp_path / 'export'}/"
+    for run in (
+        cli("convert", source, out),
+        cli("transform", "--in_graph", source, "--out_graph", out, "--transforms=remove_device"),
+    ):
+        assert run.status == 2
+        assert "there is no folder" in run.err
+    assert list(tmp_path.iterdir()) == []

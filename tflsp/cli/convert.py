@@ -16,7 +16,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "target",
         metavar="OUT",
-        type=Path,
         help=f"text if its name ends in {', '.join(_TEXT_SUFFIXES)}; otherwise binary",
     )
     parser.add_argument(
@@ -26,7 +25,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     model = load_graph_file(args.source)
-    file, is_text = destination(model, args.target, args.target.suffix.lower() in _TEXT_SUFFIXES)
+    as_text = Path(args.target).suffix.lower() in _TEXT_SUFFIXES
+    file, is_text = destination(model, args.target, as_text)
     if is_text and model.binary is not None:
         save_text(print_message(model.binary) if args.force else exact_text_of(model), file)
     else:

@@ -87,7 +87,7 @@ def run(args: argparse.Namespace) -> int:
         clear_devices=args.clear_devices in ("true", "1"),
     )
     frozen = freeze(model, graph, args.output_node_names, options)
-    save_model(frozen.model, Path(args.output_graph))
+    save_model(frozen.model, args.output_graph)
     for line in frozen.notes:
         say(line)
     variables, nodes = len(frozen.variables), len(frozen.model.graphs[0].body.nodes)

@@ -1,6 +1,7 @@
 """Writing a model as text or binary. A failure leaves the old file whole."""
 
 import codecs
+import os
 from collections.abc import Iterator
 from copy import deepcopy
 from pathlib import Path
@@ -38,6 +39,8 @@ def save_model(model: Model, path: str | Path, as_text: bool | None = None) -> P
 def destination(model: Model, path: str | Path, as_text: bool | None) -> tuple[Path, bool]:
     """The file to write, and whether as text. A SavedModel's folder stands for the file in it."""
     file = Path(path)
+    if str(path).endswith(("/", os.sep)) and not file.is_dir():
+        raise TflspError(f"there is no folder {file}; make it first, or name the file to write")
     if file.is_dir():
         if model.kind is not Kind.SAVED_MODEL:
             raise TflspError(f"{file} is a folder; name the file to write")
