@@ -297,6 +297,12 @@ def test_data_that_does_not_fit_is_an_error_though_import_defers_it(data):
     assert faults(constant("c", "DT_FLOAT", [2], data)) == ["error tensor-value c"]
 
 
+def test_reading_a_variable_as_another_dtype_is_a_type_mismatch():
+    text = node("v", "VarHandleOp", dtype=FLOAT, shape=shape(2))
+    text += node("read", "ReadVariableOp", "v", dtype=INT)
+    assert faults(text) == ["error type-mismatch read"]
+
+
 def test_a_bad_escape_in_a_large_constant():
     content = f'tensor_content: "{"a" * 19999}\\777"'
     assert faults(constant("c", "DT_UINT8", [20000], content)) == ["error syntax c"]

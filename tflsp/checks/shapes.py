@@ -21,6 +21,8 @@ from tflsp.text.names import quoted
 
 _MOST_SHOWN = 6
 _LONGEST_REFUSAL = 400
+# Shape functions also check the dtype of what a variable's handle or a list holds.
+_ABOUT_HANDLE_DTYPE = re.compile(r"(wrong|element) d?type")
 
 
 def refusal_diagnostics(
@@ -50,7 +52,8 @@ def refusal_diagnostics(
     inputs = listed([words.rstrip() for words in given], most=_MOST_SHOWN)
     message = f"{scope.name_and_op(node)} cannot take {inputs}: {reason}"
     related = [note for spelling in data[:_MOST_SHOWN] for note in producer_note(scope, spelling)]
-    yield Diagnostic("shape-mismatch", "error", message, op_of(node), tuple(related))
+    code = "type-mismatch" if _ABOUT_HANDLE_DTYPE.search(reason) else "shape-mismatch"
+    yield Diagnostic(code, "error", message, op_of(node), tuple(related))
 
 
 def call_diagnostics(scope: Scope, call: Node) -> Iterator[Diagnostic]:
