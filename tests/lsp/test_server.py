@@ -220,3 +220,12 @@ def test_a_command_knows_its_own_file_under_another_spelling(client, tmp_path):
         client.command("tflsp.view", {"uri": graph.as_uri(), "out": out})
     client.command("tflsp.transform", {"uri": graph.as_uri(), "transforms": RENAME, "out": out})
     assert graph.read_text(encoding="utf-8") == GRAPH.replace("_note", "_remark")
+
+
+@pytest.mark.parametrize(
+    ("out", "words"), [("~no-such-user/a.pb", "cannot write"), ("a\0.pb", "no file name")]
+)
+def test_an_impossible_output_is_refused_in_words(client, out, words):
+    uri = client.open("untitled:out", GRAPH)
+    with pytest.raises(ServerError, match=words):
+        client.command("tflsp.transform", {"uri": uri, "transforms": RENAME, "out": out})

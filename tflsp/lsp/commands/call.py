@@ -1,6 +1,7 @@
 """One execution of a command: its argument, its files, its thread and its progress."""
 
 import asyncio
+import os
 import uuid
 from contextlib import suppress
 from pathlib import Path
@@ -67,9 +68,11 @@ class Call:
         out = self.optional("out", str)
         if not out:
             return None
+        if "\0" in out:
+            raise TflspError(f"{self._command}: out is no file name")
         if out.startswith("file:") or "://" in out:
             return require_path(out)
-        return (self.server.root or Path()) / Path(out).expanduser()
+        return (self.server.root or Path()) / os.path.expanduser(out)
 
     async def model(self, uri: str) -> Model:
         """The unsaved text if the file is open, and otherwise what is on disk."""

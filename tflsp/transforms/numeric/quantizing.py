@@ -140,7 +140,7 @@ def _quantize(surgery: Surgery, chosen: dict[str, Node]) -> None:
 
 
 def _freeze_ranges(job: Job) -> None:
-    path = Path(job.arguments["min_max_log_file"]).expanduser().absolute()
+    path = Path(os.path.expanduser(job.arguments["min_max_log_file"])).absolute()
     present = {node.name for body in job.draft.bodies for node in body.nodes if node.op == _RANGE}
     logged = _logged_names(path)
     if strangers := sorted(logged - present):
