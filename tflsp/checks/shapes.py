@@ -52,7 +52,9 @@ def refusal_diagnostics(
     inputs = listed([words.rstrip() for words in given], most=_MOST_SHOWN)
     message = f"{scope.name_and_op(node)} cannot take {inputs}: {reason}"
     related = [note for spelling in data[:_MOST_SHOWN] for note in producer_note(scope, spelling)]
-    code = "type-mismatch" if _ABOUT_HANDLE_DTYPE.search(reason) else "shape-mismatch"
+    # In a function this may rest on recorded handles alone, which `lenient_with_shapes` excuses.
+    is_about_dtype = not body.in_function and _ABOUT_HANDLE_DTYPE.search(reason)
+    code = "type-mismatch" if is_about_dtype else "shape-mismatch"
     yield Diagnostic(code, "error", message, op_of(node), tuple(related))
 
 
