@@ -229,3 +229,12 @@ def test_an_impossible_output_is_refused_in_words(client, out, words):
     uri = client.open("untitled:out", GRAPH)
     with pytest.raises(ServerError, match=words):
         client.command("tflsp.transform", {"uri": uri, "transforms": RENAME, "out": out})
+
+
+def test_a_client_without_a_documentation_format_gets_strings(client):
+    uri = client.open("untitled:plain", GRAPH)
+    client.diagnostics(uri)
+    items = client.at("completion", uri, '"Relu$0"')["items"]
+    assert next(item for item in items if item["label"] == "Relu")["documentation"].startswith(
+        "Computes rectified linear"
+    )

@@ -48,11 +48,15 @@ def _item(
     item: Completion, rank: int, where: types.Range, kind: types.MarkupKind
 ) -> types.CompletionItem:
     is_indented = "\n" in item.text and not item.is_snippet
+    # A client that declares no format takes only a string.
+    documentation: str | types.MarkupContent | None = item.documentation or None
+    if item.documentation and kind is types.MarkupKind.Markdown:
+        documentation = types.MarkupContent(kind, item.documentation)
     return types.CompletionItem(
         label=item.label,
         kind=_KINDS[item.kind],
         detail=item.detail or None,
-        documentation=types.MarkupContent(kind, item.documentation) if item.documentation else None,
+        documentation=documentation,
         sort_text=f"{rank:03}",
         filter_text=item.typed_as if item.typed_as != item.label else None,
         insert_text_format=types.InsertTextFormat.Snippet if item.is_snippet else None,
