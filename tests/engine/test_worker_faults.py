@@ -181,6 +181,26 @@ def test_no_process_outlives_the_editor(is_hanging, tmp_path):
     assert len(family) == 2
 
 
+@pytest.mark.skipif(os.name == "nt", reason="only the end of the input tells there")
+def test_the_server_exits_with_the_editor_even_if_its_input_stays_open(monkeypatch):
+    with subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) as editor:
+        monkeypatch.setattr(os, "getpid", lambda: editor.pid)
+        client = Client()
+        monkeypatch.undo()
+        client.diagnostics(client.open("untitled:graph", GRAPH))
+        editor.kill()
+    assert client.process.wait(PATIENCE) == 0
+
+
+def test_a_worker_that_dies_in_a_command_is_told_of(tmp_path):
+    in_job = "frame.f_code.co_filename.endswith(os.path.join('jobs', 'inference.py'))"
+    (tmp_path / "graph.pbtxt").write_text(GRAPH)
+    with Client(env=fault_at(tmp_path, "os._exit(9)", in_job)) as client:
+        summary = client.command("tflsp.summarize", {"uri": (tmp_path / "graph.pbtxt").as_uri()})
+        assert summary["nodes"] == 3
+        assert ["is being restarted" in message for message in warnings(client)] == [True]
+
+
 def test_the_worker_exits_when_its_parent_is_killed():
     client = Client()
     client.diagnostics(client.open("untitled:graph", GRAPH))

@@ -1,6 +1,7 @@
 """Starts the worker, asks it for jobs, and replaces it when it dies or overruns."""
 
 import atexit
+import logging
 import os
 import pickle
 import subprocess
@@ -9,7 +10,7 @@ import tempfile
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from typing import IO, Any
 
 from tflsp.engine.limits import CULPRIT_MARK, OUT_OF_MEMORY_STATUS, deadline_seconds
@@ -174,6 +175,6 @@ class Engine:
 @cache
 def shared_engine() -> Engine:
     """The one that the command line and the Python API use."""
-    engine = Engine()
+    engine = Engine(partial(logging.getLogger("tflsp").warning, "tflsp: %s"))
     atexit.register(engine.close)
     return engine

@@ -9,6 +9,7 @@ from typing import NoReturn
 from pygls.io_ import StdoutWriter
 
 from tflsp.lsp import commands, synchronization
+from tflsp.lsp.editor_process import editor_gone
 from tflsp.lsp.features import FEATURES
 from tflsp.lsp.scheduler import Scheduler
 from tflsp.lsp.server import Server
@@ -23,7 +24,8 @@ def serve() -> NoReturn:
     sys.setswitchinterval(_THREAD_SWITCH_SECONDS)
     # pygls logs a traceback for every refusal, and a warning for every late cancellation.
     logging.getLogger("pygls").setLevel(logging.CRITICAL)
-    server = Server()
+    loop = asyncio.new_event_loop()
+    server = Server(loop)
     incoming, outgoing = take_standard_streams()
     server.protocol.set_writer(StdoutWriter(outgoing))
     scheduler = Scheduler(server)
@@ -31,15 +33,14 @@ def serve() -> NoReturn:
     for register in (commands.register, *FEATURES):
         register(server)
 
-    loop = asyncio.new_event_loop()
-    analysis = loop.create_task(scheduler.run())
     status = 0
+    tasks = (listen(incoming, server.protocol), editor_gone(server), scheduler.run())
     try:
-        loop.run_until_complete(listen(incoming, server.protocol))
+        ended = asyncio.wait([*map(loop.create_task, tasks)], return_when=asyncio.FIRST_COMPLETED)
+        loop.run_until_complete(ended)
     except SystemExit as exit_notification:
         status = 1 if exit_notification.code else 0
     finally:
-        analysis.cancel()
         server.stop_workers()
         # Threads may be in the middle of work that nobody waits for any more.
         os._exit(status)

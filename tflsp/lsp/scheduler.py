@@ -1,7 +1,6 @@
 """Publishes what is known at once, and the rest when the analysis thread has found it."""
 
 import asyncio
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 from tflsp.analysis.snapshot import Settings, Snapshot
@@ -46,7 +45,6 @@ class Scheduler:
 
     async def run(self) -> None:
         loop = asyncio.get_running_loop()
-        self._server.engine.notify = self._tell_from_thread(loop)
         while True:
             timer = loop.call_later(_DISK_POLL_SECONDS, self._wake.set)
             await self._wake.wait()
@@ -60,12 +58,6 @@ class Scheduler:
                 file = next(iter(self._waiting))
                 del self._waiting[file]
                 await self._deepen(file)
-
-    def _tell_from_thread(self, loop: asyncio.AbstractEventLoop) -> Callable[[str], None]:
-        def tell(message: str) -> None:
-            loop.call_soon_threadsafe(self._server.tell_once, message)
-
-        return tell
 
     def _is_open(self, file: OpenFile) -> bool:
         return self._server.files.get(file.uri) is file

@@ -1,5 +1,6 @@
 """The server's state, and what it tells the client unasked."""
 
+import asyncio
 from collections.abc import Iterable
 from functools import cached_property
 from importlib.metadata import version
@@ -27,11 +28,13 @@ class Server(LanguageServer):
 
     protocol: Protocol
 
-    def __init__(self) -> None:
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         super().__init__("tflsp", version("tflsp"), protocol_cls=Protocol)
         self.files: dict[str, OpenFile] = {}
         self.settings = EditorSettings()
-        self.engine = Engine()
+        self.initialized = asyncio.Event()
+        self._loop = loop
+        self.engine = self.new_engine()
         self.job_engines: set[Engine] = set()
         self._told: set[str] = set()
 
@@ -64,6 +67,12 @@ class Server(LanguageServer):
     def workspace_edit(self, file: OpenFile, edits: Iterable[TextEdit]) -> types.WorkspaceEdit:
         versioned = self.client_has("workspace.workspace_edit.document_changes")
         return file.workspace_edit(edits, bool(versioned))
+
+    def new_engine(self) -> Engine:
+        def tell(message: str) -> None:
+            self._loop.call_soon_threadsafe(self.tell_once, message)
+
+        return Engine(tell)
 
     def tell_once(self, message: str) -> None:
         if message not in self._told and len(self._told) < _MOST_MESSAGES:

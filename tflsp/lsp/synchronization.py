@@ -74,6 +74,7 @@ def _follow_settings(server: Server, scheduler: Scheduler) -> None:
     @server.feature(types.INITIALIZE)
     def initialize(params: types.InitializeParams) -> None:
         adopt(params.initialization_options)
+        server.initialized.set()
 
     @server.feature(types.INITIALIZED)
     async def initialized(params: types.InitializedParams) -> None:

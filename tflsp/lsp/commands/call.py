@@ -12,7 +12,6 @@ from pygls.exceptions import JsonRpcException
 
 from tflsp.analysis.analyzer import analyze
 from tflsp.analysis.snapshot import Snapshot
-from tflsp.engine.client import Engine
 from tflsp.errors import TflspError
 from tflsp.graph.model import Model
 from tflsp.graph.reading import read_model
@@ -32,7 +31,7 @@ class Call:
 
     def __init__(self, server: Server, params: types.ExecuteCommandParams) -> None:
         self.server = server
-        self.engine = Engine()
+        self.engine = server.new_engine()
         self._command = params.command
         self._loop = asyncio.get_running_loop()
         given: object = next(iter(params.arguments or ()), {})
