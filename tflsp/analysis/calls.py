@@ -7,21 +7,14 @@ from tflsp.analysis.snapshot import Snapshot
 from tflsp.graph.body import Body
 from tflsp.graph.facts import RECORDED_SHAPES_ATTR
 from tflsp.graph.model import Graph
+from tflsp.graph.op_kinds import CALL_OPS, CASE_OPS, IF_OPS, WHILE_OPS
 from tflsp.graph.order import dependency_order
-from tflsp.graph.references import CALL_OPS
 from tflsp.graph.tensors import Shape, TensorType, shape_from_proto
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import Proto
 
 # Ops that pass their inputs on unchanged, and how many they keep for themselves first.
-_LEADING_INPUTS = {
-    **dict.fromkeys(CALL_OPS, 0),
-    "If": 1,
-    "StatelessIf": 1,
-    "Case": 1,
-    "StatelessCase": 1,
-}
-_LOOPS = ("While", "StatelessWhile")
+_LEADING_INPUTS = dict.fromkeys(CALL_OPS, 0) | dict.fromkeys(IF_OPS | CASE_OPS, 1)
 
 
 def calls_in(graph: Graph, body: Body) -> Iterator[tuple[Node, Body]]:
@@ -73,7 +66,7 @@ class CallSites:
         """Record the calls in a body that has been inferred."""
         for node, callee in self.made_in[body]:
             given: _Given = ()
-            if node.op in _LOOPS:
+            if node.op in WHILE_OPS:
                 # A shape may change between iterations; only the loop's outputs hold for all.
                 given = self._snapshot.outputs(self._graph, node) or ()
             elif node.op in _LEADING_INPUTS or node.op == callee.name:

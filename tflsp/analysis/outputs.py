@@ -4,10 +4,10 @@ import re
 from itertools import accumulate
 from typing import Literal, NamedTuple
 
-from tflsp.analysis.restores import VARIABLE_OPS
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.graph.body import Body
 from tflsp.graph.model import Graph
+from tflsp.graph.op_kinds import INPUT_OPS, VARIABLE_OPS
 from tflsp.graph.order import execution_order, prerequisites
 from tflsp.graph.references import source_name
 from tflsp.graph.signatures import served_outputs
@@ -15,7 +15,6 @@ from tflsp.syntax.nodes import Node
 
 Role = Literal["saver", "gradient", "initializer", "summary", "state", "leftover"]
 
-INPUT_OPS = frozenset({"Placeholder", "PlaceholderV2", "PlaceholderWithDefault"})
 # Ops through which a training graph reads its data, instead of being fed.
 PIPELINE_OP = re.compile(r"IteratorGetNext\w*|QueueDequeue\w*")
 

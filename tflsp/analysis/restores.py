@@ -12,17 +12,14 @@ from typing import NamedTuple
 
 from tflsp.graph.body import Body
 from tflsp.graph.model import Graph
+from tflsp.graph.op_kinds import CALL_OPS, RESTORE_OPS, VARIABLE_OPS
 from tflsp.graph.references import named_functions, parse_reference, source_name
 from tflsp.graph.tensors import TensorType, base_dtype, element_count, shape_from_proto
 from tflsp.syntax.nodes import Attr, Node
 from tflsp.syntax.schema import protos
 
-VARIABLE_OPS = frozenset({"Variable", "VariableV2", "VarHandleOp"})
-RESTORE_OPS = frozenset({"Restore", "RestoreSlice", "RestoreV2"})
-
 _ASSIGNMENTS = ("Assign", "AssignVariableOp")
 _ON_THE_WAY = ("Identity", "Cast", "Reshape")
-_CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 _WARM_START = re.compile(r"(^|/)checkpoint_initializer(_\d+)?$")
 _SLICE = re.compile(r"((?:\d{1,18} +)+)((?:-|\d{1,18},\d{1,18})(?::(?:-|\d{1,18},\d{1,18}))*)")
 
@@ -245,14 +242,14 @@ class Restores:
             functions = self._graph.functions
             for body in self._graph.bodies:
                 for node in body.nodes:
-                    if node.op in _CALLS or node.op in functions:
+                    if node.op in CALL_OPS or node.op in functions:
                         self._callers[_callee(node)].append((body, node))
         self._called.add(function.name or "")
         return next(iter(self._callers[function.name or ""]), None)
 
 
 def _callee(node: Node) -> str:
-    return dict(named_functions(node)).get("f", "") if node.op in _CALLS else node.op
+    return dict(named_functions(node)).get("f", "") if node.op in CALL_OPS else node.op
 
 
 def _is_set(attr: Attr | None) -> bool:

@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 
 from tflsp.analysis.matching import shared_name
-from tflsp.analysis.restores import RESTORE_OPS, Restore, constant_strings, is_warm_start
+from tflsp.analysis.restores import Restore, constant_strings, is_warm_start
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.checks.diagnostic import Fix
 from tflsp.graph.model import Graph
+from tflsp.graph.op_kinds import RESTORE_OPS
 from tflsp.graph.places import Place, attr_value_of, field_at
 from tflsp.syntax.document import Document
 from tflsp.syntax.nodes import Node

@@ -13,9 +13,10 @@ from tflsp.checks.references import resolves, respellings, why_unresolved
 from tflsp.checks.scope import Scope, counted
 from tflsp.graph.body import Body
 from tflsp.graph.model import Graph, Model
+from tflsp.graph.op_kinds import CALL_OPS
 from tflsp.graph.ops import Binding
 from tflsp.graph.places import Place, attr_key_of
-from tflsp.graph.references import CALL_OPS, named_functions
+from tflsp.graph.references import named_functions
 from tflsp.graph.tensors import accepts, dtype_name
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import Proto, protos

@@ -13,7 +13,8 @@ from tflsp.checks.opencv import layer_diagnostics
 from tflsp.checks.ops import removed_op, unknown_op
 from tflsp.checks.scope import Scope
 from tflsp.checks.shapes import refusal_diagnostics, stale_shapes
-from tflsp.graph.references import CALL_OPS, COLOCATION_ATTR, colocations
+from tflsp.graph.op_kinds import CALL_OPS
+from tflsp.graph.references import COLOCATION_ATTR, colocations
 from tflsp.graph.tensors import accepts
 from tflsp.syntax.nodes import Attr, Node
 

@@ -4,11 +4,12 @@ from collections.abc import Callable, Hashable, Iterable
 from typing import TypeVar
 
 from tflsp.graph.body import Body
+from tflsp.graph.op_kinds import MERGE_OPS
 from tflsp.syntax.nodes import Node
 
 T = TypeVar("T", bound=Hashable)
 
-_MERGES = frozenset({"Merge", "RefMerge", "_XlaMerge"})
+_MERGES = MERGE_OPS | {"_XlaMerge"}
 _NEXT_ITERATIONS = frozenset({"NextIteration", "RefNextIteration"})
 
 

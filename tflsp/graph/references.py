@@ -7,7 +7,6 @@ from typing import NamedTuple
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import protos
 
-CALL_OPS = frozenset({"PartitionedCall", "StatefulPartitionedCall"})
 COLOCATION_ATTR = "_class"
 COLOCATION_PREFIX = "loc:@"
 

@@ -2,12 +2,12 @@
 
 from itertools import islice
 
-from tflsp.analysis.restores import VARIABLE_OPS
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.analysis.variables import short_path, stored_as
 from tflsp.graph.body import Body
 from tflsp.graph.facts import RECORDED_SHAPES_ATTR
 from tflsp.graph.model import Graph
+from tflsp.graph.op_kinds import VARIABLE_OPS
 from tflsp.graph.ops import Port
 from tflsp.graph.references import COLOCATION_ATTR, colocations, source_name
 from tflsp.graph.tensors import TensorType

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tflsp.analysis.checkpoints import declared_saver
-from tflsp.analysis.restores import VARIABLE_OPS, variable_type
+from tflsp.analysis.restores import variable_type
 from tflsp.checkpoint.finding import find_checkpoints
 from tflsp.checkpoint.reader import CheckpointReader, byte_count
 from tflsp.engine.client import Engine, shared_engine
@@ -13,6 +13,7 @@ from tflsp.engine.registry import installed_ops
 from tflsp.errors import TflspError
 from tflsp.graph.body import Body
 from tflsp.graph.model import Graph, Model, model_from_message
+from tflsp.graph.op_kinds import VARIABLE_OPS
 from tflsp.graph.ops import Ops
 from tflsp.graph.order import dependency_order
 from tflsp.graph.reading import MAX_FILE_SIZE

@@ -2,10 +2,11 @@
 
 from collections import Counter
 
-from tflsp.analysis.outputs import INPUT_OPS, PIPELINE_OP, own_role, ranked_outputs
-from tflsp.analysis.restores import VARIABLE_OPS, variable_type
+from tflsp.analysis.outputs import PIPELINE_OP, own_role, ranked_outputs
+from tflsp.analysis.restores import variable_type
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.graph.model import Graph
+from tflsp.graph.op_kinds import INPUT_OPS, VARIABLE_OPS
 from tflsp.graph.references import source_name
 from tflsp.graph.tensors import TensorType, element_count, shape_from_proto
 from tflsp.operations.summary import Listed, Summary

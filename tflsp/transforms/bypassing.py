@@ -4,6 +4,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from tflsp.errors import TflspError
+from tflsp.graph.op_kinds import MERGE_OPS, SWITCH_OPS
 from tflsp.graph.ops import Ops
 from tflsp.graph.order import execution_order
 from tflsp.graph.references import Reference, parse_reference, source_name
@@ -28,8 +29,7 @@ _PASS_THROUGH = {
     "Snapshot",
     "Print",
 }
-_SWITCHES = ("Switch", "RefSwitch", "_SwitchN")
-_MERGES = ("Merge", "RefMerge")
+_SWITCHES = SWITCH_OPS | {"_SwitchN"}
 # Handing on more would let a long chain grow the graph quadratically.
 _MOST_INHERITED = 256
 
@@ -154,7 +154,7 @@ class _Plan:
         if bypass.controls and (
             node.name in self._used_outside
             or len(bypass.controls) > _MOST_INHERITED
-            or any(user.op in _MERGES for user in self._index.users.get(node.name, ()))
+            or any(user.op in MERGE_OPS for user in self._index.users.get(node.name, ()))
         ):
             return "its control inputs cannot be handed on (see remove_control_dependencies)"
         return None

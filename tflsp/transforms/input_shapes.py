@@ -7,6 +7,7 @@ from tflsp.analysis.calls import calls_in
 from tflsp.errors import TflspError
 from tflsp.graph.body import Body
 from tflsp.graph.facts import RECORDED_SHAPES_ATTR
+from tflsp.graph.op_kinds import CASE_OPS, IF_OPS, INPUT_OPS, WHILE_OPS
 from tflsp.graph.order import dependency_order
 from tflsp.graph.references import source_name
 from tflsp.graph.tensors import Shape, TensorType, dtype_number, format_shape, shape_to_proto
@@ -20,8 +21,7 @@ from tflsp.transforms.draft import Draft, DraftBody, changed
 from tflsp.transforms.selection import label
 from tflsp.transforms.tensor_arguments import shape
 
-_INPUT_OPS = ("Placeholder", "PlaceholderV2", "PlaceholderWithDefault")
-_CONTROL_FLOW = ("If", "StatelessIf", "Case", "StatelessCase", "While", "StatelessWhile")
+_CONTROL_FLOW = IF_OPS | CASE_OPS | WHILE_OPS
 _INPUT_SHAPES_ATTR = "_input_shapes"
 _DECLARED_SHAPES_ATTR = "output_shapes"
 
@@ -59,7 +59,7 @@ def _wanted_shapes(job: Job) -> dict[str, Shape]:
     for name in names:
         if name not in nodes:
             raise TflspError(f"no node is named {quoted(name)}{did_you_mean(name, nodes)}")
-        if nodes[name].op not in _INPUT_OPS:
+        if nodes[name].op not in INPUT_OPS:
             raise TflspError(
                 f"{quoted(name)} has the op {quoted(nodes[name].op)} and is no placeholder;"
                 " strip_unused_nodes makes it one"

@@ -4,8 +4,8 @@ import string
 from collections.abc import Iterator, Mapping
 from itertools import count
 
-from tflsp.analysis.restores import VARIABLE_OPS
 from tflsp.errors import TflspError
+from tflsp.graph.op_kinds import VARIABLE_OPS
 from tflsp.graph.references import VALID_NAME, source_name
 from tflsp.text.names import did_you_mean, quoted
 from tflsp.transforms.definition import Argument, Example, Job, Transform, counted

@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from tflsp.analysis.restores import VARIABLE_OPS
 from tflsp.engine.client import Engine
 from tflsp.errors import TflspError
 from tflsp.graph.model import Model
+from tflsp.graph.op_kinds import VARIABLE_OPS
 from tflsp.graph.references import source_name
 from tflsp.graph.signatures import served_outputs
 from tflsp.text.names import did_you_mean, quoted

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 
+from tflsp.graph.op_kinds import SWITCH_OPS
 from tflsp.graph.ops import Binding, Ops
 from tflsp.graph.references import parse_reference
 from tflsp.graph.tensors import base_dtype
@@ -13,7 +14,7 @@ from tflsp.transforms.samples import FLOAT, line, placeholder
 from tflsp.transforms.selection import label, note_absent_ops
 
 # Their consumers must follow directly, or an output of theirs is dead whenever another is live.
-_CONTROL_FLOW = {"Switch", "RefSwitch", "_SwitchN", "Enter", "NextIteration", "LoopCond"}
+_CONTROL_FLOW = SWITCH_OPS | {"_SwitchN", "Enter", "NextIteration", "LoopCond"}
 
 
 def _insert_logging(job: Job) -> None:

@@ -9,9 +9,10 @@ from tflsp.engine.jobs.function_nodes import passes_in_function
 from tflsp.engine.jobs.shapes import Outcome, Shapes, Value
 from tflsp.graph.body import Body
 from tflsp.graph.facts import NodeFacts
+from tflsp.graph.op_kinds import CALL_OPS
 from tflsp.graph.ops import Binding, Ops
 from tflsp.graph.order import execution_order, is_loop_edge
-from tflsp.graph.references import CALL_OPS, named_functions, parse_reference
+from tflsp.graph.references import named_functions, parse_reference
 from tflsp.graph.tensors import TensorType
 from tflsp.syntax.nodes import Node, node_reader
 from tflsp.syntax.schema import protos

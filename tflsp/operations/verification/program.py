@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 from tflsp.analysis.calls import calls_in
 from tflsp.analysis.effects import reaches_outside
-from tflsp.analysis.outputs import VARIABLE_OPS
 from tflsp.analysis.restores import variable_type
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.errors import TflspError
 from tflsp.graph.body import Body
 from tflsp.graph.facts import RECORDED_SHAPES_ATTR
 from tflsp.graph.model import Graph
+from tflsp.graph.op_kinds import VARIABLE_OPS
 from tflsp.graph.order import dependency_order
 from tflsp.graph.references import COLOCATION_ATTR, source_name
 from tflsp.graph.tensors import TensorType, base_dtype

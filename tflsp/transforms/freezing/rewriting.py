@@ -8,6 +8,7 @@ from tflsp.analysis.restores import variable_type
 from tflsp.errors import TflspError
 from tflsp.graph.body import Body
 from tflsp.graph.facts import RECORDED_SHAPES_ATTR
+from tflsp.graph.op_kinds import CALL_OPS, CASE_OPS, IF_OPS, WHILE_OPS
 from tflsp.graph.ops import Binding, Ops
 from tflsp.graph.order import execution_order, is_loop_edge
 from tflsp.graph.references import parse_reference, source_name
@@ -21,10 +22,10 @@ from tflsp.transforms.freezing import uses
 # For each op that calls functions: how many inputs it keeps for itself, the attrs that list the
 # dtypes of the others and of its outputs, and those that name the functions.
 _CALLS = {
-    **dict.fromkeys(("PartitionedCall", "StatefulPartitionedCall"), (0, "Tin", "Tout", ("f",))),
-    **dict.fromkeys(("If", "StatelessIf"), (1, "Tin", "Tout", ("then_branch", "else_branch"))),
-    **dict.fromkeys(("Case", "StatelessCase"), (1, "Tin", "Tout", ("branches",))),
-    **dict.fromkeys(("While", "StatelessWhile"), (0, "T", "T", ("cond", "body"))),
+    **dict.fromkeys(CALL_OPS, (0, "Tin", "Tout", ("f",))),
+    **dict.fromkeys(IF_OPS, (1, "Tin", "Tout", ("then_branch", "else_branch"))),
+    **dict.fromkeys(CASE_OPS, (1, "Tin", "Tout", ("branches",))),
+    **dict.fromkeys(WHILE_OPS, (0, "T", "T", ("cond", "body"))),
 }
 _STALE_ON_CALLS = (RECORDED_SHAPES_ATTR, "_read_only_resource_inputs", "_gradient_op_type")
 _STALE_ON_FUNCTIONS = (

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from tflsp.graph.facts import RECORDED_SHAPES_ATTR
+from tflsp.graph.op_kinds import REF_VARIABLE_OPS
 from tflsp.graph.tensors import (
     dtype_name,
     dtype_number,
@@ -37,7 +38,7 @@ _LISTS = {
 }
 # A constant may spell one value for any number of elements; a rewritten one spells them all.
 _MOST_REPEATS = 1 << 24
-_VARIABLE_READS = frozenset({"Variable", "VariableV2", "ReadVariableOp"})
+_VARIABLE_READS = REF_VARIABLE_OPS | {"ReadVariableOp"}
 
 
 class Constant(NamedTuple):

@@ -4,9 +4,9 @@ import re
 from collections.abc import Mapping
 
 from tflsp.analysis.effects import reaches_outside
-from tflsp.analysis.outputs import INPUT_OPS
 from tflsp.checkpoint.reader import byte_count
 from tflsp.graph.facts import RECORDED_SHAPES_ATTR
+from tflsp.graph.op_kinds import INPUT_OPS
 from tflsp.graph.order import dependency_order
 from tflsp.graph.references import named_functions
 from tflsp.graph.tensors import base_dtype, dtype_name, element_count

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 
 from tflsp.analysis.calls import calls_in
 from tflsp.errors import TflspError
+from tflsp.graph.op_kinds import CALL_OPS
 from tflsp.graph.order import dependency_order
 from tflsp.graph.references import COLOCATION_ATTR, COLOCATION_PREFIX, colocations
 from tflsp.syntax.nodes import Node
@@ -27,7 +28,6 @@ from tflsp.transforms.numeric.surgery import (
 )
 
 _STATEFUL = "StatefulPartitionedCall"
-_CALLS = frozenset({"PartitionedCall", _STATEFUL})
 # Functions that each call the next twice would fill the memory.
 _MOST_NODES = 2_000_000
 
@@ -52,7 +52,7 @@ def _inline_all(job: Job) -> None:
                 still_called.update(callee.name for _, callee in calls_in(graph, body.indexed()))
 
     has_spoken = False
-    for surgery in surgeries(job, _CALLS, worth_changing()):
+    for surgery in surgeries(job, CALL_OPS, worth_changing()):
         has_spoken |= _inline_calls(surgery, callees, inlined)
     if not has_spoken:
         job.note("there is no PartitionedCall")
@@ -64,7 +64,9 @@ def _inline_calls(
     tally = Tally(surgery)
     has_branches = any(node.op.endswith(("Switch", "Enter")) for node in surgery.nodes.values())
     # Each call, with the functions that it already lies in.
-    pending = deque((node.name, frozenset({surgery.body.name})) for node in surgery.with_op(_CALLS))
+    pending = deque(
+        (node.name, frozenset({surgery.body.name})) for node in surgery.with_op(CALL_OPS)
+    )
     while pending:
         name, callers = pending.popleft()
         call = surgery.nodes[name]
@@ -76,7 +78,7 @@ def _inline_calls(
             continue
         added = _inline(surgery, call, callees[function], has_branches)
         has_branches |= any(node.op.endswith(("Switch", "Enter")) for node in added)
-        pending += [(node.name, callers | {function}) for node in added if node.op in _CALLS]
+        pending += [(node.name, callers | {function}) for node in added if node.op in CALL_OPS]
         inlined.add(function)
         tally.done.append(name)
         if len(surgery.nodes) > _MOST_NODES:

@@ -8,6 +8,7 @@ from tflsp.analysis.snapshot import Settings
 from tflsp.analysis.stored_values import StoredValues
 from tflsp.errors import TflspError
 from tflsp.graph.model import Model
+from tflsp.graph.op_kinds import REF_VARIABLE_OPS
 from tflsp.graph.references import source_name
 from tflsp.graph.tensors import dtype_name
 from tflsp.syntax.kind import Kind
@@ -28,8 +29,6 @@ from tflsp.transforms.numeric.matching import require, require_whole, rewrite_ea
 from tflsp.transforms.numeric.surgery import Surgery, control_inputs, data_inputs
 from tflsp.transforms.numeric.upstream import run_pass
 
-_VARIABLES = ("Variable", "VariableV2")
-
 
 def _sparsify_gather(job: Job) -> None:
     stored = _stored_values(job)
@@ -39,7 +38,7 @@ def _sparsify_gather(job: Job) -> None:
         weights, _ = behind_identities(surgery, gather, 0)
         if (
             weights is None
-            or weights.op not in ("Const", *_VARIABLES)
+            or weights.op not in ("Const", *REF_VARIABLE_OPS)
             or weights.name in surgery.fed
         ):
             return False
@@ -54,7 +53,7 @@ def _sparsify_gather(job: Job) -> None:
         if weights.name not in tables:
             tables[weights.name] = _add_table(surgery, weights, made)
         _look_up(surgery, gather, tables[weights.name], made)
-        if weights.op in _VARIABLES:
+        if weights.op in REF_VARIABLE_OPS:
             _retire(surgery, weights)
         return True
 

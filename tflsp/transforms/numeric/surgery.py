@@ -5,10 +5,10 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from copy import deepcopy
 from functools import cache, cached_property
 
-from tflsp.analysis.outputs import INPUT_OPS
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.engine.registry import installed_ops
 from tflsp.errors import TflspError
+from tflsp.graph.op_kinds import INPUT_OPS
 from tflsp.graph.ops import Binding, Ops, attr_or_default
 from tflsp.graph.order import dependency_order, is_loop_edge
 from tflsp.graph.references import Reference, parse_reference

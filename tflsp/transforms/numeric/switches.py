@@ -6,8 +6,8 @@ from dataclasses import replace
 from itertools import filterfalse
 from typing import NamedTuple
 
-from tflsp.analysis.outputs import INPUT_OPS
 from tflsp.errors import TflspError
+from tflsp.graph.op_kinds import INPUT_OPS, MERGE_OPS, SWITCH_OPS
 from tflsp.graph.order import is_loop_edge
 from tflsp.graph.references import COLOCATION_ATTR, source_name
 from tflsp.graph.tensors import dtype_name
@@ -28,8 +28,6 @@ from tflsp.transforms.numeric.surgery import (
     surgeries,
 )
 
-_SWITCHES = frozenset({"Switch", "RefSwitch"})
-_MERGES = frozenset({"Merge", "RefMerge"})
 _CALL_FOR = {"If": "StatefulPartitionedCall", "StatelessIf": "PartitionedCall"}
 _PASSING = frozenset({"Identity", "Squeeze", "StopGradient", "Snapshot"})
 _TRAINING_FLAG = re.compile(
@@ -50,7 +48,7 @@ def _fold_switches(job: Job) -> None:
     for flag in flags:
         _fix(job, flag)
     has_spoken = False
-    for surgery in surgeries(job, {*_SWITCHES, *_CALL_FOR}):
+    for surgery in surgeries(job, {*SWITCH_OPS, *_CALL_FOR}):
         has_spoken |= _Folding(surgery).run()
     if not has_spoken:
         job.note("there is no Switch or If")
@@ -108,13 +106,13 @@ class _Folding:
         for name, node in self._dead.items():
             surgery.remove(name)
             self._loose += node.inputs
-        for merge in surgery.with_op(_MERGES):
+        for merge in surgery.with_op(MERGE_OPS):
             self._narrow_merge(merge)
         for trigger in surgery.with_op({"ControlTrigger"}):
             surgery.put(changed(trigger, inputs=filterfalse(self._is_dead, trigger.inputs)))
         for name in self._decided:
             node = surgery.nodes[name]
-            (self._bypass if node.op in _SWITCHES else self._call_branch)(node)
+            (self._bypass if node.op in SWITCH_OPS else self._call_branch)(node)
             self._tally.done.append(name)
         self._drop_pivots()
         surgery.sweep(self._loose)
@@ -130,12 +128,12 @@ class _Folding:
         if found.node in self._dead:
             return True
         producer, truth = self._surgery.producer(spelling), self._decided.get(found.node)
-        is_switched = truth and producer and producer.op in _SWITCHES and not found.is_control
+        is_switched = truth and producer and producer.op in SWITCH_OPS and not found.is_control
         return bool(is_switched and truth and found.port != truth.value)
 
     def _judge(self, node: Node) -> None:
         surgery, inputs = self._surgery, data_inputs(node)
-        if node.op in _MERGES:
+        if node.op in MERGE_OPS:
             sources = [(spelling, surgery.producer(spelling)) for spelling in inputs]
             forward = [sp for sp, source in sources if not (source and is_loop_edge(source, node))]
             is_dead = bool(forward) and all(map(self._is_dead, forward))
@@ -144,8 +142,8 @@ class _Folding:
         if is_dead:
             self._dead[node.name] = node
             return
-        if node.op in _SWITCHES or node.op in _CALL_FOR:
-            condition = inputs[node.op in _SWITCHES :][:1]
+        if node.op in SWITCH_OPS or node.op in _CALL_FOR:
+            condition = inputs[node.op in SWITCH_OPS :][:1]
             source = surgery.producer(condition[0]) if condition else None
             if source and source.name in self._truths:
                 self._decided[node.name] = self._truths[source.name]
@@ -170,7 +168,7 @@ class _Folding:
             return _Truth(deciding, False) if deciding in values else None
         if not known or known[0] is None:
             return None
-        if node.op in _PASSING or node.op in _SWITCHES:
+        if node.op in _PASSING or node.op in SWITCH_OPS:
             return _Truth(values[0], is_free)
         if node.op == "Enter":
             return _Truth(values[0], False)
@@ -179,7 +177,7 @@ class _Folding:
     def _why_open(self, condition: list[str]) -> str:
         node = self._surgery.producer(condition[0]) if condition else None
         for _ in range(_MOST_STEPS):
-            if node and node.inputs and (node.op in _PASSING or node.op in _SWITCHES):
+            if node and node.inputs and (node.op in _PASSING or node.op in SWITCH_OPS):
                 node = self._surgery.producer(node.inputs[0])
         if node and _is_flag(node):
             return f"its condition is an input, which name={quoted(node.name)} fixes"
