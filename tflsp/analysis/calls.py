@@ -9,6 +9,7 @@ from tflsp.graph.facts import RECORDED_SHAPES_ATTR
 from tflsp.graph.model import Graph
 from tflsp.graph.op_kinds import CALL_OPS, CASE_OPS, IF_OPS, WHILE_OPS
 from tflsp.graph.order import dependency_order
+from tflsp.graph.references import data_inputs
 from tflsp.graph.tensors import Shape, TensorType, shape_from_proto
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import Proto
@@ -70,7 +71,7 @@ class CallSites:
                 # A shape may change between iterations; only the loop's outputs hold for all.
                 given = self._snapshot.outputs(self._graph, node) or ()
             elif node.op in _LEADING_INPUTS or node.op == callee.name:
-                data = [spelling for spelling in node.inputs if not spelling.startswith("^")]
+                data = data_inputs(node)
                 passed = data[_LEADING_INPUTS.get(node.op, 0) :]
                 given = tuple([self._snapshot.input_type(self._graph, body, s) for s in passed])
             self._given[callee].append(given)

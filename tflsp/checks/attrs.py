@@ -21,7 +21,7 @@ from tflsp.checks.ops import recorded_op
 from tflsp.checks.scope import Scope, bare, listed
 from tflsp.graph.ops import MAX_PORTS, Ops
 from tflsp.graph.places import attr_key_of, attr_value_of, op_of
-from tflsp.graph.references import COLOCATION_ATTR
+from tflsp.graph.references import COLOCATION_ATTR, data_inputs
 from tflsp.graph.tensors import base_dtype
 from tflsp.syntax.nodes import Attr, Node
 from tflsp.syntax.printer import print_message
@@ -111,7 +111,7 @@ def deduce(snapshot: Snapshot, node: Node, key: str) -> Proto | None:
     op_def = snapshot.ops_in(graph).get(node.op)
     if op_def is None:
         return None
-    data = [spelling for spelling in node.inputs if not spelling.startswith("^")]
+    data = data_inputs(node)
     lists = [a for a in op_def.input_arg if a.number_attr or a.type_list_attr]
     spare = len(data) - (len(op_def.input_arg) - len(lists))
     length, left = divmod(spare, len(lists)) if lists else (0, spare)

@@ -4,7 +4,12 @@ from tflsp.analysis.snapshot import Snapshot
 from tflsp.checks.diagnostic import Fix
 from tflsp.checks.edits import rewrite
 from tflsp.checks.ops import change_op
-from tflsp.graph.references import COLOCATION_ATTR, colocations, parse_reference
+from tflsp.graph.references import (
+    COLOCATION_ATTR,
+    colocations,
+    parse_reference,
+    without_colocations,
+)
 from tflsp.syntax.nodes import Node
 
 _ASSIGNMENTS = ("Assign", "Scatter", "Apply", "SparseApply", "ResourceApply", "ResourceScatter")
@@ -31,9 +36,7 @@ def frozen_variable_fixes(snapshot: Snapshot, node: Node, position: int) -> list
             if spelling != f"^{node.name}"
         ]
         attrs = {}
-        if stale := {index for index, name in colocations(user) if name == node.name}:
-            value = user.attrs[COLOCATION_ATTR].light
-            value.list.s[:] = [entry for i, entry in enumerate(value.list.s) if i not in stale]
-            attrs[COLOCATION_ATTR] = value if value.list.s else None
+        if any(name == node.name for _, name in colocations(user)):
+            attrs[COLOCATION_ATTR] = without_colocations(user, lambda name: name == node.name)
         edits += rewrite(snapshot, user, inputs, attrs)
     return [Fix("Remove this assignment to a frozen variable", edits)]

@@ -11,11 +11,10 @@ from tflsp.checks.constants import is_faulty_constant
 from tflsp.checks.diagnostic import Diagnostic, Fix, Related
 from tflsp.checks.edits import rewrite, set_string
 from tflsp.checks.frozen_variables import frozen_variable_fixes
-from tflsp.checks.names import unused_name
 from tflsp.checks.scope import Scope, bare, counted, listed
 from tflsp.graph.ops import Binding, Port
 from tflsp.graph.places import input_of, name_of, op_of
-from tflsp.graph.references import parse_reference
+from tflsp.graph.references import parse_reference, unused_name
 from tflsp.graph.tensors import accepts, base_dtype, dtype_name
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import protos
@@ -69,7 +68,7 @@ def output_problem(scope: Scope, spelling: str) -> str | None:
 
 def _spellings(binding: Binding, in_function: bool) -> list[str]:
     return [
-        f"{port.argument}:{port.element or 0}" if in_function else str(index)
+        port.spelling if in_function else str(index)
         for index, port in enumerate(binding.outputs or ())
     ]
 
@@ -215,7 +214,8 @@ def _insert_casts(snapshot: Snapshot, node: Node, group: list[_Mismatch]) -> Fix
     assert document is not None
     edits = []
     for index, port, given in group:
-        name = unused_name(body, f"{node.name}/Cast" + (f"{index}" if group[1:] else ""))
+        stem = f"{node.name}/Cast" + (f"{index}" if group[1:] else "")
+        name = unused_name(stem, body.by_name, body.users)
         cast = protos.NodeDef(name=name, op="Cast", input=[node.inputs[index]], device=node.device)
         cast.attr["SrcT"].type, cast.attr["DstT"].type = base_dtype(given), port.dtype
         edits.append(insert_node_edit(document, node, cast))

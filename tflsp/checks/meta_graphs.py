@@ -7,17 +7,18 @@ from typing import NamedTuple
 
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.checks.diagnostic import Diagnostic, Fix, Severity
+from tflsp.checks.edits import set_string
 from tflsp.checks.inputs import output_problem
 from tflsp.checks.scope import Scope
 from tflsp.graph.model import Graph
-from tflsp.graph.places import Place, span_of
+from tflsp.graph.places import Place
 from tflsp.graph.references import source_name
 from tflsp.syntax.pieces import Piece
 from tflsp.syntax.printer import print_string
 from tflsp.syntax.schema import Proto, protos
-from tflsp.text.edits import Span, TextEdit
+from tflsp.text.edits import Span
 from tflsp.text.names import nearest, quoted
-from tflsp.transforms.mentions import visit_mentions
+from tflsp.transforms.mentions import mentioned_in
 
 _SECTIONS = {
     "signature_def": "signature",
@@ -50,20 +51,14 @@ def _sections(meta: Proto, piece: Piece | None) -> Iterator[Section]:
     for field, content in meta.ListFields():
         if field.name in ("signature_def", "collection_def"):
             for key in sorted(content):
-                spellings = _mentioned(protos.MetaGraphDef(**{field.name: {key: content[key]}}))
+                spellings = mentioned_in(protos.MetaGraphDef(**{field.name: {key: content[key]}}))
                 # `import_meta_graph` looks up all that collections name, unless it is packed.
                 is_read = field.name == "collection_def" and not content[key].HasField("any_list")
                 title = f"{_SECTIONS[field.name]} {quoted(key)}"
                 yield Section(title, "error" if is_read else "warning", piece, spellings)
         elif field.name in _SECTIONS:
-            spellings = _mentioned(deepcopy(protos.MetaGraphDef(**{field.name: content})))
+            spellings = mentioned_in(deepcopy(protos.MetaGraphDef(**{field.name: content})))
             yield Section(_SECTIONS[field.name], "warning", piece, spellings)
-
-
-def _mentioned(meta: Proto) -> list[str]:
-    spellings: dict[str, str] = {}
-    visit_mentions(meta, lambda spelling: spellings.setdefault(spelling, spelling))
-    return list(filter(None, spellings))
 
 
 def mention_diagnostics(scope: Scope, sections: list[Section]) -> Iterator[Diagnostic]:
@@ -103,9 +98,7 @@ def _place(piece: Piece | None, spelling: str) -> tuple[Place, bool]:
 
 
 def _respell(place: Place, spellings: list[str], snapshot: Snapshot) -> list[Fix]:
-    span = span_of(snapshot.model, place)
-    assert span is not None
-    return [Fix(f"Change to {quoted(s)}", [TextEdit(*span, print_string(s))]) for s in spellings]
+    return [Fix(f"Change to {quoted(s)}", set_string(snapshot, place, s)) for s in spellings]
 
 
 def version_diagnostics(snapshot: Snapshot, graph: Graph) -> Iterator[Diagnostic]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from functools import partial
-from itertools import count
 
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.checks.diagnostic import Diagnostic, Fix, Related
@@ -10,7 +9,7 @@ from tflsp.checks.edits import set_string
 from tflsp.checks.scope import Scope
 from tflsp.graph.body import Body
 from tflsp.graph.places import name_of
-from tflsp.graph.references import VALID_NAME
+from tflsp.graph.references import VALID_NAME, unused_name
 from tflsp.syntax.nodes import Node
 from tflsp.text.names import quoted
 
@@ -32,11 +31,6 @@ def name_diagnostics(scope: Scope, node: Node) -> Iterator[Diagnostic]:
         )
 
 
-def unused_name(body: Body, stem: str) -> str:
-    names = (f"{stem}_{number}" if number else stem for number in count())
-    return next(name for name in names if name not in body.by_name and name not in body.users)
-
-
 def _problem(body: Body, name: str) -> str | None:
     if name in body.arguments:
         return "is also the name of one of the function's arguments"
@@ -51,5 +45,6 @@ def _problem(body: Body, name: str) -> str | None:
 
 
 def _number_it(node: Node, snapshot: Snapshot) -> list[Fix]:
-    name = unused_name(snapshot.model.owner_of(node)[1], node.name)
+    _, body = snapshot.model.owner_of(node)
+    name = unused_name(node.name, body.by_name, body.users)
     return [Fix(f"Rename this node to {quoted(name)}", set_string(snapshot, name_of(node), name))]

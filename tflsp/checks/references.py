@@ -18,6 +18,7 @@ from tflsp.graph.references import (
     Reference,
     colocations,
     parse_reference,
+    without_colocations,
 )
 from tflsp.syntax.nodes import Node
 from tflsp.text.names import nearest, quoted
@@ -96,7 +97,7 @@ def respellings(snapshot: Snapshot, graph: Graph, body: Body, spelling: str) -> 
         binding = snapshot.binding(graph, body.by_name[reference.node])
         ports = (binding and binding.outputs) or ()
         chosen = ports[reference.port : reference.port + 1]
-        return [f"{reference.node}:{port.argument}:{port.element or 0}" for port in chosen]
+        return [f"{reference.node}:{port.spelling}" for port in chosen]
     if reference.is_control and reference.node.rpartition(":")[0] in body.by_name:
         return [spelling.rpartition(":")[0]]
     known = [*body.arguments] if _wants_argument(body, reference) else [*body.by_name]
@@ -169,8 +170,6 @@ def _drop_colocations(node: Node, snapshot: Snapshot) -> list[Fix]:
     if node.damaged:
         return []
     _, body = snapshot.model.owner_of(node)
-    stale = {index for index, name in colocations(node) if name not in body.by_name}
-    value = node.attrs[COLOCATION_ATTR].light
-    value.list.s[:] = [entry for index, entry in enumerate(value.list.s) if index not in stale]
-    edits = rewrite(snapshot, node, attrs={COLOCATION_ATTR: value if value.list.s else None})
+    value = without_colocations(node, lambda name: name not in body.by_name)
+    edits = rewrite(snapshot, node, attrs={COLOCATION_ATTR: value})
     return [Fix("Remove the stale colocation", edits, is_safe=True)]

@@ -13,7 +13,7 @@ from tflsp.checks.scope import Scope, counted, listed
 from tflsp.graph.facts import RECORDED_SHAPES_ATTR, NodeFacts
 from tflsp.graph.ops import Binding
 from tflsp.graph.places import attr_key_of, attr_value_of, op_of
-from tflsp.graph.references import source_name
+from tflsp.graph.references import data_inputs, source_name
 from tflsp.graph.tensors import format_shape, shape_from_proto, shape_to_proto, shapes_agree
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import protos
@@ -30,7 +30,7 @@ def refusal_diagnostics(
 ) -> Iterator[Diagnostic]:
     """For a node in which the op's definition shows no fault."""
     snapshot, body = scope.snapshot, scope.body
-    data = [spelling for spelling in node.inputs if not spelling.startswith("^")]
+    data = data_inputs(node)
     if any(producer and is_faulty_constant(producer) for producer in map(body.producer, data)):
         return
     # Import gives these their values, from the call or from the op's defaults.

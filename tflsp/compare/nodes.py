@@ -10,7 +10,7 @@ from tflsp.compare.pairing import pair_nodes
 from tflsp.compare.scopes import rename_changes
 from tflsp.graph.body import Body
 from tflsp.graph.places import Place, attr_key_of, input_of, name_of, op_of
-from tflsp.graph.references import source_name
+from tflsp.graph.references import respelled
 from tflsp.syntax.nodes import Node
 from tflsp.text.names import quoted
 
@@ -29,8 +29,7 @@ class BodyComparison:
         """An input of the old side, with its node's new name."""
         if not self._names:
             return spelling
-        name = source_name(spelling, self._old.in_function)
-        return spelling.replace(name, self._names[name], 1) if name in self._names else spelling
+        return respelled(spelling, self._names, self._old.in_function)
 
     def changes(self) -> Iterator[Change]:
         """Renamings, then the rest in the new side's order, a removal where its node stood."""

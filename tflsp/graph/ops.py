@@ -25,6 +25,11 @@ class Port(NamedTuple):
     def label(self) -> str:
         return self.argument if self.element is None else f"{self.argument}[{self.element}]"
 
+    @property
+    def spelling(self) -> str:
+        """What follows the node's name and a colon where a function refers to this output."""
+        return f"{self.argument}:{self.element or 0}"
+
 
 class Binding(NamedTuple):
     """`inputs` or `outputs` is None if the attr that counts them is missing or faulty."""

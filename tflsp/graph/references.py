@@ -1,11 +1,12 @@
 """How nodes name each other."""
 
 import re
+from collections.abc import Callable, Container, Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
 from tflsp.syntax.nodes import Node
-from tflsp.syntax.schema import protos
+from tflsp.syntax.schema import Proto, protos
 
 COLOCATION_ATTR = "_class"
 COLOCATION_PREFIX = "loc:@"
@@ -44,6 +45,29 @@ def source_name(spelling: str, in_function: bool = False) -> str:
     return spelling
 
 
+def data_inputs(node: Node) -> list[str]:
+    return [spelling for spelling in node.inputs if not spelling.startswith("^")]
+
+
+def control_inputs(*nodes: Node) -> list[str]:
+    return [spelling for node in nodes for spelling in node.inputs if spelling.startswith("^")]
+
+
+def respelled(spelling: str, names: Mapping[str, str], in_function: bool = False) -> str:
+    """A reference with its node's new name, and its `^` or port as they were."""
+    name = source_name(spelling, in_function)
+    return spelling.replace(name, names[name], 1) if name in names else spelling
+
+
+def unused_name(stem: str, *taken: Container[str]) -> str:
+    """`stem`, numbered if need be."""
+    name, number = stem, 0
+    while any(name in names for names in taken):
+        number += 1
+        name = f"{stem}_{number}"
+    return name
+
+
 def colocations(node: Node) -> tuple[tuple[int, str], ...]:
     """Each node named by `loc:@`, with its index in the attr's list."""
     attr = node.attrs.get(COLOCATION_ATTR)
@@ -58,6 +82,14 @@ def _colocations(wire: bytes) -> tuple[tuple[int, str], ...]:
         for index, entry in enumerate(entries)
         if entry.startswith(COLOCATION_PREFIX)
     )
+
+
+def without_colocations(node: Node, is_gone: Callable[[str], bool]) -> Proto | None:
+    """The value of its `_class` without the entries for those nodes; None if nothing is left."""
+    stale = {index for index, name in colocations(node) if is_gone(name)}
+    value = node.attrs[COLOCATION_ATTR].light
+    value.list.s[:] = [entry for index, entry in enumerate(value.list.s) if index not in stale]
+    return value if value.list.s else None
 
 
 def named_functions(node: Node) -> tuple[tuple[str, str], ...]:

@@ -13,7 +13,7 @@ from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import FieldDescriptor, protos
 from tflsp.syntax.tree import Field
 from tflsp.text.edits import Span
-from tflsp.transforms.mentions import visit_mentions
+from tflsp.transforms.mentions import mentioned_in
 
 SymbolKind = Literal["node", "argument", "function"]
 Naming = Literal["tensor", "node", "function"]
@@ -162,14 +162,7 @@ def packed_names(path: Sequence[Field]) -> list[str]:
         return []
     meta = protos.MetaGraphDef()
     meta.collection_def[str(path[0].key or "")].bytes_list.value.append(value)
-    names: list[str] = []
-
-    def note(spelling: str) -> str:
-        names.append(spelling)
-        return spelling
-
-    visit_mentions(meta, note)
-    return list(dict.fromkeys(names))
+    return mentioned_in(meta)
 
 
 def _packed_mention(tree: Tree, field: Field, symbol: Symbol) -> Mention:

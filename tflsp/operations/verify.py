@@ -12,7 +12,8 @@ from tflsp.analysis.variables import describe_checkpoints
 from tflsp.engine.client import Engine, WorkerDiedError, shared_engine
 from tflsp.errors import TflspError
 from tflsp.graph.model import Graph, Model
-from tflsp.graph.references import parse_reference, source_name
+from tflsp.graph.references import parse_reference, respelled, source_name
+from tflsp.graph.signatures import served_outputs
 from tflsp.graph.tensors import dtype_name
 from tflsp.operations.verification.agreement import Agreement, compare
 from tflsp.operations.verification.feeding import Feeder, Feeds, Setup
@@ -20,7 +21,6 @@ from tflsp.operations.verification.program import BrokenGraphError, Program, is_
 from tflsp.operations.verification.samples import GUESSES
 from tflsp.text.names import did_you_mean, quoted
 from tflsp.transforms.definition import counted
-from tflsp.transforms.following import respelled
 from tflsp.transforms.intent import Intent
 
 _TRIALS = 4
@@ -223,13 +223,7 @@ class _Check:
     def _likely_outputs(self) -> list[str]:
         """What the result's signatures serve; without any, the likely outputs that it kept."""
         snapshot, graph = self._after
-        signatures = {} if graph.meta is None else graph.meta.signature_def
-        served = [
-            tensor.name
-            for key in sorted(signatures)
-            for _, tensor in sorted(signatures[key].outputs.items())
-            if tensor.name and not key.startswith("__")
-        ]
+        served = [name for names in served_outputs(graph.meta).values() for name in names]
         likely = served or [o.node.name for o in ranked_outputs(snapshot, graph) if o.role is None]
         if not served:
             # An output that was folded into a constant no longer looks like one.

@@ -1,12 +1,12 @@
 """Transforms that replace ops by their predecessors."""
 
 from tflsp.graph.facts import RECORDED_SHAPES_ATTR
-from tflsp.graph.references import Reference
+from tflsp.graph.references import Reference, control_inputs, data_inputs
 from tflsp.graph.tensors import dtype_number
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import protos
 from tflsp.transforms.definition import Example, Job, Transform, counted
-from tflsp.transforms.draft import DraftBody, changed, new_node, unused_name
+from tflsp.transforms.draft import DraftBody, changed, claim_name, new_node
 from tflsp.transforms.following import replace_tensors
 from tflsp.transforms.samples import FLOAT, integer_constant, line, placeholder
 from tflsp.transforms.selection import every_node, label, rewrite_chosen
@@ -21,14 +21,14 @@ def _backport_concat(job: Job) -> None:
     skipped = []
 
     def backport(node: Node) -> Node:
-        data = [spelling for spelling in node.inputs if not spelling.startswith("^")]
+        data = data_inputs(node)
         if node.op != "ConcatV2" or not data:
             return node
         axis_type = node.attr("Tidx")
         if axis_type is not None and axis_type.type != dtype_number("DT_INT32"):
             skipped.append(node.name)
             return node
-        controls = [spelling for spelling in node.inputs if spelling.startswith("^")]
+        controls = control_inputs(node)
         inputs = [data[-1], *data[:-1], *controls]
         return changed(node, op="Concat", inputs=inputs, attrs={"Tidx": None})
 
@@ -72,7 +72,7 @@ def _backport_arrays_in(job: Job, body: DraftBody) -> None:
             del recorded.list.shape[1:]
             nodes[-1] = changed(nodes[-1], attrs={RECORDED_SHAPES_ATTR: recorded})
         # A flow only orders the uses of an array, so any value will do.
-        name = unused_name(f"{node.name}/replacement_flow_node", taken)
+        name = claim_name(f"{node.name}/replacement_flow_node", taken)
         attrs = {"dtype": protos.AttrValue(type="DT_FLOAT"), "value": one}
         nodes.append(new_node(name, "Const", attrs=attrs))
         if body.in_function:

@@ -7,7 +7,7 @@ from tflsp.errors import TflspError
 from tflsp.graph.op_kinds import MERGE_OPS, SWITCH_OPS
 from tflsp.graph.ops import Ops
 from tflsp.graph.order import execution_order
-from tflsp.graph.references import Reference, parse_reference, source_name
+from tflsp.graph.references import Reference, data_inputs, parse_reference, source_name
 from tflsp.syntax.nodes import Node
 from tflsp.transforms.definition import Argument, Example, Job, Transform, counted, integer
 from tflsp.transforms.draft import DraftBody, changed
@@ -120,7 +120,7 @@ class _Plan:
     def _bypass(self, node: Node) -> _Bypass | str:
         """Or why the node must stay."""
         job, in_function = self._job, self._body.in_function
-        data = [spelling for spelling in node.inputs if not spelling.startswith("^")]
+        data = data_inputs(node)
         if not in_function and node.name in self._endpoints:
             return "given as an input or output"
         if not data:

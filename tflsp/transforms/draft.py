@@ -6,10 +6,10 @@ the same object is untouched, and its text, however large, is never read again.
 
 from collections.abc import Callable, Iterable, Mapping
 from copy import copy, deepcopy
-from itertools import count
 
 from tflsp.graph.body import Body
 from tflsp.graph.model import Graph
+from tflsp.graph.references import unused_name
 from tflsp.syntax.equality import canonical, same_message
 from tflsp.syntax.nodes import Attr, Attrs, Node
 from tflsp.syntax.schema import Proto, protos
@@ -162,10 +162,9 @@ def new_node(
     return Node(name, op, tuple(inputs), device, _with_attrs(Attrs(()), attrs or {}))
 
 
-def unused_name(stem: str, taken: set[str]) -> str:
-    """`stem`, numbered if need be. It is added to `taken`."""
-    names = (f"{stem}_{number}" if number else stem for number in count())
-    name = next(name for name in names if name not in taken)
+def claim_name(stem: str, taken: set[str]) -> str:
+    """An unused name, which is added to `taken`."""
+    name = unused_name(stem, taken)
     taken.add(name)
     return name
 

@@ -11,6 +11,7 @@ from tflsp.graph.references import (
     Reference,
     colocations,
     parse_reference,
+    respelled,
     source_name,
 )
 from tflsp.syntax.nodes import Node
@@ -41,12 +42,6 @@ def redirect_nodes(draft: Draft, body: DraftBody, names: Mapping[str, str]) -> N
 
     body.rewrite(follow)
     _visit_outside(draft, body, lambda spelling: respelled(spelling, names, in_function))
-
-
-def respelled(spelling: str, names: Mapping[str, str], in_function: bool = False) -> str:
-    """A reference with its node's new name, and its `^` or port as they were."""
-    name = source_name(spelling, in_function)
-    return spelling.replace(name, names[name], 1) if name in names else spelling
 
 
 def replace_tensors(draft: Draft, body: DraftBody, replacements: Mapping[Reference, str]) -> None:

@@ -65,6 +65,13 @@ def visit_mentions(meta: Proto, visit: Visit) -> list[str]:
     return dropped
 
 
+def mentioned_in(meta: Proto) -> list[str]:
+    """Each spelling once. `meta` is written to, so it must not be a model's own."""
+    spellings: dict[str, str] = {}
+    visit_mentions(meta, lambda spelling: spellings.setdefault(spelling, spelling))
+    return list(filter(None, spellings))
+
+
 def _visit_collection(key: str, collection: Proto, visit: Visit) -> tuple[int, int]:
     """How many entries were dropped, and how many are left."""
     kind = collection.WhichOneof("kind")

@@ -6,11 +6,11 @@ from itertools import count
 
 from tflsp.errors import TflspError
 from tflsp.graph.op_kinds import VARIABLE_OPS
-from tflsp.graph.references import VALID_NAME, source_name
+from tflsp.graph.references import VALID_NAME, respelled, source_name
 from tflsp.text.names import did_you_mean, quoted
 from tflsp.transforms.definition import Argument, Example, Job, Transform, counted
 from tflsp.transforms.draft import DraftBody
-from tflsp.transforms.following import rename_nodes, respelled
+from tflsp.transforms.following import rename_nodes
 from tflsp.transforms.samples import FLOAT, line, placeholder
 from tflsp.transforms.selection import FUNCTION, chosen_bodies, every_node
 

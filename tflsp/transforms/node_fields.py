@@ -1,5 +1,6 @@
 """Transforms of a node's op, device and control inputs."""
 
+from tflsp.graph.references import data_inputs
 from tflsp.syntax.nodes import Node
 from tflsp.text.names import quoted
 from tflsp.transforms.definition import (
@@ -53,7 +54,7 @@ def _remove_device(job: Job) -> None:
 
 def _remove_control_dependencies(job: Job) -> None:
     def strip(node: Node) -> Node:
-        return changed(node, inputs=[name for name in node.inputs if not name.startswith("^")])
+        return changed(node, inputs=data_inputs(node))
 
     job.keeps_shapes = True
     if labels := rewrite_chosen(job, strip):

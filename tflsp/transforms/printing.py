@@ -9,7 +9,7 @@ from tflsp.graph.tensors import base_dtype
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import protos
 from tflsp.transforms.definition import Argument, Example, Job, Transform, boolean, counted, integer
-from tflsp.transforms.draft import DraftBody, changed, new_node, unused_name
+from tflsp.transforms.draft import DraftBody, changed, claim_name, new_node
 from tflsp.transforms.samples import FLOAT, line, placeholder
 from tflsp.transforms.selection import label, note_absent_ops
 
@@ -58,7 +58,7 @@ def _log_body(job: Job, ops: Ops, body: DraftBody, skipped: dict[str, list[str]]
             continue
         ports = {spelling: binding.output_index(use) for spelling, use in uses[node.name]}
         shown = sorted({port for port in ports.values() if port is not None} or {0})
-        name = unused_name(f"{node.name}__print__", taken)
+        name = claim_name(f"{node.name}__print__", taken)
         prints[node] = _print_node(job, body, name, node, binding, shown)
         for spelling, port in ports.items():
             if port == 0 and not spelling.startswith("^"):
@@ -109,7 +109,7 @@ def _print_node(
 
     def tensor(index: int) -> str:
         if body.in_function:
-            return f"{node.name}:{ports[index].argument}:{ports[index].element or 0}"
+            return f"{node.name}:{ports[index].spelling}"
         return f"{node.name}:{index}"
 
     message = f";{node.op};" * arguments["show_op"] + f";{name};" * arguments["show_name"]

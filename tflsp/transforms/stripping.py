@@ -12,7 +12,7 @@ from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import protos
 from tflsp.text.names import did_you_mean, quoted
 from tflsp.transforms.definition import Argument, Example, Job, Transform, counted
-from tflsp.transforms.draft import new_node, unused_name
+from tflsp.transforms.draft import claim_name, new_node
 from tflsp.transforms.following import replace_tensors
 from tflsp.transforms.samples import FLOAT, line, placeholder
 from tflsp.transforms.tensor_arguments import dtype, shape
@@ -68,7 +68,7 @@ def _placeholders(
     for node, made in stand_ins.items():
         known = (snapshot and snapshot.outputs(snapshot.model.graphs[0], node)) or ()
         for port in sorted(ports[node.name] or [0]):
-            name = unused_name(f"{node.name}_{port}", taken) if made else node.name
+            name = claim_name(f"{node.name}_{port}", taken) if made else node.name
             inferred = known[port] if port < len(known) else TensorType()
             kind = dtypes.get(node.name, base_dtype(inferred.dtype))
             if not kind:

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Mapping
 from copy import deepcopy
-from itertools import count
 
 from tflsp.analysis.restores import variable_type
 from tflsp.errors import TflspError
@@ -11,7 +10,7 @@ from tflsp.graph.facts import RECORDED_SHAPES_ATTR
 from tflsp.graph.op_kinds import CALL_OPS, CASE_OPS, IF_OPS, WHILE_OPS
 from tflsp.graph.ops import Binding, Ops
 from tflsp.graph.order import execution_order, is_loop_edge
-from tflsp.graph.references import parse_reference, source_name
+from tflsp.graph.references import data_inputs, parse_reference, source_name, unused_name
 from tflsp.graph.tensors import base_dtype
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import Proto
@@ -93,7 +92,7 @@ class Freezer:
         for key in _STALE_ON_FUNCTIONS:
             function.attr.pop(key, None)
         function.ret.update({key: rewrite.respelled(ret) for key, ret in function.ret.items()})
-        signature.name = _unused(f"{signature.name}_frozen", self.functions)
+        signature.name = unused_name(f"{signature.name}_frozen", self.functions)
         self.functions[signature.name] = Body(nodes, function)
         return signature.name, returned
 
@@ -111,7 +110,11 @@ class _Rewrite:
         self._body = body
         self._arguments = arguments
         self._variables = variables
-        self._read = {source_name(spelling, body.in_function) for spelling in _data_inputs(body)}
+        self._read = {
+            source_name(spelling, body.in_function)
+            for node in body.nodes
+            for spelling in data_inputs(node)
+        }
         self._read.update(results)
         self._carried: dict[str, Passed] = {}
         self._outputs: dict[str, str] = {}
@@ -186,14 +189,14 @@ class _Rewrite:
     def _has_only_variables(self, node: Node, passed: Passed) -> bool:
         if "Merge" not in node.op:
             return True
-        producers = [self._body.producer(s) for s in node.inputs if not s.startswith("^")]
+        producers = map(self._body.producer, data_inputs(node))
         return all(i in passed or (p and is_loop_edge(p, node)) for i, p in enumerate(producers))
 
     def _use(self, node: Node, variable: str, dtype: int) -> uses.Replacement:
         body = self._body
         is_direct = body.in_function or body.producer(variable) in self._variables
         anchors = [] if is_direct else [f"^{source_name(variable)}"]
-        axis = _unused(f"{node.name}/axis", body.by_name) + ":output:0" * body.in_function
+        axis = unused_name(f"{node.name}/axis", body.by_name) + ":output:0" * body.in_function
         if replacement := uses.reader(node, dtype, axis, anchors):
             return replacement
         binding = self._binding(node)
@@ -241,10 +244,6 @@ class _Rewrite:
         return _retyped(node, attrs)
 
 
-def _data_inputs(body: Body) -> list[str]:
-    return [spelling for node in body.nodes for spelling in node.inputs if spelling[:1] != "^"]
-
-
 def _with_types(node: Node, key: str, dtypes: Passed) -> Proto:
     value = node.attrs[key].light
     for index, dtype in dtypes.items():
@@ -256,8 +255,3 @@ def _retyped(node: Node, attrs: dict[str, Proto]) -> Node:
     """Without what was recorded of its old types."""
     kept = {key: attr for key, attr in node.attrs.items() if key not in _STALE_ON_CALLS}
     return new_node(node.name, node.op, node.inputs, {**kept, **attrs}, node.device)
-
-
-def _unused(name: str, taken: Collection[str]) -> str:
-    names = (f"{name}_{number}" if number else name for number in count())
-    return next(candidate for candidate in names if candidate not in taken)

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from tflsp.graph.references import COLOCATION_ATTR
+from tflsp.graph.references import COLOCATION_ATTR, control_inputs
 from tflsp.graph.tensors import dtype_number
 from tflsp.syntax.nodes import Attr, Node
 from tflsp.syntax.schema import Proto, protos
@@ -48,7 +48,7 @@ def reader(node: Node, dtype: int, helper_name: str, anchors: list[str]) -> Repl
         return Replacement(_in_place_of(node, "Shape", given, {"T": type_attr(dtype), **kept}))
     if node.op in ("IsVariableInitialized", "VarIsInitializedOp"):
         true = _scalar("DT_BOOL", bool_val=[True])
-        return Replacement(_in_place_of(node, "Const", (*anchors, *_controls(node)), true))
+        return Replacement(_in_place_of(node, "Const", (*anchors, *control_inputs(node)), true))
     indices = {key: attrs[key] for key in sorted(attrs.keys() & {"Tindices", "batch_dims"})}
     gathering = {"Tparams": type_attr(dtype), **indices}
     if node.op == "ResourceGatherNd":
@@ -77,11 +77,7 @@ def without_update(node: Node, variable: str, dtype: int, is_read: bool) -> Repl
         return Replacement(_in_place_of(node, "Identity", node.inputs[1:], attrs))
     if is_read and node.op in _ARITHMETIC:
         return Replacement(_in_place_of(node, _ARITHMETIC[node.op], node.inputs, attrs), "z")
-    return Replacement(_in_place_of(node, "Identity", (variable, *_controls(node)), attrs))
-
-
-def _controls(node: Node) -> list[str]:
-    return [spelling for spelling in node.inputs if spelling.startswith("^")]
+    return Replacement(_in_place_of(node, "Identity", (variable, *control_inputs(node)), attrs))
 
 
 def _scalar(enum_name: str, **values: list[int]) -> dict[str, Proto | Attr]:

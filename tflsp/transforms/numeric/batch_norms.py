@@ -1,5 +1,6 @@
 """Folding a batch norm's scale into the weights of the layer before it."""
 
+from tflsp.graph.references import data_inputs
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import protos
 from tflsp.transforms.definition import Example, Job, Transform
@@ -34,7 +35,7 @@ from tflsp.transforms.numeric.matching import (
     require_whole,
     rewrite_each,
 )
-from tflsp.transforms.numeric.surgery import Surgery, data_inputs
+from tflsp.transforms.numeric.surgery import Surgery
 from tflsp.transforms.numeric.upstream import frame_anchor, run_pass
 
 _JOINTS = ("BatchToSpaceND", "ConcatV2")

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from tflsp.graph.facts import RECORDED_SHAPES_ATTR
 from tflsp.graph.op_kinds import REF_VARIABLE_OPS
+from tflsp.graph.references import control_inputs, data_inputs
 from tflsp.graph.tensors import (
     dtype_name,
     dtype_number,
@@ -18,7 +19,7 @@ from tflsp.syntax.schema import Proto, protos
 from tflsp.transforms.draft import changed, new_node
 from tflsp.transforms.following import tidy_inputs
 from tflsp.transforms.numeric.matching import UnsuitableError, is_private, operand, require
-from tflsp.transforms.numeric.surgery import Surgery, control_inputs, data_inputs
+from tflsp.transforms.numeric.surgery import Surgery
 
 Array: TypeAlias = Any
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from tflsp.graph.facts import RECORDED_SHAPES_ATTR
+from tflsp.graph.references import control_inputs, data_inputs
 from tflsp.graph.tensors import dtype_name
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import protos
@@ -27,7 +28,7 @@ from tflsp.transforms.numeric.matching import (
     require_whole,
     rewrite_each,
 )
-from tflsp.transforms.numeric.surgery import Surgery, control_inputs, data_inputs
+from tflsp.transforms.numeric.surgery import Surgery
 from tflsp.transforms.numeric.upstream import cut_out, note_cpu_only, run_pass, splice
 
 # The ops before the `Conv2D`, the nearest first.

@@ -8,7 +8,7 @@ from tflsp.checkpoint.reader import byte_count
 from tflsp.graph.facts import RECORDED_SHAPES_ATTR
 from tflsp.graph.op_kinds import INPUT_OPS
 from tflsp.graph.order import dependency_order
-from tflsp.graph.references import named_functions
+from tflsp.graph.references import data_inputs, named_functions
 from tflsp.graph.tensors import base_dtype, dtype_name, element_count
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import protos
@@ -18,13 +18,7 @@ from tflsp.transforms.draft import changed, new_node
 from tflsp.transforms.numeric import examples
 from tflsp.transforms.numeric.constants import compacted, new_constant
 from tflsp.transforms.numeric.matching import Tally, UnsuitableError, require_whole
-from tflsp.transforms.numeric.surgery import (
-    Surgery,
-    data_inputs,
-    reference,
-    surgeries,
-    tensor_name,
-)
+from tflsp.transforms.numeric.surgery import Surgery, reference, surgeries, tensor_name
 from tflsp.transforms.numeric.upstream import PassError, cut_out, run_pass
 
 _SHAPE_READERS = frozenset({"Shape", "Size", "Rank"})

@@ -10,22 +10,22 @@ from tflsp.analysis.calls import calls_in
 from tflsp.errors import TflspError
 from tflsp.graph.op_kinds import CALL_OPS
 from tflsp.graph.order import dependency_order
-from tflsp.graph.references import COLOCATION_ATTR, COLOCATION_PREFIX, colocations
+from tflsp.graph.references import (
+    COLOCATION_ATTR,
+    COLOCATION_PREFIX,
+    colocations,
+    control_inputs,
+    data_inputs,
+    respelled,
+)
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import Proto, protos
 from tflsp.transforms.definition import Argument, Example, Job, Transform, boolean
 from tflsp.transforms.draft import DraftBody, changed, new_node
-from tflsp.transforms.following import respelled, tidy_inputs
+from tflsp.transforms.following import tidy_inputs
 from tflsp.transforms.numeric import examples
 from tflsp.transforms.numeric.matching import Tally, UnsuitableError, has_ordered_inputs, require
-from tflsp.transforms.numeric.surgery import (
-    Surgery,
-    control_inputs,
-    data_inputs,
-    reference,
-    surgeries,
-    tensor_name,
-)
+from tflsp.transforms.numeric.surgery import Surgery, reference, surgeries, tensor_name
 
 _STATEFUL = "StatefulPartitionedCall"
 # Functions that each call the next twice would fill the memory.

@@ -7,6 +7,7 @@ with a column for each channel, and the scaled values are written back where the
 from typing import NamedTuple
 
 from tflsp.graph.facts import RECORDED_SHAPES_ATTR
+from tflsp.graph.references import control_inputs
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import protos
 from tflsp.transforms.draft import changed, new_node
@@ -25,7 +26,7 @@ from tflsp.transforms.numeric.matching import (
     require_private,
     require_whole,
 )
-from tflsp.transforms.numeric.surgery import Surgery, control_inputs
+from tflsp.transforms.numeric.surgery import Surgery
 
 WEIGHT_RANKS = {"Conv2D": 4, "DepthwiseConv2dNative": 4, "Conv3D": 5, "MatMul": 2}
 _BIASES = ("BiasAdd", "BiasAddV1")

@@ -3,16 +3,11 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection
 
+from tflsp.graph.references import control_inputs, data_inputs
 from tflsp.syntax.nodes import Node
 from tflsp.text.names import quoted
 from tflsp.transforms.definition import Job, counted
-from tflsp.transforms.numeric.surgery import (
-    Surgery,
-    control_inputs,
-    data_inputs,
-    reference,
-    surgeries,
-)
+from tflsp.transforms.numeric.surgery import Surgery, reference, surgeries
 
 
 class UnsuitableError(Exception):

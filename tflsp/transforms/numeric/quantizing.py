@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from tflsp.errors import TflspError
-from tflsp.graph.references import Reference
+from tflsp.graph.references import Reference, control_inputs
 from tflsp.graph.tensors import dtype_name
 from tflsp.syntax.nodes import Node
 from tflsp.text.names import quoted
@@ -22,7 +22,7 @@ from tflsp.transforms.numeric.matching import (
     require_plain_layout,
     require_whole,
 )
-from tflsp.transforms.numeric.surgery import Surgery, control_inputs, reference, surgeries
+from tflsp.transforms.numeric.surgery import Surgery, reference, surgeries
 from tflsp.transforms.numeric.upstream import cut_out, frame_anchor, note_cpu_only, run_pass, splice
 
 _FAKE = "FakeQuantWithMinMaxVars"

@@ -9,7 +9,7 @@ from tflsp.analysis.stored_values import StoredValues
 from tflsp.errors import TflspError
 from tflsp.graph.model import Model
 from tflsp.graph.op_kinds import REF_VARIABLE_OPS
-from tflsp.graph.references import source_name
+from tflsp.graph.references import control_inputs, data_inputs, source_name
 from tflsp.graph.tensors import dtype_name
 from tflsp.syntax.kind import Kind
 from tflsp.syntax.nodes import Node
@@ -26,7 +26,7 @@ from tflsp.transforms.numeric.constants import (
     required_constant,
 )
 from tflsp.transforms.numeric.matching import require, require_whole, rewrite_each
-from tflsp.transforms.numeric.surgery import Surgery, control_inputs, data_inputs
+from tflsp.transforms.numeric.surgery import Surgery
 from tflsp.transforms.numeric.upstream import run_pass
 
 

@@ -11,7 +11,7 @@ from tflsp.errors import TflspError
 from tflsp.graph.op_kinds import INPUT_OPS
 from tflsp.graph.ops import Binding, Ops, attr_or_default
 from tflsp.graph.order import dependency_order, is_loop_edge
-from tflsp.graph.references import Reference, parse_reference
+from tflsp.graph.references import Reference, data_inputs, parse_reference, unused_name
 from tflsp.graph.tensors import TensorType
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import Proto, protos
@@ -22,14 +22,6 @@ from tflsp.transforms.following import tidy_inputs
 from tflsp.transforms.mentions import visit_mentions
 
 _FRAME_STEPS = {"Enter": 1, "RefEnter": 1, "Exit": -1, "RefExit": -1}
-
-
-def data_inputs(node: Node) -> list[str]:
-    return [spelling for spelling in node.inputs if not spelling.startswith("^")]
-
-
-def control_inputs(*nodes: Node) -> list[str]:
-    return [spelling for node in nodes for spelling in node.inputs if spelling.startswith("^")]
 
 
 def tensor_name(name: str, port: int) -> str:
@@ -165,11 +157,7 @@ class Surgery:
         return {name for name, depth in depths.items() if depth > 0}
 
     def fresh_name(self, wanted: str) -> str:
-        name, number = wanted, 0
-        while name in self.nodes or name in self.body.source.arguments:
-            number += 1
-            name = f"{wanted}_{number}"
-        return name
+        return unused_name(wanted, self.nodes, self.body.source.arguments)
 
     def put(self, node: Node, before: str | None = None) -> Node:
         """Take the place of the node with its name; a new name goes `before` another, or last."""
@@ -242,7 +230,7 @@ class Surgery:
         ports = (binding.outputs if binding else None) or ()
         if found.is_control or found.output is not None or found.port >= len(ports):
             return spelling
-        return f"{found.node}:{ports[found.port].argument}:{ports[found.port].element or 0}"
+        return f"{found.node}:{ports[found.port].spelling}"
 
     def _find_outside_uses(self) -> None:
         def expose(spelling: str) -> str:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from tflsp.errors import TflspError
 from tflsp.graph.op_kinds import INPUT_OPS, MERGE_OPS, SWITCH_OPS
 from tflsp.graph.order import is_loop_edge
-from tflsp.graph.references import COLOCATION_ATTR, source_name
+from tflsp.graph.references import COLOCATION_ATTR, control_inputs, data_inputs, source_name
 from tflsp.graph.tensors import dtype_name
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import protos
@@ -20,13 +20,7 @@ from tflsp.transforms.following import tidy_inputs
 from tflsp.transforms.numeric import examples
 from tflsp.transforms.numeric.constants import Constant, new_constant
 from tflsp.transforms.numeric.matching import Tally, UnsuitableError
-from tflsp.transforms.numeric.surgery import (
-    Surgery,
-    control_inputs,
-    data_inputs,
-    reference,
-    surgeries,
-)
+from tflsp.transforms.numeric.surgery import Surgery, reference, surgeries
 
 _CALL_FOR = {"If": "StatefulPartitionedCall", "StatelessIf": "PartitionedCall"}
 _PASSING = frozenset({"Identity", "Squeeze", "StopGradient", "Snapshot"})

@@ -5,20 +5,14 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from tflsp.engine.client import WorkerDiedError
 from tflsp.errors import TflspError
 from tflsp.graph.order import dependency_order
-from tflsp.graph.references import source_name
+from tflsp.graph.references import control_inputs, data_inputs, respelled, source_name
 from tflsp.syntax.nodes import Node, node_reader
 from tflsp.syntax.schema import protos
 from tflsp.text.names import quoted
 from tflsp.transforms.definition import Job
 from tflsp.transforms.draft import changed
-from tflsp.transforms.following import respelled, tidy_inputs
-from tflsp.transforms.numeric.surgery import (
-    Surgery,
-    control_inputs,
-    data_inputs,
-    reference,
-    tensor_name,
-)
+from tflsp.transforms.following import tidy_inputs
+from tflsp.transforms.numeric.surgery import Surgery, reference, tensor_name
 
 # Stands for a node outside the match. No pass computes, merges or rewrites it, as it has state.
 _STAND_IN = "IdentityReaderV2"
