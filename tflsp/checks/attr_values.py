@@ -1,9 +1,9 @@
 """Whether an attr's value is one that its definition allows, and how to say so."""
 
-from tflsp.checks.scope import counted, listed
 from tflsp.graph.tensors import base_dtype, dtype_name, shape_from_proto
 from tflsp.syntax.schema import Proto
 from tflsp.text.names import quoted
+from tflsp.text.wording import how_many, listed
 
 # An attr's type, and the field of `AttrValue` that holds it.
 FIELDS = {
@@ -59,7 +59,7 @@ def value_problem(definition: Proto, value: Proto) -> str | None:
         return None
     given = elements(definition, value)
     if definition.has_minimum and is_list(definition) and len(given) < definition.minimum:
-        return f"has {counted(len(given), 'value')}, but needs at least {definition.minimum}"
+        return f"has {how_many(len(given), 'value')}, but needs at least {definition.minimum}"
     if definition.has_minimum and definition.type == "int" and value.i < definition.minimum:
         return f"is {value.i}, but must be at least {definition.minimum}"
     verb = "holds" if is_list(definition) else "is"

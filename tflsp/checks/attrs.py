@@ -18,7 +18,7 @@ from tflsp.checks.attr_values import (
 from tflsp.checks.diagnostic import Diagnostic, Fix, Severity
 from tflsp.checks.edits import rewrite, set_string
 from tflsp.checks.ops import recorded_op
-from tflsp.checks.scope import Scope, bare, listed
+from tflsp.checks.scope import Scope, bare
 from tflsp.graph.ops import MAX_PORTS, Ops
 from tflsp.graph.places import attr_key_of, attr_value_of, op_of
 from tflsp.graph.references import COLOCATION_ATTR, data_inputs
@@ -27,6 +27,7 @@ from tflsp.syntax.nodes import Attr, Node
 from tflsp.syntax.printer import print_message
 from tflsp.syntax.schema import Proto, protos
 from tflsp.text.names import did_you_mean, nearest, quoted
+from tflsp.text.wording import listed
 
 
 class _Declared(NamedTuple):

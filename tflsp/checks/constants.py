@@ -7,11 +7,12 @@ from functools import partial
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.checks.diagnostic import Diagnostic, Fix, Severity
 from tflsp.checks.edits import rewrite
-from tflsp.checks.scope import Scope, counted
+from tflsp.checks.scope import Scope
 from tflsp.graph.places import Step, attr_value_of
 from tflsp.graph.tensors import TensorType, dtype_name, element_count, shape_from_proto
 from tflsp.syntax.nodes import Attr, Node
 from tflsp.syntax.schema import protos
+from tflsp.text.wording import how_many
 
 # By a dtype's name: the field that lists its values, and how many make one element.
 _VALUE_FIELDS = {
@@ -95,11 +96,11 @@ def _data_problem(attr: Attr) -> tuple[Severity, str, Step] | None:
         needed = elements * (int(bits[0]) // 8 if bits else 1)
         if content == needed or dtype == "string":
             return None
-        words = f"is {declared}, which takes {counted(needed, 'byte')}, but holds {content}"
+        words = f"is {declared}, which takes {how_many(needed, 'byte')}, but holds {content}"
         return "error", words, "tensor_content"
     field, per_element = _VALUE_FIELDS[dtype]
     if sizes.get(field, 0) > elements * per_element:
-        words = f"is {declared}, which takes {counted(elements * per_element, 'value')}"
+        words = f"is {declared}, which takes {how_many(elements * per_element, 'value')}"
         return "error", f"{words}, but holds {sizes[field]}", "tensor_shape"
     if sizes and field not in sizes:
         other = next(iter(sizes))

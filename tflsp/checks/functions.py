@@ -10,7 +10,7 @@ from tflsp.checks.diagnostic import Diagnostic, Fix, Related
 from tflsp.checks.edits import set_string
 from tflsp.checks.inputs import has_sure_dtype, output_problem, producer_note
 from tflsp.checks.references import resolves, respellings, why_unresolved
-from tflsp.checks.scope import Scope, counted
+from tflsp.checks.scope import Scope
 from tflsp.graph.body import Body
 from tflsp.graph.model import Graph, Model
 from tflsp.graph.op_kinds import CALL_OPS
@@ -21,6 +21,7 @@ from tflsp.graph.tensors import accepts, dtype_name
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import Proto, protos
 from tflsp.text.names import did_you_mean, quoted
+from tflsp.text.wording import how_many
 
 _REFUSED_IN_ANY_FUNCTION = ("syntax", "duplicate-name")
 
@@ -58,8 +59,8 @@ def arity_diagnostics(scope: Scope, call: Node, binding: Binding) -> Iterator[Di
                 "attr-value",
                 "error" if len(ports) < len(arguments) and not _opts_out(call) else "warning",
                 f"attr {quoted(key)} of {scope.name_and_op(call)} lists"
-                f" {counted(len(ports), 'dtype')}, but function {quoted(signature.name)} has"
-                f" {counted(len(arguments), noun)}",
+                f" {how_many(len(ports), 'dtype')}, but function {quoted(signature.name)} has"
+                f" {how_many(len(arguments), noun)}",
                 attr_key_of(call, key),
                 (Related(_in_signature(callee, "name"), "the function"),),
             )

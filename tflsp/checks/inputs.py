@@ -11,7 +11,7 @@ from tflsp.checks.constants import is_faulty_constant
 from tflsp.checks.diagnostic import Diagnostic, Fix, Related
 from tflsp.checks.edits import rewrite, set_string
 from tflsp.checks.frozen_variables import frozen_variable_fixes
-from tflsp.checks.scope import Scope, bare, counted, listed
+from tflsp.checks.scope import Scope, bare
 from tflsp.graph.ops import Binding, Port
 from tflsp.graph.places import input_of, name_of, op_of
 from tflsp.graph.references import parse_reference, unused_name
@@ -19,6 +19,7 @@ from tflsp.graph.tensors import accepts, base_dtype, dtype_name
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import protos
 from tflsp.text.names import quoted
+from tflsp.text.wording import how_many, listed
 
 
 class _Mismatch(NamedTuple):
@@ -63,7 +64,7 @@ def output_problem(scope: Scope, spelling: str) -> str | None:
         return f"{problem} none; to run after it, write {quoted('^' + producer.name)}"
     if reference.output is not None:
         return f"{problem} {listed(_spellings(binding, in_function=True))}"
-    return f"{problem} {counted(len(binding.outputs), 'output')}, numbered from 0"
+    return f"{problem} {how_many(len(binding.outputs), 'output')}, numbered from 0"
 
 
 def _spellings(binding: Binding, in_function: bool) -> list[str]:
@@ -146,7 +147,7 @@ def _counting_attrs(binding: Binding) -> list[str]:
 
 def _wrong_count(scope: Scope, node: Node, binding: Binding, data: list[int]) -> Diagnostic:
     ports, keys = binding.inputs or (), _counting_attrs(binding)
-    message = f"{scope.name_and_op(node)} has {counted(len(data), 'data input')}, but takes"
+    message = f"{scope.name_and_op(node)} has {how_many(len(data), 'data input')}, but takes"
     message += f" {len(ports)}: {listed([port.label for port in ports])}" if ports else " none"
     if keys:
         message += f" (as {listed(keys)} {'say' if keys[1:] else 'says'})"

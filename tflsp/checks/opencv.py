@@ -7,11 +7,12 @@ from tflsp.analysis.opencv import LAYERS_WITH_WEIGHTS, OPENCV
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.checks.diagnostic import Diagnostic
 from tflsp.checks.ops import change_op, misspelled_ops
-from tflsp.checks.scope import Scope, counted
+from tflsp.checks.scope import Scope
 from tflsp.graph.places import Place, op_of
 from tflsp.graph.references import source_name
 from tflsp.syntax.nodes import Node
 from tflsp.text.names import quoted
+from tflsp.text.wording import how_many
 
 # What `cv2.dnn.readNetFromTensorflow` of OpenCV 4.14 makes a layer of. It has no list to ask for.
 _LAYERS = frozenset(
@@ -72,7 +73,7 @@ def absent_weights(snapshot: Snapshot) -> Iterator[Diagnostic]:
     }
     if weights:
         message = (
-            f"this graph is for OpenCV, and takes {counted(len(weights), 'weight')} from a .pb;"
+            f"this graph is for OpenCV, and takes {how_many(len(weights), 'weight')} from a .pb;"
             " put that file in the same folder to have their names checked"
         )
         yield Diagnostic("opencv-weights-absent", "information", message, Place(None))

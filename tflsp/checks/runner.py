@@ -15,7 +15,7 @@ from tflsp.checks.incremental import DepthLedger, Ledgers, ReferenceLedger
 from tflsp.checks.meta_graphs import Section, mention_diagnostics, sections_of, version_diagnostics
 from tflsp.checks.near_names import NearNames
 from tflsp.checks.opencv import absent_weights
-from tflsp.checks.scope import Scope, counted
+from tflsp.checks.scope import Scope
 from tflsp.checks.shapes import call_diagnostics
 from tflsp.checks.text import text_diagnostics
 from tflsp.graph.model import Model
@@ -23,6 +23,7 @@ from tflsp.graph.places import Place
 from tflsp.syntax.document import paused_collector
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.pieces import Piece
+from tflsp.text.wording import how_many
 
 MOST_DIAGNOSTICS = 1000
 _SEVERITIES = ("error", "warning", "information", "hint")
@@ -157,6 +158,6 @@ def _bounded(ordered: list[Diagnostic]) -> list[Diagnostic]:
         return ordered
     gravest = sorted(ordered, key=lambda diagnostic: _SEVERITIES.index(diagnostic.severity))
     left_out = len(ordered) - MOST_DIAGNOSTICS
-    message = f"{counted(left_out, 'more diagnostic')} not shown; `tflsp check` lists them all"
+    message = f"{how_many(left_out, 'more diagnostic')} not shown; `tflsp check` lists them all"
     notice = Diagnostic("too-many-diagnostics", "information", message, Place(None))
     return [*gravest[:MOST_DIAGNOSTICS], notice]

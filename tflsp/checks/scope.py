@@ -37,13 +37,3 @@ class Scope:
 def bare(name: str) -> str:
     """An op or an attr, in quotes only if it is odd."""
     return name if name.isidentifier() and len(name) < 100 else quoted(name)
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number or 'no'} {noun}{'' if number == 1 else 's'}"
-
-
-def listed(words: list[str], conjunction: str = "and", most: int = 8) -> str:
-    if len(words) > most:
-        words = [*words[: most - 1], f"{len(words) - most + 1} more"]
-    return f"{', '.join(words[:-1])} {conjunction} {words[-1]}" if words[1:] else "".join(words)

@@ -9,7 +9,7 @@ from tflsp.checks.constants import is_faulty_constant
 from tflsp.checks.diagnostic import Diagnostic, Fix, Related
 from tflsp.checks.edits import rewrite
 from tflsp.checks.inputs import producer_note
-from tflsp.checks.scope import Scope, counted, listed
+from tflsp.checks.scope import Scope
 from tflsp.graph.facts import RECORDED_SHAPES_ATTR, NodeFacts
 from tflsp.graph.ops import Binding
 from tflsp.graph.places import attr_key_of, attr_value_of, op_of
@@ -18,9 +18,9 @@ from tflsp.graph.tensors import format_shape, shape_from_proto, shape_to_proto, 
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import protos
 from tflsp.text.names import quoted
+from tflsp.text.wording import as_clause, how_many, listed
 
 _MOST_SHOWN = 6
-_LONGEST_REFUSAL = 400
 # Shape functions also check the dtype of what a variable's handle or a list holds.
 _ABOUT_HANDLE_DTYPE = re.compile(r"(wrong|element) d?type")
 
@@ -36,7 +36,7 @@ def refusal_diagnostics(
     # Import gives these their values, from the call or from the op's defaults.
     if any(not attr.wire or attr.light.HasField("placeholder") for attr in node.attrs.values()):
         return
-    reason = _tidy(refusal)
+    reason = as_clause(refusal)
     key = _blamed_attr(node, reason)
     if key is not None or not data:
         subject = f"attr {quoted(key)}" if key else "an attr"
@@ -67,14 +67,10 @@ def call_diagnostics(scope: Scope, call: Node) -> Iterator[Diagnostic]:
     if scope.snapshot.facts.get(inner, NodeFacts()).refusal is None:
         message = (
             f"{scope.name_and_op(call)} passes shapes that {quoted(name)} in function"
-            f" {quoted(function)} cannot take: {_tidy(facts.refusal)}"
+            f" {quoted(function)} cannot take: {as_clause(facts.refusal)}"
         )
         related = (Related(op_of(inner), "the node that refuses them"),)
         yield Diagnostic("shape-mismatch", "error", message, op_of(call), related)
-
-
-def _tidy(refusal: str) -> str:
-    return " ".join(refusal.split())[:_LONGEST_REFUSAL].rstrip(".")
 
 
 def _blamed_attr(node: Node, reason: str) -> str | None:
@@ -99,7 +95,7 @@ def stale_shapes(scope: Scope, node: Node, facts: NodeFacts) -> Diagnostic:
             f" {format_shape(outputs[index].shape)}"
         )
     elif len(recorded) < len(outputs):
-        shapes, wanted = counted(len(recorded), "shape"), counted(len(outputs), "output")
+        shapes, wanted = how_many(len(recorded), "shape"), how_many(len(outputs), "output")
         message = f"{subject} records {shapes} for {wanted}"
     else:
         message = f"{subject} records a shape that no tensor can have"
@@ -125,7 +121,7 @@ def _refresh_or_remove(node: Node, facts: NodeFacts, snapshot: Snapshot) -> Iter
     after = [user for user in _downstream(snapshot, node) if key in user.attrs and not user.damaged]
     if after:
         edits = [edit for n in (node, *after) for edit in rewrite(snapshot, n, attrs={key: None})]
-        title = f"Remove {key} here and from the {counted(len(after), 'node')} downstream"
+        title = f"Remove {key} here and from the {how_many(len(after), 'node')} downstream"
         yield Fix(title, edits, is_safe=True)
 
 

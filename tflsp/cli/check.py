@@ -94,10 +94,10 @@ class _Session:
 
     def check(self, path: Path, was_named: bool, title: str) -> None:
         from tflsp.analysis.variables import describe_checkpoints
-        from tflsp.checks.scope import counted
         from tflsp.graph.reading import read_model
         from tflsp.operations.check import report_on
         from tflsp.operations.graph_files import read_found
+        from tflsp.text.wording import how_many
 
         with _progress(title):
             model = read_model(path) if was_named else read_found(path)
@@ -111,7 +111,7 @@ class _Session:
             from tflsp.operations.save import save_text
 
             save_text(mended.document.buffer.text(), path, mended.has_bom)
-            say(f"{path}: fixed {counted(report.fixed, 'fault')}")
+            say(f"{path}: fixed {how_many(report.fixed, 'fault')}")
         elif self._fix and located and (model.document is None or model.document.faults):
             why = "binary; `tflsp convert` makes text of it" if model.binary else "damaged text"
             say(f"{path}: nothing is fixed, as it is {why}")
@@ -129,15 +129,15 @@ class _Session:
             say(f"error: {message}")
 
     def finish(self) -> int:
-        from tflsp.checks.scope import counted
+        from tflsp.text.wording import how_many
 
         self._writer.finish(self._failures)
         counts = self._counts
         if counts["file"] or counts["other file"]:
-            errors, warnings, files = (counted(counts[n], n) for n in ("error", "warning", "file"))
+            errors, warnings, files = (how_many(counts[n], n) for n in ("error", "warning", "file"))
             caveat = ", but not all could be checked" if self._failures else ""
             if others := counts["other file"]:
-                caveat += f"; {counted(others, 'other file')} held no graph"
+                caveat += f"; {how_many(others, 'other file')} held no graph"
             sys.stdout.flush()
             say(f"{errors} and {warnings} in {files}{caveat}")
         return 2 if self._failures else 1 if counts["error"] else 0

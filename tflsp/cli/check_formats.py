@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 from tflsp.checks.codes import CODES
 from tflsp.checks.diagnostic import Diagnostic
-from tflsp.cli.output import harmless, print_json
+from tflsp.cli.output import harmless, harmless_line, print_json
 from tflsp.operations.check import Finding, Report
 
 Located = list[tuple[Finding, Diagnostic]]
@@ -37,11 +37,7 @@ def writer_for(name: str) -> Writer:
 class _Lines(Writer):
     def add(self, report: Report, located: Located) -> None:
         for finding, _ in located:
-            print(_one_line(str(finding)))
-
-
-def _one_line(text: str) -> str:
-    return harmless(text).replace("\n", "\\n")
+            print(harmless_line(str(finding)))
 
 
 class _Terminal(Writer):
@@ -55,13 +51,13 @@ class _Terminal(Writer):
             colour = _COLOURS[finding.severity]
             print(
                 f"{self._paint(_where(finding) + ':', '1')}"
-                f" {self._paint(finding.severity + ':', colour)} {_one_line(finding.message)}"
+                f" {self._paint(finding.severity + ':', colour)} {harmless_line(finding.message)}"
                 f" {self._paint(f'[{finding.code}]', '2')}"
             )
             if diagnostic.place.owner is not None:
                 self._show_source(report, finding, colour)
             for note in list(report.related(diagnostic))[:_MOST_NOTES]:
-                print(self._paint(f"  {_where(note)}: {_one_line(note.message)}", "2"))
+                print(self._paint(f"  {_where(note)}: {harmless_line(note.message)}", "2"))
 
     def _show_source(self, report: Report, finding: Finding, colour: str) -> None:
         from rich.cells import cell_len
@@ -90,7 +86,7 @@ class _Terminal(Writer):
 
 def _where(finding: Finding) -> str:
     position = f":{finding.line}:{finding.column}" if finding.line else ""
-    return _one_line(f"{finding.file}{position}")
+    return harmless_line(f"{finding.file}{position}")
 
 
 class _Json(Writer):

@@ -9,8 +9,9 @@ from tflsp.cli.arguments import add_tags
 from tflsp.cli.output import say
 from tflsp.errors import TflspError
 from tflsp.operations.load import choose_graph, load_graph_file
-from tflsp.operations.view import view_model, view_page
+from tflsp.operations.view import view_model
 from tflsp.text.files import is_same_file, write_atomically
+from tflsp.view.page import render_page
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -43,6 +44,6 @@ def run(args: argparse.Namespace) -> int:
         say(f"warning: {problem}")
     against = None if old is None else analyze(old)
     picture = view_model(snapshot, diagnose(snapshot), against, args.tags)
-    write_atomically(output, view_page(picture).encode())
+    write_atomically(output, render_page(picture).encode())
     say(f"wrote {output}; open it in a browser")
     return 0

@@ -24,7 +24,7 @@ from tflsp.operations.load import require_undamaged
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import Proto
 from tflsp.text.names import did_you_mean, quoted
-from tflsp.transforms.definition import counted
+from tflsp.text.wording import counted_names
 from tflsp.transforms.draft import Draft, changed
 from tflsp.transforms.following import forget_nodes
 from tflsp.transforms.freezing.rewriting import Freezer
@@ -87,14 +87,14 @@ def freeze(
         fill_tensor(constants[node.name].attr["value"].tensor, value, variable_type(node).dtype)
     if freezer.dropped:
         notes.append(
-            f"dropped {counted(freezer.dropped, 'assignment')} to frozen variables;"
+            f"dropped {counted_names(freezer.dropped, 'assignment')} to frozen variables;"
             " --variable_names_denylist keeps a variable that must change"
         )
     if left := [node.name for node in body.nodes if node.op in VARIABLE_OPS]:
-        notes.append(f"left {counted(left, 'variable')} unfrozen, and without a value")
+        notes.append(f"left {counted_names(left, 'variable')} unfrozen, and without a value")
     if tables := _empty_tables(body):
         notes.append(
-            f"no kept node fills {counted(tables, 'lookup table')};"
+            f"no kept node fills {counted_names(tables, 'lookup table')};"
             " add the initializer, such as init_all_tables, to --output_node_names"
         )
     return Frozen(model_from_message(graph_def), [node.name for node in variables], notes)

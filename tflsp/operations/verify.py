@@ -20,13 +20,12 @@ from tflsp.operations.verification.feeding import Feeder, Feeds, Setup
 from tflsp.operations.verification.program import BrokenGraphError, Program, is_source, program_for
 from tflsp.operations.verification.samples import GUESSES
 from tflsp.text.names import did_you_mean, quoted
-from tflsp.transforms.definition import counted
+from tflsp.text.wording import and_more, as_clause, counted, counted_names
 from tflsp.transforms.intent import Intent
 
 _TRIALS = 4
 _DEADLINE_WEIGHT = 10
 _INPUTS_SHOWN = 5
-_LONGEST_COMPLAINT = 400
 
 
 @dataclass
@@ -154,7 +153,7 @@ class _Check:
         else:
             shapes, complaint = next(iter(complaints.items()))
             raise TflspError(
-                f"the original graph does not run on {_listed(shapes)}: {_one_line(complaint)}."
+                f"the original graph does not run on {_seeded(shapes)}: {as_clause(complaint)}."
                 " To choose a shape, put set_input_shape first; to skip the part that fails,"
                 " name a later node in --inputs"
             )
@@ -162,7 +161,7 @@ class _Check:
         new = self._execute(result, setups[1], [trials[n][1] for n in accepted], new_runs)
         for values in new:
             if isinstance(values, str):
-                raise BrokenGraphError(_one_line(values))
+                raise BrokenGraphError(as_clause(values))
         return [old[n] for n in accepted], new
 
     def _execute(
@@ -186,11 +185,13 @@ class _Check:
             if len(program.snapshot.model.graphs) > 1
             else "both graphs"
         )
-        notes.append(f"ran {graphs} {trials} time{'s' * (trials != 1)} on {_listed(shapes)}")
+        notes.append(f"ran {graphs} {counted(trials, 'time')} on {_seeded(shapes)}")
         if len(made_up) < len(program.variables):
             notes.append(f"variables are from {describe_checkpoints(program.snapshot)}")
         if made_up:
-            notes.append(f"no checkpoint holds {counted(made_up, 'variable')}; used seeded values")
+            notes.append(
+                f"no checkpoint holds {counted_names(made_up, 'variable')}; used seeded values"
+            )
 
     def _as_before(self, spelling: str, role: str) -> str:
         name, names = source_name(spelling), self._before.graph.body.by_name
@@ -208,7 +209,7 @@ class _Check:
         if not comparable:
             raise TflspError("no output has a value to compare; name some with --outputs")
         if left := [tensor for tensor in found if tensor not in comparable]:
-            self._report.notes.append(f"{counted(left, 'output')} cannot be compared")
+            self._report.notes.append(f"{counted_names(left, 'output')} cannot be compared")
         return comparable
 
     def _has_values(self, tensor: str) -> bool:
@@ -243,10 +244,5 @@ class _Check:
         }
 
 
-def _listed(inputs: Sequence[str]) -> str:
-    more = f" and {len(inputs) - _INPUTS_SHOWN:,} more" if len(inputs) > _INPUTS_SHOWN else ""
-    return f"seeded {', '.join(inputs[:_INPUTS_SHOWN])}{more}" if inputs else "no input"
-
-
-def _one_line(complaint: str) -> str:
-    return " ".join(complaint.split())[:_LONGEST_COMPLAINT].rstrip(".")
+def _seeded(inputs: Sequence[str]) -> str:
+    return f"seeded {and_more(inputs[:_INPUTS_SHOWN], len(inputs))}" if inputs else "no input"

@@ -1,19 +1,18 @@
-"""The graph view: its model, and its page."""
+"""What the graph view shows, as JSON."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.checks.diagnostic import Diagnostic
 from tflsp.compare.graphs import compare_graphs
 from tflsp.compare.library import pair_functions
-from tflsp.graph.model import Graph, Model
+from tflsp.graph.model import Model
 from tflsp.ide.previews import constant_text, value_text
-from tflsp.operations.load import choose_graph
+from tflsp.operations.load import choose_side
 from tflsp.syntax.document import paused_collector
 from tflsp.syntax.nodes import Attr
 from tflsp.view.changes import mark_changes
 from tflsp.view.model import Picture
-from tflsp.view.page import render_page
 
 
 def view_model(
@@ -23,14 +22,14 @@ def view_model(
     tags: Sequence[str] = (),
 ) -> dict[str, object]:
     """JSON for the graph with its errors and warnings, and its changes since `against`."""
-    graph = _chosen(snapshot.model, tags)
+    graph, _ = choose_side(snapshot.model, tags)
     changes = []
     with paused_collector():
         picture = Picture(snapshot, graph, _attr_text)
         problems = [{"severity": "warning", "message": problem} for problem in snapshot.problems]
         problems += picture.mark_problems(diagnostics)
         if against is not None:
-            old = _chosen(against.model, tags)
+            old, _ = choose_side(against.model, tags)
             functions = {a.name or "": b.name or "" for a, b in pair_functions(old, graph).items()}
             old_picture = Picture(against, old, lambda attr: "")
             changes = mark_changes(picture, old_picture, compare_graphs(old, graph), functions)
@@ -42,15 +41,6 @@ def view_model(
         "problems": problems,
         "changes": changes,
     }
-
-
-def view_page(model: Mapping[str, object]) -> str:
-    return render_page(model)
-
-
-def _chosen(model: Model, tags: Sequence[str]) -> Graph:
-    # A SavedModel may be compared with a plain graph, which has no tags to choose by.
-    return choose_graph(model, tags if any(graph.tags for graph in model.graphs) else ())[0]
 
 
 def _title(model: Model) -> str:

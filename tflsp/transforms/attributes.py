@@ -9,7 +9,8 @@ from tflsp.syntax.equality import canonical
 from tflsp.syntax.nodes import Attr, Node
 from tflsp.syntax.schema import protos
 from tflsp.text.names import did_you_mean, quoted
-from tflsp.transforms.definition import Argument, Example, Job, Transform, counted, non_empty
+from tflsp.text.wording import counted_names
+from tflsp.transforms.definition import Argument, Example, Job, Transform, non_empty
 from tflsp.transforms.draft import changed
 from tflsp.transforms.samples import FLOAT, line, placeholder, shape
 from tflsp.transforms.selection import NARROWING, every_node, note_absent_ops, rewrite_chosen
@@ -36,7 +37,7 @@ def _rename(job: Job) -> None:
         return changed(node, attrs={old: None, new: node.attrs[old]})
 
     if labels := rewrite_chosen(job, rename):
-        job.changed(f"renamed attr {quoted(old)} to {quoted(new)} on {counted(labels)}")
+        job.changed(f"renamed attr {quoted(old)} to {quoted(new)} on {counted_names(labels)}")
         job.keeps_shapes = not (
             _matter_to_shapes(job, values, old, are_lost=True)
             or _matter_to_shapes(job, values, new, are_lost=False)
@@ -56,7 +57,7 @@ def _remove(job: Job) -> None:
         return changed(node, attrs={key: None})
 
     if labels := rewrite_chosen(job, remove):
-        job.changed(f"removed attr {quoted(key)} from {counted(labels)}")
+        job.changed(f"removed attr {quoted(key)} from {counted_names(labels)}")
         job.keeps_shapes = not _matter_to_shapes(job, values, key, are_lost=True)
     else:
         _note_no_match(job, key)
@@ -104,7 +105,7 @@ def _defaults(job: Job) -> dict[str, dict[str, Attr]]:
             if attr.HasField("default_value"):
                 defaults[op][attr.name] = Attr(attr.name, canonical(attr.default_value))
     if unknown:
-        job.note(f"skipped {counted(unknown, 'op')} that TensorFlow does not know")
+        job.note(f"skipped {counted_names(unknown, 'op')} that TensorFlow does not know")
     return defaults
 
 
@@ -119,7 +120,7 @@ def _add_defaults(job: Job) -> None:
 
     job.keeps_shapes = True
     if labels := rewrite_chosen(job, add):
-        job.changed(f"added {counted(sorted(keys), 'attr')} to {counted(labels)}")
+        job.changed(f"added {counted_names(sorted(keys), 'attr')} to {counted_names(labels)}")
     else:
         job.note("every node has all its attrs already")
 
@@ -141,7 +142,7 @@ def _strip_defaults(job: Job) -> None:
 
     job.keeps_shapes = True
     if labels := rewrite_chosen(job, strip):
-        job.changed(f"removed {counted(sorted(keys), 'attr')} from {counted(labels)}")
+        job.changed(f"removed {counted_names(sorted(keys), 'attr')} from {counted_names(labels)}")
     else:
         job.note("no attr has its default value")
 

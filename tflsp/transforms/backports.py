@@ -5,7 +5,8 @@ from tflsp.graph.references import Reference, control_inputs, data_inputs
 from tflsp.graph.tensors import dtype_number
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import protos
-from tflsp.transforms.definition import Example, Job, Transform, counted
+from tflsp.text.wording import counted_names
+from tflsp.transforms.definition import Example, Job, Transform
 from tflsp.transforms.draft import DraftBody, changed, claim_name, new_node
 from tflsp.transforms.following import replace_tensors
 from tflsp.transforms.samples import FLOAT, integer_constant, line, placeholder
@@ -34,9 +35,9 @@ def _backport_concat(job: Job) -> None:
 
     job.keeps_shapes = True
     if labels := rewrite_chosen(job, backport):
-        job.changed(f"turned {counted(labels)} into Concat")
+        job.changed(f"turned {counted_names(labels)} into Concat")
     if skipped:
-        job.note(f"kept {counted(skipped)}: Concat takes only an int32 axis")
+        job.note(f"kept {counted_names(skipped)}: Concat takes only an int32 axis")
     elif not labels:
         job.note("no node has the op ConcatV2")
 
@@ -50,7 +51,7 @@ def _backport_arrays(job: Job) -> None:
     if not labels:
         job.note("no node has a TensorArray op of version 3")
         return
-    job.changed(f"turned {counted(labels)} into version 2")
+    job.changed(f"turned {counted_names(labels)} into version 2")
     arrays = [node for node in every_node(job) if node.op == "TensorArrayV2"]
     if any("identical_element_shapes" in node.attrs for node in arrays):
         job.note(

@@ -9,7 +9,8 @@ from tflsp.graph.ops import Ops
 from tflsp.graph.order import execution_order
 from tflsp.graph.references import Reference, data_inputs, parse_reference, source_name
 from tflsp.syntax.nodes import Node
-from tflsp.transforms.definition import Argument, Example, Job, Transform, counted, integer
+from tflsp.text.wording import counted_names
+from tflsp.transforms.definition import Argument, Example, Job, Transform, integer
 from tflsp.transforms.draft import DraftBody, changed
 from tflsp.transforms.following import names_used_outside, replace_tensors, tidy_inputs
 from tflsp.transforms.samples import FLOAT, line, placeholder
@@ -64,11 +65,11 @@ def _remove_nodes(job: Job) -> None:
                 removed += _remove_orphans(job, body, gone)
     job.keeps_shapes = removed_ops <= _PASS_THROUGH
     if removed:
-        job.changed(f"removed {counted(removed)}")
+        job.changed(f"removed {counted_names(removed)}")
     elif not kept and not are_absent:
         job.note("no chosen node matches")
     for reason, labels in kept.items():
-        job.note(f"kept {counted(labels)}: {reason}")
+        job.note(f"kept {counted_names(labels)}: {reason}")
 
 
 def _remove_orphans(job: Job, body: DraftBody, gone: list[Node]) -> list[str]:

@@ -174,9 +174,3 @@ def no_such_node(role: str, name: str, names: Collection[str]) -> TflspError:
         f"{role} {quoted(name)} names no node;"
         f" {hint if matches else '`tflsp summarize` lists the likely inputs and outputs'}"
     )
-
-
-def counted(names: Sequence[str], noun: str = "node") -> str:
-    """For reports: `4 nodes ("a", "b", "c", …)`."""
-    shown = [*map(quoted, names[:_NAMES_SHOWN]), *["…"] * (len(names) > _NAMES_SHOWN)]
-    return f"{len(names):,} {noun}{'s' * (len(names) != 1)} ({', '.join(shown)})"

@@ -15,8 +15,9 @@ from tflsp.syntax.equality import canonical
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import Proto, protos
 from tflsp.text.names import did_you_mean, quoted
+from tflsp.text.wording import counted_names
 from tflsp.transforms import samples
-from tflsp.transforms.definition import Argument, Example, Job, Transform, counted
+from tflsp.transforms.definition import Argument, Example, Job, Transform
 from tflsp.transforms.draft import Draft, DraftBody, changed
 from tflsp.transforms.selection import label
 from tflsp.transforms.tensor_arguments import shape
@@ -42,9 +43,11 @@ def _set_input_shape(job: Job) -> None:
         loosened += [label(part, new) for old, new in nodes.items() if new is not old]
         part.nodes = [nodes.get(node, node) for node in part.nodes]
     if loosened:
-        job.changed(f"made the sizes in {_DECLARED_SHAPES_ATTR} of {counted(loosened)} unknown")
+        job.changed(
+            f"made the sizes in {_DECLARED_SHAPES_ATTR} of {counted_names(loosened)} unknown"
+        )
     if refreshed := _refresh(job, affected):
-        job.changed(f"refreshed {RECORDED_SHAPES_ATTR} of {counted(refreshed)}")
+        job.changed(f"refreshed {RECORDED_SHAPES_ATTR} of {counted_names(refreshed)}")
 
 
 def _wanted_shapes(job: Job) -> dict[str, Shape]:
@@ -53,9 +56,8 @@ def _wanted_shapes(job: Job) -> dict[str, Shape]:
     names = list(map(source_name, job.arguments["name"] or job.inputs)) or placeholders
     shapes = [stated.sizes for stated in job.arguments["shape"]]
     if len(names) != len(shapes):
-        raise TflspError(
-            f"give a name for each shape; the graph has {counted(placeholders, 'placeholder')}"
-        )
+        present = counted_names(placeholders, "placeholder")
+        raise TflspError(f"give a name for each shape; the graph has {present}")
     for name in names:
         if name not in nodes:
             raise TflspError(f"no node is named {quoted(name)}{did_you_mean(name, nodes)}")

@@ -12,7 +12,8 @@ from tflsp.graph.tensors import base_dtype
 from tflsp.syntax.equality import canonical
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import protos
-from tflsp.transforms.definition import Example, Job, Transform, counted
+from tflsp.text.wording import counted_names
+from tflsp.transforms.definition import Example, Job, Transform
 from tflsp.transforms.draft import DraftBody
 from tflsp.transforms.following import redirect_nodes
 from tflsp.transforms.samples import FLOAT, line, placeholder
@@ -30,7 +31,7 @@ def _merge_duplicates(job: Job) -> None:
             redirect_nodes(job.draft, body, survivors)
     job.keeps_shapes = True
     if removed:
-        job.changed(f"merged {counted(removed)} into their equals")
+        job.changed(f"merged {counted_names(removed)} into their equals")
     else:
         job.note("no two nodes without state have the same op, inputs, device and attrs")
 

@@ -8,7 +8,8 @@ from tflsp.errors import TflspError
 from tflsp.graph.op_kinds import VARIABLE_OPS
 from tflsp.graph.references import VALID_NAME, respelled, source_name
 from tflsp.text.names import did_you_mean, quoted
-from tflsp.transforms.definition import Argument, Example, Job, Transform, counted
+from tflsp.text.wording import counted_names, inside_function
+from tflsp.transforms.definition import Argument, Example, Job, Transform
 from tflsp.transforms.draft import DraftBody
 from tflsp.transforms.following import rename_nodes
 from tflsp.transforms.samples import FLOAT, line, placeholder
@@ -34,7 +35,7 @@ def _rename(job: Job, body: DraftBody, names: Mapping[str, str]) -> None:
     taken = (indexed.by_name.keys() | indexed.arguments.keys()) - names.keys()
     for old, new in names.items():
         if new in taken:
-            where = "" if body.name is None else f" in function {quoted(body.name)}"
+            where = inside_function(body.name)
             raise TflspError(f"cannot rename {quoted(old)}{where}: {quoted(new)} exists already")
         taken.add(new)
     rename_nodes(job.draft, body, names)
@@ -45,7 +46,7 @@ def _rename(job: Job, body: DraftBody, names: Mapping[str, str]) -> None:
         variables = [old for old in names if indexed.by_name[old].op in VARIABLE_OPS]
         if variables and not any(node.op.startswith("Restore") for node in every_node(job)):
             job.note(
-                f"renamed {counted(variables, 'variable')}: a checkpoint keeps the old names,"
+                f"renamed {counted_names(variables, 'variable')}: a checkpoint keeps the old names,"
                 " and this graph has no restore op that maps them"
             )
 
@@ -62,8 +63,7 @@ def _rename_node(job: Job) -> None:
         return
     for body in bodies[:1] if job.draft.body in bodies else bodies:
         _rename(job, body, {old: new})
-        where = "" if body.name is None else f" in function {quoted(body.name)}"
-        job.changed(f"renamed {quoted(old)} to {quoted(new)}{where}")
+        job.changed(f"renamed {quoted(old)} to {quoted(new)}{inside_function(body.name)}")
 
 
 def _rename_scope(job: Job) -> None:
@@ -82,7 +82,7 @@ def _rename_scope(job: Job) -> None:
             _rename(job, body, names)
             moved += names
     if moved:
-        job.changed(f"moved {counted(moved)} to {quoted(new) if new else 'the top scope'}")
+        job.changed(f"moved {counted_names(moved)} to {quoted(new) if new else 'the top scope'}")
     else:
         scopes = {scope for node in every_node(job) for scope in _scopes_of(node.name)}
         job.note(f"no node is in the scope {quoted(old)}{did_you_mean(old, scopes)}")
@@ -110,7 +110,7 @@ def _obfuscate(job: Job) -> None:
     if not renamed:
         job.note("no name is left to shorten")
         return
-    job.changed(f"renamed {counted(renamed)}")
+    job.changed(f"renamed {counted_names(renamed)}")
     if not endpoints and not (job.draft.meta and job.draft.meta.signature_def):
         job.note("no inputs or outputs were given, so no node kept its name")
 

@@ -3,15 +3,8 @@
 from tflsp.graph.references import data_inputs
 from tflsp.syntax.nodes import Node
 from tflsp.text.names import quoted
-from tflsp.transforms.definition import (
-    Argument,
-    Example,
-    Job,
-    Transform,
-    boolean,
-    counted,
-    non_empty,
-)
+from tflsp.text.wording import counted_names
+from tflsp.transforms.definition import Argument, Example, Job, Transform, boolean, non_empty
 from tflsp.transforms.draft import changed
 from tflsp.transforms.samples import FLOAT, line, placeholder
 from tflsp.transforms.selection import NARROWING, note_absent_ops, rewrite_chosen
@@ -24,7 +17,7 @@ def _rename_op(job: Job) -> None:
     if labels := rewrite_chosen(
         job, lambda node: changed(node, op=new) if node.op == old else node
     ):
-        job.changed(f"changed op {quoted(old)} to {quoted(new)} on {counted(labels)}")
+        job.changed(f"changed op {quoted(old)} to {quoted(new)} on {counted_names(labels)}")
     elif old == new:
         job.note("the old and the new op are the same")
     elif not note_absent_ops(job, [old]):
@@ -39,7 +32,7 @@ def _set_device(job: Job) -> None:
 
     job.keeps_shapes = True
     if labels := rewrite_chosen(job, place):
-        job.changed(f"set the device of {counted(labels)} to {quoted(device)}")
+        job.changed(f"set the device of {counted_names(labels)} to {quoted(device)}")
     else:
         job.note(f"every node has {'a' if if_default else 'that'} device already")
 
@@ -47,7 +40,7 @@ def _set_device(job: Job) -> None:
 def _remove_device(job: Job) -> None:
     job.keeps_shapes = True
     if labels := rewrite_chosen(job, lambda node: changed(node, device="")):
-        job.changed(f"removed the device of {counted(labels)}")
+        job.changed(f"removed the device of {counted_names(labels)}")
     else:
         job.note("no node has a device")
 
@@ -58,7 +51,7 @@ def _remove_control_dependencies(job: Job) -> None:
 
     job.keeps_shapes = True
     if labels := rewrite_chosen(job, strip):
-        job.changed(f"removed the control inputs of {counted(labels)}")
+        job.changed(f"removed the control inputs of {counted_names(labels)}")
         if any(node.op in _BRANCHING for body in job.draft.bodies for node in body.nodes):
             job.note("loops and conditionals rely on control inputs, and may no longer run")
     else:

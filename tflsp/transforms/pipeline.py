@@ -11,16 +11,9 @@ from tflsp.graph.op_kinds import VARIABLE_OPS
 from tflsp.graph.references import source_name
 from tflsp.graph.signatures import served_outputs
 from tflsp.text.names import did_you_mean, quoted
+from tflsp.text.wording import counted_names
 from tflsp.transforms.catalog import TRANSFORMS
-from tflsp.transforms.definition import (
-    Argument,
-    Job,
-    Report,
-    Transform,
-    boolean,
-    counted,
-    no_such_node,
-)
+from tflsp.transforms.definition import Argument, Job, Report, Transform, boolean, no_such_node
 from tflsp.transforms.draft import Draft
 from tflsp.transforms.following import forget_nodes
 from tflsp.transforms.grammar import Call, parse_calls
@@ -187,7 +180,7 @@ def _outputs_wanted(draft: Draft) -> str:
     names = {name for served in served_outputs(draft.meta).values() for name in served}
     hint = "`tflsp summarize` lists the likely ones"
     if names:
-        hint = f"the signatures have {counted(sorted(names), 'output')}"
+        hint = f"the signatures have {counted_names(sorted(names), 'output')}"
     return f"needs the graph's outputs (--outputs); {hint}"
 
 

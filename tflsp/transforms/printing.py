@@ -8,7 +8,8 @@ from tflsp.graph.references import parse_reference
 from tflsp.graph.tensors import base_dtype
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import protos
-from tflsp.transforms.definition import Argument, Example, Job, Transform, boolean, counted, integer
+from tflsp.text.wording import counted_names
+from tflsp.transforms.definition import Argument, Example, Job, Transform, boolean, integer
 from tflsp.transforms.draft import DraftBody, changed, claim_name, new_node
 from tflsp.transforms.samples import FLOAT, line, placeholder
 from tflsp.transforms.selection import label, note_absent_ops
@@ -25,11 +26,11 @@ def _insert_logging(job: Job) -> None:
     for body in job.draft.bodies:
         logged += _log_body(job, ops, body, skipped)
     if logged:
-        job.changed(f"added a Print after {counted(logged)}")
+        job.changed(f"added a Print after {counted_names(logged)}")
     elif not skipped and not are_absent:
         job.note("no node has such an op and prefix")
     for reason, labels in skipped.items():
-        job.note(f"skipped {counted(labels)}: {reason}")
+        job.note(f"skipped {counted_names(labels)}: {reason}")
 
 
 def _log_body(job: Job, ops: Ops, body: DraftBody, skipped: dict[str, list[str]]) -> list[str]:

@@ -3,8 +3,9 @@
 from tflsp.errors import TflspError
 from tflsp.graph.order import execution_order
 from tflsp.text.names import quoted
+from tflsp.text.wording import counted_names
 from tflsp.transforms.alignment import longest_rising
-from tflsp.transforms.definition import Example, Job, Transform, counted
+from tflsp.transforms.definition import Example, Job, Transform
 from tflsp.transforms.samples import FLOAT, line, placeholder
 from tflsp.transforms.selection import label
 
@@ -24,7 +25,7 @@ def _sort(job: Job) -> None:
         body.nodes = order
     job.keeps_shapes = True
     if moved:
-        job.changed(f"moved {counted(moved)}")
+        job.changed(f"moved {counted_names(moved)}")
     else:
         job.note("every node stands after its inputs already")
 

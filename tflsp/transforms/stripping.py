@@ -11,7 +11,8 @@ from tflsp.graph.tensors import TensorType, base_dtype, dtype_number, shape_to_p
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import protos
 from tflsp.text.names import did_you_mean, quoted
-from tflsp.transforms.definition import Argument, Example, Job, Transform, counted
+from tflsp.text.wording import counted_names
+from tflsp.transforms.definition import Argument, Example, Job, Transform
 from tflsp.transforms.draft import claim_name, new_node
 from tflsp.transforms.following import replace_tensors
 from tflsp.transforms.samples import FLOAT, line, placeholder
@@ -29,7 +30,7 @@ def _strip_unused(job: Job) -> None:
 
     needed = set(dependency_order(outputs, sources)[0])
     if idle := [node.name for node in inputs if node not in needed]:
-        job.note(f"the outputs do not need {counted(idle, 'input')}")
+        job.note(f"the outputs do not need {counted_names(idle, 'input')}")
     needed.update(inputs)
     consumed = [spelling for node in needed.difference(inputs) for spelling in node.inputs]
     cut = [node for node in inputs if node.op != "Placeholder"]
@@ -41,12 +42,12 @@ def _strip_unused(job: Job) -> None:
         job.given_inputs = [moves.get(parse_reference(name), name) for name in job.given_inputs]
         job.given_outputs = [moves.get(parse_reference(name), name) for name in job.given_outputs]
     if unused:
-        job.changed(f"removed {counted(unused)}")
+        job.changed(f"removed {counted_names(unused)}")
     elif not cut:
         job.note("the outputs need every node")
     fed = [n.name for n in index.nodes if n in needed and n not in inputs and n.op == "Placeholder"]
     if fed and inputs:
-        job.note(f"the outputs also need {counted(fed, 'placeholder')}")
+        job.note(f"the outputs also need {counted_names(fed, 'placeholder')}")
 
 
 def _placeholders(
@@ -105,7 +106,7 @@ def _chosen(job: Job, aspect: str, cut: Sequence[str]) -> dict[str, Any]:
     chosen.update(zip(names, values, strict=False))
     if kept := [name for name in given if name in chosen and name not in cut]:
         remedy = "; set_input_shape changes it" if aspect == "shape" else ""
-        job.note(f"kept the {aspect} of {counted(kept, 'existing placeholder')}{remedy}")
+        job.note(f"kept the {aspect} of {counted_names(kept, 'existing placeholder')}{remedy}")
     if aspect == "shape":
         chosen = {name: stated.sizes for name, stated in chosen.items()}
     return {name: chosen[name] for name in cut if name in chosen}

@@ -17,9 +17,10 @@ from tflsp.operations.checkpoint import checkpoint_listing
 from tflsp.operations.diff import diff_models, model_at_revision
 from tflsp.operations.load import choose_graph, require_graph
 from tflsp.operations.summarize import summarize
-from tflsp.operations.view import view_model, view_page
+from tflsp.operations.view import view_model
 from tflsp.syntax.printer import print_message
 from tflsp.text.files import is_same_file, write_atomically
+from tflsp.view.page import render_page
 
 _MOST_CHANGES = 10_000
 # A JavaScript string, and so a message to VS Code, ends at 512 MB.
@@ -93,7 +94,7 @@ async def view(call: Call) -> object:
         picture = view_model(snapshot, diagnostics, against, call.names("tags"))
         if out is None:
             return picture
-        write_atomically(out, view_page(picture).encode())
+        write_atomically(out, render_page(picture).encode())
         return {"path": str(out)}
 
     return await asyncio.to_thread(draw)

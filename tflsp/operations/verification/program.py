@@ -19,6 +19,7 @@ from tflsp.graph.tensors import TensorType, base_dtype
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import Proto, protos
 from tflsp.text.names import quoted
+from tflsp.text.wording import inside_function
 
 # Besides placeholders, the ends of input pipelines: what lies before them reads files or waits.
 _SOURCES = ("Placeholder", "QueueDequeue", "IteratorGetNext", "Unstage")
@@ -168,7 +169,7 @@ def _called_by(graph: Graph, nodes: list[Node]) -> list[Body]:
 
 def _require_harmless(snapshot: Snapshot, graph: Graph, body: Body, node: Node) -> None:
     op_def = snapshot.ops.get(node.op) if snapshot.ops else None
-    where = "" if body.name is None else f" in function {quoted(body.name)}"
+    where = inside_function(body.name)
     if op_def is None and node.op not in graph.functions:
         raise BrokenGraphError(f"{quoted(node.name)}{where} has the unknown op {quoted(node.op)}")
     if op_def is not None and reaches_outside(node, op_def):

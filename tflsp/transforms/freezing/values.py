@@ -25,7 +25,7 @@ from tflsp.graph.tensors import dtype_name, dtype_number
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import Proto, protos
 from tflsp.text.names import quoted
-from tflsp.transforms.definition import counted
+from tflsp.text.wording import counted_names
 
 
 class SavedValues:
@@ -55,8 +55,9 @@ class SavedValues:
     def require(self, variables: Sequence[Node]) -> None:
         path = self._reader.files.path
         if missing := [node for node in variables if not self.has(node)]:
+            absent = counted_names([node.name for node in missing], "variable")
             raise TflspError(
-                f"{path} lacks {counted([node.name for node in missing], 'variable')} that the"
+                f"{path} lacks {absent} that the"
                 f" outputs need{self._suggestion(missing[0])}. --initializer_nodes can set"
                 " variables, and --variable_names_denylist leaves them as they are"
             )

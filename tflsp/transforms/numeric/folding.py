@@ -13,7 +13,8 @@ from tflsp.graph.tensors import base_dtype, dtype_name, element_count
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import protos
 from tflsp.text.names import did_you_mean, quoted
-from tflsp.transforms.definition import Argument, Example, Job, Transform, boolean, counted, integer
+from tflsp.text.wording import counted_names
+from tflsp.transforms.definition import Argument, Example, Job, Transform, boolean, integer
 from tflsp.transforms.draft import changed, new_node
 from tflsp.transforms.numeric import examples
 from tflsp.transforms.numeric.constants import compacted, new_constant
@@ -56,7 +57,7 @@ def _fold_constants(job: Job) -> None:
             for node in body.rewrite(lambda n: changed(n, attrs={RECORDED_SHAPES_ATTR: None}))
         ]
         if cleared:
-            job.changed(f"cleared _output_shapes of {counted(cleared)} (clear_output_shapes)")
+            job.changed(f"cleared _output_shapes of {counted_names(cleared)} (clear_output_shapes)")
 
 
 def _drop_defaults_of_inputs(surgery: Surgery) -> None:
@@ -79,7 +80,7 @@ def _keep_needed(surgery: Surgery) -> None:
     for name in unused:
         surgery.remove(name)
     if unused:
-        job.changed(f"removed {counted(unused)} that the outputs do not need")
+        job.changed(f"removed {counted_names(unused)} that the outputs do not need")
 
 
 class _Folding:

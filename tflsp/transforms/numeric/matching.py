@@ -5,8 +5,8 @@ from collections.abc import Callable, Collection
 
 from tflsp.graph.references import control_inputs, data_inputs
 from tflsp.syntax.nodes import Node
-from tflsp.text.names import quoted
-from tflsp.transforms.definition import Job, counted
+from tflsp.text.wording import counted_names, inside_function
+from tflsp.transforms.definition import Job
 from tflsp.transforms.numeric.surgery import Surgery, reference, surgeries
 
 
@@ -29,12 +29,11 @@ class Tally:
 
     def report(self, what: str, noun: str = "node") -> bool:
         """`what` has `{}` where the nodes go. False if there is nothing to say."""
-        job, function = self._surgery.job, self._surgery.body.name
-        where = "" if function is None else f" in function {quoted(function)}"
+        job, where = self._surgery.job, inside_function(self._surgery.body.name)
         if self.done:
-            job.changed(what.format(counted(self.done, noun) + where))
+            job.changed(what.format(counted_names(self.done, noun) + where))
         for reason, names in self.skipped.items():
-            job.note(f"skipped {counted(names)}{where}: {reason}")
+            job.note(f"skipped {counted_names(names)}{where}: {reason}")
         return bool(self.done or self.skipped)
 
 

@@ -11,7 +11,8 @@ from tflsp.graph.references import Reference, control_inputs
 from tflsp.graph.tensors import dtype_name
 from tflsp.syntax.nodes import Node
 from tflsp.text.names import quoted
-from tflsp.transforms.definition import Argument, Example, Job, Transform, counted, number
+from tflsp.text.wording import counted_names
+from tflsp.transforms.definition import Argument, Example, Job, Transform, number
 from tflsp.transforms.draft import changed, new_node
 from tflsp.transforms.numeric import examples
 from tflsp.transforms.numeric.constants import required_constant
@@ -145,7 +146,7 @@ def _freeze_ranges(job: Job) -> None:
     logged = _logged_names(path)
     if strangers := sorted(logged - present):
         raise TflspError(
-            f"{path} has ranges for {counted(strangers)} that are no {_RANGE} of this graph;"
+            f"{path} has ranges for {counted_names(strangers)} that are no {_RANGE} of this graph;"
             " it must come from the same result of quantize_nodes"
         )
     arguments = {**job.arguments, "min_max_log_file": path}

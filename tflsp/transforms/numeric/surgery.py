@@ -16,6 +16,7 @@ from tflsp.graph.tensors import TensorType
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import Proto, protos
 from tflsp.text.names import quoted
+from tflsp.text.wording import inside_function
 from tflsp.transforms.definition import Job
 from tflsp.transforms.draft import DraftBody, changed
 from tflsp.transforms.following import tidy_inputs
@@ -85,8 +86,7 @@ class Surgery:
         self._is_changed = False
 
     def label(self, node: Node) -> str:
-        where = "" if self.body.name is None else f" in function {quoted(self.body.name)}"
-        return quoted(node.name) + where
+        return quoted(node.name) + inside_function(self.body.name)
 
     def with_op(self, ops: Collection[str]) -> Iterator[Node]:
         """In file order, each as it is when its turn comes."""

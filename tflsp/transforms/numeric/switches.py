@@ -14,7 +14,8 @@ from tflsp.graph.tensors import dtype_name
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import protos
 from tflsp.text.names import did_you_mean, quoted
-from tflsp.transforms.definition import Argument, Example, Job, Transform, boolean, counted
+from tflsp.text.wording import counted_names
+from tflsp.transforms.definition import Argument, Example, Job, Transform, boolean
 from tflsp.transforms.draft import changed, new_node
 from tflsp.transforms.following import tidy_inputs
 from tflsp.transforms.numeric import examples
@@ -113,7 +114,7 @@ class _Folding:
         has_spoken = self._tally.report("decided {}", "condition")
         if self._dead:
             surgery.job.changed(
-                f"removed {counted(list(self._dead))} of branches that are never taken"
+                f"removed {counted_names(list(self._dead))} of branches that are never taken"
             )
         return has_spoken
 
