@@ -1,34 +1,16 @@
 """Whether an attr's value is one that its definition allows, and how to say so."""
 
-from tflsp.graph.tensors import base_dtype, dtype_name, shape_from_proto
+from tflsp.graph.attr_definitions import VALUE_FIELDS, element_type, is_list
+from tflsp.graph.tensors import dtype_name, is_ref, shape_from_proto
 from tflsp.syntax.schema import Proto
 from tflsp.text.names import quoted
 from tflsp.text.wording import how_many, listed
 
-# An attr's type, and the field of `AttrValue` that holds it.
-FIELDS = {
-    "string": "s",
-    "int": "i",
-    "float": "f",
-    "bool": "b",
-    "type": "type",
-    "shape": "shape",
-    "tensor": "tensor",
-    "func": "func",
-}
-_TYPES = {field: name for name, field in FIELDS.items()}
-
-
-def element_type(definition: Proto) -> str:
-    return str(definition.type).removeprefix("list(").removesuffix(")")
-
-
-def is_list(definition: Proto) -> bool:
-    return bool(definition.type.startswith("list("))
+_TYPES = {field: name for name, field in VALUE_FIELDS.items()}
 
 
 def elements(definition: Proto, value: Proto) -> list[Proto]:
-    field = FIELDS[element_type(definition)]
+    field = VALUE_FIELDS[element_type(definition)]
     return list(getattr(value.list, field)) if is_list(definition) else [getattr(value, field)]
 
 
@@ -44,9 +26,9 @@ def kind_problem(definition: Proto, value: Proto) -> str | None:
         given = " and ".join(kinds) or (definition.type if is_list(definition) else "a list")
     else:
         given = _TYPES.get(field, "a placeholder, which only a function may hold")
-    if given == definition.type or element_type(definition) not in FIELDS:
+    if given == definition.type or element_type(definition) not in VALUE_FIELDS:
         return None
-    spelling = f"{FIELDS[element_type(definition)]}: ..."
+    spelling = f"{VALUE_FIELDS[element_type(definition)]}: ..."
     spelling = spelling.replace(": ...", " { ... }") if len(spelling) > 9 else spelling
     spelling = f"list {{ {spelling} }}" if is_list(definition) else spelling
     return f"is {given}, but must be {definition.type}, written `{spelling}`"
@@ -55,7 +37,7 @@ def kind_problem(definition: Proto, value: Proto) -> str | None:
 def value_problem(definition: Proto, value: Proto) -> str | None:
     """The same, for a value of the right kind that is not allowed."""
     kind = element_type(definition)
-    if kind not in FIELDS or (value.WhichOneof("value") is None and not is_list(definition)):
+    if kind not in VALUE_FIELDS or (value.WhichOneof("value") is None and not is_list(definition)):
         return None
     given = elements(definition, value)
     if definition.has_minimum and is_list(definition) and len(given) < definition.minimum:
@@ -67,7 +49,7 @@ def value_problem(definition: Proto, value: Proto) -> str | None:
     for element in given:
         if kind == "type" and dtype_name(element) == "?":
             return f"{verb} no valid dtype"
-        if kind == "type" and element != base_dtype(element):
+        if kind == "type" and is_ref(element):
             return f"{verb} {show(element)}, but an attr cannot be a reference type"
         if kind == "shape" and (size := min(shape_from_proto(element) or (0,))) < -1:
             return f"has a dimension of {size}; an unknown dimension is -1"

@@ -5,20 +5,12 @@ from functools import lru_cache, partial
 from typing import NamedTuple
 
 from tflsp.analysis.snapshot import Snapshot
-from tflsp.checks.attr_values import (
-    FIELDS,
-    allowed_values,
-    element_type,
-    elements,
-    is_list,
-    kind_problem,
-    show,
-    value_problem,
-)
+from tflsp.checks.attr_values import allowed_values, elements, kind_problem, show, value_problem
 from tflsp.checks.diagnostic import Diagnostic, Fix, Severity
 from tflsp.checks.edits import rewrite, set_string
 from tflsp.checks.ops import recorded_op
 from tflsp.checks.scope import Scope, bare
+from tflsp.graph.attr_definitions import VALUE_FIELDS, default_value, element_type, is_list
 from tflsp.graph.ops import MAX_PORTS, Ops
 from tflsp.graph.places import attr_key_of, attr_value_of, op_of
 from tflsp.graph.references import COLOCATION_ATTR, data_inputs
@@ -143,8 +135,10 @@ def _starting_values(definition: Proto) -> list[Proto]:
     if is_list(definition):
         length = max(definition.minimum, 1)
         choices = [1] if kind == "int" else choices
-        return [protos.AttrValue(list={FIELDS[kind]: [choice] * length}) for choice in choices]
-    return [protos.AttrValue(**{FIELDS[kind]: choice}) for choice in choices]
+        return [
+            protos.AttrValue(list={VALUE_FIELDS[kind]: [choice] * length}) for choice in choices
+        ]
+    return [protos.AttrValue(**{VALUE_FIELDS[kind]: choice}) for choice in choices]
 
 
 def _unknown(scope: Scope, node: Node, declared: _Declared, key: str) -> Diagnostic:
@@ -172,12 +166,8 @@ def _unknown(scope: Scope, node: Node, declared: _Declared, key: str) -> Diagnos
 
 
 def _is_default(op_def: Proto | None, node: Node, key: str) -> bool:
-    return op_def is not None and any(
-        definition.name == key
-        and definition.HasField("default_value")
-        and definition.default_value == node.attr(key)
-        for definition in op_def.attr
-    )
+    default = default_value(op_def, key)
+    return default is not None and bool(default == node.attr(key))
 
 
 def _rename_or_remove(
@@ -239,6 +229,7 @@ def _missing_function(scope: Scope, node: Node, key: str, named: list[Proto]) ->
 
 def _replace_value(node: Node, definition: Proto, snapshot: Snapshot) -> list[Fix]:
     key, value = definition.name, node.attrs[definition.name].light
+    field = VALUE_FIELDS.get(element_type(definition))
     candidates = [deduce(snapshot, node, key)]
     if definition.type == "string" and value.HasField("s"):
         words = [choice.decode() for choice in definition.allowed_values.list.s]
@@ -248,8 +239,7 @@ def _replace_value(node: Node, definition: Proto, snapshot: Snapshot) -> list[Fi
         candidates.append(protos.AttrValue(f=value.i))
     elif definition.type == "bool" and value.HasField("i"):
         candidates.append(protos.AttrValue(b=bool(value.i)))
-    elif is_list(definition) and value.WhichOneof("value") == FIELDS.get(element_type(definition)):
-        field = FIELDS[element_type(definition)]
+    elif is_list(definition) and value.WhichOneof("value") == field:
         single = elements(protos.OpDef.AttrDef(type=element_type(definition)), value)
         candidates.append(protos.AttrValue(list={field: single}))
     return [

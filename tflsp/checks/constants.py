@@ -9,27 +9,16 @@ from tflsp.checks.diagnostic import Diagnostic, Fix, Severity
 from tflsp.checks.edits import rewrite
 from tflsp.checks.scope import Scope
 from tflsp.graph.places import Step, attr_value_of
-from tflsp.graph.tensors import TensorType, dtype_name, element_count, shape_from_proto
+from tflsp.graph.tensors import (
+    NUMBER_STORAGE,
+    TensorType,
+    dtype_name,
+    element_count,
+    shape_from_proto,
+)
 from tflsp.syntax.nodes import Attr, Node
 from tflsp.syntax.schema import protos
 from tflsp.text.wording import how_many
-
-# By a dtype's name: the field that lists its values, and how many make one element.
-_VALUE_FIELDS = {
-    "float32": ("float_val", 1),
-    "float64": ("double_val", 1),
-    "float16": ("half_val", 1),
-    "bfloat16": ("half_val", 1),
-    "int64": ("int64_val", 1),
-    "uint32": ("uint32_val", 1),
-    "uint64": ("uint64_val", 1),
-    "bool": ("bool_val", 1),
-    "string": ("string_val", 1),
-    "complex64": ("scomplex_val", 2),
-    "complex128": ("dcomplex_val", 2),
-    **dict.fromkeys(("int8", "int16", "int32", "uint8", "uint16"), ("int_val", 1)),
-    **dict.fromkeys(("qint8", "qint16", "qint32", "quint8", "quint16"), ("int_val", 1)),
-}
 
 
 def constant_diagnostics(scope: Scope, node: Node) -> Iterator[Diagnostic]:
@@ -89,7 +78,7 @@ def _data_problem(attr: Attr) -> tuple[Severity, str, Step] | None:
     if elements is None:
         return "error", f"is {declared}, but each of its dimensions must be known", "tensor_shape"
     dtype = dtype_name(tensor.dtype)
-    if dtype not in _VALUE_FIELDS or not elements:
+    if (dtype != "string" and dtype not in NUMBER_STORAGE) or not elements:
         return None
     if content := sizes.get("tensor_content"):
         bits = re.search(r"\d+", dtype)
@@ -98,7 +87,8 @@ def _data_problem(attr: Attr) -> tuple[Severity, str, Step] | None:
             return None
         words = f"is {declared}, which takes {how_many(needed, 'byte')}, but holds {content}"
         return "error", words, "tensor_content"
-    field, per_element = _VALUE_FIELDS[dtype]
+    field = "string_val" if dtype == "string" else NUMBER_STORAGE[dtype][0]
+    per_element = 2 if dtype.startswith("complex") else 1
     if sizes.get(field, 0) > elements * per_element:
         words = f"is {declared}, which takes {how_many(elements * per_element, 'value')}"
         return "error", f"{words}, but holds {sizes[field]}", "tensor_shape"

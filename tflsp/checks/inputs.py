@@ -15,7 +15,7 @@ from tflsp.checks.scope import Scope, bare
 from tflsp.graph.ops import Binding, Port
 from tflsp.graph.places import input_of, name_of, op_of
 from tflsp.graph.references import parse_reference, unused_name
-from tflsp.graph.tensors import accepts, base_dtype, dtype_name
+from tflsp.graph.tensors import accepts, base_dtype, dtype_name, is_ref
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import protos
 from tflsp.text.names import quoted
@@ -196,7 +196,7 @@ def _lacks_only_ref(mismatch: _Mismatch) -> bool:
 
 def _mend_types(node: Node, group: list[_Mismatch], snapshot: Snapshot) -> list[Fix]:
     first = group[0]
-    if any(mismatch.port.dtype != base_dtype(mismatch.port.dtype) for mismatch in group):
+    if any(is_ref(mismatch.port.dtype) for mismatch in group):
         is_frozen = all(map(_lacks_only_ref, group))
         return frozen_variable_fixes(snapshot, node, first.position) if is_frozen else []
     fixes = _retune(node, [first.port.type_attr], snapshot)

@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 from tflsp.compare.changes import from_to
+from tflsp.graph.attr_definitions import default_value
 from tflsp.graph.tensors import dtype_name, format_shape, shape_from_proto
 from tflsp.syntax.equality import canonical
 from tflsp.syntax.nodes import Attr, Node
@@ -74,11 +75,8 @@ class Meanings:
         return "func", self._functions.get(function.name, function.name), attrs
 
     def _default(self, op: str, key: str) -> Hashable:
-        op_def = self._op_def(op) if self._op_def else None
-        for definition in () if op_def is None else op_def.attr:
-            if definition.name == key and definition.HasField("default_value"):
-                return self.value(definition.default_value)
-        return None
+        default = default_value(self._op_def(op) if self._op_def else None, key)
+        return None if default is None else self.value(default)
 
 
 def _decoded(attr: Attr | None) -> Proto | None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from tflsp.graph.attr_definitions import default_value
 from tflsp.graph.references import Reference
 from tflsp.graph.tensors import UNKNOWN_DTYPE, ref_dtype
 from tflsp.syntax.nodes import Attrs
@@ -88,12 +89,7 @@ class Ops:
 
 def attr_or_default(op_def: Proto, attrs: Attrs, key: str) -> Proto | None:
     """The light `AttrValue` in force."""
-    if key in attrs:
-        return attrs[key].light
-    for definition in op_def.attr:
-        if definition.name == key and definition.HasField("default_value"):
-            return definition.default_value
-    return None
+    return attrs[key].light if key in attrs else default_value(op_def, key)
 
 
 def _ports(op_def: Proto, arguments: Iterable[Proto], attrs: Attrs) -> tuple[Port, ...] | None:

@@ -14,6 +14,26 @@ _REF_OFFSET = 100
 _PYTHON_NAMES = {"float": "float32", "double": "float64", "half": "float16"}
 
 
+# By a dtype's name: the field that lists its values and their layout in `tensor_content`.
+NUMBER_STORAGE = {
+    "float16": ("half_val", "<f2"),
+    "bfloat16": ("half_val", "<u2"),
+    "float32": ("float_val", "<f4"),
+    "float64": ("double_val", "<f8"),
+    "complex64": ("scomplex_val", "<c8"),
+    "complex128": ("dcomplex_val", "<c16"),
+    "bool": ("bool_val", "?"),
+    "int64": ("int64_val", "<i8"),
+    "uint32": ("uint32_val", "<u4"),
+    "uint64": ("uint64_val", "<u8"),
+    **dict.fromkeys(("int8", "qint8"), ("int_val", "i1")),
+    **dict.fromkeys(("uint8", "quint8"), ("int_val", "u1")),
+    **dict.fromkeys(("int16", "qint16"), ("int_val", "<i2")),
+    **dict.fromkeys(("uint16", "quint16"), ("int_val", "<u2")),
+    **dict.fromkeys(("int32", "qint32"), ("int_val", "<i4")),
+}
+
+
 class TensorType(NamedTuple):
     """`dtype` is a `DataType` number. `handle` is what a resource or a variant holds."""
 
@@ -27,6 +47,10 @@ class TensorType(NamedTuple):
 
 def base_dtype(dtype: int) -> int:
     return dtype - _REF_OFFSET if dtype > _REF_OFFSET else dtype
+
+
+def is_ref(dtype: int) -> bool:
+    return dtype > _REF_OFFSET
 
 
 def ref_dtype(dtype: int) -> int:
@@ -56,7 +80,7 @@ def dtype_name(dtype: int, show_ref: bool = False) -> str:
     if value is None or not dtype:
         return "?"
     name = str(value.name).removeprefix("DT_").lower()
-    suffix = "_ref" if show_ref and dtype != base_dtype(dtype) else ""
+    suffix = "_ref" if show_ref and is_ref(dtype) else ""
     return _PYTHON_NAMES.get(name, name) + suffix
 
 

@@ -5,27 +5,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tflsp.graph.tensors import dtype_name, element_count, shape_from_proto, shape_to_proto
+from tflsp.graph.tensors import (
+    NUMBER_STORAGE,
+    dtype_name,
+    element_count,
+    shape_from_proto,
+    shape_to_proto,
+)
 from tflsp.syntax.schema import Proto
-
-# For each dtype, the field that lists its values and their layout in `tensor_content`.
-_STORAGE = {
-    "float16": ("half_val", "<f2"),
-    "bfloat16": ("half_val", "<u2"),
-    "float32": ("float_val", "<f4"),
-    "float64": ("double_val", "<f8"),
-    "complex64": ("scomplex_val", "<c8"),
-    "complex128": ("dcomplex_val", "<c16"),
-    "bool": ("bool_val", "?"),
-    "int64": ("int64_val", "<i8"),
-    "uint32": ("uint32_val", "<u4"),
-    "uint64": ("uint64_val", "<u8"),
-    **dict.fromkeys(("int8", "qint8"), ("int_val", "i1")),
-    **dict.fromkeys(("uint8", "quint8"), ("int_val", "u1")),
-    **dict.fromkeys(("int16", "qint16"), ("int_val", "<i2")),
-    **dict.fromkeys(("uint16", "quint16"), ("int_val", "<u2")),
-    **dict.fromkeys(("int32", "qint32"), ("int_val", "<i4")),
-}
 
 
 def stored_values(tensor: Proto, limit: int | None = None) -> NDArray[Any] | None:
@@ -37,14 +24,14 @@ def stored_values(tensor: Proto, limit: int | None = None) -> NDArray[Any] | Non
     """
     count = element_count(shape_from_proto(tensor.tensor_shape))
     name = dtype_name(tensor.dtype)
-    if count is None or (name != "string" and name not in _STORAGE):
+    if count is None or (name != "string" and name not in NUMBER_STORAGE):
         return None
     if name == "string":
         strings = _packed_strings(tensor.tensor_content, count)
         if strings is None:
             return None
         return np.array((strings or tensor.string_val[:limit] or [b""])[:count][:limit], object)
-    field, layout = _STORAGE[name]
+    field, layout = NUMBER_STORAGE[name]
     dtype = np.dtype(layout)
     content = tensor.tensor_content
     if limit is not None and limit < count:
@@ -67,7 +54,7 @@ def fill_tensor(tensor: Proto, values: NDArray[Any], dtype: int) -> None:
     if values.dtype == object:
         tensor.string_val.extend(values.ravel())
     elif values.size == 1 and name in ("float32", "float64", "int32", "int64", "bool"):
-        getattr(tensor, _STORAGE[name][0]).append(values.item())
+        getattr(tensor, NUMBER_STORAGE[name][0]).append(values.item())
     else:
         tensor.tensor_content = values.tobytes()
 

@@ -7,11 +7,12 @@ from google.protobuf.descriptor import FieldDescriptor as Types
 from google.protobuf.descriptor_pb2 import FieldDescriptorProto
 
 from tflsp.analysis.snapshot import Snapshot
+from tflsp.graph.attr_definitions import VALUE_FIELDS, attr_definition, element_type, is_list
 from tflsp.graph.references import COLOCATION_ATTR, COLOCATION_PREFIX
 from tflsp.graph.tensors import dtype_name
 from tflsp.ide.matching import matching
 from tflsp.ide.mentions import naming_of, schema_name
-from tflsp.ide.op_pages import attr_definition, describe_attr, signature_of, summary_of
+from tflsp.ide.op_pages import describe_attr, signature_of, summary_of
 from tflsp.ide.page import Page, one_line
 from tflsp.ide.proposals import (
     MOST_PROPOSALS,
@@ -22,7 +23,6 @@ from tflsp.ide.proposals import (
 )
 from tflsp.ide.sites import Site, site_at
 from tflsp.ide.templates import (
-    VALUE_FIELDS,
     attr_template,
     dtype_spelling,
     escaped,
@@ -135,9 +135,9 @@ def _expected_value_field(request: _Request) -> str | None:
     attr = attr_definition(request.op_def, request.site.attr_key)
     if attr is None:
         return None
-    if attr.type.startswith("list(") and request.site.blocks[-1].name != "list":
+    if is_list(attr) and request.site.blocks[-1].name != "list":
         return "list"
-    return VALUE_FIELDS.get(attr.type.removeprefix("list(").removesuffix(")"))
+    return VALUE_FIELDS.get(element_type(attr))
 
 
 def _values(request: _Request, field: FieldDescriptor) -> list[Proposal]:

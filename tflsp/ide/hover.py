@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from operator import attrgetter
 
 from tflsp.analysis.snapshot import Snapshot
+from tflsp.graph.attr_definitions import attr_definition
 from tflsp.graph.facts import RECORDED_SHAPES_ATTR
 from tflsp.graph.references import COLOCATION_ATTR
 from tflsp.graph.tensors import tensor_type
@@ -18,7 +19,7 @@ from tflsp.ide.node_pages import (
     input_port,
     tensor_text,
 )
-from tflsp.ide.op_pages import attr_definition, describe_attr, describe_op
+from tflsp.ide.op_pages import describe_attr, describe_op
 from tflsp.ide.page import Page
 from tflsp.ide.trees import Scope, Tree, document_of, scope_of, tree_at
 from tflsp.syntax.nodes import Node

@@ -100,10 +100,6 @@ def describe_attr(page: Page, op_def: Proto, attr: Proto) -> None:
         page.paragraph(f"Sets the {what} of {page.codes(governed[:_MOST_SHOWN], len(governed))}")
 
 
-def attr_definition(op_def: Proto | None, key: str) -> Proto | None:
-    return next((attr for attr in (op_def.attr if op_def else ()) if attr.name == key), None)
-
-
 def _attr_rules(page: Page, attr: Proto) -> list[str]:
     has_default = attr.HasField("default_value")
     rules = [f"default {page.code(value_text(attr.default_value))}" if has_default else "required"]

@@ -6,6 +6,7 @@ from textwrap import indent
 
 from google.protobuf.descriptor import FieldDescriptor as Types
 
+from tflsp.graph.attr_definitions import element_type, is_list
 from tflsp.graph.tensors import dtype_enum, dtype_number
 from tflsp.syntax.printer import print_string
 from tflsp.syntax.scalars import TEXT_TYPES
@@ -14,18 +15,6 @@ from tflsp.syntax.schema import FieldDescriptor, Proto
 _MOST_LISTED_INPUTS = 8
 # Names are escaped as string literals before they enter a template, so they hold neither mark.
 _BLANK = re.compile("\0([^\1]*)\1")
-
-# The field of an `AttrValue`, or of its list, for each type of attr.
-VALUE_FIELDS = {
-    "string": "s",
-    "int": "i",
-    "float": "f",
-    "bool": "b",
-    "type": "type",
-    "shape": "shape",
-    "tensor": "tensor",
-    "func": "func",
-}
 
 
 def blank(suggestion: str = "") -> str:
@@ -78,8 +67,8 @@ def node_contents(op_def: Proto) -> list[str]:
 
 
 def attr_template(attr: Proto) -> str:
-    value = _item(attr.type.removeprefix("list(").removesuffix(")"), attr)
-    if attr.type.startswith("list("):
+    value = _item(element_type(attr), attr)
+    if is_list(attr):
         value = _block("list", *[value] * _list_length(attr.minimum))
     return _block("attr", f'key: "{escaped(attr.name)}"', _block("value", value))
 

@@ -8,7 +8,7 @@ from functools import cache
 from tflsp.graph.ops import Ops
 from tflsp.graph.order import execution_order
 from tflsp.graph.references import parse_reference
-from tflsp.graph.tensors import base_dtype
+from tflsp.graph.tensors import is_ref
 from tflsp.syntax.equality import canonical
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import protos
@@ -69,7 +69,7 @@ def _is_pure(node: Node, ops: Ops) -> bool:
         binding is not None
         and not binding.op_def.is_stateful
         and not node.op.startswith("Placeholder")
-        and all(base_dtype(port.dtype) == port.dtype for port in binding.inputs or ())
+        and not any(is_ref(port.dtype) for port in binding.inputs or ())
     )
 
 

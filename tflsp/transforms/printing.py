@@ -5,7 +5,7 @@ from collections import defaultdict
 from tflsp.graph.op_kinds import SWITCH_OPS
 from tflsp.graph.ops import Binding, Ops
 from tflsp.graph.references import parse_reference
-from tflsp.graph.tensors import base_dtype
+from tflsp.graph.tensors import is_ref
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import protos
 from tflsp.text.wording import counted_names
@@ -98,7 +98,7 @@ def _obstacle(node: Node, binding: Binding | None) -> str:
         return "it has no output"
     if node.op in _CONTROL_FLOW:
         return "a Print would break the control flow"
-    if any(base_dtype(port.dtype) != port.dtype for port in binding.outputs):
+    if any(is_ref(port.dtype) for port in binding.outputs):
         return "a Print cannot pass on a reference; log the node that reads it"
     return ""
 

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from tflsp.graph.tensors import Shape, base_dtype, dtype_enum, dtype_name
+from tflsp.graph.tensors import Shape, dtype_enum, dtype_name, is_ref
 from tflsp.text.names import did_you_mean
 
 _SIZE = re.compile(r"\?|None|-1|[0-9]{1,18}")
@@ -20,7 +20,7 @@ def dtype(text: str) -> int:
     numbers = {
         spelling: value.number
         for value in dtype_enum().values
-        if value.number and base_dtype(value.number) == value.number
+        if value.number and not is_ref(value.number)
         for spelling in (
             value.name.removeprefix("DT_").lower(),
             dtype_name(value.number),

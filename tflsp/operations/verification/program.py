@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 from tflsp.analysis.calls import calls_in
 from tflsp.analysis.effects import reaches_outside
-from tflsp.analysis.restores import variable_type
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.errors import TflspError
 from tflsp.graph.body import Body
@@ -20,6 +19,7 @@ from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import Proto, protos
 from tflsp.text.names import quoted
 from tflsp.text.wording import inside_function
+from tflsp.transforms.assigning import add_assignment, add_placeholder
 
 # Besides placeholders, the ends of input pipelines: what lies before them reads files or waits.
 _SOURCES = ("Placeholder", "QueueDequeue", "IteratorGetNext", "Unstage")
@@ -72,7 +72,7 @@ class Program:
             else:
                 self._copy(node, graph_def.node.add())
         for variable in self.variables:
-            _add_assignment(graph_def, variable)
+            add_assignment(graph_def, assignment_name(variable), variable, feed_name(variable))
         for body in self.functions:
             function = graph_def.library.function.add()
             function.CopyFrom(body.function)
@@ -179,25 +179,9 @@ def _require_harmless(snapshot: Snapshot, graph: Graph, body: Body, node: Node) 
         )
 
 
-def _add_placeholder(graph_def: Proto, tensor: str, dtype: int) -> None:
-    node_def = graph_def.node.add(name=source_name(tensor), op="Placeholder")
-    node_def.attr["dtype"].type = dtype
-
-
 def _add_source(graph_def: Proto, node: Node, outputs: tuple[TensorType, ...]) -> None:
     feeds = [feed_name(node, port) for port in range(len(outputs))]
     dtypes = [base_dtype(output.dtype) for output in outputs]
     for feed, dtype in zip(feeds, dtypes, strict=True):
-        _add_placeholder(graph_def, feed, dtype)
+        add_placeholder(graph_def, feed, dtype)
     graph_def.node.add(name=node.name, op="IdentityN", input=feeds).attr["T"].list.type[:] = dtypes
-
-
-def _add_assignment(graph_def: Proto, variable: Node) -> None:
-    dtype = variable_type(variable).dtype
-    _add_placeholder(graph_def, feed_name(variable), dtype)
-    inputs = [variable.name, feed_name(variable)]
-    assign = graph_def.node.add(name=assignment_name(variable), input=inputs)
-    if variable.op == "VarHandleOp":
-        assign.op, assign.attr["dtype"].type = "AssignVariableOp", dtype
-    else:
-        assign.op, assign.attr["T"].type, assign.attr["validate_shape"].b = "Assign", dtype, False

@@ -11,7 +11,7 @@ from tflsp.graph.op_kinds import CALL_OPS, CASE_OPS, IF_OPS, WHILE_OPS
 from tflsp.graph.ops import Binding, Ops
 from tflsp.graph.order import execution_order, is_loop_edge
 from tflsp.graph.references import data_inputs, parse_reference, source_name, unused_name
-from tflsp.graph.tensors import base_dtype
+from tflsp.graph.tensors import is_ref
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import Proto
 from tflsp.text.names import quoted
@@ -201,7 +201,7 @@ class _Rewrite:
             return replacement
         binding = self._binding(node)
         ports = (binding.inputs if binding else None) or ()
-        takes_reference = any(port.dtype != base_dtype(port.dtype) for port in ports)
+        takes_reference = any(is_ref(port.dtype) for port in ports)
         if not uses.updates_resource(node) and (not takes_reference or node.op.startswith("Ref")):
             raise TflspError(
                 f"{quoted(node.name)} ({node.op}) needs the variable behind {quoted(variable)}"

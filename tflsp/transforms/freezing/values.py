@@ -23,9 +23,10 @@ from tflsp.errors import TflspError
 from tflsp.graph.model import Graph
 from tflsp.graph.tensors import dtype_name, dtype_number
 from tflsp.syntax.nodes import Node
-from tflsp.syntax.schema import Proto, protos
+from tflsp.syntax.schema import Proto
 from tflsp.text.names import quoted
 from tflsp.text.wording import counted_names
+from tflsp.transforms.assigning import add_assignment
 
 
 class SavedValues:
@@ -101,15 +102,10 @@ def after_initializers(
     """Runs `initializers` on the restored graph, and reads `variables`. `graph_def` is changed."""
     feeds, assignments = {}, []
     for number, (node, value) in enumerate(restored.items()):
-        dtype = {"type": variable_type(node).dtype}
-        given = graph_def.node.add(name=f"tflsp/value_{number}", op="Placeholder")
-        given.attr["dtype"].CopyFrom(protos.AttrValue(**dtype))
-        op, attrs = "Assign", {"T": dtype, "validate_shape": {"b": False}}
-        if node.op == "VarHandleOp":
-            op, attrs = "AssignVariableOp", {"dtype": dtype}
-        assignments.append(f"tflsp/assign_{number}")
-        graph_def.node.add(name=assignments[-1], op=op, input=[node.name, given.name], attr=attrs)
-        feeds[f"{given.name}:0"] = np.array(value, order="C")
+        name, fed = f"tflsp/assign_{number}", f"tflsp/value_{number}:0"
+        add_assignment(graph_def, name, node, fed)
+        assignments.append(name)
+        feeds[fed] = np.array(value, order="C")
     fetches = []
     for number, node in enumerate(variables):
         op, key = ("ReadVariableOp", "dtype") if node.op == "VarHandleOp" else ("Identity", "T")

@@ -12,7 +12,6 @@ from tflsp.graph.tensors import (
     dtype_number,
     element_count,
     shape_from_proto,
-    shape_to_proto,
 )
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import Proto, protos
@@ -159,13 +158,8 @@ def constant_attrs(tensor: Proto) -> dict[str, Proto]:
 def tensor_of(values: Array, dtype: str | None = None) -> Proto:
     import numpy as np
 
-    values = np.asarray(values, dtype)
-    tensor = protos.TensorProto(
-        dtype=dtype_number(_DTYPES[values.dtype.name]), tensor_shape=shape_to_proto(values.shape)
-    )
-    # A single value is spelled as a number, which a reader of the text can see.
-    if values.size == 1 and values.dtype.name in _LISTS:
-        getattr(tensor, _LISTS[values.dtype.name][0]).append(values.item())
-    else:
-        tensor.tensor_content = values.tobytes()
+    from tflsp.graph.values import fill_tensor
+
+    values, tensor = np.asarray(values, dtype), protos.TensorProto()
+    fill_tensor(tensor, values, dtype_number(_DTYPES[values.dtype.name]))
     return tensor

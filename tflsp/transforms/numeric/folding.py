@@ -9,7 +9,7 @@ from tflsp.graph.facts import RECORDED_SHAPES_ATTR
 from tflsp.graph.op_kinds import INPUT_OPS
 from tflsp.graph.order import dependency_order
 from tflsp.graph.references import data_inputs, named_functions
-from tflsp.graph.tensors import base_dtype, dtype_name, element_count
+from tflsp.graph.tensors import dtype_name, element_count, is_ref
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import protos
 from tflsp.text.names import did_you_mean, quoted
@@ -178,7 +178,7 @@ class _Folding:
         if binding.op_def.is_stateful or surgery.is_function(node.op) or named_functions(node):
             return None
         for port in binding.outputs:
-            if port.dtype != base_dtype(port.dtype) or dtype_name(port.dtype) in (
+            if is_ref(port.dtype) or dtype_name(port.dtype) in (
                 "resource",
                 "variant",
             ):
