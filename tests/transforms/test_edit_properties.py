@@ -8,14 +8,15 @@ from random import Random
 
 import pytest
 from google.protobuf import text_format
-from tflsp.syntax.equality import canonical
+from tflsp.transforms.nodes import changed, new_node
 
 from tests.transforms.layouts import scrambled
 from tflsp.graph.model import graph_defs, model_from_text
+from tflsp.syntax.equality import canonical
 from tflsp.syntax.schema import protos
 from tflsp.text.edits import apply_edits
 from tflsp.text.patch import unified_diff
-from tflsp.transforms.draft import Draft, DraftBody, changed, new_node
+from tflsp.transforms.draft import Draft, DraftBody
 from tflsp.transforms.editing import draft_edits, insert_node_edit, remove_node_edit
 from tflsp.transforms.following import forget_nodes, rename_nodes
 from tflsp.transforms.rebuilding import rebuilt

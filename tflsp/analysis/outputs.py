@@ -2,8 +2,9 @@
 
 import re
 from itertools import accumulate
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
+from tflsp.analysis.roles import Role, node_roles
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.graph.body import Body
 from tflsp.graph.model import Graph
@@ -13,33 +14,9 @@ from tflsp.graph.references import source_name
 from tflsp.graph.signatures import served_outputs
 from tflsp.syntax.nodes import Node
 
-Role = Literal["saver", "gradient", "initializer", "summary", "state", "leftover"]
-
 # Ops through which a training graph reads its data, instead of being fed.
 PIPELINE_OP = re.compile(r"IteratorGetNext\w*|QueueDequeue\w*")
 
-# For each role, the ops that have it, and the name scopes in which TensorFlow builds such nodes.
-_SIGNS: dict[Role, tuple[str, str]] = {
-    "saver": (
-        r"Save(V2|Slices)?|Restore(V2|Slice)?|Sharded(Filename|Filespec)|MergeV2Checkpoints",
-        r"save|saver_filename|checkpoint_initializer",
-    ),
-    "gradient": (
-        r"(Resource)?(Sparse)?Apply[A-Z]\w*|SymbolicGradient",
-        r"gradients|gradient_tape",
-    ),
-    "initializer": (
-        r"IsVariableInitialized|VarIsInitializedOp|InitializeTable\w*|LookupTableImport\w*",
-        r"Initializer|report_uninitialized_(variables|resources)",
-    ),
-    "summary": (r"\w*Summary(V2)?|\w*Summary\w*Writer|SummaryWriter", r"summaries|zero_fraction"),
-}
-_OP_SIGNS = {role: re.compile(ops) for role, (ops, _) in _SIGNS.items()}
-_SCOPE_SIGN = re.compile(
-    "(?:^|/)(?:"
-    + "|".join(f"(?P<{role}>{scopes})" for role, (_, scopes) in _SIGNS.items())
-    + r")(?:_\d+)?(?:/|(?<=_filename)$)"
-)
 _STATE_OP = re.compile(r"Assign\w*|(Resource)?Scatter(Nd)?(Update|Add|Sub)|QueueSize\w*|CountUpTo")
 _NEVER_OUTPUTS = frozenset({"Const", "Assign", "NoOp", "Placeholder", "PlaceholderV2"})
 # TensorFlow's Python builds many of these that nothing then uses.
@@ -106,36 +83,6 @@ def ranked_outputs(snapshot: Snapshot, graph: Graph) -> list[Output]:
         return served.get(node, len(served)), *(-sign for sign in signs)
 
     return [Output(node, None) for node in sorted(likely, key=rank)] + aside
-
-
-def own_role(node: Node) -> Role | None:
-    """The role that a node's op or name gives away."""
-    scope = _SCOPE_SIGN.search(node.name)
-    if scope is not None:
-        return next(role for role in _SIGNS if scope[role])
-    return next((role for role, ops in _OP_SIGNS.items() if ops.fullmatch(node.op)), None)
-
-
-def node_roles(graph: Graph, order: list[Node]) -> dict[Node, Role]:
-    """What is computed from such a node shares its role, unless it only fills a variable."""
-    saver = None if graph.meta is None else graph.meta.saver_def
-    saving = {source_name(saver.filename_tensor_name)} if saver else set()
-    roles: dict[Node, Role] = {}
-    for node in order:
-        role = "saver" if node.name in saving else own_role(node)
-        if role is None and node.op not in VARIABLE_OPS:
-            sources = prerequisites(graph.body, node)
-            role = next((roles[n] for n in sources if n in roles and _spreads(n, roles[n])), None)
-        if role is not None:
-            roles[node] = role
-    return roles
-
-
-def _spreads(node: Node, role: Role) -> bool:
-    if node.op == "EmptyTensorList":
-        # A gradient hands the forward loop such lists, to be filled with what it will need.
-        return False
-    return role != "initializer" or "report_uninitialized" in node.name
 
 
 def _sink_role(snapshot: Snapshot, graph: Graph, node: Node, reach: _Reach) -> Role | None:

@@ -15,8 +15,8 @@ from tflsp.ide.trees import Scope, document_of, scope_of, tree_at
 from tflsp.syntax.nodes import Node
 from tflsp.text.edits import Span, TextEdit
 from tflsp.text.names import quoted
-from tflsp.transforms.draft import changed
 from tflsp.transforms.grammar import print_call
+from tflsp.transforms.nodes import changed
 from tflsp.transforms.renaming import rename_edits, rename_function_edits
 
 RenameKind = Literal["node", "duplicate", "scope", "function", "argument", "attr"]

@@ -25,10 +25,11 @@ from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import Proto
 from tflsp.text.names import did_you_mean, quoted
 from tflsp.text.wording import counted_names
-from tflsp.transforms.draft import Draft, changed
+from tflsp.transforms.draft import Draft
 from tflsp.transforms.following import forget_nodes
 from tflsp.transforms.freezing.rewriting import Freezer
 from tflsp.transforms.freezing.values import SavedValues, after_initializers
+from tflsp.transforms.nodes import changed
 
 
 @dataclass(frozen=True)

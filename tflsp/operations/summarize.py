@@ -2,8 +2,9 @@
 
 from collections import Counter
 
-from tflsp.analysis.outputs import PIPELINE_OP, own_role, ranked_outputs
+from tflsp.analysis.outputs import PIPELINE_OP, ranked_outputs
 from tflsp.analysis.restores import variable_type
+from tflsp.analysis.roles import own_role
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.graph.model import Graph
 from tflsp.graph.op_kinds import INPUT_OPS, VARIABLE_OPS

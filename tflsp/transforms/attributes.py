@@ -10,8 +10,9 @@ from tflsp.syntax.nodes import Attr, Node
 from tflsp.syntax.schema import protos
 from tflsp.text.names import did_you_mean, quoted
 from tflsp.text.wording import counted_names
-from tflsp.transforms.definition import Argument, Example, Job, Transform, non_empty
-from tflsp.transforms.draft import changed
+from tflsp.transforms.arguments import Argument, non_empty
+from tflsp.transforms.definition import Example, Job, Transform
+from tflsp.transforms.nodes import changed
 from tflsp.transforms.samples import FLOAT, line, placeholder, shape
 from tflsp.transforms.selection import NARROWING, every_node, note_absent_ops, rewrite_chosen
 

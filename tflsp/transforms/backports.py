@@ -7,8 +7,9 @@ from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import protos
 from tflsp.text.wording import counted_names
 from tflsp.transforms.definition import Example, Job, Transform
-from tflsp.transforms.draft import DraftBody, changed, claim_name, new_node
+from tflsp.transforms.draft import DraftBody
 from tflsp.transforms.following import replace_tensors
+from tflsp.transforms.nodes import changed, claim_name, new_node
 from tflsp.transforms.samples import FLOAT, integer_constant, line, placeholder
 from tflsp.transforms.selection import every_node, label, rewrite_chosen
 

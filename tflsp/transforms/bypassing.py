@@ -10,9 +10,11 @@ from tflsp.graph.order import execution_order
 from tflsp.graph.references import Reference, data_inputs, parse_reference, source_name
 from tflsp.syntax.nodes import Node
 from tflsp.text.wording import counted_names
-from tflsp.transforms.definition import Argument, Example, Job, Transform, integer
-from tflsp.transforms.draft import DraftBody, changed
+from tflsp.transforms.arguments import Argument, integer
+from tflsp.transforms.definition import Example, Job, Transform
+from tflsp.transforms.draft import DraftBody
 from tflsp.transforms.following import names_used_outside, replace_tensors, tidy_inputs
+from tflsp.transforms.nodes import changed
 from tflsp.transforms.samples import FLOAT, line, placeholder
 from tflsp.transforms.selection import (
     NARROWING,

@@ -14,55 +14,11 @@ from tflsp.graph.ops import Ops
 from tflsp.graph.references import source_name
 from tflsp.syntax.kind import Kind
 from tflsp.text.names import nearest, quoted
+from tflsp.transforms.arguments import Argument
 from tflsp.transforms.draft import Draft
 from tflsp.transforms.following import names_used_outside
 
-_BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 _NAMES_SHOWN = 3
-
-
-def boolean(text: str) -> bool:
-    if text not in _BOOLEANS:
-        raise ValueError("must be true or false")
-    return _BOOLEANS[text]
-
-
-def non_empty(text: str) -> str:
-    if not text:
-        raise ValueError("must not be empty")
-    return text
-
-
-def integer(text: str) -> int:
-    try:
-        value = int(text)
-    except ValueError:
-        raise ValueError("must be a whole number") from None
-    if not -(1 << 31) <= value < 1 << 31:
-        raise ValueError("must fit in 32 bits")
-    return value
-
-
-def number(text: str) -> float:
-    try:
-        return float(text)
-    except ValueError:
-        raise ValueError("must be a number") from None
-
-
-@dataclass(frozen=True)
-class Argument:
-    """`read` turns the text into a value, or raises `ValueError("must be ...")`.
-
-    `default` is spelled as a user would. Arguments are read before any transform runs.
-    """
-
-    name: str
-    help: str
-    read: Callable[[str], Any] = str
-    default: str | None = None
-    required: bool = False
-    repeated: bool = False
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from tflsp.transforms.patching import addition, changed_fields, patch_message, p
 
 
 def node_edits(document: Document, node: Node, new_node_def: Proto | Node) -> list[TextEdit]:
-    """Give a `Node`, as `draft.changed` makes one, to leave a large constant unread."""
+    """Give a `Node`, as `nodes.changed` makes one, to leave a large constant unread."""
     new = new_node_def if isinstance(new_node_def, Node) else node_reader()(new_node_def)
     index = document.index_of(node)
     edits = NodePatcher(document.buffer.newline).edits(document.pieces[index], new)

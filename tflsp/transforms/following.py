@@ -15,8 +15,9 @@ from tflsp.graph.references import (
     source_name,
 )
 from tflsp.syntax.nodes import Node
-from tflsp.transforms.draft import Draft, DraftBody, changed
+from tflsp.transforms.draft import Draft, DraftBody
 from tflsp.transforms.mentions import Visit, visit_mentions
+from tflsp.transforms.nodes import changed
 
 
 def rename_nodes(draft: Draft, body: DraftBody, names: Mapping[str, str]) -> None:

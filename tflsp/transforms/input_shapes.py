@@ -17,10 +17,11 @@ from tflsp.syntax.schema import Proto, protos
 from tflsp.text.names import did_you_mean, quoted
 from tflsp.text.wording import counted_names
 from tflsp.transforms import samples
-from tflsp.transforms.definition import Argument, Example, Job, Transform
-from tflsp.transforms.draft import Draft, DraftBody, changed
+from tflsp.transforms.arguments import Argument, shape
+from tflsp.transforms.definition import Example, Job, Transform
+from tflsp.transforms.draft import Draft, DraftBody
+from tflsp.transforms.nodes import changed
 from tflsp.transforms.selection import label
-from tflsp.transforms.tensor_arguments import shape
 
 _CONTROL_FLOW = IF_OPS | CASE_OPS | WHILE_OPS
 _INPUT_SHAPES_ATTR = "_input_shapes"

@@ -9,7 +9,8 @@ from tflsp.graph.op_kinds import VARIABLE_OPS
 from tflsp.graph.references import VALID_NAME, respelled, source_name
 from tflsp.text.names import did_you_mean, quoted
 from tflsp.text.wording import counted_names, inside_function
-from tflsp.transforms.definition import Argument, Example, Job, Transform
+from tflsp.transforms.arguments import Argument
+from tflsp.transforms.definition import Example, Job, Transform
 from tflsp.transforms.draft import DraftBody
 from tflsp.transforms.following import rename_nodes
 from tflsp.transforms.samples import FLOAT, line, placeholder

@@ -4,8 +4,9 @@ from tflsp.graph.references import data_inputs
 from tflsp.syntax.nodes import Node
 from tflsp.text.names import quoted
 from tflsp.text.wording import counted_names
-from tflsp.transforms.definition import Argument, Example, Job, Transform, boolean, non_empty
-from tflsp.transforms.draft import changed
+from tflsp.transforms.arguments import Argument, boolean, non_empty
+from tflsp.transforms.definition import Example, Job, Transform
+from tflsp.transforms.nodes import changed
 from tflsp.transforms.samples import FLOAT, line, placeholder
 from tflsp.transforms.selection import NARROWING, note_absent_ops, rewrite_chosen
 

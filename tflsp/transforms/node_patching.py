@@ -16,8 +16,8 @@ from tflsp.syntax.schema import Proto, protos
 from tflsp.syntax.tokens import TRIVIA
 from tflsp.syntax.tree import Field
 from tflsp.text.edits import TextEdit
-from tflsp.transforms.draft import same_value
 from tflsp.transforms.layout import Addition, Block
+from tflsp.transforms.nodes import same_value
 from tflsp.transforms.patching import (
     arrange_map,
     block_edits,

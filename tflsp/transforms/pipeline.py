@@ -12,8 +12,9 @@ from tflsp.graph.references import source_name
 from tflsp.graph.signatures import served_outputs
 from tflsp.text.names import did_you_mean, quoted
 from tflsp.text.wording import counted_names
+from tflsp.transforms.arguments import Argument, boolean
 from tflsp.transforms.catalog import TRANSFORMS
-from tflsp.transforms.definition import Argument, Job, Report, Transform, boolean, no_such_node
+from tflsp.transforms.definition import Job, Report, Transform, no_such_node
 from tflsp.transforms.draft import Draft
 from tflsp.transforms.following import forget_nodes
 from tflsp.transforms.grammar import Call, parse_calls

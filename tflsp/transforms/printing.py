@@ -9,8 +9,10 @@ from tflsp.graph.tensors import is_ref
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import protos
 from tflsp.text.wording import counted_names
-from tflsp.transforms.definition import Argument, Example, Job, Transform, boolean, integer
-from tflsp.transforms.draft import DraftBody, changed, claim_name, new_node
+from tflsp.transforms.arguments import Argument, boolean, integer
+from tflsp.transforms.definition import Example, Job, Transform
+from tflsp.transforms.draft import DraftBody
+from tflsp.transforms.nodes import changed, claim_name, new_node
 from tflsp.transforms.samples import FLOAT, line, placeholder
 from tflsp.transforms.selection import label, note_absent_ops
 

@@ -8,9 +8,10 @@ from tflsp.graph.references import named_functions
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import Proto
 from tflsp.text.edits import TextEdit
-from tflsp.transforms.draft import Draft, changed
+from tflsp.transforms.draft import Draft
 from tflsp.transforms.editing import draft_edits
 from tflsp.transforms.following import rename_nodes
+from tflsp.transforms.nodes import changed
 
 # Attrs that name a function by a string.
 _GRADIENT_PAIR = ("forward_function_name", "backward_function_name")

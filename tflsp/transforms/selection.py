@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from tflsp.errors import TflspError
 from tflsp.syntax.nodes import Node
 from tflsp.text.names import did_you_mean, quoted
-from tflsp.transforms.definition import Argument, Job
+from tflsp.transforms.arguments import Argument
+from tflsp.transforms.definition import Job
 from tflsp.transforms.draft import DraftBody
 
 FUNCTION = Argument("function", "only inside this function")

@@ -12,11 +12,11 @@ from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import protos
 from tflsp.text.names import did_you_mean, quoted
 from tflsp.text.wording import counted_names
-from tflsp.transforms.definition import Argument, Example, Job, Transform
-from tflsp.transforms.draft import claim_name, new_node
+from tflsp.transforms.arguments import Argument, dtype, shape
+from tflsp.transforms.definition import Example, Job, Transform
 from tflsp.transforms.following import replace_tensors
+from tflsp.transforms.nodes import claim_name, new_node
 from tflsp.transforms.samples import FLOAT, line, placeholder
-from tflsp.transforms.tensor_arguments import dtype, shape
 
 
 def _strip_unused(job: Job) -> None:

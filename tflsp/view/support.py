@@ -1,6 +1,6 @@
 """The nodes that only train, save or set up a model. They touch everything, so are drawn apart."""
 
-from tflsp.analysis.outputs import node_roles
+from tflsp.analysis.roles import node_roles
 from tflsp.graph.model import Graph
 from tflsp.graph.op_kinds import VARIABLE_OPS
 from tflsp.graph.order import execution_order

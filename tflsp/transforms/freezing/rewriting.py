@@ -15,8 +15,8 @@ from tflsp.graph.tensors import is_ref
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import Proto
 from tflsp.text.names import quoted
-from tflsp.transforms.draft import changed, new_node
 from tflsp.transforms.freezing import uses
+from tflsp.transforms.nodes import changed, new_node
 
 # For each op that calls functions: how many inputs it keeps for itself, the attrs that list the
 # dtypes of the others and of its outputs, and those that name the functions.

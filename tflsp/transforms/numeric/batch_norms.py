@@ -4,7 +4,7 @@ from tflsp.graph.references import data_inputs
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import protos
 from tflsp.transforms.definition import Example, Job, Transform
-from tflsp.transforms.draft import changed, new_node
+from tflsp.transforms.nodes import changed, new_node
 from tflsp.transforms.numeric import examples
 from tflsp.transforms.numeric.constants import (
     Array,

@@ -15,8 +15,8 @@ from tflsp.graph.tensors import (
 )
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import Proto, protos
-from tflsp.transforms.draft import changed, new_node
 from tflsp.transforms.following import tidy_inputs
+from tflsp.transforms.nodes import changed, new_node
 from tflsp.transforms.numeric.matching import UnsuitableError, is_private, operand, require
 from tflsp.transforms.numeric.surgery import Surgery
 

@@ -9,7 +9,7 @@ from tflsp.graph.tensors import dtype_name
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import protos
 from tflsp.transforms.definition import Example, Job, Transform
-from tflsp.transforms.draft import changed
+from tflsp.transforms.nodes import changed
 from tflsp.transforms.numeric import examples
 from tflsp.transforms.numeric.constants import (
     Constant,

@@ -14,8 +14,9 @@ from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import protos
 from tflsp.text.names import did_you_mean, quoted
 from tflsp.text.wording import counted_names
-from tflsp.transforms.definition import Argument, Example, Job, Transform, boolean, integer
-from tflsp.transforms.draft import changed, new_node
+from tflsp.transforms.arguments import Argument, boolean, integer
+from tflsp.transforms.definition import Example, Job, Transform
+from tflsp.transforms.nodes import changed, new_node
 from tflsp.transforms.numeric import examples
 from tflsp.transforms.numeric.constants import compacted, new_constant
 from tflsp.transforms.numeric.matching import Tally, UnsuitableError, require_whole

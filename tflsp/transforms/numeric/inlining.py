@@ -20,9 +20,11 @@ from tflsp.graph.references import (
 )
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import Proto, protos
-from tflsp.transforms.definition import Argument, Example, Job, Transform, boolean
-from tflsp.transforms.draft import DraftBody, changed, new_node
+from tflsp.transforms.arguments import Argument, boolean
+from tflsp.transforms.definition import Example, Job, Transform
+from tflsp.transforms.draft import DraftBody
 from tflsp.transforms.following import tidy_inputs
+from tflsp.transforms.nodes import changed, new_node
 from tflsp.transforms.numeric import examples
 from tflsp.transforms.numeric.matching import Tally, UnsuitableError, has_ordered_inputs, require
 from tflsp.transforms.numeric.surgery import Surgery, reference, surgeries, tensor_name

@@ -10,7 +10,7 @@ from tflsp.graph.facts import RECORDED_SHAPES_ATTR
 from tflsp.graph.references import control_inputs
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import protos
-from tflsp.transforms.draft import changed, new_node
+from tflsp.transforms.nodes import changed, new_node
 from tflsp.transforms.numeric.constants import (
     Array,
     Constant,

@@ -12,8 +12,9 @@ from tflsp.graph.tensors import dtype_name
 from tflsp.syntax.nodes import Node
 from tflsp.text.names import quoted
 from tflsp.text.wording import counted_names
-from tflsp.transforms.definition import Argument, Example, Job, Transform, number
-from tflsp.transforms.draft import changed, new_node
+from tflsp.transforms.arguments import Argument, number
+from tflsp.transforms.definition import Example, Job, Transform
+from tflsp.transforms.nodes import changed, new_node
 from tflsp.transforms.numeric import examples
 from tflsp.transforms.numeric.constants import required_constant
 from tflsp.transforms.numeric.matching import (

@@ -15,8 +15,9 @@ from tflsp.syntax.kind import Kind
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import protos
 from tflsp.text.names import quoted
-from tflsp.transforms.definition import Argument, Example, Job, Transform
-from tflsp.transforms.draft import changed, new_node
+from tflsp.transforms.arguments import Argument
+from tflsp.transforms.definition import Example, Job, Transform
+from tflsp.transforms.nodes import changed, new_node
 from tflsp.transforms.numeric import examples
 from tflsp.transforms.numeric.constants import (
     Array,

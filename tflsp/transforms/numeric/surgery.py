@@ -18,9 +18,10 @@ from tflsp.syntax.schema import Proto, protos
 from tflsp.text.names import quoted
 from tflsp.text.wording import inside_function
 from tflsp.transforms.definition import Job
-from tflsp.transforms.draft import DraftBody, changed
+from tflsp.transforms.draft import DraftBody
 from tflsp.transforms.following import tidy_inputs
 from tflsp.transforms.mentions import visit_mentions
+from tflsp.transforms.nodes import changed
 
 _FRAME_STEPS = {"Enter": 1, "RefEnter": 1, "Exit": -1, "RefExit": -1}
 

@@ -10,8 +10,8 @@ from tflsp.syntax.nodes import Node, node_reader
 from tflsp.syntax.schema import protos
 from tflsp.text.names import quoted
 from tflsp.transforms.definition import Job
-from tflsp.transforms.draft import changed
 from tflsp.transforms.following import tidy_inputs
+from tflsp.transforms.nodes import changed
 from tflsp.transforms.numeric.surgery import Surgery, reference, tensor_name
 
 # Stands for a node outside the match. No pass computes, merges or rewrites it, as it has state.

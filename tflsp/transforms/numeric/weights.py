@@ -5,8 +5,9 @@ from dataclasses import replace
 
 from tflsp.graph.tensors import dtype_name, element_count, shape_from_proto
 from tflsp.syntax.nodes import Node
-from tflsp.transforms.definition import Argument, Example, Job, Transform, integer
-from tflsp.transforms.draft import changed
+from tflsp.transforms.arguments import Argument, integer
+from tflsp.transforms.definition import Example, Job, Transform
+from tflsp.transforms.nodes import changed
 from tflsp.transforms.numeric import examples
 from tflsp.transforms.numeric.constants import Constant
 from tflsp.transforms.numeric.matching import require, require_whole, rewrite_each

@@ -1,12 +1,59 @@
-"""Dtypes and shapes as the arguments of transforms spell them."""
+"""The arguments of a transform, and the readers of their values."""
 
 import re
-from typing import NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 from tflsp.graph.tensors import Shape, dtype_enum, dtype_name, is_ref
 from tflsp.text.names import did_you_mean
 
+_BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 _SIZE = re.compile(r"\?|None|-1|[0-9]{1,18}")
+
+
+@dataclass(frozen=True)
+class Argument:
+    """`read` turns the text into a value, or raises `ValueError("must be ...")`.
+
+    `default` is spelled as a user would. Arguments are read before any transform runs.
+    """
+
+    name: str
+    help: str
+    read: Callable[[str], Any] = str
+    default: str | None = None
+    required: bool = False
+    repeated: bool = False
+
+
+def boolean(text: str) -> bool:
+    if text not in _BOOLEANS:
+        raise ValueError("must be true or false")
+    return _BOOLEANS[text]
+
+
+def non_empty(text: str) -> str:
+    if not text:
+        raise ValueError("must not be empty")
+    return text
+
+
+def integer(text: str) -> int:
+    try:
+        value = int(text)
+    except ValueError:
+        raise ValueError("must be a whole number") from None
+    if not -(1 << 31) <= value < 1 << 31:
+        raise ValueError("must fit in 32 bits")
+    return value
+
+
+def number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise ValueError("must be a number") from None
 
 
 class StatedShape(NamedTuple):

@@ -1,0 +1,69 @@
+"""Making nodes. A node never changes, so a changed one is a new one."""
+
+from collections.abc import Iterable, Mapping
+
+from tflsp.graph.references import unused_name
+from tflsp.syntax.equality import canonical, same_message
+from tflsp.syntax.nodes import Attr, Attrs, Node
+from tflsp.syntax.schema import Proto, protos
+
+
+def changed(
+    node: Node,
+    *,
+    name: str | None = None,
+    op: str | None = None,
+    inputs: Iterable[str] | None = None,
+    device: str | None = None,
+    attrs: Mapping[str, Proto | Attr | None] | None = None,
+) -> Node:
+    """A node that differs as given, or `node` itself if it does not.
+
+    `attrs` sets each key to an `AttrValue`, or with None removes it; other attrs stay.
+    """
+    head = (
+        node.name if name is None else name,
+        node.op if op is None else op,
+        node.inputs if inputs is None else tuple(inputs),
+        node.device if device is None else device,
+    )
+    merged = _with_attrs(node.attrs, attrs) if attrs else node.attrs
+    if merged is node.attrs and head == (node.name, node.op, node.inputs, node.device):
+        return node
+    return Node(*head, merged, node.rest)
+
+
+def new_node(
+    name: str,
+    op: str,
+    inputs: Iterable[str] = (),
+    attrs: Mapping[str, Proto | Attr] | None = None,
+    device: str = "",
+) -> Node:
+    return Node(name, op, tuple(inputs), device, _with_attrs(Attrs(()), attrs or {}))
+
+
+def claim_name(stem: str, taken: set[str]) -> str:
+    """An unused name, which is added to `taken`."""
+    name = unused_name(stem, taken)
+    taken.add(name)
+    return name
+
+
+def same_value(one: Attr, other: Attr) -> bool:
+    if one is other:
+        return True
+    first, second = one.full_wire(), other.full_wire()
+    return first == second or same_message(protos.AttrValue, first, second)
+
+
+def _with_attrs(attrs: Attrs, changes: Mapping[str, Proto | Attr | None]) -> Attrs:
+    merged = dict(attrs)
+    for key, value in changes.items():
+        if value is None:
+            merged.pop(key, None)
+            continue
+        attr = value if isinstance(value, Attr) else Attr(key, canonical(value))
+        if key not in merged or not same_value(merged[key], attr):
+            merged[key] = attr.under(key)
+    return attrs if merged == attrs else Attrs(merged.values())
