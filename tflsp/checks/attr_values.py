@@ -28,8 +28,9 @@ def kind_problem(definition: Proto, value: Proto) -> str | None:
         given = _TYPES.get(field, "a placeholder, which only a function may hold")
     if given == definition.type or element_type(definition) not in VALUE_FIELDS:
         return None
-    spelling = f"{VALUE_FIELDS[element_type(definition)]}: ..."
-    spelling = spelling.replace(": ...", " { ... }") if len(spelling) > 9 else spelling
+    wanted = VALUE_FIELDS[element_type(definition)]
+    is_block = value.DESCRIPTOR.fields_by_name[wanted].message_type is not None
+    spelling = f"{wanted} {{ ... }}" if is_block else f"{wanted}: ..."
     spelling = f"list {{ {spelling} }}" if is_list(definition) else spelling
     return f"is {given}, but must be {definition.type}, written `{spelling}`"
 
