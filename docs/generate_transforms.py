@@ -8,13 +8,12 @@ import tempfile
 from contextlib import chdir
 from pathlib import Path
 
-from tflsp.transforms.arguments import Argument
-
 from tflsp.graph.body import Body
 from tflsp.graph.model import Model, model_from_text
 from tflsp.ide.previews import constant_text, value_text
 from tflsp.operations.transform import TransformResult, transform_model
 from tflsp.syntax.nodes import Attr, Node
+from tflsp.transforms.arguments import Argument
 from tflsp.transforms.catalog import TRANSFORMS
 from tflsp.transforms.definition import Example, Transform
 

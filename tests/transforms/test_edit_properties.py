@@ -8,7 +8,6 @@ from random import Random
 
 import pytest
 from google.protobuf import text_format
-from tflsp.transforms.nodes import changed, new_node
 
 from tests.transforms.layouts import scrambled
 from tflsp.graph.model import graph_defs, model_from_text
@@ -19,6 +18,7 @@ from tflsp.text.patch import unified_diff
 from tflsp.transforms.draft import Draft, DraftBody
 from tflsp.transforms.editing import draft_edits, insert_node_edit, remove_node_edit
 from tflsp.transforms.following import forget_nodes, rename_nodes
+from tflsp.transforms.nodes import changed, new_node
 from tflsp.transforms.rebuilding import rebuilt
 from tflsp.transforms.renaming import rename_edits
 

@@ -4,11 +4,11 @@ import shutil
 
 import numpy as np
 import pytest
-from tflsp.syntax.equality import canonical
 
 from tflsp.graph.model import model_from_text
 from tflsp.graph.reading import read_model
 from tflsp.operations.transform import transform_model
+from tflsp.syntax.equality import canonical
 from tflsp.syntax.printer import print_message
 from tflsp.text.edits import apply_edits
 from tflsp.transforms.renaming import rename_function_edits

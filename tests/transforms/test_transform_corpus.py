@@ -3,12 +3,12 @@
 import csv
 
 import pytest
-from tflsp.syntax.equality import canonical
 
 from tflsp.graph.model import model_from_text
 from tflsp.graph.reading import read_model
 from tflsp.operations.save import exact_text_of
 from tflsp.operations.transform import transform_model
+from tflsp.syntax.equality import canonical
 from tflsp.transforms.rebuilding import rebuilt
 
 HARMLESS = (
