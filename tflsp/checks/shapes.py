@@ -6,7 +6,7 @@ from functools import cache, partial
 
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.checks.constants import is_faulty_constant
-from tflsp.checks.diagnostic import Diagnostic, Fix, Related
+from tflsp.checks.diagnostic import DeferredEdits, Diagnostic, Fix, Related
 from tflsp.checks.edits import rewrite
 from tflsp.checks.inputs import producer_note
 from tflsp.checks.scope import Scope
@@ -120,7 +120,9 @@ def _refresh_or_remove(node: Node, facts: NodeFacts, snapshot: Snapshot) -> Iter
     yield Fix(f"Remove {key}", rewrite(snapshot, node, attrs={key: None}), is_safe=True)
     after = [user for user in _downstream(snapshot, node) if key in user.attrs and not user.damaged]
     if after:
-        edits = [edit for n in (node, *after) for edit in rewrite(snapshot, n, attrs={key: None})]
+        edits = DeferredEdits(
+            lambda: [e for n in (node, *after) for e in rewrite(snapshot, n, attrs={key: None})]
+        )
         title = f"Remove {key} here and from the {how_many(len(after), 'node')} downstream"
         yield Fix(title, edits, is_safe=True)
 
