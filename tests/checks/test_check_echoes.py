@@ -49,3 +49,15 @@ def test_a_brace_that_ends_a_function_early_gives_one_error():
     [found] = findings(text)
     assert '"r"' in "".join(text.splitlines()[found.line - 1 :][:2])
     assert "a brace too many" in found.message
+
+
+@pytest.mark.parametrize("before", ["", USER, "node {\n"])
+def test_a_comment_that_a_lone_carriage_return_fails_to_end_is_the_one_fault(before):
+    (finding,) = findings(f"{before}# the input\n{X}".replace("\n", "\r"))
+    assert (finding.code, finding.line) == ("syntax", before.count("\n") + 1)
+    assert "carriage return" in finding.message
+
+
+@pytest.mark.parametrize("text", [X.replace("\n", "\r") + "# a\r# b\r", f"# a\r\r\n{X}"])
+def test_lone_carriage_returns_that_hide_nothing_are_fine(text):
+    assert codes(text) == []

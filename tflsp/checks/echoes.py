@@ -7,6 +7,7 @@ from tflsp.checks.diagnostic import Diagnostic
 from tflsp.graph.model import Model
 from tflsp.graph.references import colocations, source_name
 from tflsp.syntax.document import Document
+from tflsp.syntax.line_ends import OVERRUNNING_COMMENT
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.pieces import Piece
 
@@ -22,6 +23,8 @@ def without_echoes(model: Model, diagnostics: list[Diagnostic]) -> list[Diagnost
     if conflicts := [d for d in diagnostics if _starts_conflict(document, d)]:
         message = "a merge conflict starts here; keep one side and remove the markers"
         return [replace(diagnostic, message=message) for diagnostic in conflicts]
+    if hiding := [d for d in diagnostics if d.message == OVERRUNNING_COMMENT]:
+        return hiding
     if astray := next((piece for piece, _ in document.faults if _is_astray(piece)), None):
         return _up_to(document, astray, diagnostics)
     lost = _lost_names(document)

@@ -8,6 +8,7 @@ from functools import cached_property, lru_cache
 from itertools import count, islice
 
 from tflsp.syntax.kind import HEAD_LENGTH, Kind, detect_kind
+from tflsp.syntax.line_ends import overrunning_comments
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.parser import fields_of
 from tflsp.syntax.pieces import LOOKAHEAD_TOKENS, Context, Piece, Role, split
@@ -162,7 +163,7 @@ class Document:
         found = [
             (piece, fault.shifted(self.buffer.starts[self.index_of(piece)]))
             for piece in self._faulty
-            for fault in piece.faults
+            for fault in (*piece.faults, *overrunning_comments(piece.text))
         ]
         found += self._repeated_fields()
         return sorted(found, key=lambda pair: (pair[1].start, pair[1].end, pair[1].message))
@@ -232,7 +233,9 @@ def _structure(pieces: list[Piece], first: int) -> list[int]:
 
 
 def _with_faults(pieces: list[Piece]) -> frozenset[Piece]:
-    return frozenset([piece for piece in pieces if piece.faults])
+    return frozenset(
+        [piece for piece in pieces if piece.faults or overrunning_comments(piece.text)]
+    )
 
 
 def _alike(old: Piece, new: Piece) -> bool:
