@@ -65,7 +65,7 @@ CODES = {
     ),
     "cycle": Code(
         "error",
-        "Nodes depend on each other outside a TensorFlow loop.",
+        "Nodes depend on each other outside a TensorFlow loop, or a called function calls itself.",
         "Change one of the cycle's inputs. The related locations show each step.",
     ),
     "control-input-order": Code(

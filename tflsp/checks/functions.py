@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 from tflsp.analysis.calls import calls_in
 from tflsp.analysis.snapshot import Snapshot
@@ -15,7 +15,8 @@ from tflsp.graph.body import Body
 from tflsp.graph.model import Graph, Model
 from tflsp.graph.op_kinds import CALL_OPS
 from tflsp.graph.ops import Binding
-from tflsp.graph.places import Place, attr_key_of
+from tflsp.graph.order import dependency_order
+from tflsp.graph.places import Place, attr_key_of, attr_value_of, op_of
 from tflsp.graph.references import named_functions
 from tflsp.graph.tensors import accepts, dtype_name
 from tflsp.syntax.nodes import Node
@@ -30,12 +31,42 @@ def expanded_functions(graph: Graph) -> set[Body]:
     """Those that import looks into, to learn the shapes of a call's outputs."""
     reached, seen = [graph.body], set()
     for body in reached:
-        for node, callee in calls_in(graph, body):
-            is_call = node.op in CALL_OPS or node.op == callee.name
-            if is_call and callee not in seen and not _opts_out(node):
+        for callee in _expanded_calls(graph, body):
+            if callee not in seen:
                 seen.add(callee)
                 reached.append(callee)
     return seen
+
+
+def _expanded_calls(graph: Graph, body: Body) -> dict[Body, Node]:
+    """The functions that import looks into from this body, each with a node that calls it."""
+    return {
+        callee: node
+        for node, callee in calls_in(graph, body)
+        if (node.op in CALL_OPS or node.op == callee.name) and not _opts_out(node)
+    }
+
+
+def _recursion_diagnostics(graph: Graph) -> Iterator[Diagnostic]:
+    """Import follows such calls until its stack overflows. It does not follow an `If`."""
+    calls_of = cache(partial(_expanded_calls, graph))
+    order, closing = dependency_order([graph.body], calls_of)
+    ranks = {body: rank for rank, body in enumerate(order)}
+    for body in dict.fromkeys(closing):
+        for callee, call in calls_of(body).items():
+            if ranks[callee] >= ranks[body]:
+                through = "" if callee is body else f" through {quoted(callee.name or '')}"
+                yield Diagnostic(
+                    "cycle",
+                    "error",
+                    f"function {quoted(body.name or '')} calls itself{through} at"
+                    f" {quoted(call.name)}, which crashes TensorFlow's import;"
+                    " recurse only in a branch of an If",
+                    attr_value_of(call, "f", "func", "name")
+                    if call.op in CALL_OPS
+                    else op_of(call),
+                    (Related(_in_signature(callee, "name"), "the function that it calls"),),
+                )
 
 
 def _opts_out(call: Node) -> bool:
@@ -155,6 +186,7 @@ def _in_signature(body: Body, *steps: str | tuple[str, int]) -> Place:
 
 
 def library_diagnostics(snapshot: Snapshot, graph: Graph) -> Iterator[Diagnostic]:
+    yield from _recursion_diagnostics(graph)
     firsts: dict[str, Body] = {}
     for body in graph.library:
         name = body.name or ""
