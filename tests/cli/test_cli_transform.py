@@ -212,3 +212,11 @@ def test_a_folder_that_is_not_there_does_not_become_a_file(cli, cases, tmp_path)
         assert run.status == 2
         assert "there is no folder" in run.err
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("flag", ["--inputs=image:1", "--outputs=y:7"])
+def test_an_output_that_the_node_lacks_is_refused(transform, graph, flag):
+    run = transform("remove_device", flag)
+    assert run.status == 2
+    assert "names no tensor" in run.err and "has 1 output," in run.err
+    assert graph.read_bytes() == GRAPH.encode()

@@ -11,9 +11,10 @@ from tflsp.engine.registry import installed_ops
 from tflsp.errors import TflspError
 from tflsp.graph.model import Model
 from tflsp.graph.ops import Ops
-from tflsp.graph.references import source_name
+from tflsp.graph.references import parse_reference, source_name
 from tflsp.syntax.kind import Kind
 from tflsp.text.names import nearest, quoted
+from tflsp.text.wording import how_many
 from tflsp.transforms.arguments import Argument
 from tflsp.transforms.draft import Draft
 from tflsp.transforms.following import names_used_outside
@@ -100,8 +101,7 @@ class Job:
 
     def ops(self) -> Ops:
         """The installed ops and the graph's functions. Quick once the cache is warm."""
-        signatures = (body.function.signature for body in self.draft.library if body.function)
-        return Ops(signatures, installed_ops(self.engine))
+        return _ops_of(self.draft, self.engine)
 
     def snapshot(self, use_recorded: bool = True) -> Snapshot:
         """The draft as it is now, with inferred shapes; its graph is `.model.graphs[0]`."""
@@ -117,6 +117,23 @@ class Job:
             if name not in names:
                 raise no_such_node(role, name, names)
         return list(spellings)
+
+
+def _ops_of(draft: Draft, engine: Engine) -> Ops:
+    signatures = (body.function.signature for body in draft.library if body.function)
+    return Ops(signatures, installed_ops(engine))
+
+
+def require_output(draft: Draft, role: str, spelling: str, engine: Engine) -> None:
+    """Refuses `name:7` if the node is known to have fewer outputs. `name:0` stands for `name`."""
+    reference = parse_reference(spelling)
+    node = draft.body.indexed().by_name.get(reference.node) if reference.port else None
+    binding = None if node is None else _ops_of(draft, engine).bind(node.op, node.attrs)
+    if binding and binding.outputs is not None and reference.port >= len(binding.outputs):
+        raise TflspError(
+            f"{role} {quoted(spelling)} names no tensor: {quoted(reference.node)} has"
+            f" {how_many(len(binding.outputs), 'output')}, and the first is numbered 0"
+        )
 
 
 def no_such_node(role: str, name: str, names: Collection[str]) -> TflspError:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any, NamedTuple
 
 from tflsp.engine.client import Engine
@@ -14,7 +15,7 @@ from tflsp.text.names import did_you_mean, quoted
 from tflsp.text.wording import counted_names
 from tflsp.transforms.arguments import Argument, boolean
 from tflsp.transforms.catalog import TRANSFORMS
-from tflsp.transforms.definition import Job, Report, Transform, no_such_node
+from tflsp.transforms.definition import Job, Report, Transform, no_such_node, require_output
 from tflsp.transforms.draft import Draft
 from tflsp.transforms.following import forget_nodes
 from tflsp.transforms.grammar import Call, parse_calls
@@ -117,7 +118,7 @@ def run_steps(
     unseen = {"input": list(inputs), "output": list(outputs)}
     for number, step in enumerate(steps):
         progress(step.transform.name, number, len(steps))
-        _cross_off(unseen, courses)
+        _cross_off(unseen, courses, engine)
         report = Report(step.transform.name)
         for course in courses:
             own = _run(step, course, courses, engine)
@@ -127,7 +128,7 @@ def run_steps(
             report.notes += [prefix + line for line in own.notes]
         reports.append(report)
     # A name may be one that a transform gives, so only now is it sure to be wrong.
-    _cross_off(unseen, courses)
+    _cross_off(unseen, courses, engine)
     for role, spellings in unseen.items():
         for name in map(source_name, spellings):
             raise no_such_node(role, name, model.graphs[0].body.by_name)
@@ -138,8 +139,10 @@ def run_steps(
     return courses, reports
 
 
-def _cross_off(unseen: dict[str, list[str]], courses: Sequence[Course]) -> None:
-    for spellings in unseen.values():
+def _cross_off(unseen: dict[str, list[str]], courses: Sequence[Course], engine: Engine) -> None:
+    for role, spellings in unseen.items():
+        for spelling, course in product(spellings, courses):
+            require_output(course.draft, role, spelling, engine)
         spellings[:] = [name for name in spellings if not any(_has(c, name) for c in courses)]
 
 
