@@ -1,13 +1,15 @@
 """A list of nodes with their own name space: a graph's top level, or a function's body."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from functools import cached_property
 from itertools import compress, count
 from operator import is_not
 from typing import NamedTuple
 from weakref import ref
 
-from tflsp.graph.references import colocations, named_functions, source_name
+from tflsp.graph.patched import patched
+from tflsp.graph.references import COLOCATION_ATTR, colocations, named_functions, source_name
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.pieces import Piece
 from tflsp.syntax.schema import Proto
@@ -45,8 +47,8 @@ class Body:
         self.function = function
         self.name = None if function is None else str(function.signature.name)
         self.pieces = pieces
-        self.by_name: dict[str, Node]
-        self.users: dict[str, list[Node]]
+        self.by_name: Mapping[str, Node]
+        self.users: Mapping[str, list[Node]]
         self.unresolved: set[str]
         self._last_change: tuple[ref[Body], Change] | None = None
         if earlier is not None:
@@ -124,15 +126,20 @@ class Body:
 
     def named_by(self, node: Node) -> set[str]:
         in_function = self.function is not None
-        names = {source_name(spelling, in_function) for spelling in node.inputs}
-        for _, name in colocations(node):
-            names.add(name)
+        names = set()
+        for spelling in node.inputs:
+            # Spelled out, as this loop is a tenth of the time to open a file.
+            is_bare = ":" not in spelling and "^" not in spelling
+            names.add(spelling if is_bare else source_name(spelling, in_function))
+        if COLOCATION_ATTR in node.attrs:
+            for _, name in colocations(node):
+                names.add(name)
         return names
 
     def _index_names(self) -> None:
-        self.by_name = {node.name: node for node in self.nodes}
-        if len(self.by_name) < len(self.nodes):
-            self.by_name.update((node.name, node) for node in reversed(self.nodes))
+        by_name = self.by_name = {node.name: node for node in self.nodes}
+        if len(by_name) < len(self.nodes):
+            by_name.update((node.name, node) for node in reversed(self.nodes))
 
     def _index(self) -> None:
         self._index_names()
@@ -148,25 +155,19 @@ class Body:
         *_, removed, added = self.change_since(earlier)
         if len(removed) + len(added) > 64:
             return False
-        self.by_name = earlier.by_name.copy()
-        for node in removed:
-            self.by_name.pop(node.name, None)
-        self.by_name.update((node.name, node) for node in added)
+        named = dict.fromkeys(node.name for node in removed) | {node.name: node for node in added}
+        self.by_name = patched(earlier.by_name, named)
         if len(self.by_name) < len(self.nodes):
             self._index_names()
 
-        self.users = earlier.users.copy()
-        touched = {node.name for node in (*removed, *added)}
-        for node in removed:
-            for name in self.named_by(node):
-                self.users[name] = [user for user in self.users[name] if user is not node]
-                if not self.users[name]:
-                    del self.users[name]
-                touched.add(name)
+        used = {name for node in (*removed, *added) for name in self.named_by(node)}
+        gone = set(removed)
+        users = {name: [n for n in earlier.users.get(name, ()) if n not in gone] for name in used}
         for node in added:
             for name in self.named_by(node):
-                self.users[name] = [*self.users.get(name, ()), node]
-                touched.add(name)
+                users[name].append(node)
+        self.users = patched(earlier.users, {name: found or None for name, found in users.items()})
+        touched = used.union(named)
         self.unresolved = (earlier.unresolved - touched) | {
             name for name in touched if name in self.users and name not in self.by_name
         }

@@ -5,10 +5,8 @@ from collections.abc import Collection
 from functools import cache
 from typing import Any
 
-from google.protobuf.descriptor import FieldDescriptor as Types
-
 from tflsp.syntax.bulk import BULK_LENGTH, run_pattern
-from tflsp.syntax.scalars import TEXT_TYPES, unescape, word_value
+from tflsp.syntax.scalars import TEXT_TYPES, string_value, word_value
 from tflsp.syntax.schema import Descriptor, FieldDescriptor, find_message
 from tflsp.syntax.tokens import NEXT, QUOTES, TRIVIA, here_document_end, string_end
 from tflsp.syntax.tree import Fault, Field
@@ -297,8 +295,7 @@ class Parser:
             field.bulk = closed
         else:
             try:
-                data = b"".join([unescape(self.text[start:end]) for start, end in bodies])
-                field.value = data.decode() if descriptor.type == Types.TYPE_STRING else data
+                field.value = string_value([self.text[a:b] for a, b in bodies], descriptor)
             except UnicodeDecodeError:
                 self._value_fault(field, "must be valid UTF-8")
             except ValueError as error:

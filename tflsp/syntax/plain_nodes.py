@@ -5,23 +5,25 @@ is parsed only once. Whatever does not fit is left to the parser, which gives th
 """
 
 import re
-from functools import cache
+from functools import cache, partial
 from sys import intern
 from typing import Any, NamedTuple
 
 from tflsp.syntax.bulk import BULK_LENGTH
 from tflsp.syntax.nodes import Attr, Attrs, Node, attr_from_field
 from tflsp.syntax.parser import Parser, TooDeepError
+from tflsp.syntax.plain_attrs import PLAIN_STRING, PlainAttrReader
 from tflsp.syntax.repeats import repeat_faults
 from tflsp.syntax.schema import protos
 from tflsp.syntax.tokens import TRIVIA
 from tflsp.syntax.tree import Field
-from tflsp.syntax.wire import delimited, encode
+from tflsp.syntax.wire import encode
 from tflsp.text.edits import Span
 
 REST_OF_LINE = r"(?:[^\S\n]*+(?:#[^\n]*+)?\n)?"
 
-_PLAIN = r'"([^"\\\n\ud800-\udfff]*+)"'
+# A saver lists a dtype and a shape for each variable.
+_LONGEST_TAIL = 1 << 18
 # A string with many escapes is a constant, which the parser crosses faster.
 _STRING = r'"[^"\\\n]*+(?:\\.[^"\\\n]*+){0,128}+"'
 
@@ -33,20 +35,15 @@ def balanced(depth: int) -> str:
 
 
 _HEAD = re.compile(
-    rf"{TRIVIA}(node|node_def)\s*+:?\s*+\{{\s*+name:\s*+{_PLAIN}\s*+op:\s*+{_PLAIN}"
-    rf"((?:\s*+input:\s*+{_PLAIN.replace('(', '(?:', 1)})*+)(?:\s*+device:\s*+{_PLAIN})?{TRIVIA}"
+    rf"{TRIVIA}(node|node_def)\s*+:?\s*+\{{\s*+name:\s*+{PLAIN_STRING}\s*+op:\s*+{PLAIN_STRING}"
+    rf"((?:\s*+input:\s*+{PLAIN_STRING.replace('(', '(?:', 1)})*+)"
+    rf"(?:\s*+device:\s*+{PLAIN_STRING})?{TRIVIA}"
 )
-_INPUT = re.compile(rf"input:\s*+{_PLAIN}")
+_INPUT = re.compile(rf"input:\s*+{PLAIN_STRING}")
 _TAIL = re.compile(balanced(10))
 # Anything between the blocks is found as an empty string.
 _BLOCKS = re.compile(rf"(\w++\s*+:?\s*+\{{{balanced(9)}\}}){TRIVIA}|(?s:.++)")
 _CLOSE = re.compile(rf"\}}(?!{TRIVIA}(?:[,;]|attr\b|input\b|device\b)){REST_OF_LINE}")
-# Attrs that hold a node's name, such as `_class`, are the ones that do not repeat.
-_STRING_ATTR = re.compile(
-    rf"attr\s*+\{{\s*+key:\s*+{_PLAIN}\s*+value\s*+\{{\s*+(list\s*+\{{\s*+)?"
-    rf"s:\s*+{_PLAIN}\s*+(?(2)\}}\s*+)\}}\s*+\}}"
-)
-_STRING_FIELD, _LIST_FIELD = 2, 1
 
 
 class Head(NamedTuple):
@@ -70,23 +67,28 @@ class PlainNodeReader:
     """Its memory lasts for one parse, so a long editing session does not grow it."""
 
     def __init__(self) -> None:
-        self._read_block = cache(_read_block)
+        self._read_block = cache(partial(_read_block, PlainAttrReader()))
         self._tails: dict[str, tuple[Attrs, bytes]] = {}
         self._closing_line = "\n}"
 
     def read(self, text: str, start: int, field_name: str) -> tuple[Node, int] | None:
         """The node at `start`, and the end of its piece."""
         head = _HEAD.match(text, start)
-        if head is None or head[1] != field_name:
+        if head is None:
+            return None
+        field, name, op, inputs, device = head.groups("")
+        if field != field_name:
             return None
         start = head.end()
         # A node most likely ends as the one before it did; counting braces is slower.
         closing = self._closing_line
-        end = text.find(closing, start, start + BULK_LENGTH) if closing else -1
+        limit = start + (BULK_LENGTH if op == "Const" else _LONGEST_TAIL)
+        end = text.find(closing, start, limit) if closing else -1
         content = None
         if end >= 0 and text[start] != "}":
             end += len(closing) - 1
-            content = self._tail(text[start:end])
+            spelling = text[start:end]
+            content = self._tails.get(spelling) or self._tail(spelling)
         if content is None:
             tail: Any = _TAIL.match(text, start, start + BULK_LENGTH)
             end = tail.end()
@@ -97,9 +99,8 @@ class PlainNodeReader:
         close = _CLOSE.match(text, end)
         if close is None:
             return None
-        _, name, op, inputs, device = head.groups("")
-        sources = tuple(map(intern, inputs.split('"')[1::2]))
-        return Node(name, op, sources, device, *content), close.end()
+        sources = tuple(map(intern, inputs.split('"')[1::2])) if inputs else ()
+        return Node(name, op, sources, device, content[0], content[1]), close.end()
 
     def _tail(self, tail: str) -> tuple[Attrs, bytes] | None:
         content = self._tails.get(tail)
@@ -131,10 +132,11 @@ def plain_inputs(text: str, base: int) -> list[Field]:
     return fields[:-1]
 
 
-def _read_block(text: str) -> Attr | tuple[str, bytes] | None:
-    if match := _STRING_ATTR.fullmatch(text):
-        value = delimited(_STRING_FIELD, match[3].encode())
-        return Attr(match[1], delimited(_LIST_FIELD, value) if match[2] else value)
+def _read_block(plain: PlainAttrReader, text: str) -> Attr | tuple[str, bytes] | None:
+    if len(text) >= BULK_LENGTH and "tensor" in text:
+        return None
+    if attr := plain.read(text):
+        return attr
     parser = Parser(text, 0, 0, anchors=(), lazy=False)
     fields: list[Field] = []
     try:

@@ -54,6 +54,14 @@ def word_value(word: str, field: FieldDescriptor) -> int | float | bool:
     return value
 
 
+def string_value(bodies: list[str], field: FieldDescriptor) -> str | bytes:
+    """Of adjacent literals, without their quotes. `UnicodeDecodeError` is a `ValueError` too."""
+    if field.type not in TEXT_TYPES:
+        raise ValueError("takes no string")
+    data = b"".join(map(unescape, bodies))
+    return data.decode() if field.type == Types.TYPE_STRING else data
+
+
 def _integer(word: str) -> int:
     octal = _OCTAL.fullmatch(word)
     try:

@@ -53,7 +53,7 @@ def encode(fields: Iterable[Field], text: str | None = None, base: int = 0) -> b
         elif descriptor is None:
             continue
         elif field.value is not None:
-            parts.append(_scalar(descriptor.number, descriptor.type, field.value))
+            parts.append(scalar(descriptor.number, descriptor.type, field.value))
         elif field.bulk and text is not None:
             if descriptor.type in TEXT_TYPES:
                 payload = b"".join(content_chunks(field, text, base))
@@ -64,7 +64,7 @@ def encode(fields: Iterable[Field], text: str | None = None, base: int = 0) -> b
     return b"".join(parts)
 
 
-def _scalar(number: int, kind: int, value: Any) -> bytes:
+def scalar(number: int, kind: int, value: Any) -> bytes:
     if kind in TEXT_TYPES:
         return delimited(number, value.encode() if kind == Types.TYPE_STRING else value)
     wire_type = _FIXED[kind][0] if kind in _FIXED else 0

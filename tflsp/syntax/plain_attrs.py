@@ -1,0 +1,90 @@
+"""The fast path for an attr: from plain text straight to protobuf's binary format, with no tree."""
+
+import re
+from functools import cached_property
+from typing import NamedTuple
+
+from tflsp.syntax.nodes import Attr
+from tflsp.syntax.parser import fields_of
+from tflsp.syntax.scalars import string_value, word_value
+from tflsp.syntax.schema import Descriptor, protos
+from tflsp.syntax.tokens import WORD
+from tflsp.syntax.wire import delimited, scalar
+
+PLAIN_STRING = r'"([^"\\\n\ud800-\udfff]*+)"'
+
+_ENTRY = re.compile(rf"attr\s*+:?\s*+\{{\s*+key:\s*+{PLAIN_STRING}\s*+value\s*+:?\s*+\{{")
+# `name {`, `name: value`, or one character.
+_STEP = re.compile(rf'\w++(?:\s*+:?\s*+\{{|:\s*+(?:{WORD}|"(?:[^"\\\n]++|\\.)*+"))|\S')
+_PARTS = re.compile(r"(\w+)\s*:?\s*(.*)", re.DOTALL)
+
+
+class _Step(NamedTuple):
+    """A scalar has its `wire`, and a block the `steps` inside. `slot` is 0 for a repeated field."""
+
+    slot: int
+    number: int
+    wire: bytes
+    steps: "_Steps | None"
+
+
+class _Steps(dict[str, _Step | None]):
+    """What each spelling means inside one type of message; None if the parser must tell."""
+
+    def __init__(self, message: Descriptor, known: dict[Descriptor, "_Steps"]) -> None:
+        self._fields, self._known = fields_of(message), known
+        known[message] = self
+
+    def __missing__(self, spelling: str) -> _Step | None:
+        step = self[spelling] = self._read(spelling)
+        return step
+
+    def _read(self, spelling: str) -> _Step | None:
+        parts = _PARTS.match(spelling)
+        field = parts and self._fields.get(parts[1])
+        if not parts or not field or not parts[2] or (parts[2] == "{") != bool(field.message_type):
+            return None
+        oneof, text = field.containing_oneof, parts[2]
+        slot = 0 if field.is_repeated else 1 << (oneof.fields[0] if oneof else field).index
+        if message := field.message_type:
+            steps = self._known[message] if message in self._known else _Steps(message, self._known)
+            return _Step(slot, field.number, b"", steps)
+        try:
+            value = string_value([text[1:-1]], field) if text[0] == '"' else word_value(text, field)
+        except ValueError:
+            return None
+        return _Step(slot, field.number, scalar(field.number, field.type, value), None)
+
+
+class PlainAttrReader:
+    @cached_property
+    def _steps(self) -> _Steps:
+        return _Steps(protos.AttrValue.DESCRIPTOR, {})
+
+    def read(self, block: str) -> Attr | None:
+        """`block` has balanced braces. None for a comment, a list, a fault and the like."""
+        entry = _ENTRY.match(block)
+        if entry is None:
+            return None
+        spellings = _STEP.findall(block, entry.end())
+        steps, taken = self._steps, 0
+        parts: list[bytes] = []
+        around: list[tuple[_Steps, int, list[bytes], int]] = []
+        for spelling in spellings[:-2]:
+            if spelling == "}" and around:
+                inside = b"".join(parts)
+                steps, taken, parts, number = around.pop()
+                parts.append(delimited(number, inside))
+                continue
+            step = steps[spelling]
+            if step is None or taken & step.slot:
+                return None
+            taken |= step.slot
+            if step.steps is None:
+                parts.append(step.wire)
+            else:
+                around.append((steps, taken, parts, step.number))
+                steps, taken, parts = step.steps, 0, []
+        if around or spellings[-2:] != ["}", "}"]:
+            return None
+        return Attr(entry[1], b"".join(parts))
