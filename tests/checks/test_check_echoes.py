@@ -58,6 +58,8 @@ def test_a_comment_that_a_lone_carriage_return_fails_to_end_is_the_one_fault(bef
     assert "carriage return" in finding.message
 
 
-@pytest.mark.parametrize("text", [X.replace("\n", "\r") + "# a\r# b\r", f"# a\r\r\n{X}"])
+@pytest.mark.parametrize(
+    "text", [X.replace("\n", "\r") + "# a\r# b\r", f"# a\r\r\n{X}", f"# a\rb\n{X}"]
+)
 def test_lone_carriage_returns_that_hide_nothing_are_fine(text):
     assert codes(text) == []

@@ -7,6 +7,7 @@ from google.protobuf import message_factory, text_format
 
 from tflsp.syntax.document import parse
 from tflsp.syntax.kind import Kind
+from tflsp.syntax.line_ends import OVERRUNNING_COMMENT
 from tflsp.syntax.schema import AnyResolver, find_message, protos
 
 # `text_format` unescapes twice, and so misreads these. Protobuf's C++ parser does not.
@@ -45,6 +46,8 @@ def assert_agrees(text, kind=Kind.GRAPH_DEF):
     expected, document = by_text_format(text, kind), parse(text, kind)
     assert document.buffer.text() == text
     faults = [fault for _, fault in document.faults]
+    # Valid to `text_format`, but surely not what was meant.
+    faults = [fault for fault in faults if fault.message != OVERRUNNING_COMMENT]
     assert all(0 <= fault.start <= fault.end <= len(text) for fault in faults)
     ours = getattr(protos, kind.value).FromString(document.wire())
     if MISREAD.search(text):

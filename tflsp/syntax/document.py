@@ -8,7 +8,6 @@ from functools import cached_property, lru_cache
 from itertools import count, islice
 
 from tflsp.syntax.kind import HEAD_LENGTH, Kind, detect_kind
-from tflsp.syntax.line_ends import overrunning_comments
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.parser import fields_of
 from tflsp.syntax.pieces import LOOKAHEAD_TOKENS, Context, Piece, Role, split
@@ -163,7 +162,7 @@ class Document:
         found = [
             (piece, fault.shifted(self.buffer.starts[self.index_of(piece)]))
             for piece in self._faulty
-            for fault in (*piece.faults, *overrunning_comments(piece.text))
+            for fault in piece.faults
         ]
         found += self._repeated_fields()
         return sorted(found, key=lambda pair: (pair[1].start, pair[1].end, pair[1].message))
@@ -233,9 +232,7 @@ def _structure(pieces: list[Piece], first: int) -> list[int]:
 
 
 def _with_faults(pieces: list[Piece]) -> frozenset[Piece]:
-    return frozenset(
-        [piece for piece in pieces if piece.faults or overrunning_comments(piece.text)]
-    )
+    return frozenset([piece for piece in pieces if piece.faults])
 
 
 def _alike(old: Piece, new: Piece) -> bool:

@@ -2,10 +2,8 @@
 
 import re
 
-from tflsp.syntax.tokens import tokenize
 from tflsp.syntax.tree import Fault
 
-_LONE_RETURN = re.compile(r"\r(?!\n)")
 _FIELD_ON_A_LATER_LINE = re.compile(r"\r[^\S\r]*+[^\s#]")
 OVERRUNNING_COMMENT = (
     "this line ends in a lone carriage return (CR), so TensorFlow takes the lines after it for"
@@ -13,12 +11,12 @@ OVERRUNNING_COMMENT = (
 )
 
 
-def overrunning_comments(text: str) -> list[Fault]:
-    """The comments that swallow lines which look like fields."""
-    if "\r" not in text or "#" not in text or not _LONE_RETURN.search(text):
-        return []
-    return [
-        Fault("syntax", OVERRUNNING_COMMENT, start, text.index("\r", start))
-        for kind, start, end in tokenize(text)
-        if kind == "comment" and _FIELD_ON_A_LATER_LINE.search(text, start, end)
-    ]
+def overrunning_comment(ending: str) -> Fault | None:
+    """In the blanks and comments that end a file, one that swallows the rest of its fields.
+
+    A stray carriage return in a comment that a line feed ends is left alone: that text is valid.
+    """
+    start = ending.find("#", ending.rfind("\n") + 1)
+    if start < 0 or not _FIELD_ON_A_LATER_LINE.search(ending, start):
+        return None
+    return Fault("syntax", OVERRUNNING_COMMENT, start, ending.index("\r", start))

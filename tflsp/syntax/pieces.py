@@ -10,6 +10,7 @@ from enum import Enum
 from functools import cache
 from typing import Any, NamedTuple
 
+from tflsp.syntax.line_ends import overrunning_comment
 from tflsp.syntax.nodes import Node, node_from_field
 from tflsp.syntax.parser import CLOSERS, MAX_DEPTH, Parser, TooDeepError, fields_of
 from tflsp.syntax.plain_nodes import REST_OF_LINE, PlainNodeReader, plain_inputs
@@ -186,6 +187,8 @@ class _PieceParser:
                         piece.tree = self.fields
             elif self.role is Role.FIELD:
                 piece.wire = encode(self.fields)
+        if self.role is Role.END and (overrun := overrunning_comment(text)):
+            faults.append(overrun)
         piece.faults = tuple(faults)
         return piece
 
