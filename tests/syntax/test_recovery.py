@@ -1,6 +1,6 @@
 import pytest
 
-from tests.syntax.oracle import assert_agrees
+from tests.syntax.oracle import assert_agrees, described
 from tflsp.errors import TflspError
 from tflsp.graph.model import model_from_text
 from tflsp.syntax.document import parse
@@ -78,6 +78,11 @@ def test_an_edit_keeps_the_other_nodes():
         True,
     ]
     assert edited.nodes[1].op == "Tanh"
+
+
+def test_an_edit_at_the_end_of_a_run_of_stray_marks_equals_a_fresh_parse():
+    start = "a@@@@@@@@"
+    assert described(parse(start + "b: 1").edit(9, 9, " ")) == described(parse(start + " b: 1"))
 
 
 def test_nesting_past_the_limit_is_one_fault():

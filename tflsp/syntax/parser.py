@@ -8,7 +8,7 @@ from typing import Any
 from tflsp.syntax.bulk import BULK_LENGTH, run_pattern
 from tflsp.syntax.scalars import TEXT_TYPES, string_value, word_value
 from tflsp.syntax.schema import Descriptor, FieldDescriptor, find_message
-from tflsp.syntax.tokens import NEXT, QUOTES, TRIVIA, here_document_end, string_end
+from tflsp.syntax.tokens import NEXT, QUOTES, TRIVIA, WORD, here_document_end, string_end
 from tflsp.syntax.tree import Fault, Field
 from tflsp.text.names import did_you_mean, quoted
 
@@ -17,7 +17,10 @@ MAX_DEPTH = 94
 CLOSERS = {"{": "}", "<": ">"}
 
 _BRACKETED_NAME = re.compile(rf"(?:{TRIVIA}[\w.~!$&()*+,;=%/-]++)++(?:{TRIVIA}(\]))?")
-_STRAY_WORDS = re.compile(r"(?:[ \t]*+[^\s#{}<>\[\]:\"']++(?![ \t]*+[:{<]))*+")
+# A token at a time, as a piece may look only a few tokens past its end.
+_STRAY_WORDS = re.compile(
+    rf"""(?:[ \t]*+(?:(?:{WORD})(?![ \t]*+[:{{<])|[^\s#{{}}<>\[\]:"'a-zA-Z0-9_+-]))*+"""
+)
 _FIELD_MARKS = (":", "{", "<")
 
 
