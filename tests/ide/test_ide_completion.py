@@ -137,3 +137,7 @@ def test_far_nodes_are_found_and_the_list_is_bounded():
 def test_deep_in_a_large_node():
     text = SOURCES + 'node {\n op: "AddN"\n' + ' input: "top"\n' * 3000 + ' input: "si$0"\n}'
     assert labels(text) == ["sizes"]
+
+
+def test_before_any_letter_the_ops_are_those_of_the_graph():
+    assert labels(SOURCES + 'node { name: "n" op: "$0" }') == ["Placeholder", "TopKV2"]

@@ -213,6 +213,9 @@ def _matching_ops(request: _Request) -> list[Proto]:
         return []
     ops = request.snapshot.ops_in(request.scope.graph)
     typed = request.site.typed.lower()
+    if not typed and (used := [*filter(None, map(ops.get, sorted(request.scope.body.op_names)))]):
+        # With no letter to go by, the graph's own ops are likelier than the shortest of all.
+        return used[:_MOST_OPS]
     names = matching(typed, dict.fromkeys(ops.names()), 10 * _MOST_OPS)
     # Ops that start with "_" are made by TensorFlow's own rewrites.
     names = [
