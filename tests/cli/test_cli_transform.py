@@ -220,3 +220,17 @@ def test_an_output_that_the_node_lacks_is_refused(transform, graph, flag):
     assert run.status == 2
     assert "names no tensor" in run.err and "has 1 output," in run.err
     assert graph.read_bytes() == GRAPH.encode()
+
+
+def test_a_saved_model_that_would_not_load_from_its_folder_is_told(transform, tmp_path):
+    old, new = tmp_path / "old", tmp_path / "new"
+    (old / "variables").mkdir(parents=True)
+    (old / "variables" / "variables.index").touch()
+    saved = text_format.Parse(f"meta_graphs {{ graph_def {{\n{GRAPH}}} }}", protos.SavedModel())
+    (old / "saved_model.pb").write_bytes(saved.SerializeToString())
+    assert "there is no folder" in transform("remove_device", source=old, out=new).err
+    new.mkdir()
+    assert f"copy {old / 'variables'} into" in transform("remove_device", source=old, out=new).err
+    as_text = transform("remove_device", "--output_as_text", source=old, out=old)
+    assert f"loads {old / 'saved_model.pb'} instead" in as_text.err
+    assert transform("remove_device", source=old, out=old).err.endswith("saved_model.pb\n")

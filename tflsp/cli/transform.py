@@ -9,6 +9,7 @@ from tflsp.cli.output import harmless, say
 from tflsp.engine.client import shared_engine
 from tflsp.errors import TflspError
 from tflsp.operations.load import load_graph_file
+from tflsp.operations.save import loading_obstacle
 from tflsp.operations.transform import TransformResult, transform_model
 from tflsp.text.names import name_list
 from tflsp.text.wording import counted
@@ -77,6 +78,8 @@ def run(args: argparse.Namespace) -> int:
     if not args.diff:
         file = result.save(os.path.expanduser(args.out_graph), args.output_as_text or None)
         say(f"wrote {file}{'' if result.changed else ', with the graph unchanged'}")
+        if obstacle := loading_obstacle(model, file):
+            say(obstacle)
     return 0
 
 

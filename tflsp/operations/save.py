@@ -39,7 +39,8 @@ def save_model(model: Model, path: str | Path, as_text: bool | None = None) -> P
 def destination(model: Model, path: str | Path, as_text: bool | None) -> tuple[Path, bool]:
     """The file to write, and whether as text. A SavedModel's folder stands for the file in it."""
     file = Path(path)
-    if str(path).endswith(("/", os.sep)) and not file.is_dir():
+    is_new_folder = model.kind is Kind.SAVED_MODEL and not file.suffix and not file.exists()
+    if is_new_folder or (str(path).endswith(("/", os.sep)) and not file.is_dir()):
         raise TflspError(f"there is no folder {file}; make it first, or name the file to write")
     if file.is_dir():
         if model.kind is not Kind.SAVED_MODEL:
@@ -48,6 +49,20 @@ def destination(model: Model, path: str | Path, as_text: bool | None) -> tuple[P
         is_text = has_text if as_text is None else as_text
         file /= "saved_model.pbtxt" if is_text else "saved_model.pb"
     return file, file.suffix.lower() == ".pbtxt" if as_text is None else as_text
+
+
+def loading_obstacle(source: Model, file: Path) -> str | None:
+    """Why TensorFlow would not load a SavedModel from the folder that it was just written to."""
+    if source.kind is not Kind.SAVED_MODEL or file.stem != "saved_model":
+        return None
+    if file.suffix == ".pbtxt" and file.with_suffix(".pb").exists():
+        return f"TensorFlow loads {file.with_suffix('.pb')} instead, as long as that is there"
+    if source.path is None:
+        return None
+    parts = (source.path.parent / name for name in ("variables", "assets"))
+    filled = (part for part in parts if part.is_dir() and any(part.iterdir()))
+    absent = [str(part) for part in filled if not (file.parent / part.name).exists()]
+    return f"to load it, copy {' and '.join(absent)} into {file.parent}" if absent else None
 
 
 def save_text(text: str, file: Path, with_bom: bool = False) -> None:
