@@ -139,6 +139,19 @@ def test_a_table_without_its_initializer_is_pointed_out(v1, cli, trained):
     assert run.status == 0 and "lookup table" not in run.err
 
 
+def test_a_table_that_a_function_fills_is_not_pointed_out(tf, cli, tmp_path):
+    module = tf.Module()
+    module.table = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer([1], [2.0]), 0.0)
+    module.scale, key = tf.Variable(3.0), tf.TensorSpec([], tf.int32)
+    serve = tf.function(lambda x: module.table[x] * module.scale, input_signature=[key])
+    tf.saved_model.save(module, str(tmp_path), signatures=serve)
+    flags = f"--input_saved_model_dir={tmp_path}", f"--output_graph={tmp_path / 'frozen.pb'}"
+    outputs = "--output_node_names=StatefulPartitionedCall"
+    assert "lookup table" in cli("freeze", *flags, outputs).err
+    run = cli("freeze", *flags, f"{outputs},NoOp")
+    assert run.status == 0 and "lookup table" not in run.err
+
+
 def test_the_savers_keys_count(v1, cli, trained, tmp_path):
     def swapping():
         return v1.train.Saver(dict(zip("ba", v1.global_variables(), strict=True)))
@@ -309,3 +322,8 @@ def test_a_training_graph_frozen_and_stripped_matches_its_restored_original(
     assert cli("transform", *flags, "--transforms=strip_unused_nodes").status == 0
     assert np.ptp(expected) > 0 and not has_state(ops_in(v1, frozen))
     np.testing.assert_allclose(run_graph(v1, frozen, feeds, f"{output}:0"), expected, rtol=1e-5)
+
+
+def test_an_output_that_the_node_lacks_is_refused(cli, trained):
+    run = cli("freeze", *trained(dense)[1][:-1], "--output_node_names=y:7")
+    assert run.status == 2 and '"y:7" names no tensor' in run.err

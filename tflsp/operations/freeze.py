@@ -25,6 +25,7 @@ from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import Proto
 from tflsp.text.names import did_you_mean, quoted
 from tflsp.text.wording import counted_names
+from tflsp.transforms.definition import require_output
 from tflsp.transforms.draft import Draft
 from tflsp.transforms.following import forget_nodes
 from tflsp.transforms.freezing.rewriting import Freezer
@@ -71,7 +72,10 @@ def freeze(
     names = [source_name(spelling) for spelling in outputs]
     body = _needed(graph.body, names)
     signatures = (function.function.signature for function in graph.library if function.function)
-    freezer = Freezer(graph.functions, Ops(signatures, installed_ops(engine)))
+    ops = Ops(signatures, installed_ops(engine))
+    for spelling in outputs:
+        require_output(body, "output", spelling, lambda: ops)
+    freezer = Freezer(graph.functions, ops)
     chosen = _chosen_variables(graph, options)
     # What only fed the dropped assignments is needed no longer.
     body = _needed(freezer.freeze(body, chosen, names), names)
@@ -93,7 +97,7 @@ def freeze(
         )
     if left := [node.name for node in body.nodes if node.op in VARIABLE_OPS]:
         notes.append(f"left {counted_names(left, 'variable')} unfrozen, and without a value")
-    if tables := _empty_tables(body):
+    if tables := _empty_tables(graph_def):
         notes.append(
             f"no kept node fills {counted_names(tables, 'lookup table')};"
             " add the initializer, such as init_all_tables, to --output_node_names"
@@ -101,11 +105,12 @@ def freeze(
     return Frozen(model_from_message(graph_def), [node.name for node in variables], notes)
 
 
-def _empty_tables(body: Body) -> list[str]:
+def _empty_tables(graph_def: Proto) -> list[str]:
     filling = ("InitializeTable", "LookupTableImport", "LookupTableInsert")
-    if any(op.startswith(filling) for op in body.op_names):
+    bodies = (graph_def.node, *(function.node_def for function in graph_def.library.function))
+    if any(node.op.startswith(filling) for nodes in bodies for node in nodes):
         return []
-    return [node.name for node in body.nodes if "HashTable" in node.op]
+    return [node.name for node in graph_def.node if "HashTable" in node.op]
 
 
 def _outputs_hint(graph: Graph) -> str:

@@ -9,6 +9,7 @@ from tflsp.analysis.snapshot import Snapshot
 from tflsp.engine.client import Engine
 from tflsp.engine.registry import installed_ops
 from tflsp.errors import TflspError
+from tflsp.graph.body import Body
 from tflsp.graph.model import Model
 from tflsp.graph.ops import Ops
 from tflsp.graph.references import parse_reference, source_name
@@ -101,7 +102,7 @@ class Job:
 
     def ops(self) -> Ops:
         """The installed ops and the graph's functions. Quick once the cache is warm."""
-        return _ops_of(self.draft, self.engine)
+        return ops_of(self.draft, self.engine)
 
     def snapshot(self, use_recorded: bool = True) -> Snapshot:
         """The draft as it is now, with inferred shapes; its graph is `.model.graphs[0]`."""
@@ -119,16 +120,16 @@ class Job:
         return list(spellings)
 
 
-def _ops_of(draft: Draft, engine: Engine) -> Ops:
+def ops_of(draft: Draft, engine: Engine) -> Ops:
     signatures = (body.function.signature for body in draft.library if body.function)
     return Ops(signatures, installed_ops(engine))
 
 
-def require_output(draft: Draft, role: str, spelling: str, engine: Engine) -> None:
+def require_output(body: Body, role: str, spelling: str, ops: Callable[[], Ops]) -> None:
     """Refuses `name:7` if the node is known to have fewer outputs. `name:0` stands for `name`."""
     reference = parse_reference(spelling)
-    node = draft.body.indexed().by_name.get(reference.node) if reference.port else None
-    binding = None if node is None else _ops_of(draft, engine).bind(node.op, node.attrs)
+    node = body.by_name.get(reference.node) if reference.port else None
+    binding = None if node is None else ops().bind(node.op, node.attrs)
     if binding and binding.outputs is not None and reference.port >= len(binding.outputs):
         raise TflspError(
             f"{role} {quoted(spelling)} names no tensor: {quoted(reference.node)} has"

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -15,7 +16,7 @@ from tflsp.text.names import did_you_mean, quoted
 from tflsp.text.wording import counted_names
 from tflsp.transforms.arguments import Argument, boolean
 from tflsp.transforms.catalog import TRANSFORMS
-from tflsp.transforms.definition import Job, Report, Transform, no_such_node, require_output
+from tflsp.transforms.definition import Job, Report, Transform, no_such_node, ops_of, require_output
 from tflsp.transforms.draft import Draft
 from tflsp.transforms.following import forget_nodes
 from tflsp.transforms.grammar import Call, parse_calls
@@ -142,7 +143,8 @@ def run_steps(
 def _cross_off(unseen: dict[str, list[str]], courses: Sequence[Course], engine: Engine) -> None:
     for role, spellings in unseen.items():
         for spelling, course in product(spellings, courses):
-            require_output(course.draft, role, spelling, engine)
+            ops = partial(ops_of, course.draft, engine)
+            require_output(course.draft.body.indexed(), role, spelling, ops)
         spellings[:] = [name for name in spellings if not any(_has(c, name) for c in courses)]
 
 
@@ -198,7 +200,10 @@ def _forget_removed(job: Job, before: Draft) -> None:
         if gone and (lost := forget_nodes(job.draft, body, gone)):
             job.changed(f"dropped what named removed nodes: {', '.join(lost)}")
             if SAVER in lost and any(node.op in VARIABLE_OPS for node in body.nodes):
+                assert before.meta is not None
+                saver = before.meta.saver_def
                 job.note(
-                    "nothing restores the variables that are left; use `tflsp freeze`, or add the"
-                    " saver's restore op and save tensor to the outputs"
+                    "nothing restores the variables that are left; use `tflsp freeze`, or add"
+                    f" {quoted(saver.restore_op_name)} and {quoted(saver.save_tensor_name)} to the"
+                    " outputs"
                 )
