@@ -96,6 +96,7 @@ def test_every_function_can_be_renamed(tf, with_functions, tmp_path):
 def test_an_input_shape_reaches_through_calls_to_the_signature(tf, with_functions, tmp_path):
     result = transformed(with_functions, 'set_input_shape(name=serving_default_x, shape="5,2")')
     signature = result.model.graphs[0].meta.signature_def["serving_default"]
+    assert "own methods" in result.reports[0].notes[0]
     assert [dim.size for dim in signature.outputs["y"].tensor_shape.dim] == [15, 2]
     copy = shutil.copytree(with_functions, tmp_path / "copy")
     result.save(copy)
@@ -148,3 +149,30 @@ def test_an_input_shape_reaches_through_a_loop(tf):
         loop = session.graph.get_operation_by_name("while")
         assert loop.outputs[-1].shape.is_compatible_with([5, 3])
         assert session.run(loop.outputs[-1], {"x:0": np.ones((5, 3))}).sum() == 60
+
+
+@pytest.fixture(scope="module")
+def with_constants(tf, tmp_path_factory):
+    module, offset, spare = tf.Module(), tf.constant([0.0, 255.0]), tf.constant([1.0])
+    module.weights = tf.Variable([2.0, 3.0])
+    module.other = tf.function(lambda: spare + 1, input_signature=[])
+    module.serve = tf.function(
+        lambda x: {"y": x * module.weights + offset + (tf.constant(1.0) + tf.constant(2.0))},
+        input_signature=[tf.TensorSpec([2, 2], name="x")],
+    )
+    folder = tmp_path_factory.mktemp("constants")
+    tf.saved_model.save(module, str(folder), signatures=module.serve)
+    return folder
+
+
+@pytest.mark.parametrize(
+    "transforms", ["fold_constants", "strip_unused_nodes", "quantize_weights(minimum_size=1)"]
+)
+def test_a_saved_model_keeps_what_loading_needs(tf, with_constants, tmp_path, transforms):
+    model, outputs = read_model(with_constants), ["StatefulPartitionedCall"]
+    if transforms == "strip_unused_nodes":
+        advice = transform_model(model, transforms, (), outputs).reports[0].notes[-1]
+        outputs += advice.split('"')[1::2]
+    copy = shutil.copytree(with_constants, tmp_path / "copy")
+    transform_model(model, transforms, (), outputs).save(copy)
+    np.testing.assert_allclose(served(tf, copy), served(tf, with_constants), atol=0.1)

@@ -47,6 +47,11 @@ def _set_input_shape(job: Job) -> None:
         job.changed(
             f"made the sizes in {_DECLARED_SHAPES_ATTR} of {counted_names(loosened)} unknown"
         )
+    if job.report.changes and job.draft.meta and job.draft.meta.object_graph_def.concrete_functions:
+        job.note(
+            "the signatures take the new shape, but the loaded object's own methods may now refuse"
+            " every input; export the model again if you call those"
+        )
     if refreshed := _refresh(job, affected):
         job.changed(f"refreshed {RECORDED_SHAPES_ATTR} of {counted_names(refreshed)}")
 

@@ -72,6 +72,12 @@ def mentioned_in(meta: Proto) -> list[str]:
     return list(filter(None, spellings))
 
 
+def captured_constants(meta: Proto | None) -> list[str]:
+    """The `Const` nodes whose values `tf.saved_model.load` reads out of the graph."""
+    objects = () if meta is None else meta.object_graph_def.nodes
+    return [saved.constant.operation for saved in objects if saved.HasField("constant")]
+
+
 def _visit_collection(key: str, collection: Proto, visit: Visit) -> tuple[int, int]:
     """How many entries were dropped, and how many are left."""
     kind = collection.WhichOneof("kind")

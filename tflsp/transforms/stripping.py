@@ -15,6 +15,7 @@ from tflsp.text.wording import counted_names
 from tflsp.transforms.arguments import Argument, dtype, shape
 from tflsp.transforms.definition import Example, Job, Transform
 from tflsp.transforms.following import replace_tensors
+from tflsp.transforms.mentions import captured_constants
 from tflsp.transforms.nodes import claim_name, new_node
 from tflsp.transforms.samples import FLOAT, line, placeholder
 
@@ -31,7 +32,7 @@ def _strip_unused(job: Job) -> None:
     needed = set(dependency_order(outputs, sources)[0])
     if idle := [node.name for node in inputs if node not in needed]:
         job.note(f"the outputs do not need {counted_names(idle, 'input')}")
-    needed.update(inputs)
+    needed.update(inputs, filter(None, map(index.by_name.get, captured_constants(job.draft.meta))))
     consumed = [spelling for node in needed.difference(inputs) for spelling in node.inputs]
     cut = [node for node in inputs if node.op != "Placeholder"]
     stand_ins, moves = _placeholders(job, cut, [*consumed, *job.inputs, *job.outputs])
@@ -134,6 +135,7 @@ STRIP_UNUSED_NODES = Transform(
     ),
     details="A new input has the inferred dtype and shape unless arguments give them. If several"
     " outputs of an input are used, the first takes its name and the others `name_1`, `name_2` and"
-    " so on. The function library stays.",
+    " so on. The function library stays, and so do the constants that a SavedModel's objects"
+    " hold.",
     needs_outputs=True,
 )

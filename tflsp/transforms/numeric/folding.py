@@ -74,7 +74,7 @@ def _keep_needed(surgery: Surgery) -> None:
     job = surgery.job
     if not job.outputs:
         return
-    roots = filter(None, map(surgery.producer, (*job.inputs, *job.outputs)))
+    roots = filter(None, map(surgery.producer, job.pinned_names()))
     needed, _ = dependency_order(roots, lambda n: filter(None, map(surgery.producer, n.inputs)))
     kept = {node.name for node in needed}
     unused = [name for name in surgery.nodes if name not in kept]
@@ -293,7 +293,8 @@ FOLD_CONSTANTS = Transform(
         ),
     ),
     details="A folded node keeps its name. Known shapes count as constants. With `--outputs`, nodes"
-    " that they do not need are removed. With `--inputs`, a `PlaceholderWithDefault` among them"
+    " that they do not need are removed, except what a meta graph's signatures, saver and"
+    " collections need. With `--inputs`, a `PlaceholderWithDefault` among them"
     " loses its default, and any other is folded to its default. Ops that reach files or the"
     " network are never run.",
 )

@@ -1,12 +1,13 @@
 """Making large float constants cheaper to store."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import replace
 
 from tflsp.graph.tensors import dtype_name, element_count, shape_from_proto
 from tflsp.syntax.nodes import Node
 from tflsp.transforms.arguments import Argument, integer
 from tflsp.transforms.definition import Example, Job, Transform
+from tflsp.transforms.mentions import captured_constants
 from tflsp.transforms.nodes import changed
 from tflsp.transforms.numeric import examples
 from tflsp.transforms.numeric.constants import Constant
@@ -26,7 +27,9 @@ def _positive(text: str) -> int:
 
 def _quantize(job: Job) -> None:
     size = job.arguments["minimum_size"]
-    rewrite = _rewriter("quantize_weights", {"minimum_size": size}, size)
+    rewrite = _rewriter(
+        "quantize_weights", {"minimum_size": size}, size, set(captured_constants(job.draft.meta))
+    )
     nothing = f"no float32 Const has {size:,} elements or more; minimum_size sets that limit"
     rewrite_each(job, {"Const"}, rewrite, "stored {} in 8 bits", nothing)
 
@@ -39,7 +42,7 @@ def _round(job: Job) -> None:
 
 
 def _rewriter(
-    name: str, arguments: Mapping[str, int], fewest: int
+    name: str, arguments: Mapping[str, int], fewest: int, captured: Container[str] = ()
 ) -> Callable[[Surgery, Node], bool]:
     def rewrite(surgery: Surgery, node: Node) -> bool:
         import numpy as np
@@ -48,6 +51,10 @@ def _rewriter(
         size = element_count(shape_from_proto(tensor.tensor_shape)) or 0
         if dtype_name(tensor.dtype) != "float32" or size < fewest:
             return False
+        require(
+            surgery.body.in_function or node.name not in captured,
+            "tf.saved_model.load needs it to stay a Const",
+        )
         require_whole(surgery, node)
         values = Constant(node).array()
         with np.errstate(all="ignore"):
