@@ -2,6 +2,8 @@ import pytest
 
 from tests.transforms.numeric.bench import by_name, ops_of
 from tflsp.errors import TflspError
+from tflsp.graph.model import model_from_message
+from tflsp.operations.transform import transform_model
 from tflsp.transforms.numeric import convolutions
 
 FUSIONS = ["fuse_pad_and_conv", "fuse_resize_and_conv", "fuse_resize_pad_and_conv"]
@@ -116,3 +118,20 @@ def test_a_pass_that_aborts_is_a_clear_error(b, monkeypatch):
         TflspError, match=r'stopped unexpectedly .* fuse_resize_and_conv pass near "y"'
     ):
         b.ours("fuse_resize_and_conv")
+
+
+@pytest.mark.parametrize("transform", FUSIONS)
+def test_a_batch_that_the_fused_op_gets_wrong_is_skipped(b, transform):
+    with b.graph():
+        fusable(b, transform, b.input(2, 4, 4, 2))
+    result = transform_model(model_from_message(b.graph_def), transform)
+    assert not result.changed
+    assert "batch size is above 1" in result.reports[0].notes[0]
+
+
+def test_an_unknown_batch_is_fused_with_a_caution(b):
+    with b.graph():
+        fusable(b, "pad", b.tf.compat.v1.placeholder("float32", [None, 4, 4, 2]))
+    result = transform_model(model_from_message(b.graph_def), "fuse_pad_and_conv")
+    assert result.changed
+    assert "one image at a time" in result.reports[0].notes[0]

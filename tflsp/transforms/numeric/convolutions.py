@@ -37,6 +37,7 @@ _FUSED = {
     "fuse_resize_and_conv": ("ResizeBilinear",),
     "fuse_resize_pad_and_conv": ("MirrorPad", "ResizeBilinear"),
 }
+_ONE_IMAGE = "TensorFlow's fused op gives wrong values for every image of a batch but the first"
 
 
 def _fuse_all(name: str, job: Job) -> None:
@@ -55,6 +56,11 @@ def _fuse(name: str, surgery: Surgery, conv: Node) -> bool:
     require_whole(surgery, *chain)
     require_private(surgery, *chain[:-1])
     _require_fusable(surgery, chain)
+    batch = (surgery.inferred(conv.inputs[0]).shape or (-1,))[0]
+    require(batch <= 1, f"its batch size is above 1, and {_ONE_IMAGE}")
+    caution = f"feed one image at a time: {_ONE_IMAGE}"
+    if batch < 0 and caution not in surgery.job.report.notes:
+        surgery.job.note(caution)
     result = run_pass(surgery.job, name, [cut_out(surgery, node) for node in chain])
     conv = surgery.put(changed(conv, inputs=_with_controls(conv, chain)))
     placed = splice(surgery, [*chain[:-1], conv], result, [conv.name])
@@ -157,7 +163,9 @@ _RESIZE = examples.constant("size", "8, 8", 2, dtype="DT_INT32") + examples.node
 _WEIGHTS = examples.constant("weights", "1, 2, 3, 4", 2, 2, 1, 1)
 _SKIPS = (
     "The fused op runs only on a CPU. A convolution is skipped if it uses what the fused op lacks:"
-    " NCHW data, dilations, explicit padding, groups or `half_pixel_centers`."
+    " NCHW data, dilations, explicit padding, groups or `half_pixel_centers`. TensorFlow 2.22"
+    " computes it right only for the first image of a batch, so a larger batch is skipped too, and"
+    " an unknown one gets a note."
 )
 
 
