@@ -1,7 +1,7 @@
 """The fast path for an attr: from plain text straight to protobuf's binary format, with no tree."""
 
 import re
-from functools import cached_property
+from functools import cache
 from typing import NamedTuple
 
 from tflsp.syntax.nodes import Attr
@@ -20,20 +20,19 @@ _PARTS = re.compile(r"(\w+)\s*:?\s*(.*)", re.DOTALL)
 
 
 class _Step(NamedTuple):
-    """A scalar has its `wire`, and a block the `steps` inside. `slot` is 0 for a repeated field."""
+    """A scalar has its `wire`, and a block its `message` type. `slot` is 0 for a repeated field."""
 
     slot: int
     number: int
     wire: bytes
-    steps: "_Steps | None"
+    message: Descriptor | None
 
 
 class _Steps(dict[str, _Step | None]):
     """What each spelling means inside one type of message; None if the parser must tell."""
 
-    def __init__(self, message: Descriptor, known: dict[Descriptor, "_Steps"]) -> None:
-        self._fields, self._known = fields_of(message), known
-        known[message] = self
+    def __init__(self, message: Descriptor) -> None:
+        self._fields = fields_of(message)
 
     def __missing__(self, spelling: str) -> _Step | None:
         step = self[spelling] = self._read(spelling)
@@ -46,9 +45,8 @@ class _Steps(dict[str, _Step | None]):
             return None
         oneof, text = field.containing_oneof, parts[2]
         slot = 0 if field.is_repeated else 1 << (oneof.fields[0] if oneof else field).index
-        if message := field.message_type:
-            steps = self._known[message] if message in self._known else _Steps(message, self._known)
-            return _Step(slot, field.number, b"", steps)
+        if field.message_type:
+            return _Step(slot, field.number, b"", field.message_type)
         try:
             value = string_value([text[1:-1]], field) if text[0] == '"' else word_value(text, field)
         except ValueError:
@@ -57,9 +55,8 @@ class _Steps(dict[str, _Step | None]):
 
 
 class PlainAttrReader:
-    @cached_property
-    def _steps(self) -> _Steps:
-        return _Steps(protos.AttrValue.DESCRIPTOR, {})
+    def __init__(self) -> None:
+        self._steps_in = cache(_Steps)
 
     def read(self, block: str) -> Attr | None:
         """`block` has balanced braces. None for a comment, a list, a fault and the like."""
@@ -67,7 +64,7 @@ class PlainAttrReader:
         if entry is None:
             return None
         spellings = _STEP.findall(block, entry.end())
-        steps, taken = self._steps, 0
+        steps, taken = self._steps_in(protos.AttrValue.DESCRIPTOR), 0
         parts: list[bytes] = []
         around: list[tuple[_Steps, int, list[bytes], int]] = []
         for spelling in spellings[:-2]:
@@ -80,11 +77,11 @@ class PlainAttrReader:
             if step is None or taken & step.slot:
                 return None
             taken |= step.slot
-            if step.steps is None:
+            if step.message is None:
                 parts.append(step.wire)
             else:
                 around.append((steps, taken, parts, step.number))
-                steps, taken, parts = step.steps, 0, []
+                steps, taken, parts = self._steps_in(step.message), 0, []
         if around or spellings[-2:] != ["}", "}"]:
             return None
         return Attr(entry[1], b"".join(parts))
