@@ -141,3 +141,9 @@ def test_deep_in_a_large_node():
 
 def test_before_any_letter_the_ops_are_those_of_the_graph():
     assert labels(SOURCES + 'node { name: "n" op: "$0" }') == ["Placeholder", "TopKV2"]
+
+
+@pytest.mark.parametrize("before", ["", '{ name: "a" op: "NoOp" }, '])
+def test_no_node_skeleton_is_offered_inside_a_list_of_nodes(before):
+    assert "Relu" in labels(f"{SOURCES}Rel$0")
+    assert "Relu" not in labels(f"{SOURCES}node: [ {before}Rel$0 ]")

@@ -174,6 +174,22 @@ def test_a_removed_nodes_control_inputs_pass_to_its_consumers():
     assert "loc:@" not in result.text()
 
 
+def test_a_comment_stays_beside_its_element_when_a_list_grows():
+    text = """\
+        node { name: "x" op: "Custom" }
+        node { name: "check" op: "NoOp" }
+        node { name: "a" op: "Identity" input: "x" input: "^check" }
+        node { name: "y" op: "Custom" input: [
+          "a"  # the data
+        ] }
+    """
+    assert (
+        run(text, "remove_nodes(op=Identity)")
+        .text()
+        .endswith('input: [\n  "x",  # the data\n  "^check"\n] }\n')
+    )
+
+
 def test_the_pivot_of_a_branch_stays():
     text = (
         line("p", "Placeholder", dtype="type: DT_BOOL")

@@ -63,7 +63,7 @@ def site_at(document: Document, offset: int) -> Site | None:
     buffer = document.buffer
     tree = _tree_being_typed(document, offset)
     start, open_marks = _head_start(document, tree, offset)
-    if offset - start > 2 * LARGE_PIECE:
+    if offset - start > 2 * LARGE_PIECE or _cuts_a_list_short(document, tree):
         return None
     text = buffer.slice(start, offset)
     blocks = _containers(tree.piece.context)
@@ -111,6 +111,12 @@ def _tree_being_typed(document: Document, offset: int) -> Tree:
         if earlier.piece.faults and next(brackets(typed), None) is None:
             return earlier
     return tree
+
+
+def _cuts_a_list_short(document: Document, tree: Tree) -> bool:
+    """A bare word ends a list of nodes, with an empty piece in the place of its bracket."""
+    before = document.pieces[document.buffer.chunk_at(tree.base) - 1]
+    return not tree.fields and not before.text and before.context.closer == "]"
 
 
 def _head_start(document: Document, tree: Tree, offset: int) -> tuple[int, list[int]]:

@@ -185,7 +185,13 @@ class Block:
         one_line = self._is_one_line_block(anchor.span) or gap == " "
         values = [self._spelled(new._replace(head=""), indent, one_line) for new in run]
         if is_after:
-            self._put(end, "".join(f",{gap}{value}" for value in values))
+            added = "".join(f",{gap}{value}" for value in values)
+            beside = _COMMENT_AND_LINE_END.match(self.text, self._after_separator(end))
+            if beside and beside[1] and gap != " ":
+                # The comment is about the anchor, so it stays on the anchor's line.
+                self._cuts.append(Span(*beside.span(1)))
+                added = f",  {beside[1]}{added[1:]}"
+            self._put(end, added)
         else:
             self._put(start, "".join(f"{value},{gap}" for value in values))
 
