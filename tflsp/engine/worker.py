@@ -1,6 +1,7 @@
 """The child process. It reads pickled jobs from standard input and answers on standard output."""
 
 import faulthandler
+import gc
 import importlib
 import os
 import pickle
@@ -18,6 +19,8 @@ _GRACE_SECONDS = 5
 
 def main() -> None:
     requests, replies = take_standard_streams()
+    # As in the parent: graphs are many objects without cycles.
+    gc.set_threshold(50_000, 20, 20)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     jobs: queue.SimpleQueue[Any] = queue.SimpleQueue()
     threading.Thread(target=_receive, args=(requests, jobs), daemon=True).start()
