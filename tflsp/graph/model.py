@@ -1,5 +1,6 @@
 """What a file holds: one graph, several, or none."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -12,6 +13,10 @@ from tflsp.syntax.kind import Kind
 from tflsp.syntax.nodes import Node, node_reader
 from tflsp.syntax.pieces import Piece, Role
 from tflsp.syntax.schema import Proto, protos
+from tflsp.text.edits import TextEdit, apply_edits
+
+# Past this, parsing afresh is quicker.
+_MOST_EDITS_IN_PLACE = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,6 +81,17 @@ class Model:
         document = self.document.edit(start, end, new_text)
         graphs = _graphs_of(document, self.graphs)
         return replace(self, kind=document.kind, graphs=graphs, document=document)
+
+    def with_edits(self, edits: Sequence[TextEdit]) -> "Model":
+        """`edits` are in order."""
+        assert self.document is not None
+        if len(edits) > _MOST_EDITS_IN_PLACE:
+            text = apply_edits(self.document.buffer.text(), edits)
+            return model_from_text(text, self.path, self.has_bom)
+        model = self
+        for edit in reversed(edits):
+            model = model.edit(*edit)
+        return model
 
     def owner_of(self, node: Node) -> tuple[Graph, Body]:
         for graph in self.graphs:

@@ -16,6 +16,7 @@ from tflsp.checks.diagnostic import Diagnostic
 from tflsp.checks.runner import Checker
 from tflsp.engine.client import Engine
 from tflsp.graph.model import Model, model_from_text
+from tflsp.lsp.changes import Batch
 from tflsp.lsp.positions import Positions
 from tflsp.lsp.publishing import Spans, plain_diagnostic
 from tflsp.lsp.uris import path_of
@@ -52,11 +53,17 @@ class OpenFile:
     def positions(self) -> Positions:
         return Positions(self.document.buffer, self._encoding, self._bom_width)
 
-    def apply(self, change: types.TextDocumentContentChangeEvent) -> None:
-        if isinstance(change, types.TextDocumentContentChangePartial):
-            self.model: Model = self.model.edit(*self.positions.span(change.range), change.text)
-        else:
-            self._set_text(change.text)
+    def apply(self, changes: Iterable[types.TextDocumentContentChangeEvent]) -> None:
+        batch = Batch(self.positions)
+        for change in changes:
+            if not isinstance(change, types.TextDocumentContentChangePartial):
+                self._set_text(change.text)
+                batch = Batch(self.positions)
+            elif not batch.add(change.range, change.text):
+                self.model: Model = self.model.with_edits(batch.edits)
+                batch = Batch(self.positions)
+                batch.add(change.range, change.text)
+        self.model = self.model.with_edits(batch.edits)
 
     def glance(self, settings: Settings) -> None:
         self.analysed.clear()

@@ -35,8 +35,7 @@ def _follow_documents(server: Server, scheduler: Scheduler) -> None:
     def did_change(params: types.DidChangeTextDocumentParams) -> None:
         if file := server.files.get(params.text_document.uri):
             file.version = params.text_document.version
-            for change in params.content_changes:
-                file.apply(change)
+            file.apply(params.content_changes)
             scheduler.refresh(file)
 
     @server.feature(types.TEXT_DOCUMENT_DID_SAVE)

@@ -12,16 +12,14 @@ from tflsp.checks.fixing import safe_edits
 from tflsp.checks.runner import Checker
 from tflsp.engine.client import Engine, shared_engine
 from tflsp.errors import TensorFlowUnavailableError, TflspError
-from tflsp.graph.model import Model, model_from_text
+from tflsp.graph.model import Model
 from tflsp.graph.places import Place, span_of
 from tflsp.syntax.document import paused_collector
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import find_message
-from tflsp.text.edits import TextEdit, apply_edits
 
 # One fix may uncover the next, as along a chain of stale shapes. No real graph is this deep.
 _MOST_FIX_PASSES = 2000
-_MOST_EDITS_IN_PLACE = 32
 
 
 @dataclass(frozen=True)
@@ -103,7 +101,7 @@ def report_on(model: Model, settings: Settings, engine: Engine, fix: bool = Fals
             if not edits:
                 break
             before = diagnostics
-            snapshot = analyzer.analyze(_edited(snapshot.model, edits), settings)
+            snapshot = analyzer.analyze(snapshot.model.with_edits(edits), settings)
             diagnostics = checker.all_of(snapshot)
             left = {(d.code, d.message) for d in diagnostics}
             fixed += sum((d.code, d.message) not in left for d in before)
@@ -116,16 +114,6 @@ def _measure_constants(model: Model) -> None:
         if node.op == "Const" and "value" in node.attrs:
             with suppress(ValueError):
                 _ = node.attrs["value"].bulk_sizes
-
-
-def _edited(model: Model, edits: list[TextEdit]) -> Model:
-    assert model.document is not None
-    if len(edits) > _MOST_EDITS_IN_PLACE:
-        text = apply_edits(model.document.buffer.text(), edits)
-        return model_from_text(text, model.path, model.has_bom)
-    for edit in reversed(edits):
-        model = model.edit(*edit)
-    return model
 
 
 def _schema_problems() -> tuple[str, ...]:

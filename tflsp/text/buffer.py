@@ -162,7 +162,7 @@ def _measure(chunks: list[str]) -> _Measures:
             if len(starts) > _MANY_LINES:
                 line_starts[index] = starts
         else:
-            breaks.append(_count_line_ends(chunk))
+            breaks.append(count_line_ends(chunk))
     offsets = array("q", accumulate(map(len, chunks), initial=0))
     return _Measures(offsets, array("q", accumulate(breaks, initial=0)), line_starts)
 
@@ -175,7 +175,7 @@ def _respaced(totals: "array[int]", first: int, stop: int, new: "array[int]") ->
     return result + (array("q", [total + shift for total in rest]) if shift else rest)
 
 
-def _count_line_ends(text: str) -> int:
+def count_line_ends(text: str) -> int:
     if "\r" in text:
         return text.count("\n") + text.count("\r") - text.count("\r\n")
     return text.count("\n")
