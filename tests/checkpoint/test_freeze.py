@@ -1,5 +1,7 @@
 """A frozen graph computes what its restored original does."""
 
+from contextlib import contextmanager
+
 import numpy as np
 import pytest
 from google.protobuf import text_format
@@ -246,6 +248,18 @@ def test_a_refusal_names_its_cause_and_writes_nothing(example, cli, outputs, cau
     assert run.status == 2 and cause in run.err and not target.exists()
 
 
+@contextmanager
+def restored_run(v1, path, prefix):
+    graph_def = text_format.Parse(path.read_text(), v1.GraphDef())
+    for node in graph_def.node:
+        node.device = ""
+        node.attr.pop("_output_shapes", None)
+    with v1.Graph().as_default() as graph, v1.Session() as session:
+        v1.import_graph_def(graph_def, name="")
+        session.run("save/restore_all", {"save/Const:0": str(path.parent / prefix)})
+        yield graph, session
+
+
 @pytest.mark.parametrize(
     ("path", "prefix"),
     [
@@ -257,13 +271,7 @@ def test_a_refusal_names_its_cause_and_writes_nothing(example, cli, outputs, cau
 def test_every_variable_of_a_training_run_is_frozen_to_its_restored_value(
     corpus, v1, cli, tmp_path, path, prefix
 ):
-    graph_def = text_format.Parse((corpus / path).read_text(), v1.GraphDef())
-    for node in graph_def.node:
-        node.device = ""
-        node.attr.pop("_output_shapes", None)
-    with v1.Graph().as_default() as graph, v1.Session() as session:
-        v1.import_graph_def(graph_def, name="")
-        session.run("save/restore_all", {"save/Const:0": str((corpus / path).parent / prefix)})
+    with restored_run(v1, corpus / path, prefix) as (graph, session):
         assigned = {
             op.inputs[0].op
             for op in graph.get_operations()
@@ -305,13 +313,7 @@ def test_every_variable_of_a_training_run_is_frozen_to_its_restored_value(
 def test_a_training_graph_frozen_and_stripped_matches_its_restored_original(
     corpus, v1, cli, tmp_path, path, prefix, given, output
 ):
-    graph_def = text_format.Parse((corpus / path).read_text(), v1.GraphDef())
-    for node in graph_def.node:
-        node.device = ""
-        node.attr.pop("_output_shapes", None)
-    with v1.Graph().as_default() as graph, v1.Session() as session:
-        v1.import_graph_def(graph_def, name="")
-        session.run("save/restore_all", {"save/Const:0": str((corpus / path).parent / prefix)})
+    with restored_run(v1, corpus / path, prefix) as (graph, session):
         shape = [size or 5 for size in graph.get_tensor_by_name(f"{given}:0").shape.as_list()]
         feeds = {f"{given}:0": np.random.default_rng(1).normal(size=shape)}
         expected = session.run(f"{output}:0", feeds)
