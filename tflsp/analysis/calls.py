@@ -28,23 +28,6 @@ def calls_in(graph: Graph, body: Body) -> Iterator[tuple[Node, Body]]:
             yield from ((n, graph.functions[n.op]) for n in body.nodes if n.op in graph.functions)
 
 
-def _calls_by_body(graph: Graph) -> dict[Body, list[tuple[Node, Body]]]:
-    return {body: list(calls_in(graph, body)) for body in (graph.body, *graph.functions.values())}
-
-
-def _waves(made_in: dict[Body, list[tuple[Node, Body]]]) -> list[list[Body]]:
-    callers = defaultdict(list)
-    for body, calls in made_in.items():
-        for _, callee in calls:
-            callers[callee].append(body)
-    depths: dict[Body, int] = {}
-    waves = defaultdict(list)
-    for body in dependency_order(made_in, callers.__getitem__)[0]:
-        depths[body] = 1 + max([depths.get(caller, 0) for caller in callers[body]], default=0)
-        waves[depths[body]].append(body)
-    return [waves[depth] for depth in sorted(waves)]
-
-
 _Given = tuple[TensorType | None, ...]
 
 
@@ -54,14 +37,24 @@ class CallSites:
     def __init__(self, snapshot: Snapshot, graph: Graph, earlier: "CallSites | None") -> None:
         self._snapshot = snapshot
         self._graph = graph
-        self.made_in = _calls_by_body(graph)
+        bodies = (graph.body, *graph.functions.values())
+        self.made_in = {body: list(calls_in(graph, body)) for body in bodies}
         self._given: dict[Body, list[_Given]] = defaultdict(list)
         self._arguments: dict[Body, tuple[list[_Given], tuple[TensorType, ...]]] = {}
         self._earlier_arguments = earlier._arguments if earlier else {}
 
     def waves(self) -> list[list[Body]]:
         """Each body comes in a later wave than its callers, recursion aside."""
-        return _waves(self.made_in)
+        callers = defaultdict(list)
+        for body, calls in self.made_in.items():
+            for _, callee in calls:
+                callers[callee].append(body)
+        depths: dict[Body, int] = {}
+        waves = defaultdict(list)
+        for body in dependency_order(self.made_in, callers.__getitem__)[0]:
+            depths[body] = 1 + max([depths.get(caller, 0) for caller in callers[body]], default=0)
+            waves[depths[body]].append(body)
+        return [waves[depth] for depth in sorted(waves)]
 
     def note(self, body: Body) -> None:
         """Record the calls in a body that has been inferred."""

@@ -87,8 +87,7 @@ class PlainNodeReader:
         content = None
         if end >= 0 and text[start] != "}":
             end += len(closing) - 1
-            spelling = text[start:end]
-            content = self._tails.get(spelling) or self._tail(spelling)
+            content = self._tail(text[start:end])
         if content is None:
             tail: Any = _TAIL.match(text, start, start + BULK_LENGTH)
             end = tail.end()
