@@ -20,9 +20,9 @@ from tflsp.checks.shapes import call_diagnostics
 from tflsp.checks.text import text_diagnostics
 from tflsp.graph.model import Model
 from tflsp.graph.places import Place
-from tflsp.syntax.document import paused_collector
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.pieces import Piece
+from tflsp.text.collector import paused_collector
 from tflsp.text.wording import how_many
 
 MOST_DIAGNOSTICS = 1000

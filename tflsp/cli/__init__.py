@@ -1,7 +1,6 @@
 """The command line. Each subcommand is a module with `add_arguments(parser)` and `run(args)`."""
 
 import argparse
-import gc
 import importlib
 import os
 import sys
@@ -10,6 +9,7 @@ from typing import NoReturn
 
 from tflsp.cli.output import say
 from tflsp.errors import TflspError
+from tflsp.text.collector import collect_rarely
 from tflsp.text.names import did_you_mean, quoted
 
 # Only the chosen one is imported, so that each starts quickly.
@@ -92,6 +92,5 @@ def run() -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         # A name that the terminal's encoding lacks must not end the run.
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    # Graphs are many objects without cycles, which frequent collections would only walk.
-    gc.set_threshold(50_000, 20, 20)
+    collect_rarely()
     sys.exit(main(sys.argv[1:]))

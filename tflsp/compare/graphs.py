@@ -12,8 +12,8 @@ from tflsp.engine.client import Engine, shared_engine
 from tflsp.engine.registry import installed_ops
 from tflsp.graph.body import Body
 from tflsp.graph.model import Graph
-from tflsp.syntax.document import paused_collector
 from tflsp.syntax.schema import Proto
+from tflsp.text.collector import paused_collector
 from tflsp.text.names import quoted
 
 

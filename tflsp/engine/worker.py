@@ -1,7 +1,6 @@
 """The child process. It reads pickled jobs from standard input and answers on standard output."""
 
 import faulthandler
-import gc
 import importlib
 import os
 import pickle
@@ -12,6 +11,7 @@ from typing import IO, Any
 
 from tflsp.engine.limits import OUT_OF_MEMORY_STATUS, cap_memory
 from tflsp.errors import TflspError
+from tflsp.text.collector import collect_rarely
 from tflsp.text.streams import take_standard_streams
 
 _GRACE_SECONDS = 5
@@ -19,8 +19,7 @@ _GRACE_SECONDS = 5
 
 def main() -> None:
     requests, replies = take_standard_streams()
-    # As in the parent: graphs are many objects without cycles.
-    gc.set_threshold(50_000, 20, 20)
+    collect_rarely()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     jobs: queue.SimpleQueue[Any] = queue.SimpleQueue()
     threading.Thread(target=_receive, args=(requests, jobs), daemon=True).start()

@@ -11,8 +11,8 @@ from tflsp.graph.model import Model, model_from_message, model_from_text
 from tflsp.operations.load import require_graph, require_undamaged
 from tflsp.operations.new_errors import new_errors
 from tflsp.operations.save import destination, save_model, save_text
-from tflsp.syntax.document import paused_collector
 from tflsp.syntax.printer import print_message
+from tflsp.text.collector import paused_collector
 from tflsp.text.edits import TextEdit, apply_edits
 from tflsp.text.patch import unified_diff
 from tflsp.transforms.definition import Report

@@ -9,8 +9,8 @@ from tflsp.compare.library import pair_functions
 from tflsp.graph.model import Model
 from tflsp.ide.previews import constant_text, value_text
 from tflsp.operations.load import choose_side
-from tflsp.syntax.document import paused_collector
 from tflsp.syntax.nodes import Attr
+from tflsp.text.collector import paused_collector
 from tflsp.view.changes import mark_changes
 from tflsp.view.model import Picture
 

@@ -1,9 +1,8 @@
 """A parsed text. It is immutable; an edit gives a new document that shares the untouched pieces."""
 
-import gc
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from functools import cached_property, lru_cache
 from itertools import count, islice
 
@@ -16,6 +15,7 @@ from tflsp.syntax.tokens import tokenize
 from tflsp.syntax.tree import Fault, Field
 from tflsp.syntax.wire import delimited
 from tflsp.text.buffer import Buffer, spliced
+from tflsp.text.collector import paused_collector
 
 _SEARCHES_BEFORE_INDEXING = 6
 
@@ -208,18 +208,6 @@ def parse(text: str, kind: Kind | None = None) -> Document:
     nodes = [piece.node for piece in pieces]
     buffer = Buffer([piece.text for piece in pieces])
     return Document(kind, pieces, nodes, buffer, _structure(pieces, 0), _with_faults(pieces))
-
-
-@contextmanager
-def paused_collector() -> Iterator[None]:
-    """Building many objects without cycles is far quicker when no collection walks them."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 @lru_cache(maxsize=16)
