@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tflsp.graph.body import Body
 from tflsp.graph.model import Model, model_from_text
-from tflsp.ide.previews import constant_text, value_text
+from tflsp.graph.value_text import constant_text, value_text
 from tflsp.operations.transform import TransformResult, transform_model
 from tflsp.syntax.nodes import Attr, Node
 from tflsp.transforms.arguments import Argument

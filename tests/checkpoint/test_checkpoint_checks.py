@@ -9,9 +9,9 @@ from google.protobuf import text_format
 
 from tflsp.analysis.analyzer import Analyzer, analyze
 from tflsp.analysis.snapshot import Settings
-from tflsp.analysis.variables import stored_as
+from tflsp.analysis.variable_keys import stored_as
 from tflsp.checkpoint.key_names import former_keys
-from tflsp.checks.checkpoints import checkpoint_diagnostics
+from tflsp.checks.rules.checkpoints import checkpoint_diagnostics
 from tflsp.engine.client import shared_engine
 from tflsp.graph.reading import model_from_text, read_model
 from tflsp.graph.tensors import TensorType

@@ -4,8 +4,8 @@ import pytest
 
 from tflsp.analysis.analyzer import Analyzer, analyze
 from tflsp.analysis.snapshot import Settings
-from tflsp.analysis.variables import describe_checkpoints
-from tflsp.checks.checkpoints import checkpoint_diagnostics
+from tflsp.analysis.variable_keys import describe_checkpoints
+from tflsp.checks.rules.checkpoints import checkpoint_diagnostics
 from tflsp.engine.client import shared_engine
 from tflsp.graph.places import span_of
 from tflsp.graph.reading import read_model

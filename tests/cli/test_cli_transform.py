@@ -8,9 +8,9 @@ import sys
 import pytest
 from google.protobuf import text_format
 
+from tflsp.graph.examples import FLOAT, line, placeholder
 from tflsp.operations.graph_files import TEXT_SUFFIXES
 from tflsp.syntax.schema import protos
-from tflsp.transforms.samples import FLOAT, line, placeholder
 
 GRAPH = "# été\n" + placeholder("image", 2) + line("y", "Relu", "image", device="/cpu:0", T=FLOAT)
 PLAIN = GRAPH.replace(' device: "/cpu:0"', "")

@@ -4,12 +4,12 @@ from random import Random
 import pytest
 
 from tflsp.compare.graphs import compare_graphs
+from tflsp.graph import examples
 from tflsp.graph.model import model_from_message, model_from_text
 from tflsp.graph.places import span_of
 from tflsp.graph.reading import read_model
 from tflsp.graph.references import source_name
 from tflsp.syntax.printer import print_string
-from tflsp.transforms import samples
 
 
 def node(name, op, *inputs, rest="", **attrs):
@@ -19,7 +19,7 @@ def node(name, op, *inputs, rest="", **attrs):
 
 
 def constant(name, values, shape=(), dtype="DT_FLOAT"):
-    tensor = f"tensor {{ dtype: {dtype} tensor_{samples.shape(*shape)} {values} }}"
+    tensor = f"tensor {{ dtype: {dtype} tensor_{examples.shape(*shape)} {values} }}"
     return node(name, "Const", value=tensor)
 
 

@@ -3,9 +3,9 @@
 from textwrap import dedent
 
 from tflsp.analysis.analyzer import analyze
+from tflsp.graph.examples import line, shape
 from tflsp.graph.model import model_from_text
 from tflsp.text.edits import TextEdit, apply_edits
-from tflsp.transforms.samples import line, shape
 
 FLOAT = 'attr { key: "T" value { type: DT_FLOAT } }'
 

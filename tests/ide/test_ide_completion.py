@@ -4,7 +4,7 @@ from tests.ide.screen import FLOAT, META_GRAPH, at_cursor, placeholder, point
 from tflsp.engine.client import shared_engine
 from tflsp.engine.registry import installed_ops
 from tflsp.graph.model import model_from_text
-from tflsp.ide.completion import complete
+from tflsp.ide.features.completion import complete
 from tflsp.ide.proposals import MOST_PROPOSALS
 from tflsp.ide.templates import node_template, render
 from tflsp.text.edits import TextEdit, apply_edits

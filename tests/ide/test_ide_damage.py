@@ -8,18 +8,18 @@ from hypothesis import strategies as st
 
 from tests.ide.screen import META_GRAPH, at_cursor, constant
 from tflsp.errors import TflspError
-from tflsp.ide.actions import actions_at
-from tflsp.ide.coloring import colored_tokens
-from tflsp.ide.completion import complete
-from tflsp.ide.folding import folds, selections
-from tflsp.ide.hierarchy import callees, callers
-from tflsp.ide.hints import hints
-from tflsp.ide.hover import hover
-from tflsp.ide.links import checkpoint_links
-from tflsp.ide.mentions import mention_at
-from tflsp.ide.navigation import highlights, references
-from tflsp.ide.outline import outline, search
-from tflsp.ide.rename import renamable_at, rename
+from tflsp.ide.features.call_hierarchy import callees, callers
+from tflsp.ide.features.code_actions import actions_at
+from tflsp.ide.features.completion import complete
+from tflsp.ide.features.document_links import checkpoint_links
+from tflsp.ide.features.folding import folds, selections
+from tflsp.ide.features.hover import hover
+from tflsp.ide.features.inlay_hints import hints
+from tflsp.ide.features.navigation import highlights, references
+from tflsp.ide.features.rename import renamable_at, rename
+from tflsp.ide.features.semantic_tokens import colored_tokens
+from tflsp.ide.features.symbols import outline, search
+from tflsp.ide.references import mention_at
 from tflsp.text.edits import Span, apply_edits
 
 TEXTS = [

@@ -8,7 +8,7 @@ from tflsp.analysis.analyzer import Analyzer
 from tflsp.analysis.snapshot import Settings
 from tflsp.engine.client import shared_engine
 from tflsp.graph.model import model_from_text
-from tflsp.ide.hover import hover
+from tflsp.ide.features.hover import hover
 from tflsp.syntax import bulk
 from tflsp.syntax.printer import print_string
 

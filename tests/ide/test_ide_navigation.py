@@ -2,12 +2,12 @@ import pytest
 
 from tests.ide.screen import META_GRAPH, at_cursor, marked, placeholder, point
 from tflsp.graph.model import model_from_text
-from tflsp.ide import navigation, outline
-from tflsp.ide.coloring import colored_tokens
-from tflsp.ide.folding import folds, selections
-from tflsp.ide.hierarchy import address_of, callees, callers, symbol_at
-from tflsp.ide.hints import hints
-from tflsp.ide.mentions import mention_at
+from tflsp.ide.features import navigation, symbols
+from tflsp.ide.features.call_hierarchy import address_of, callees, callers, symbol_at
+from tflsp.ide.features.folding import folds, selections
+from tflsp.ide.features.inlay_hints import hints
+from tflsp.ide.features.semantic_tokens import colored_tokens
+from tflsp.ide.references import mention_at
 from tflsp.syntax.document import parse
 from tflsp.text.edits import Span, TextEdit, apply_edits
 
@@ -117,7 +117,7 @@ def no_ops(*names):
 
 def test_the_outline_nests_by_scope():
     model = no_ops("fc/w", "fc/w/read", "fc/b", "lone/deep/one", "fc/late", "", "twin", "twin")
-    assert list(outline_lines(outline.outline(model))) == [
+    assert list(outline_lines(symbols.outline(model))) == [
         "fc (3 nodes)",
         "  w (2 nodes)",
         "    w (NoOp)",
@@ -132,7 +132,7 @@ def test_the_outline_nests_by_scope():
 
 
 def test_the_outline_of_a_meta_graph():
-    assert list(outline_lines(outline.outline(model_from_text(META_GRAPH))))[3:] == [
+    assert list(outline_lines(symbols.outline(model_from_text(META_GRAPH))))[3:] == [
         "call (PartitionedCall)",
         "again (double)",
         "double (1 node)",
@@ -146,7 +146,7 @@ def test_the_outline_of_a_meta_graph():
 
 def test_a_long_outline_keeps_its_outer_levels(monkeypatch):
     monkeypatch.setattr(outline, "MOST_SYMBOLS", 4)
-    entries = outline.outline(no_ops(*(f"{scope}/{n}" for scope in "abc" for n in range(5))))
+    entries = symbols.outline(no_ops(*(f"{scope}/{n}" for scope in "abc" for n in range(5))))
     assert list(outline_lines(entries)) == [
         "a (5 nodes)",
         "  0 (NoOp)",
@@ -158,9 +158,9 @@ def test_a_long_outline_keeps_its_outer_levels(monkeypatch):
 
 def test_search_puts_closer_matches_first():
     model = no_ops("c/o/n/v", "grad/Conv", "conv/w", "conv", "other")
-    found = [entry.full_name for entry in outline.search(model, "conv", 10)]
+    found = [entry.full_name for entry in symbols.search(model, "conv", 10)]
     assert found == ["conv", "conv/w", "grad/Conv", "c/o/n/v"]
-    found = outline.search(model_from_text(META_GRAPH), "call", 10)
+    found = symbols.search(model_from_text(META_GRAPH), "call", 10)
     assert [entry.detail for entry in found] == ["PartitionedCall", "double"]
 
 

@@ -8,7 +8,7 @@ from tests.ide.screen import META_GRAPH, at_cursor, placeholder, point
 from tflsp.checks.runner import diagnose
 from tflsp.errors import TflspError
 from tflsp.graph.places import name_of, span_of
-from tflsp.ide.rename import attr_renaming, renamable_at, rename
+from tflsp.ide.features.rename import attr_renaming, renamable_at, rename
 from tflsp.text.edits import apply_edits
 
 TWINS = placeholder("a") * 2 + 'node { name: "b" op: "NoOp" input: "^a" }'

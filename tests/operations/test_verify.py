@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tests.transforms.numeric.bench import Bench
+from tests.transforms.passes.bench import Bench
 from tflsp.errors import TflspError
 from tflsp.graph.model import model_from_text
 from tflsp.graph.reading import read_model

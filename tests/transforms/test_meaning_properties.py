@@ -6,7 +6,7 @@ from random import Random
 import numpy as np
 from google.protobuf import text_format
 
-from tests.transforms.layouts import scrambled
+from tests.edit.layouts import scrambled
 from tflsp.graph.model import model_from_text
 from tflsp.operations.transform import transform_model
 

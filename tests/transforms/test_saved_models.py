@@ -5,13 +5,13 @@ import shutil
 import numpy as np
 import pytest
 
+from tflsp.edit.renaming import rename_function_edits
 from tflsp.graph.model import model_from_text
 from tflsp.graph.reading import read_model
 from tflsp.operations.transform import transform_model
 from tflsp.syntax.equality import canonical
 from tflsp.syntax.printer import print_message
 from tflsp.text.edits import apply_edits
-from tflsp.transforms.renaming import rename_function_edits
 
 SAMPLE = np.array([[1, -2], [3, 4]], np.float32)
 HARMLESS = [

@@ -4,12 +4,12 @@ import csv
 
 import pytest
 
+from tflsp.edit.writer.binary import rebuilt
 from tflsp.graph.model import model_from_text
 from tflsp.graph.reading import read_model
 from tflsp.operations.save import exact_text_of
 from tflsp.operations.transform import transform_model
 from tflsp.syntax.equality import canonical
-from tflsp.transforms.rebuilding import rebuilt
 
 HARMLESS = (
     "remove_nodes(op=Identity) merge_duplicate_nodes strip_default_attributes backport_concatv2"

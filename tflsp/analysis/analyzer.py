@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from tflsp.analysis.checkpoints import CheckpointTracker
 from tflsp.analysis.inference import Inference
 from tflsp.analysis.opencv import BinaryFile, binaries_beside, find_weights, is_for_opencv
 from tflsp.analysis.runtime import runtime_for
@@ -11,6 +10,7 @@ from tflsp.engine.client import Engine, shared_engine
 from tflsp.engine.registry import installed_ops, ops_at_hand
 from tflsp.errors import TflspError
 from tflsp.graph.model import Model
+from tflsp.variables.tracker import CheckpointTracker
 
 
 class Analyzer:

@@ -4,9 +4,9 @@ from collections import defaultdict
 from dataclasses import replace
 from weakref import WeakKeyDictionary
 
-from tflsp.analysis.calls import CallSites
-from tflsp.analysis.mirrors import BodyMirror, LibraryMirror
+from tflsp.analysis.function_arguments import CallSites
 from tflsp.analysis.snapshot import Snapshot
+from tflsp.analysis.worker_state import BodyMirror, LibraryMirror
 from tflsp.engine.client import Engine, WorkerDiedError
 from tflsp.engine.inference_request import Setting
 from tflsp.graph.body import Body

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from tflsp.analysis.checkpoints import Checkpoints
 from tflsp.analysis.opencv import OpenCvWeights
 from tflsp.analysis.runtime import Runtime
 from tflsp.graph.body import Body
@@ -14,6 +13,7 @@ from tflsp.graph.ops import Binding, Ops
 from tflsp.graph.references import parse_reference
 from tflsp.graph.tensors import TensorType
 from tflsp.syntax.nodes import Node
+from tflsp.variables.tracker import Checkpoints
 
 
 @dataclass(frozen=True)

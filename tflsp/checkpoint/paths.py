@@ -9,7 +9,7 @@ from typing import NamedTuple
 from google.protobuf.text_encoding import CUnescape
 
 from tflsp.checkpoint.files import CheckpointFiles, Folder, is_table, prefix_of, stamp_of
-from tflsp.text.names import did_you_mean, quoted
+from tflsp.support.names import did_you_mean, quoted
 
 STATE_FILE = "checkpoint"
 

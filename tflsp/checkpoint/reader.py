@@ -14,7 +14,7 @@ from tflsp.engine.client import Engine, WorkerDiedError, shared_engine
 from tflsp.errors import TflspError
 from tflsp.graph.reading import lfs_pointer_problem
 from tflsp.graph.tensors import TensorType, dtype_enum, dtype_name, element_count, format_shape
-from tflsp.text.names import did_you_mean, quoted
+from tflsp.support.names import did_you_mean, quoted
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

@@ -2,9 +2,9 @@
 
 from tflsp.graph.attr_definitions import VALUE_FIELDS, element_type, is_list
 from tflsp.graph.tensors import dtype_name, is_ref, shape_from_proto
+from tflsp.support.names import quoted
+from tflsp.support.wording import how_many, listed
 from tflsp.syntax.schema import Proto
-from tflsp.text.names import quoted
-from tflsp.text.wording import how_many, listed
 
 _TYPES = {field: name for name, field in VALUE_FIELDS.items()}
 

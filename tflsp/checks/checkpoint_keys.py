@@ -2,19 +2,19 @@
 
 from collections.abc import Iterator
 
-from tflsp.analysis.matching import shared_name
-from tflsp.analysis.restores import Restore, constant_strings, is_warm_start
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.checks.diagnostic import Fix
+from tflsp.edit.renaming import rename_edits
 from tflsp.graph.model import Graph
 from tflsp.graph.op_kinds import RESTORE_OPS
 from tflsp.graph.places import Place, attr_value_of, field_at
+from tflsp.support.names import quoted
 from tflsp.syntax.document import Document
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.printer import print_string
 from tflsp.text.edits import TextEdit
-from tflsp.text.names import quoted
-from tflsp.transforms.renaming import rename_edits
+from tflsp.variables.key_pairing import shared_name
+from tflsp.variables.restores import Restore, constant_strings, is_warm_start
 
 # Each has the keys as its second input.
 _NAMING_OPS = RESTORE_OPS | {"Save", "SaveSlices", "SaveV2"}

@@ -25,8 +25,8 @@ def rewrite(
 ) -> list[TextEdit]:
     """Give a node other inputs, attrs or another device. An attr that is None is removed."""
     # Only fixes need the transforms, and `tflsp check` starts sooner without them.
-    from tflsp.transforms.editing import node_edits
-    from tflsp.transforms.nodes import changed
+    from tflsp.edit.writer.text import node_edits
+    from tflsp.graph.node_building import changed
 
     assert snapshot.model.document is not None
     new = changed(node, inputs=inputs, attrs=attrs, device=device)

@@ -3,7 +3,7 @@
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.checks.diagnostic import Fix
 from tflsp.checks.edits import rewrite
-from tflsp.checks.ops import change_op
+from tflsp.checks.rules.ops import change_op
 from tflsp.graph.references import (
     COLOCATION_ATTR,
     colocations,
@@ -24,7 +24,7 @@ def frozen_variable_fixes(snapshot: Snapshot, node: Node, position: int) -> list
     users = [user for user in body.users.get(node.name, ()) if user is not node]
     if not node.op.startswith(_ASSIGNMENTS) or body.in_function or any(u.damaged for u in users):
         return []
-    from tflsp.transforms.editing import remove_node_edit
+    from tflsp.edit.writer.text import remove_node_edit
 
     assert snapshot.model.document is not None
     edits = [remove_node_edit(snapshot.model.document, node)]

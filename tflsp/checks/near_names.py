@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection
 
 from tflsp.graph.body import Body
-from tflsp.text.names import nearest
+from tflsp.support.names import nearest
 
 _MOST_SLIPS = 4
 # Missing names times nodes, of which even a few cost as much as 5,000.

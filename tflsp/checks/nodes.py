@@ -3,16 +3,16 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-from tflsp.checks.attrs import attr_diagnostics
-from tflsp.checks.constants import constant_diagnostics
-from tflsp.checks.devices import device_diagnostics
 from tflsp.checks.diagnostic import Diagnostic
-from tflsp.checks.functions import arity_diagnostics
-from tflsp.checks.inputs import input_diagnostics, output_diagnostics
-from tflsp.checks.opencv import layer_diagnostics
-from tflsp.checks.ops import removed_op, unknown_op
+from tflsp.checks.rules.attrs import attr_diagnostics
+from tflsp.checks.rules.constants import constant_diagnostics
+from tflsp.checks.rules.devices import device_diagnostics
+from tflsp.checks.rules.functions import arity_diagnostics
+from tflsp.checks.rules.inputs import input_diagnostics, output_diagnostics
+from tflsp.checks.rules.opencv import layer_diagnostics
+from tflsp.checks.rules.ops import removed_op, unknown_op
+from tflsp.checks.rules.shapes import refusal_diagnostics, stale_shapes
 from tflsp.checks.scope import Scope
-from tflsp.checks.shapes import refusal_diagnostics, stale_shapes
 from tflsp.graph.op_kinds import CALL_OPS
 from tflsp.graph.references import COLOCATION_ATTR, colocations
 from tflsp.graph.tensors import accepts

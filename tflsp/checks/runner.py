@@ -5,25 +5,30 @@ from functools import cache
 
 from tflsp.analysis.opencv import is_for_opencv
 from tflsp.analysis.snapshot import Settings, Snapshot
-from tflsp.checks.checkpoints import checkpoint_diagnostics
-from tflsp.checks.devices import pinned_device
+from tflsp.checks.cache import DepthLedger, Ledgers, ReferenceLedger
+from tflsp.checks.cascades import without_echoes
 from tflsp.checks.diagnostic import Diagnostic
-from tflsp.checks.echoes import without_echoes
-from tflsp.checks.functions import lenient_with_shapes, library_diagnostics
 from tflsp.checks.ignoring import without_ignored
-from tflsp.checks.incremental import DepthLedger, Ledgers, ReferenceLedger
-from tflsp.checks.meta_graphs import Section, mention_diagnostics, sections_of, version_diagnostics
 from tflsp.checks.near_names import NearNames
-from tflsp.checks.opencv import absent_weights
+from tflsp.checks.rules.checkpoints import checkpoint_diagnostics
+from tflsp.checks.rules.devices import pinned_device
+from tflsp.checks.rules.functions import lenient_with_shapes, library_diagnostics
+from tflsp.checks.rules.meta_graphs import (
+    Section,
+    mention_diagnostics,
+    sections_of,
+    version_diagnostics,
+)
+from tflsp.checks.rules.opencv import absent_weights
+from tflsp.checks.rules.shapes import call_diagnostics
+from tflsp.checks.rules.text import text_diagnostics
 from tflsp.checks.scope import Scope
-from tflsp.checks.shapes import call_diagnostics
-from tflsp.checks.text import text_diagnostics
 from tflsp.graph.model import Model
 from tflsp.graph.places import Place
+from tflsp.support.garbage_collection import paused_collector
+from tflsp.support.wording import how_many
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.pieces import Piece
-from tflsp.text.collector import paused_collector
-from tflsp.text.wording import how_many
 
 MOST_DIAGNOSTICS = 1000
 _SEVERITIES = ("error", "warning", "information", "hint")

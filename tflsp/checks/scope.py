@@ -6,8 +6,8 @@ from tflsp.analysis.snapshot import Snapshot
 from tflsp.checks.near_names import NearNames
 from tflsp.graph.body import Body
 from tflsp.graph.model import Graph
+from tflsp.support.names import quoted
 from tflsp.syntax.nodes import Node
-from tflsp.text.names import quoted
 
 
 @dataclass(frozen=True, eq=False, slots=True)

@@ -9,8 +9,8 @@ from typing import NoReturn
 
 from tflsp.cli.output import say
 from tflsp.errors import TflspError
-from tflsp.text.collector import collect_rarely
-from tflsp.text.names import did_you_mean, quoted
+from tflsp.support.garbage_collection import collect_rarely
+from tflsp.support.names import did_you_mean, quoted
 
 # Only the chosen one is imported, so that each starts quickly.
 _COMMANDS = {
@@ -48,7 +48,7 @@ def main(arguments: Sequence[str]) -> int:
     try:
         if name not in _COMMANDS:
             return _without_command(name)
-        command = importlib.import_module(f"tflsp.cli.{name}")
+        command = importlib.import_module(f"tflsp.cli.commands.{name}")
         parser = _Parser(prog=f"tflsp {name}", description=_COMMANDS[name], allow_abbrev=False)
         command.add_arguments(parser)
         status: int = command.run(parser.parse_strictly(arguments[1:]))

@@ -2,7 +2,7 @@
 
 import argparse
 
-from tflsp.text.names import name_list
+from tflsp.support.names import name_list
 
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 

@@ -8,11 +8,11 @@ from typing import Any
 from tflsp.compare.changes import from_to
 from tflsp.graph.attr_definitions import default_value
 from tflsp.graph.tensors import dtype_name, format_shape, shape_from_proto
+from tflsp.support.names import quoted
 from tflsp.syntax.equality import canonical
 from tflsp.syntax.nodes import Attr, Node
 from tflsp.syntax.printer import print_string
 from tflsp.syntax.schema import Proto
-from tflsp.text.names import quoted
 
 _MOST_ITEMS = 12
 _LONGEST_STRING = 80

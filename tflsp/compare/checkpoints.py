@@ -7,8 +7,8 @@ from tflsp.checkpoint.reader import CheckpointReader, has_values
 from tflsp.compare.changes import Change, from_to
 from tflsp.compare.constants import tensor_change
 from tflsp.graph.values import fill_tensor
+from tflsp.support.names import quoted
 from tflsp.syntax.schema import protos
-from tflsp.text.names import quoted
 
 
 def compare_checkpoints(

@@ -12,9 +12,9 @@ from tflsp.engine.client import Engine, shared_engine
 from tflsp.engine.registry import installed_ops
 from tflsp.graph.body import Body
 from tflsp.graph.model import Graph
+from tflsp.support.garbage_collection import paused_collector
+from tflsp.support.names import quoted
 from tflsp.syntax.schema import Proto
-from tflsp.text.collector import paused_collector
-from tflsp.text.names import quoted
 
 
 def compare_graphs(

@@ -10,10 +10,10 @@ from tflsp.graph.body import Body
 from tflsp.graph.model import Graph
 from tflsp.graph.places import Place
 from tflsp.graph.tensors import dtype_name
+from tflsp.support.names import quoted
 from tflsp.syntax.equality import canonical
 from tflsp.syntax.printer import print_message
 from tflsp.syntax.schema import Proto
-from tflsp.text.names import quoted
 
 # `tf.function` numbers each trace, so every export renames every function.
 _TRACE_NUMBER = re.compile(r"(?<=_)\d{1,18}(?![^_])")

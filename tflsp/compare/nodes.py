@@ -11,8 +11,8 @@ from tflsp.compare.scopes import rename_changes
 from tflsp.graph.body import Body
 from tflsp.graph.places import Place, attr_key_of, input_of, name_of, op_of
 from tflsp.graph.references import respelled
+from tflsp.support.names import quoted
 from tflsp.syntax.nodes import Node
-from tflsp.text.names import quoted
 
 _MOST_LISTED = 4
 

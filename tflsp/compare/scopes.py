@@ -8,8 +8,8 @@ from typing import NamedTuple
 from tflsp.compare.changes import Change
 from tflsp.graph.body import Body
 from tflsp.graph.places import name_of
+from tflsp.support.names import quoted
 from tflsp.syntax.nodes import Node
-from tflsp.text.names import quoted
 
 
 class Move(NamedTuple):

@@ -10,8 +10,8 @@ from pathlib import Path
 import platformdirs
 
 from tflsp.errors import TflspError
+from tflsp.support.files import write_atomically
 from tflsp.syntax.schema import tensorflow_folder
-from tflsp.text.files import write_atomically
 
 
 def cache_folder() -> Path:

@@ -11,8 +11,8 @@ from typing import IO, Any
 
 from tflsp.engine.limits import OUT_OF_MEMORY_STATUS, cap_memory
 from tflsp.errors import TflspError
-from tflsp.text.collector import collect_rarely
-from tflsp.text.streams import take_standard_streams
+from tflsp.support.garbage_collection import collect_rarely
+from tflsp.support.streams import take_standard_streams
 
 _GRACE_SECONDS = 5
 

@@ -8,7 +8,7 @@ from operator import is_not
 from typing import NamedTuple
 from weakref import ref
 
-from tflsp.graph.patched import patched
+from tflsp.graph.patched_mapping import patched
 from tflsp.graph.references import COLOCATION_ATTR, colocations, named_functions, source_name
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.pieces import Piece

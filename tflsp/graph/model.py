@@ -8,12 +8,12 @@ from typing import Any
 
 from tflsp.errors import TflspError
 from tflsp.graph.body import Body
+from tflsp.support.garbage_collection import paused_collector
 from tflsp.syntax.document import Document, parse
 from tflsp.syntax.kind import Kind
 from tflsp.syntax.nodes import Node, node_reader
 from tflsp.syntax.pieces import Piece, Role
 from tflsp.syntax.schema import Proto, protos
-from tflsp.text.collector import paused_collector
 from tflsp.text.edits import TextEdit, apply_edits
 
 # Past this, parsing afresh is quicker.

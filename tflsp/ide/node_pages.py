@@ -3,7 +3,7 @@
 from itertools import islice
 
 from tflsp.analysis.snapshot import Snapshot
-from tflsp.analysis.variables import short_path, stored_as
+from tflsp.analysis.variable_keys import short_path, stored_as
 from tflsp.graph.body import Body
 from tflsp.graph.facts import RECORDED_SHAPES_ATTR
 from tflsp.graph.model import Graph
@@ -11,12 +11,12 @@ from tflsp.graph.op_kinds import VARIABLE_OPS
 from tflsp.graph.ops import Port
 from tflsp.graph.references import COLOCATION_ATTR, colocations, source_name
 from tflsp.graph.tensors import TensorType
+from tflsp.graph.value_text import constant_text, value_text
 from tflsp.ide.op_pages import summary_of
 from tflsp.ide.page import Page
-from tflsp.ide.previews import constant_text, value_text
 from tflsp.ide.trees import Scope
+from tflsp.support.wording import counted
 from tflsp.syntax.nodes import Attr, Node
-from tflsp.text.wording import counted
 
 _MOST_LINES = 16
 _MOST_NAMES = 8

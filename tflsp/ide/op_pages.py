@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from tflsp.engine.registry import op_docs
 from tflsp.graph.tensors import TensorType, dtype_name
+from tflsp.graph.value_text import value_text
 from tflsp.ide.page import Page
-from tflsp.ide.previews import value_text
 from tflsp.syntax.schema import Proto
 
 _MOST_SHOWN = 30

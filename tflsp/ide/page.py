@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterable
 
-from tflsp.text.wording import and_more
+from tflsp.support.wording import and_more
 
 _LONGEST_CODE = 300
 _BACKTICKS = re.compile(r"`+")

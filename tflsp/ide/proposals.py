@@ -7,7 +7,7 @@ from typing import Literal
 
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.graph.tensors import UNKNOWN_DTYPE, TensorType, accepts, base_dtype
-from tflsp.ide.matching import matching
+from tflsp.ide.name_search import matching
 from tflsp.ide.node_pages import input_port, tensor_text
 from tflsp.ide.sites import Site
 from tflsp.ide.trees import LARGE_PIECE, Scope, document_of

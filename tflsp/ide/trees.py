@@ -9,11 +9,11 @@ from weakref import WeakKeyDictionary
 
 from tflsp.graph.body import Body
 from tflsp.graph.model import Graph, Model
+from tflsp.support.garbage_collection import paused_collector
 from tflsp.syntax.document import Document
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.pieces import Piece, Role
 from tflsp.syntax.tree import Field
-from tflsp.text.collector import paused_collector
 from tflsp.text.edits import Span
 
 LARGE_PIECE = 1 << 14

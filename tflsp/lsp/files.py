@@ -20,9 +20,9 @@ from tflsp.lsp.changes import Batch
 from tflsp.lsp.positions import Positions
 from tflsp.lsp.publishing import Spans, plain_diagnostic
 from tflsp.lsp.uris import path_of
+from tflsp.support.garbage_collection import paused_collector
 from tflsp.syntax.document import Document
 from tflsp.text.buffer import Encoding
-from tflsp.text.collector import paused_collector
 from tflsp.text.edits import TextEdit
 
 _BOM = "\ufeff"

@@ -11,7 +11,7 @@ from lsprotocol import types
 from pygls.exceptions import FeatureRequestError
 from pygls.lsp.server import LanguageServer
 
-from tflsp.analysis.variables import describe_checkpoints
+from tflsp.analysis.variable_keys import describe_checkpoints
 from tflsp.engine.client import Engine
 from tflsp.lsp.files import OpenFile
 from tflsp.lsp.settings import EditorSettings

@@ -14,9 +14,9 @@ from tflsp.engine.client import Engine, shared_engine
 from tflsp.errors import TensorFlowUnavailableError, TflspError
 from tflsp.graph.model import Model
 from tflsp.graph.places import Place, span_of
+from tflsp.support.garbage_collection import paused_collector
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import find_message
-from tflsp.text.collector import paused_collector
 
 # One fix may uncover the next, as along a chain of stale shapes. No real graph is this deep.
 _MOST_FIX_PASSES = 2000

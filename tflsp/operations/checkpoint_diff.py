@@ -12,7 +12,7 @@ from tflsp.engine.client import Engine
 from tflsp.errors import TflspError
 from tflsp.graph.reading import SAVED_MODEL_NAMES
 from tflsp.operations.diff import change_json, verdict
-from tflsp.text.names import quoted
+from tflsp.support.names import quoted
 
 
 @dataclass(frozen=True)

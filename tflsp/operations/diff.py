@@ -12,7 +12,7 @@ from tflsp.graph.places import span_of
 from tflsp.graph.reading import model_from_bytes
 from tflsp.operations.load import choose_side, require_graph, require_undamaged
 from tflsp.operations.revisions import content_at_revision
-from tflsp.text.wording import counted
+from tflsp.support.wording import counted
 
 
 @dataclass(frozen=True)

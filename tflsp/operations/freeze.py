@@ -4,15 +4,16 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tflsp.analysis.checkpoints import declared_saver
-from tflsp.analysis.restores import variable_type
 from tflsp.checkpoint.finding import find_checkpoints
 from tflsp.checkpoint.reader import CheckpointReader, byte_count
+from tflsp.edit.draft import Draft
+from tflsp.edit.following import forget_nodes
 from tflsp.engine.client import Engine, shared_engine
 from tflsp.engine.registry import installed_ops
 from tflsp.errors import TflspError
 from tflsp.graph.body import Body
 from tflsp.graph.model import Graph, Model, model_from_message
+from tflsp.graph.node_building import changed
 from tflsp.graph.op_kinds import VARIABLE_OPS
 from tflsp.graph.ops import Ops
 from tflsp.graph.order import dependency_order
@@ -21,16 +22,15 @@ from tflsp.graph.references import colocations, source_name
 from tflsp.graph.signatures import served_outputs
 from tflsp.graph.values import fill_tensor
 from tflsp.operations.load import require_undamaged
+from tflsp.support.names import did_you_mean, quoted
+from tflsp.support.wording import counted_names
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import Proto
-from tflsp.text.names import did_you_mean, quoted
-from tflsp.text.wording import counted_names
 from tflsp.transforms.definition import require_output
-from tflsp.transforms.draft import Draft
-from tflsp.transforms.following import forget_nodes
 from tflsp.transforms.freezing.rewriting import Freezer
 from tflsp.transforms.freezing.values import SavedValues, after_initializers
-from tflsp.transforms.nodes import changed
+from tflsp.variables.restores import variable_type
+from tflsp.variables.tracker import declared_saver
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from tflsp.analysis.analyzer import analyze
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.checks.diagnostic import Diagnostic
 from tflsp.checks.runner import diagnose
+from tflsp.edit.draft import Draft
 from tflsp.engine.client import Engine
 from tflsp.engine.registry import installed_ops
 from tflsp.errors import TflspError
@@ -16,7 +17,6 @@ from tflsp.graph.model import Graph, Model
 from tflsp.graph.order import execution_order
 from tflsp.syntax.kind import Kind
 from tflsp.syntax.nodes import Node
-from tflsp.transforms.draft import Draft
 
 # An op that TensorFlow lacks is only a warning in a file, as it may be a custom one.
 _GRAVE_WARNINGS = ("unknown-op",)

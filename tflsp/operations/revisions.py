@@ -4,7 +4,7 @@ import subprocess
 from pathlib import Path
 
 from tflsp.errors import TflspError
-from tflsp.text.names import quoted
+from tflsp.support.names import quoted
 
 
 def content_at_revision(path: Path, revision: str) -> bytes:

@@ -12,18 +12,18 @@ from google.protobuf.descriptor_pool import DescriptorPool
 from google.protobuf.message import EncodeError
 from google.protobuf.unknown_fields import UnknownFieldSet
 
+from tflsp.edit.writer.messages import changed_fields
 from tflsp.errors import TflspError
 from tflsp.graph.model import Model
 from tflsp.graph.reading import MAX_FILE_SIZE
 from tflsp.operations.load import require_undamaged
+from tflsp.support.files import write_atomically
+from tflsp.support.names import quoted
 from tflsp.syntax.document import parse
 from tflsp.syntax.equality import canonical
 from tflsp.syntax.kind import Kind
 from tflsp.syntax.printer import print_message
 from tflsp.syntax.schema import Proto, protos
-from tflsp.text.files import write_atomically
-from tflsp.text.names import quoted
-from tflsp.transforms.patching import changed_fields
 
 
 def save_model(model: Model, path: str | Path, as_text: bool | None = None) -> Path:

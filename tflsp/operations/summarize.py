@@ -3,7 +3,6 @@
 from collections import Counter
 
 from tflsp.analysis.outputs import PIPELINE_OP, ranked_outputs
-from tflsp.analysis.restores import variable_type
 from tflsp.analysis.roles import own_role
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.graph.model import Graph
@@ -12,6 +11,7 @@ from tflsp.graph.references import source_name
 from tflsp.graph.tensors import TensorType, element_count, shape_from_proto
 from tflsp.operations.summary import Listed, Summary
 from tflsp.syntax.nodes import Node
+from tflsp.variables.restores import variable_type
 
 
 def summarize(snapshot: Snapshot, graph: Graph) -> Summary:

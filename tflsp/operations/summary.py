@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from tflsp.graph.tensors import TensorType, dtype_enum, dtype_name
-from tflsp.text.names import quoted
-from tflsp.text.wording import plural
+from tflsp.support.names import quoted
+from tflsp.support.wording import plural
 
 _WIDTH = 100
 _WIDEST_NAME_COLUMN = 60

@@ -5,22 +5,22 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from tflsp.edit.draft import Draft
+from tflsp.edit.writer.binary import rebuilt
+from tflsp.edit.writer.text import draft_edits
 from tflsp.engine.client import Engine, shared_engine
 from tflsp.errors import TflspError
 from tflsp.graph.model import Model, model_from_message, model_from_text
 from tflsp.operations.load import require_graph, require_undamaged
 from tflsp.operations.new_errors import new_errors
 from tflsp.operations.save import destination, save_model, save_text
+from tflsp.support.garbage_collection import paused_collector
 from tflsp.syntax.printer import print_message
-from tflsp.text.collector import paused_collector
 from tflsp.text.edits import TextEdit, apply_edits
-from tflsp.text.patch import unified_diff
+from tflsp.text.unified_diff import unified_diff
 from tflsp.transforms.definition import Report
-from tflsp.transforms.draft import Draft
-from tflsp.transforms.editing import draft_edits
-from tflsp.transforms.intent import Intent
+from tflsp.transforms.expected_changes import Intent
 from tflsp.transforms.pipeline import Progress, read_steps, run_steps
-from tflsp.transforms.rebuilding import rebuilt
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 from tflsp.analysis.analyzer import analyze
 from tflsp.analysis.outputs import ranked_outputs
 from tflsp.analysis.snapshot import Settings, Snapshot
-from tflsp.analysis.stored_values import StoredValues
-from tflsp.analysis.variables import describe_checkpoints
+from tflsp.analysis.variable_keys import describe_checkpoints
 from tflsp.engine.client import Engine, WorkerDiedError, shared_engine
 from tflsp.errors import TflspError
 from tflsp.graph.model import Graph, Model
@@ -17,11 +16,12 @@ from tflsp.graph.signatures import served_outputs
 from tflsp.graph.tensors import dtype_name
 from tflsp.operations.verification.agreement import Agreement, compare
 from tflsp.operations.verification.feeding import Feeder, Feeds, Setup
-from tflsp.operations.verification.program import BrokenGraphError, Program, is_source, program_for
-from tflsp.operations.verification.samples import GUESSES
-from tflsp.text.names import did_you_mean, quoted
-from tflsp.text.wording import and_more, as_clause, counted, counted_names
-from tflsp.transforms.intent import Intent
+from tflsp.run.inputs import GUESSES
+from tflsp.run.runner import BrokenGraphError, Program, is_source, program_for
+from tflsp.support.names import did_you_mean, quoted
+from tflsp.support.wording import and_more, as_clause, counted, counted_names
+from tflsp.transforms.expected_changes import Intent
+from tflsp.variables.values import StoredValues
 
 _TRIALS = 4
 _DEADLINE_WEIGHT = 10

@@ -7,10 +7,10 @@ from tflsp.checks.diagnostic import Diagnostic
 from tflsp.compare.graphs import compare_graphs
 from tflsp.compare.library import pair_functions
 from tflsp.graph.model import Model
-from tflsp.ide.previews import constant_text, value_text
+from tflsp.graph.value_text import constant_text, value_text
 from tflsp.operations.load import choose_side
+from tflsp.support.garbage_collection import paused_collector
 from tflsp.syntax.nodes import Attr
-from tflsp.text.collector import paused_collector
 from tflsp.view.changes import mark_changes
 from tflsp.view.model import Picture
 

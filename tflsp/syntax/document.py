@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import cached_property, lru_cache
 from itertools import count, islice
 
+from tflsp.support.garbage_collection import paused_collector
 from tflsp.syntax.kind import HEAD_LENGTH, Kind, detect_kind
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.parser import fields_of
@@ -15,7 +16,6 @@ from tflsp.syntax.tokens import tokenize
 from tflsp.syntax.tree import Fault, Field
 from tflsp.syntax.wire import delimited
 from tflsp.text.buffer import Buffer, spliced
-from tflsp.text.collector import paused_collector
 
 _SEARCHES_BEFORE_INDEXING = 6
 

@@ -6,10 +6,10 @@ from functools import cache, lru_cache, partial
 from itertools import groupby
 
 from tflsp.errors import TflspError
+from tflsp.support.garbage_collection import paused_collector
 from tflsp.syntax.document import Document
 from tflsp.syntax.layout import INDENT, Nest, lay_out
 from tflsp.syntax.pieces import Context, Piece
-from tflsp.text.collector import paused_collector
 from tflsp.text.edits import Span, TextEdit
 
 _STRING = r'"[^"\\\n]*+(?:\\.[^"\\\n]*+)*+"'

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from enum import Enum
 
 from tflsp.errors import TensorFlowUnavailableError
+from tflsp.support.names import nearest
 from tflsp.syntax.parser import fields_of
 from tflsp.syntax.schema import Descriptor, protos
 from tflsp.syntax.tokens import tokenize
-from tflsp.text.names import nearest
 
 # No more of a file than this is read to tell its kind.
 HEAD_LENGTH = 1 << 18

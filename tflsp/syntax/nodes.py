@@ -7,12 +7,12 @@ from itertools import islice
 from sys import intern
 
 from tflsp.errors import TflspError
+from tflsp.support.names import quoted
 from tflsp.syntax.bulk import BULK_LENGTH, content_chunks, content_head, run_length, run_values
 from tflsp.syntax.scalars import TEXT_TYPES
 from tflsp.syntax.schema import Proto, protos
 from tflsp.syntax.tree import Field
 from tflsp.syntax.wire import delimited, encode
-from tflsp.text.names import quoted
 
 _ATTR_FIELD = 5
 # The bytes of a complex128.

@@ -5,12 +5,12 @@ from collections.abc import Collection
 from functools import cache
 from typing import Any
 
+from tflsp.support.names import did_you_mean, quoted
 from tflsp.syntax.bulk import BULK_LENGTH, run_pattern
 from tflsp.syntax.scalars import TEXT_TYPES, string_value, word_value
 from tflsp.syntax.schema import Descriptor, FieldDescriptor, find_message
 from tflsp.syntax.tokens import NEXT, QUOTES, TRIVIA, WORD, here_document_end, string_end
 from tflsp.syntax.tree import Fault, Field
-from tflsp.text.names import did_you_mean, quoted
 
 # Protobuf's readers stop at 100 levels, and a node lies up to five levels down.
 MAX_DEPTH = 94

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from google.protobuf.descriptor import FieldDescriptor as Types
 
+from tflsp.support.names import did_you_mean, quoted
 from tflsp.syntax.schema import FieldDescriptor
-from tflsp.text.names import did_you_mean, quoted
 
 Scalar = int | float | bool | str | bytes
 

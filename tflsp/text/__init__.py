@@ -1,1 +1,1 @@
-"""Text without a grammar: buffers, positions, edits and files."""
+"""Text buffers, positions, edits and unified diffs."""

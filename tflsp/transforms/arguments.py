@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from tflsp.graph.tensors import Shape, dtype_enum, dtype_name, is_ref
-from tflsp.text.names import did_you_mean
+from tflsp.support.names import did_you_mean
 
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 _SIZE = re.compile(r"\?|None|-1|[0-9]{1,18}")

@@ -6,6 +6,8 @@ from typing import Any
 
 from tflsp.analysis.analyzer import analyze
 from tflsp.analysis.snapshot import Snapshot
+from tflsp.edit.draft import Draft
+from tflsp.edit.following import names_used_outside
 from tflsp.engine.client import Engine
 from tflsp.engine.registry import installed_ops
 from tflsp.errors import TflspError
@@ -13,12 +15,10 @@ from tflsp.graph.body import Body
 from tflsp.graph.model import Model
 from tflsp.graph.ops import Ops
 from tflsp.graph.references import parse_reference, source_name
+from tflsp.support.names import nearest, quoted
+from tflsp.support.wording import how_many
 from tflsp.syntax.kind import Kind
-from tflsp.text.names import nearest, quoted
-from tflsp.text.wording import how_many
 from tflsp.transforms.arguments import Argument
-from tflsp.transforms.draft import Draft
-from tflsp.transforms.following import names_used_outside
 
 _NAMES_SHOWN = 3
 

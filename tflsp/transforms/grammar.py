@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple, NoReturn
 
 from tflsp.errors import TflspError
-from tflsp.text.names import quoted
+from tflsp.support.names import quoted
 
 _SPACE = r"[ \t\n\v\f\r]*+"
 _SPACES = re.compile(_SPACE)

@@ -6,21 +6,21 @@ from functools import partial
 from itertools import product
 from typing import Any, NamedTuple
 
+from tflsp.edit.draft import Draft
+from tflsp.edit.following import forget_nodes
 from tflsp.engine.client import Engine
 from tflsp.errors import TflspError
 from tflsp.graph.model import Model
 from tflsp.graph.op_kinds import VARIABLE_OPS
+from tflsp.graph.reference_fields import SAVER
 from tflsp.graph.references import source_name
 from tflsp.graph.signatures import served_outputs
-from tflsp.text.names import did_you_mean, quoted
-from tflsp.text.wording import counted_names
+from tflsp.support.names import did_you_mean, quoted
+from tflsp.support.wording import counted_names
 from tflsp.transforms.arguments import Argument, boolean
 from tflsp.transforms.catalog import TRANSFORMS
 from tflsp.transforms.definition import Job, Report, Transform, no_such_node, ops_of, require_output
-from tflsp.transforms.draft import Draft
-from tflsp.transforms.following import forget_nodes
 from tflsp.transforms.grammar import Call, parse_calls
-from tflsp.transforms.mentions import SAVER
 
 IGNORE_ERRORS = Argument(
     "ignore_errors", "if it fails, go on without it", lambda text: boolean(text.lower()), "false"

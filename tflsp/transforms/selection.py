@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
+from tflsp.edit.draft import DraftBody
 from tflsp.errors import TflspError
+from tflsp.support.names import did_you_mean, quoted
 from tflsp.syntax.nodes import Node
-from tflsp.text.names import did_you_mean, quoted
 from tflsp.transforms.arguments import Argument
 from tflsp.transforms.definition import Job
-from tflsp.transforms.draft import DraftBody
 
 FUNCTION = Argument("function", "only inside this function")
 NARROWING = (

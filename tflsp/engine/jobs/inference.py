@@ -10,9 +10,9 @@ from tflsp.engine.jobs.shapes import Outcome, Shapes
 from tflsp.graph.body import Body
 from tflsp.graph.facts import NodeFacts
 from tflsp.graph.order import execution_order, is_loop_edge, prerequisites
+from tflsp.support.garbage_collection import paused_collector
 from tflsp.syntax.nodes import Attr, Attrs, Node
 from tflsp.syntax.schema import protos
-from tflsp.text.collector import paused_collector
 
 # A native graph only grows, so past this many entries beyond its sessions' nodes it is replaced.
 _MOST_REMEMBERED = 100_000

@@ -4,8 +4,8 @@ from collections.abc import Awaitable, Callable
 
 from lsprotocol import types
 
+from tflsp.lsp.command_call import Call
 from tflsp.lsp.commands import inspecting, transforming
-from tflsp.lsp.commands.call import Call
 from tflsp.lsp.server import Server
 
 _COMMANDS: dict[str, Callable[[Call], Awaitable[object]]] = {

@@ -10,7 +10,7 @@ from tflsp.checks.runner import diagnose
 from tflsp.errors import TflspError
 from tflsp.graph.model import Model
 from tflsp.graph.places import Place, name_of, span_of
-from tflsp.lsp.commands.call import Call
+from tflsp.lsp.command_call import Call
 from tflsp.lsp.positions import Positions
 from tflsp.lsp.uris import require_path
 from tflsp.operations.checkpoint import checkpoint_listing
@@ -18,8 +18,8 @@ from tflsp.operations.diff import diff_models, model_at_revision
 from tflsp.operations.load import choose_graph, require_graph
 from tflsp.operations.summarize import summarize
 from tflsp.operations.view import view_model
+from tflsp.support.files import is_same_file, write_atomically
 from tflsp.syntax.printer import print_message
-from tflsp.text.files import is_same_file, write_atomically
 from tflsp.view.page import render_page
 
 _MOST_CHANGES = 10_000

@@ -5,10 +5,10 @@ import asyncio
 from lsprotocol import types
 
 from tflsp.errors import TflspError
-from tflsp.lsp.commands.call import Call
+from tflsp.lsp.command_call import Call
 from tflsp.lsp.files import OpenFile
 from tflsp.operations.transform import TransformResult, transform_model
-from tflsp.text.files import is_same_file
+from tflsp.support.files import is_same_file
 from tflsp.transforms.catalog import TRANSFORMS
 
 _LONGEST_PREVIEW = 20_000_000

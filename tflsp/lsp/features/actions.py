@@ -13,9 +13,9 @@ from tflsp.checks.diagnostic import DeferredEdits, Diagnostic, Fix
 from tflsp.checks.fixing import safe_edits
 from tflsp.checks.runner import diagnose
 from tflsp.errors import TflspError
-from tflsp.ide.actions import Action, actions_at, present_outputs
-from tflsp.lsp.features.requests import on_file, require_version
+from tflsp.ide.features.code_actions import Action, actions_at, present_outputs
 from tflsp.lsp.files import OpenFile
+from tflsp.lsp.requests import on_file, require_version
 from tflsp.lsp.server import Server
 from tflsp.text.edits import Span, TextEdit
 from tflsp.transforms.grammar import print_call

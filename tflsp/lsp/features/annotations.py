@@ -7,11 +7,11 @@ from weakref import WeakKeyDictionary
 from lsprotocol import types
 from pygls.exceptions import JsonRpcException
 
-from tflsp.ide.coloring import TOKEN_MODIFIERS, TOKEN_TYPES, colored_tokens
-from tflsp.ide.hints import hints
+from tflsp.ide.features.inlay_hints import hints
+from tflsp.ide.features.semantic_tokens import TOKEN_MODIFIERS, TOKEN_TYPES, colored_tokens
 from tflsp.ide.trees import window
-from tflsp.lsp.features.requests import on_file
 from tflsp.lsp.files import OpenFile
+from tflsp.lsp.requests import on_file
 from tflsp.lsp.server import Server
 from tflsp.text.edits import Span
 

@@ -4,9 +4,9 @@ import asyncio
 
 from lsprotocol import types
 
-from tflsp.ide.folding import MOST_FOLDS, folds, selections
-from tflsp.lsp.features.requests import on_file, require_version
+from tflsp.ide.features.folding import MOST_FOLDS, folds, selections
 from tflsp.lsp.files import OpenFile
+from tflsp.lsp.requests import on_file, require_version
 from tflsp.lsp.server import Server
 from tflsp.syntax.formatting import format_edits
 from tflsp.text.edits import Span

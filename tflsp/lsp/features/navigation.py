@@ -5,10 +5,9 @@ from collections.abc import Callable
 from lsprotocol import types
 
 from tflsp.graph.model import Model
-from tflsp.ide.hierarchy import Call, address_of, callees, callers, symbol_at
-from tflsp.ide.links import checkpoint_links
-from tflsp.ide.mentions import Symbol, mention_at
-from tflsp.ide.navigation import (
+from tflsp.ide.features.call_hierarchy import Call, address_of, callees, callers, symbol_at
+from tflsp.ide.features.document_links import checkpoint_links
+from tflsp.ide.features.navigation import (
     MOST_REFERENCES,
     Definition,
     definition_of,
@@ -16,8 +15,9 @@ from tflsp.ide.navigation import (
     references,
 )
 from tflsp.ide.page import one_line
-from tflsp.lsp.features.requests import on_file
+from tflsp.ide.references import Symbol, mention_at
 from tflsp.lsp.files import OpenFile
+from tflsp.lsp.requests import on_file
 from tflsp.lsp.server import Server
 from tflsp.lsp.uris import uri_of
 

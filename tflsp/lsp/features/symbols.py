@@ -7,10 +7,10 @@ from itertools import islice
 from lsprotocol import types
 
 from tflsp.graph.model import Model
-from tflsp.ide.outline import Entry, outline, search
-from tflsp.lsp.features.requests import on_file
+from tflsp.ide.features.symbols import Entry, outline, search
 from tflsp.lsp.files import OpenFile
 from tflsp.lsp.positions import Positions
+from tflsp.lsp.requests import on_file
 from tflsp.lsp.server import Server
 
 _MOST_FOUND = 200

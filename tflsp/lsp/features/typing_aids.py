@@ -3,10 +3,10 @@
 from lsprotocol import types
 from lsprotocol.types import CompletionItemKind as Kind
 
-from tflsp.ide.completion import Completion, complete
-from tflsp.ide.hover import hover
-from tflsp.lsp.features.requests import markup_kind, on_file
+from tflsp.ide.features.completion import Completion, complete
+from tflsp.ide.features.hover import hover
 from tflsp.lsp.files import OpenFile
+from tflsp.lsp.requests import markup_kind, on_file
 from tflsp.lsp.server import Server
 
 _KINDS = {

@@ -5,8 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from tflsp.analysis.restores import variable_type
-from tflsp.analysis.stored_values import StoredValues
 from tflsp.graph.tensors import (
     TensorType,
     dtype_name,
@@ -15,11 +13,13 @@ from tflsp.graph.tensors import (
     merge_shapes,
     shapes_agree,
 )
-from tflsp.operations.verification.program import Program, assignment_name, feed_name
-from tflsp.operations.verification.samples import Guess, as_dtype, made_up_variable, sample
+from tflsp.run.inputs import Guess, as_dtype, made_up_variable, sample
+from tflsp.run.runner import Program, assignment_name, feed_name
+from tflsp.support.names import quoted
 from tflsp.syntax.nodes import Node
-from tflsp.text.names import quoted
-from tflsp.transforms.intent import Intent
+from tflsp.transforms.expected_changes import Intent
+from tflsp.variables.restores import variable_type
+from tflsp.variables.values import StoredValues
 
 Feeds = dict[str, Any]
 Setup = list[tuple[Feeds, list[str]]]

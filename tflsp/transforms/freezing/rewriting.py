@@ -3,20 +3,20 @@
 from collections.abc import Collection, Mapping
 from copy import deepcopy
 
-from tflsp.analysis.restores import variable_type
 from tflsp.errors import TflspError
 from tflsp.graph.body import Body
 from tflsp.graph.facts import RECORDED_SHAPES_ATTR
+from tflsp.graph.node_building import changed, new_node
 from tflsp.graph.op_kinds import CALL_OPS, CASE_OPS, IF_OPS, WHILE_OPS
 from tflsp.graph.ops import Binding, Ops
 from tflsp.graph.order import execution_order, is_loop_edge
 from tflsp.graph.references import data_inputs, parse_reference, source_name, unused_name
 from tflsp.graph.tensors import is_ref
+from tflsp.support.names import quoted
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import Proto
-from tflsp.text.names import quoted
 from tflsp.transforms.freezing import uses
-from tflsp.transforms.nodes import changed, new_node
+from tflsp.variables.restores import variable_type
 
 # For each op that calls functions: how many inputs it keeps for itself, the attrs that list the
 # dtypes of the others and of its outputs, and those that name the functions.

@@ -3,11 +3,11 @@
 import re
 from typing import NamedTuple
 
+from tflsp.graph.node_building import new_node
 from tflsp.graph.references import COLOCATION_ATTR, control_inputs
 from tflsp.graph.tensors import dtype_number
 from tflsp.syntax.nodes import Attr, Node
 from tflsp.syntax.schema import Proto, protos
-from tflsp.transforms.nodes import new_node
 
 _CARRIER = re.compile(r"(?:Ref)?(Identity|Switch|Enter|Exit|Merge|NextIteration)")
 _RESOURCE_UPDATE = re.compile(

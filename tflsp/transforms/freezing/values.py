@@ -6,15 +6,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tflsp.analysis.matching import (
-    Checkpoint,
-    Pairing,
-    pair_by_name,
-    pair_up,
-    shared_name,
-    wanted_type,
-)
-from tflsp.analysis.restores import Restores, variable_type
 from tflsp.checkpoint.finding import Rule
 from tflsp.checkpoint.key_names import former_keys
 from tflsp.checkpoint.reader import CheckpointReader
@@ -22,11 +13,20 @@ from tflsp.engine.client import Engine
 from tflsp.errors import TflspError
 from tflsp.graph.model import Graph
 from tflsp.graph.tensors import dtype_name, dtype_number
+from tflsp.run.assignments import add_assignment
+from tflsp.support.names import quoted
+from tflsp.support.wording import counted_names
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import Proto
-from tflsp.text.names import quoted
-from tflsp.text.wording import counted_names
-from tflsp.transforms.assigning import add_assignment
+from tflsp.variables.key_pairing import (
+    Checkpoint,
+    Pairing,
+    pair_by_name,
+    pair_up,
+    shared_name,
+    wanted_type,
+)
+from tflsp.variables.restores import Restores, variable_type
 
 
 class SavedValues:

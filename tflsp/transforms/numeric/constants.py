@@ -4,7 +4,9 @@ import struct
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
+from tflsp.edit.following import tidy_inputs
 from tflsp.graph.facts import RECORDED_SHAPES_ATTR
+from tflsp.graph.node_building import changed, new_node
 from tflsp.graph.op_kinds import REF_VARIABLE_OPS
 from tflsp.graph.references import control_inputs, data_inputs
 from tflsp.graph.tensors import (
@@ -15,9 +17,7 @@ from tflsp.graph.tensors import (
 )
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import Proto, protos
-from tflsp.transforms.following import tidy_inputs
-from tflsp.transforms.nodes import changed, new_node
-from tflsp.transforms.numeric.matching import UnsuitableError, is_private, operand, require
+from tflsp.transforms.numeric.patterns import UnsuitableError, is_private, operand, require
 from tflsp.transforms.numeric.surgery import Surgery
 
 Array: TypeAlias = Any

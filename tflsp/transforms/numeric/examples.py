@@ -1,6 +1,6 @@
 """The float nodes of the docs' small graphs."""
 
-from tflsp.transforms.samples import FLOAT, line, shape
+from tflsp.graph.examples import FLOAT, line, shape
 
 
 def placeholder(name: str, *sizes: int, dtype: str = "DT_FLOAT") -> str:

@@ -7,10 +7,10 @@ with a column for each channel, and the scaled values are written back where the
 from typing import NamedTuple
 
 from tflsp.graph.facts import RECORDED_SHAPES_ATTR
+from tflsp.graph.node_building import changed, new_node
 from tflsp.graph.references import control_inputs
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import protos
-from tflsp.transforms.nodes import changed, new_node
 from tflsp.transforms.numeric.constants import (
     Array,
     Constant,
@@ -19,7 +19,7 @@ from tflsp.transforms.numeric.constants import (
     replace_constant,
     required_constant,
 )
-from tflsp.transforms.numeric.matching import (
+from tflsp.transforms.numeric.patterns import (
     UnsuitableError,
     has_channels_first,
     require,

@@ -6,22 +6,22 @@ from copy import deepcopy
 from functools import cache, cached_property
 
 from tflsp.analysis.snapshot import Snapshot
+from tflsp.edit.draft import DraftBody
+from tflsp.edit.following import tidy_inputs
 from tflsp.engine.registry import installed_ops
 from tflsp.errors import TflspError
+from tflsp.graph.node_building import changed
 from tflsp.graph.op_kinds import INPUT_OPS
 from tflsp.graph.ops import Binding, Ops, attr_or_default
 from tflsp.graph.order import dependency_order, is_loop_edge
+from tflsp.graph.reference_fields import visit_mentions
 from tflsp.graph.references import Reference, data_inputs, parse_reference, unused_name
 from tflsp.graph.tensors import TensorType
+from tflsp.support.names import quoted
+from tflsp.support.wording import inside_function
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import Proto, protos
-from tflsp.text.names import quoted
-from tflsp.text.wording import inside_function
 from tflsp.transforms.definition import Job
-from tflsp.transforms.draft import DraftBody
-from tflsp.transforms.following import tidy_inputs
-from tflsp.transforms.mentions import visit_mentions
-from tflsp.transforms.nodes import changed
 
 _FRAME_STEPS = {"Enter": 1, "RefEnter": 1, "Exit": -1, "RefExit": -1}
 

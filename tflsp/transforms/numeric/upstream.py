@@ -2,16 +2,16 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
+from tflsp.edit.following import tidy_inputs
 from tflsp.engine.client import WorkerDiedError
 from tflsp.errors import TflspError
+from tflsp.graph.node_building import changed
 from tflsp.graph.order import dependency_order
 from tflsp.graph.references import control_inputs, data_inputs, respelled, source_name
+from tflsp.support.names import quoted
 from tflsp.syntax.nodes import Node, node_reader
 from tflsp.syntax.schema import protos
-from tflsp.text.names import quoted
 from tflsp.transforms.definition import Job
-from tflsp.transforms.following import tidy_inputs
-from tflsp.transforms.nodes import changed
 from tflsp.transforms.numeric.surgery import Surgery, reference, tensor_name
 
 # Stands for a node outside the match. No pass computes, merges or rewrites it, as it has state.

@@ -1,0 +1,225 @@
+"""Any change of any graph in any layout: the edited text says the changed graph, and no more."""
+
+import os
+import re
+import shutil
+import subprocess
+from random import Random
+
+import pytest
+from google.protobuf import text_format
+
+from tests.edit.layouts import scrambled
+from tflsp.edit.draft import Draft, DraftBody
+from tflsp.edit.following import forget_nodes, rename_nodes
+from tflsp.edit.renaming import rename_edits
+from tflsp.edit.writer.binary import rebuilt
+from tflsp.edit.writer.text import draft_edits, insert_node_edit, remove_node_edit
+from tflsp.graph.model import graph_defs, model_from_text
+from tflsp.graph.node_building import changed, new_node
+from tflsp.syntax.equality import canonical
+from tflsp.syntax.schema import protos
+from tflsp.text.edits import apply_edits
+from tflsp.text.unified_diff import unified_diff
+
+SEEDS = int(os.environ.get("TFLSP_SEEDS", 150))
+NAMES = ["a", "b/c", "d", "é", "f'g", "h", "i"]
+KEYS = ["T", "N", "_class", "value", "k"]
+
+
+def random_value(random):
+    numbers = [random.randint(0, 3) for _ in range(random.randint(0, 4))]
+    return protos.AttrValue(
+        **random.choice(
+            [
+                {},
+                {"i": random.randint(0, 2)},
+                {"f": random.choice([0.5, -0.0, float("inf")])},
+                {"s": b'\xff"#}'},
+                {"list": {"i": numbers}},
+                {"list": {"s": [f"loc:@{NAMES[n]}".encode() for n in numbers]}},
+                {"shape": {"dim": [{"size": n} for n in numbers]}},
+                {"tensor": {"dtype": 1, "float_val": numbers}},
+                {"func": {"name": "f", "attr": {KEYS[n]: {"i": len(numbers)} for n in numbers}}},
+            ]
+        )
+    )
+
+
+def random_inputs(random):
+    return [random.choice(["", "^"]) + random.choice(NAMES) for _ in range(random.randint(0, 4))]
+
+
+def random_nodes(random):
+    return [
+        protos.NodeDef(
+            name=name,
+            op="Op",
+            input=random_inputs(random),
+            device=random.choice(["", "/cpu:0"]),
+            attr={key: random_value(random) for key in random.sample(KEYS, random.randint(0, 3))},
+        )
+        for name in random.sample(NAMES, random.randint(1, 5))
+    ]
+
+
+def random_function(random, name):
+    return protos.FunctionDef(
+        signature={"name": name}, node_def=random_nodes(random), ret={"y": "a:output:0"}
+    )
+
+
+def random_message(random):
+    graph = protos.GraphDef(node=random_nodes(random), versions={"producer": 27})
+    for name in "fg"[: random.randint(0, 2)]:
+        graph.library.function.append(random_function(random, name))
+    meta = protos.MetaGraphDef(
+        graph_def=graph,
+        saver_def={"restore_op_name": "d"},
+        signature_def={"s": {"outputs": {"y": {"name": "a:0"}}}, "t": {"method_name": "m"}},
+        collection_def={"c": {"node_list": {"value": random.sample(NAMES, 3)}}},
+    )
+    return random.choice([graph, graph, meta, protos.SavedModel(meta_graphs=[meta, meta])])
+
+
+def random_change(node, random):
+    keys = random.sample(KEYS, 2)
+    return changed(
+        node,
+        **random.choice(
+            [
+                {"op": "Other"},
+                {"inputs": random_inputs(random)},
+                {"inputs": node.inputs[::-1], "device": random.choice(["", "/gpu:0"])},
+                {"attrs": {keys[0]: random_value(random), keys[1]: None}},
+                {"attrs": {keys[0]: node.attrs.get(keys[1]), keys[1]: None}},
+                {"attrs": dict.fromkeys(KEYS), "inputs": [], "device": ""},
+            ]
+        ),
+    )
+
+
+def mutate(draft, random, kinds):
+    for number, kind in enumerate(kinds):
+        body = random.choice(draft.bodies)
+        some = [node for node in body.nodes if random.random() < 0.5]
+        if kind == "change":
+            body.nodes = [random_change(n, random) if n in some else n for n in body.nodes]
+        elif kind == "rename":
+            rename_nodes(draft, body, {node.name: f"{node.name}_{number}" for node in some})
+        elif kind == "remove":
+            body.nodes = [node for node in body.nodes if node not in some]
+            forget_nodes(draft, body, {node.name for node in some})
+        elif kind == "insert":
+            place = random.randint(0, len(body.nodes))
+            new = [
+                new_node(f"new{number}{n}", "New", "a", {"T": random_value(random)}) for n in "xy"
+            ]
+            body.nodes = [*body.nodes[:place], *new, *body.nodes[place:]]
+        elif kind == "move":
+            body.nodes = random.sample(body.nodes, len(body.nodes))
+        elif kind == "drop function":
+            draft.library = draft.library[1:]
+        elif kind == "add function":
+            library = {"function": [random_function(random, f"new{number}")]}
+            text = text_format.MessageToString(protos.GraphDef(library=library))
+            draft.library.append(DraftBody(model_from_text(text).graphs[0].library[0]))
+
+
+KINDS = ["change", "change", "rename", "remove", "insert", "move", "drop function", "add function"]
+
+
+def edited(seed, kinds=KINDS):
+    random = Random(seed)
+    message = random_message(random)
+    text = scrambled(message, random)
+    model = model_from_text(text)
+    assert not model.document.faults
+    drafts = [Draft(graph) for graph in model.graphs]
+    for draft in drafts:
+        mutate(draft, random, random.choices(kinds, k=random.randint(1, 3)))
+    return message, text, drafts, draft_edits(model, drafts)
+
+
+def parsed(text, like):
+    message = text_format.Parse(text, type(like)())
+    for graph_def, _ in graph_defs(message):
+        if not graph_def.library.function:
+            graph_def.ClearField("library")
+    return canonical(message)
+
+
+def test_the_edited_text_parses_to_the_changed_graph():
+    for seed in range(SEEDS):
+        message, text, drafts, edits = edited(seed)
+        result = apply_edits(text, edits)
+        expected = text_format.MessageToString(rebuilt(message, drafts))
+        assert parsed(result, message) == parsed(expected, message), seed
+        assert not model_from_text(result).document.faults, seed
+        if "\r\n" in text:
+            assert "\n" not in result.replace("\r\n", ""), seed
+
+
+def test_untouched_nodes_keep_their_bytes():
+    for seed in range(SEEDS):
+        random = Random(seed)
+        text = scrambled(random_message(random), random)
+        model = model_from_text(text)
+        draft = Draft(model.graphs[0])
+        mutate(draft, random, random.choices(["change", "remove", "insert", "rename"], k=2))
+        edits = draft_edits(model, [draft])
+        for body in draft.bodies:
+            for node in set(body.nodes).intersection(body.source.nodes):
+                start, end = model.document.field_of(node).span
+                assert not [e for e in edits if e.start < end and e.end > start], seed
+
+
+def test_comments_survive_renames_insertions_and_moves():
+    for seed in range(SEEDS):
+        _, text, _, edits = edited(seed, ["rename", "insert", "move"])
+        before, after = (re.findall(r"# note \d+", t) for t in (text, apply_edits(text, edits)))
+        assert sorted(before) == sorted(after), seed
+
+
+def test_one_node_is_removed_or_inserted_by_one_edit():
+    for seed in range(SEEDS):
+        random = Random(seed)
+        graph = protos.GraphDef(node=random_nodes(random))
+        text = scrambled(graph, random)
+        model = model_from_text(text)
+        nodes, index = list(graph.node), random.randrange(len(graph.node))
+        node, new = model.graphs[0].body.nodes[index], protos.NodeDef(name="new", op="NoOp")
+        for edit, expected in (
+            (remove_node_edit(model.document, node), nodes[:index] + nodes[index + 1 :]),
+            (insert_node_edit(model.document, node, new), [*nodes[:index], new, *nodes[index:]]),
+        ):
+            result = parsed(apply_edits(text, [edit]), graph)
+            assert result == canonical(protos.GraphDef(node=expected)), seed
+
+
+@pytest.mark.skipif(not shutil.which("git"), reason="needs git")
+def test_git_applies_the_diff(tmp_path):
+    cases = {f"{seed}.pbtxt": edited(seed)[1::2] for seed in range(100)}
+    for name, (text, _) in cases.items():
+        (tmp_path / name).write_bytes(text.encode())
+    patch = "".join(unified_diff(*case, f"a/{name}", f"b/{name}") for name, case in cases.items())
+    command = ["git", "-c", "core.autocrlf=false", "apply", "--whitespace=nowarn"]
+    subprocess.run(command, input=patch.encode(), cwd=tmp_path, check=True)
+    for name, case in cases.items():
+        assert (tmp_path / name).read_bytes().decode() == apply_edits(*case), name
+
+
+def test_nodes_of_a_damaged_text_can_be_edited():
+    for seed in range(SEEDS):
+        random = Random(seed)
+        text = scrambled(random_message(random), random)
+        cut = random.randrange(len(text))
+        model = model_from_text(text[:cut] + text[cut + random.choice([1, 3, 20, 2000]) :])
+        for graph in model.graphs:
+            for body in graph.bodies:
+                names = {name: f"new{number}" for number, name in enumerate(body.by_name) if name}
+                result = model
+                for edit in reversed(rename_edits(model, graph, body, names)):
+                    result = result.edit(*edit)
+                found = {name for g in result.graphs for b in g.bodies for name in b.by_name}
+                assert found >= set(names.values()), seed

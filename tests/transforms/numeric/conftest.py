@@ -1,8 +1,0 @@
-import pytest
-
-from tests.transforms.numeric.bench import Bench
-
-
-@pytest.fixture
-def b(tf):
-    return Bench(tf)

@@ -1,0 +1,48 @@
+"""Where a graph's checkpoints hold its variables."""
+
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+from tflsp.analysis.snapshot import Snapshot
+from tflsp.graph.model import Graph, Model
+from tflsp.graph.tensors import TensorType
+from tflsp.syntax.nodes import Node
+from tflsp.variables.restores import Slice
+
+
+class Stored(NamedTuple):
+    """`checkpoint` is the one that holds `key`, else the first that could be read, else None.
+
+    `type` is that of the whole tensor there; None if it is absent.
+    """
+
+    key: str
+    slice: Slice | None
+    checkpoint: Path | None
+    type: TensorType | None
+
+
+def stored_as(snapshot: Snapshot, graph: Graph, node: Node) -> Stored | None:
+    """None if nothing restores the node, or it has not been analysed yet."""
+    pairings = snapshot.checkpoints.by_variable.get(node)
+    if not pairings:
+        return None
+    restore, _, holder, stored, _ = pairings[0]
+    holder = holder or next((c for c in snapshot.checkpoints.found if c.tensors is not None), None)
+    return Stored(restore.key, restore.slice, None if holder is None else holder.path, stored)
+
+
+def describe_checkpoints(snapshot: Snapshot) -> str | None:
+    """Which were taken and by which rule: `model.ckpt-100 (named by the state file)`."""
+    taken = [(c.path, c.rule) for c in snapshot.checkpoints.found if c.path is not None]
+    if not taken:
+        return None
+    return f"{', '.join(short_path(snapshot.model, p) for p, _ in taken)} ({taken[0][1].value})"
+
+
+def short_path(model: Model, checkpoint: Path) -> str:
+    """Relative to the graph's folder, if it lies below it."""
+    folder = Path(os.path.abspath(model.path.parent if model.path else ""))
+    whole = Path(os.path.abspath(checkpoint))
+    return str(whole.relative_to(folder) if whole.is_relative_to(folder) else checkpoint)

@@ -1,0 +1,197 @@
+"""The graph against its checkpoint: what restoring would meet."""
+
+from collections.abc import Iterable, Iterator
+from functools import partial
+from weakref import WeakKeyDictionary
+
+from tflsp.analysis.snapshot import Snapshot
+from tflsp.analysis.variable_keys import short_path
+from tflsp.checkpoint.finding import Rule, directives
+from tflsp.checkpoint.key_names import (
+    OBJECT_GRAPH_KEY,
+    former_keys,
+    is_moving_average,
+    is_optimizer_state,
+    looks_local,
+)
+from tflsp.checks.checkpoint_keys import key_place, use_key
+from tflsp.checks.diagnostic import Diagnostic, Related, Severity
+from tflsp.graph.model import Graph, Model
+from tflsp.graph.places import Place, name_of
+from tflsp.graph.tensors import TensorType
+from tflsp.support.names import quoted
+from tflsp.variables.key_pairing import Checkpoint, Pairing, wanted_type
+from tflsp.variables.restores import Restore
+from tflsp.variables.tracker import Checkpoints
+
+_NAMES_SHOWN = 3
+
+_remembered: WeakKeyDictionary[Checkpoints, tuple[object, list[Diagnostic]]] = WeakKeyDictionary()
+
+
+def checkpoint_diagnostics(snapshot: Snapshot) -> Iterable[Diagnostic]:
+    checkpoints, model = snapshot.checkpoints, snapshot.model
+    if not checkpoints.found:
+        return []
+    setting = model.path, tuple(map(_is_object_based, model.graphs))
+    if _remembered.get(checkpoints, (None,))[0] != setting:
+        _remembered[checkpoints] = setting, list(_Comparison(model, checkpoints).diagnostics())
+    return [*_about_the_files(model, checkpoints), *_remembered[checkpoints][1]]
+
+
+def _about_the_files(model: Model, checkpoints: Checkpoints) -> Iterator[Diagnostic]:
+    comments = directives(model) if checkpoints.found[0].rule is Rule.COMMENT else []
+    for number, checkpoint in enumerate(checkpoints.found):
+        place = Place(None)
+        if number < len(comments) and model.document is not None:
+            place = Place(model.document.pieces[0], within=comments[number].span)
+        if checkpoint.problem is not None:
+            severity: Severity = "error" if checkpoint.rule.is_users_choice else "warning"
+            outcome = "" if checkpoint.tensors is None else "; names and shapes are still checked"
+            yield Diagnostic("checkpoint-unreadable", severity, checkpoint.problem + outcome, place)
+        if checkpoint.dead_path is not None and checkpoint.path is not None:
+            message = (
+                f"the state file names {quoted(checkpoint.dead_path)}, which is not there;"
+                f" using {short_path(model, checkpoint.path)} instead"
+            )
+            yield Diagnostic("checkpoint-moved", "information", message, place)
+
+
+def _is_object_based(graph: Graph) -> bool:
+    return graph.meta is not None and graph.meta.HasField("object_graph_def")
+
+
+class _Comparison:
+    def __init__(self, model: Model, checkpoints: Checkpoints) -> None:
+        self._model = model
+        self._checkpoints = checkpoints
+        self._labels = {
+            checkpoint: short_path(model, checkpoint.path)
+            for checkpoint in checkpoints.found
+            if checkpoint.path is not None and checkpoint.tensors is not None
+        }
+        wanted = {p.restore.key for pairings in checkpoints.pairings for p in pairings}
+        self._unused: dict[str, tuple[TensorType, Checkpoint]] = {
+            key: (tensor, checkpoint)
+            for checkpoint in self._labels
+            for key, tensor in (checkpoint.tensors or {}).items()
+            if key not in wanted and key != OBJECT_GRAPH_KEY
+        }
+
+    def diagnostics(self) -> Iterator[Diagnostic]:
+        if not self._labels:
+            return
+        for graph, pairings in zip(self._model.graphs, self._checkpoints.pairings, strict=True):
+            # A variable that two savers restore is reported once, and so is a key that none takes.
+            found = (*self._missing(pairings), *self._changed(pairings, _is_object_based(graph)))
+            yield from reversed({(d.code, d.place): d for d in reversed(found)}.values())
+        restores = self._checkpoints.restores
+        if self._unused and all(r.is_whole for r in restores) and any(self._checkpoints.pairings):
+            yield self._unused_tensors()
+
+    def _missing(self, pairings: list[Pairing]) -> Iterator[Diagnostic]:
+        # What seems missing may be in the checkpoint that cannot be read.
+        if len(self._labels) < len(self._checkpoints.found):
+            return
+        own = [pairing for pairing in pairings if pairing.role != "other"]
+        missing = [
+            pairing
+            for pairing in own
+            if pairing.stored is None
+            and not _is_damaged(pairing.restore)
+            and not (pairing.role == "name" and looks_local(pairing.restore.key))
+        ]
+        wanted = {pairing.restore.key: wanted_type(pairing.restore) for pairing in missing}
+        former = former_keys(wanted, {key: tensor for key, (tensor, _) in self._unused.items()})
+        cause = _common_cause(list(wanted), has_any=any(p.stored is not None for p in own))
+        where = " or ".join(self._labels.values())
+        for restore, role, *_ in missing:
+            message = f"{_subject(restore)} is not in {where}"
+            if role == "name":
+                message += " (the graph has no saver, so its name is taken as its key)"
+            severity: Severity = "error" if role == "saver" else "warning"
+            diagnostic = partial(Diagnostic, "missing-variable", severity, place=_place(restore))
+            if (key := former.get(restore.key)) is None:
+                yield diagnostic(message + cause, related=_related(restore))
+            else:
+                message += f"; did you mean {quoted(key)}, an unused {wanted[restore.key]} there?"
+                fixes = partial(use_key, restore, key)
+                yield diagnostic(message, related=_related(restore), fixes=fixes)
+
+    def _changed(self, pairings: list[Pairing], is_object_based: bool) -> Iterator[Diagnostic]:
+        fitting = {p.restore.variable for p in pairings if p.role != "other" and not p.mismatches}
+        for restore, role, checkpoint, stored, mismatches in pairings:
+            if not mismatches or stored is None or checkpoint is None or _is_damaged(restore):
+                continue
+            if role == "other" and restore.variable in fitting:
+                continue
+            is_sure = role == "saver" or (role == "name" and not checkpoint.rule.is_guess)
+            wanted = wanted_type(restore)
+            if wanted.dtype == stored.dtype and "dtype" in mismatches:
+                wanted = wanted._replace(dtype=restore.dtype)
+            what = f"a part of {wanted}" if restore.slice else str(wanted)
+            message = (
+                f"{_subject(restore)} is {what} here but {stored} in {self._labels[checkpoint]}"
+            )
+            for mismatch in mismatches:
+                fails = (
+                    mismatch == "dtype" or role == "name" or is_object_based or _is_strict(restore)
+                )
+                outcome = "" if fails else "; restoring does not check, and gives it that shape"
+                yield Diagnostic(
+                    f"variable-{mismatch}",
+                    "error" if is_sure and fails else "warning",
+                    message + outcome,
+                    _place(restore),
+                    _related(restore),
+                )
+
+    def _unused_tensors(self) -> Diagnostic:
+        keys = sorted(self._unused, key=is_optimizer_state)
+        holders = dict.fromkeys(self._labels[holder] for _, holder in self._unused.values())
+        shown = ", ".join(map(quoted, keys[:_NAMES_SHOWN]))
+        rest = f" and {len(keys) - _NAMES_SHOWN} more" if len(keys) > _NAMES_SHOWN else ""
+        what = "1 tensor" if len(keys) == 1 else f"{len(keys)} tensors"
+        if is_optimizer_state(keys[0]):
+            what += " of optimizer state"
+        message = f"the graph does not restore {what} in {' and '.join(holders)}: {shown}{rest}"
+        return Diagnostic("unused-checkpoint-tensor", "information", message, Place(None))
+
+
+def _is_strict(restore: Restore) -> bool:
+    """A resource variable, or an `Assign` without `validate_shape`, takes any shape."""
+    return restore.validates or restore.slice is not None or "Reshape" in restore.steps
+
+
+def _is_damaged(restore: Restore) -> bool:
+    return restore.variable is not None and restore.variable.damaged
+
+
+def _common_cause(missing: list[str], has_any: bool) -> str:
+    if all(map(is_optimizer_state, missing)):
+        return "; only optimizer state is missing, so restore with a saver that leaves it out"
+    if all(map(is_moving_average, missing)):
+        return "; only moving averages are missing, so it was saved without them"
+    if not has_any and len(missing) > 1:
+        return "; no other variable is either, so it may be another model's checkpoint"
+    return ""
+
+
+def _subject(restore: Restore) -> str:
+    if restore.variable is None:
+        return f"the saver's key {quoted(restore.key)}"
+    name = restore.variable.name
+    return quoted(name) if name == restore.key else f"{quoted(name)} (key {quoted(restore.key)})"
+
+
+def _place(restore: Restore) -> Place:
+    if restore.variable is None:
+        return key_place(restore) or Place(None)
+    return name_of(restore.variable)
+
+
+def _related(restore: Restore) -> tuple[Related, ...]:
+    place = key_place(restore)
+    if place is None or restore.variable is None:
+        return ()
+    return (Related(place, "the saver names its key here"),)

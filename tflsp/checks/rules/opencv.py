@@ -1,0 +1,100 @@
+"""Graphs for OpenCV's DNN module, which has its own layers and takes weights from a `.pb`."""
+
+from collections.abc import Collection, Iterator
+from functools import partial
+
+from tflsp.analysis.opencv import LAYERS_WITH_WEIGHTS, OPENCV
+from tflsp.analysis.snapshot import Snapshot
+from tflsp.checks.diagnostic import Diagnostic
+from tflsp.checks.rules.ops import change_op, misspelled_ops
+from tflsp.checks.scope import Scope
+from tflsp.graph.places import Place, op_of
+from tflsp.graph.references import source_name
+from tflsp.support.names import quoted
+from tflsp.support.wording import how_many
+from tflsp.syntax.nodes import Node
+
+# What `cv2.dnn.readNetFromTensorflow` of OpenCV 4.14 makes a layer of. It has no list to ask for.
+_LAYERS = frozenset(
+    """
+    Abs AbsVal Acos Acosh Add AddN AddV2 Arg ArgMax ArgMin Asin Asinh Atan Atanh Attention AvgPool
+    AvgPool3D BNLL BatchMatMul BatchNorm BatchToSpaceND BiasAdd BlockLSTM Ceil Celu ChannelsPReLU
+    ClipByValue Concat ConcatV2 Const Conv2D Conv2DBackpropInput Conv3D Convolution Cos Cosh Crop
+    CropAndResize Deconvolution DepthToSpace DepthwiseConv2dNative Dequantize DequantizeDynamic
+    DetectionOutput Dropout Einsum Eltwise Elu Erf Exp Expand ExpandDims Flatten Floor
+    FusedBatchNorm FusedBatchNormV3 FusedResizeAndPadConv2D Gather Gelu GeluApproximation
+    GroupNormalization HardSigmoid HardSwish Identity InnerProduct InstanceNormalization Interp
+    L2Normalize LRN LSTM LayerNormalization LeakyRelu Log MVN MatMul Max MaxPool MaxPool3D
+    MaxPoolGrad Mean MirrorPad Mish Mul NaryEltwise Normalize Not PReLU PSROIPooling Pack Pad
+    Padding Permute Placeholder PlaceholderWithDefault Pooling Power PriorBox PriorBoxClustered
+    Proposal Quantize QuantizeDynamic ROIPooling RandomNormalLike ReLU ReLU6 RealDiv Reciprocal
+    Reduce Region Relu Relu6 Reorg Requantize Reshape Resize ResizeBilinear ResizeNearestNeighbor
+    Round Scale ScatterND Selu Shift Shrink ShuffleChannel Sigmoid Sign Silence Sin Sinh Slice
+    Softmax Softplus Softsign SpaceToBatchND SpaceToDepth Split Sqrt Square Squeeze StridedSlice Sub
+    Sum Swish Tan TanH Tanh ThresholdedRelu Tile TopK Transpose
+    """.split()
+)
+# Ops that it reads only as part of a pattern that it fuses into one layer.
+_FUSED = frozenset(
+    """
+    Cast Enter Fill Greater Less Maximum Merge Minimum Neg Pow Prod RandomUniform Range Rsqrt Shape
+    SquaredDifference StopGradient Switch
+    """.split()
+)
+# Layers whose first input is data. Any other input of any layer may be a weight.
+_READING_DATA = LAYERS_WITH_WEIGHTS.union(
+    ("AvgPool", "Elu", "Flatten", "MaxPool", "PriorBox", "Relu", "Relu6", "Sigmoid", "Softmax")
+) - {"MatMul", "Conv2DBackpropInput"}
+
+
+def weight_names(snapshot: Snapshot) -> Collection[str]:
+    return () if snapshot.opencv_weights is None else snapshot.opencv_weights.names
+
+
+def may_be_weight(snapshot: Snapshot, node: Node, index: int) -> bool:
+    """For an input that names no node of the text."""
+    spelling = node.inputs[index]
+    if snapshot.model.document is None:
+        return False
+    if snapshot.opencv_weights is None:
+        return index > 0 or node.op not in _READING_DATA
+    return source_name(spelling) in snapshot.opencv_weights.names
+
+
+def absent_weights(snapshot: Snapshot) -> Iterator[Diagnostic]:
+    if snapshot.opencv_weights is not None:
+        return
+    body = snapshot.model.graphs[0].body
+    weights = {
+        spelling
+        for user in {user for name in body.unresolved for user in body.users[name]}
+        for index, spelling in enumerate(user.inputs)
+        if body.producer(spelling) is None and may_be_weight(snapshot, user, index)
+    }
+    if weights:
+        message = (
+            f"this graph is for OpenCV, and takes {how_many(len(weights), 'weight')} from a .pb;"
+            " put that file in the same folder to have their names checked"
+        )
+        yield Diagnostic("opencv-weights-absent", "information", message, Place(None))
+
+
+def layer_diagnostics(scope: Scope, node: Node) -> Iterator[Diagnostic]:
+    if node.op in _LAYERS:
+        return
+    ops = scope.snapshot.ops
+    near = () if ops is not None and ops.get(node.op) else misspelled_ops(node.op, _LAYERS)
+    if node.op in _FUSED:
+        way_out = "it loads only inside a pattern that OpenCV fuses, such as a batch norm"
+    elif near:
+        way_out = f"did you mean {quoted(near[0])}?"
+    else:
+        way_out = "it loads only if the program registers a custom layer of that name"
+    is_sure = scope.snapshot.settings.target == OPENCV and node.op not in _FUSED
+    yield Diagnostic(
+        "unknown-op",
+        "error" if is_sure else "warning",
+        f"op {quoted(node.op)} of {scope.name(node)} is no layer of OpenCV; {way_out}",
+        op_of(node),
+        fixes=partial(change_op, node, near),
+    )

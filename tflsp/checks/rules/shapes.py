@@ -1,0 +1,143 @@
+"""What TensorFlow's shape functions say: `shape-mismatch` and `stale-output-shapes`."""
+
+import re
+from collections.abc import Iterator
+from functools import cache, partial
+
+from tflsp.analysis.snapshot import Snapshot
+from tflsp.checks.diagnostic import DeferredEdits, Diagnostic, Fix, Related
+from tflsp.checks.edits import rewrite
+from tflsp.checks.rules.constants import is_faulty_constant
+from tflsp.checks.rules.inputs import producer_note
+from tflsp.checks.scope import Scope
+from tflsp.graph.facts import RECORDED_SHAPES_ATTR, NodeFacts
+from tflsp.graph.ops import Binding
+from tflsp.graph.places import attr_key_of, attr_value_of, op_of
+from tflsp.graph.references import data_inputs, source_name
+from tflsp.graph.tensors import format_shape, shape_from_proto, shape_to_proto, shapes_agree
+from tflsp.support.names import quoted
+from tflsp.support.wording import as_clause, how_many, listed
+from tflsp.syntax.nodes import Node
+from tflsp.syntax.schema import protos
+
+_MOST_SHOWN = 6
+# Shape functions also check the dtype of what a variable's handle or a list holds.
+_ABOUT_HANDLE_DTYPE = re.compile(r"(wrong|element) d?type")
+
+
+def refusal_diagnostics(
+    scope: Scope, node: Node, binding: Binding, refusal: str
+) -> Iterator[Diagnostic]:
+    """For a node in which the op's definition shows no fault."""
+    snapshot, body = scope.snapshot, scope.body
+    data = data_inputs(node)
+    if any(producer and is_faulty_constant(producer) for producer in map(body.producer, data)):
+        return
+    # Import gives these their values, from the call or from the op's defaults.
+    if any(not attr.wire or attr.light.HasField("placeholder") for attr in node.attrs.values()):
+        return
+    reason = as_clause(refusal)
+    key = _blamed_attr(node, reason)
+    if key is not None or not data:
+        subject = f"attr {quoted(key)}" if key else "an attr"
+        message = f"{subject} of {scope.name_and_op(node)} is refused: {reason}"
+        place = attr_key_of(node, key) if key else op_of(node)
+        yield Diagnostic("attr-value", "error", message, place)
+        return
+    tensors = (snapshot.input_type(scope.graph, body, spelling) for spelling in data)
+    given = [
+        f"{port.label} = {quoted(spelling)} {tensor or ''}"
+        for port, spelling, tensor in zip(binding.inputs or (), data, tensors, strict=False)
+    ]
+    inputs = listed([words.rstrip() for words in given], most=_MOST_SHOWN)
+    message = f"{scope.name_and_op(node)} cannot take {inputs}: {reason}"
+    related = [note for spelling in data[:_MOST_SHOWN] for note in producer_note(scope, spelling)]
+    # In a function this may rest on recorded handles alone, which `lenient_with_shapes` excuses.
+    is_about_dtype = not body.in_function and _ABOUT_HANDLE_DTYPE.search(reason)
+    code = "type-mismatch" if is_about_dtype else "shape-mismatch"
+    yield Diagnostic(code, "error", message, op_of(node), tuple(related))
+
+
+def call_diagnostics(scope: Scope, call: Node) -> Iterator[Diagnostic]:
+    """For a call whose function is at fault only with the shapes that this call gives it."""
+    facts = scope.snapshot.facts[call]
+    assert facts.refused_in is not None and facts.refusal is not None
+    function, name = facts.refused_in
+    inner = scope.graph.functions[function].by_name[name]
+    if scope.snapshot.facts.get(inner, NodeFacts()).refusal is None:
+        message = (
+            f"{scope.name_and_op(call)} passes shapes that {quoted(name)} in function"
+            f" {quoted(function)} cannot take: {as_clause(facts.refusal)}"
+        )
+        related = (Related(op_of(inner), "the node that refuses them"),)
+        yield Diagnostic("shape-mismatch", "error", message, op_of(call), related)
+
+
+def _blamed_attr(node: Node, reason: str) -> str | None:
+    """The attr that TensorFlow's words are about, if they are not about a shape."""
+    if not re.search(r"\battr(ibute)?s?\b|strides? must|must be > 0|data format", reason, re.I):
+        return None
+    words = set(re.findall(r"\w+", reason.lower().replace("data format", "data_format")))
+    return next((key for key in node.attrs if {key, key.removesuffix("s")} & words), None)
+
+
+def stale_shapes(scope: Scope, node: Node, facts: NodeFacts) -> Diagnostic:
+    outputs = facts.outputs or ()
+    recorded = [*map(shape_from_proto, node.attrs[RECORDED_SHAPES_ATTR].light.list.shape)]
+    pairs = list(zip(outputs, recorded, strict=False))
+    wrong = (i for i, (output, shape) in enumerate(pairs) if not shapes_agree(output.shape, shape))
+    index = next(wrong, None)
+    subject = f"{RECORDED_SHAPES_ATTR} of {scope.name_and_op(node)}"
+    if index is not None:
+        which = f"output {index}" if outputs[1:] else "its output"
+        message = (
+            f"{subject} records {format_shape(recorded[index])}, but {which} is"
+            f" {format_shape(outputs[index].shape)}"
+        )
+    elif len(recorded) < len(outputs):
+        shapes, wanted = how_many(len(recorded), "shape"), how_many(len(outputs), "output")
+        message = f"{subject} records {shapes} for {wanted}"
+    else:
+        message = f"{subject} records a shape that no tensor can have"
+    # Shapes come from the installed release, and releases differ on auxiliary outputs.
+    is_unsure = scope.snapshot.runtime.is_target and bool(index)
+    return Diagnostic(
+        "stale-output-shapes",
+        "warning" if scope.body.in_function or is_unsure else "error",
+        f"{message}; refresh or remove the attr",
+        attr_value_of(node, RECORDED_SHAPES_ATTR, "list", ("shape", index or 0)),
+        fixes=partial(_refresh_or_remove, node, facts),
+    )
+
+
+def _refresh_or_remove(node: Node, facts: NodeFacts, snapshot: Snapshot) -> Iterator[Fix]:
+    key = RECORDED_SHAPES_ATTR
+    # Fresh shapes would be the installed release's, which a target may refuse.
+    if not snapshot.runtime.is_target:
+        fresh = protos.AttrValue()
+        fresh.list.shape.extend(shape_to_proto(output.shape) for output in facts.outputs or ())
+        yield Fix(f"Refresh {key}", rewrite(snapshot, node, attrs={key: fresh}), is_safe=True)
+    yield Fix(f"Remove {key}", rewrite(snapshot, node, attrs={key: None}), is_safe=True)
+    after = [user for user in _downstream(snapshot, node) if key in user.attrs and not user.damaged]
+    if after:
+        edits = DeferredEdits(
+            lambda: [e for n in (node, *after) for e in rewrite(snapshot, n, attrs={key: None})]
+        )
+        title = f"Remove {key} here and from the {how_many(len(after), 'node')} downstream"
+        yield Fix(title, edits, is_safe=True)
+
+
+def _downstream(snapshot: Snapshot, node: Node) -> list[Node]:
+    _, body = snapshot.model.owner_of(node)
+    reached, seen = [node], {node}
+
+    @cache
+    def data_sources(user: Node) -> set[str]:
+        return {source_name(s, body.in_function) for s in user.inputs if not s.startswith("^")}
+
+    for producer in reached:
+        for user in body.users.get(producer.name, ()):
+            if user not in seen and producer.name in data_sources(user):
+                seen.add(user)
+                reached.append(user)
+    return reached[1:]

@@ -1,0 +1,158 @@
+"""`tflsp check`: the editor's diagnostics, for files and folders."""
+
+import argparse
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tflsp.cli.output import say
+from tflsp.engine.client import shared_engine
+from tflsp.errors import TensorFlowUnavailableError, TflspError
+
+if TYPE_CHECKING:
+    from tflsp.cli.check_formats import Writer
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("paths", nargs="+", metavar="PATH", help="graph files, or folders of them")
+    parser.add_argument(
+        "--checkpoint",
+        action="append",
+        default=[],
+        metavar="PATH",
+        help="compare the variables with this checkpoint, not the one beside the graph; may repeat",
+    )
+    parser.add_argument(
+        "--target",
+        help="judge by another TensorFlow: a Python interpreter, an op-list file, or opencv",
+    )
+    parser.add_argument(
+        "--op-library",
+        action="append",
+        default=[],
+        metavar="PATH",
+        help="take custom ops from this library or op-list file; may repeat",
+    )
+    parser.add_argument(
+        "--fix",
+        action="store_true",
+        help="apply the fixes that cannot change what a graph computes, and report what is left",
+    )
+    parser.add_argument("--format", choices=("text", "json", "github", "sarif"), default="text")
+
+
+def run(args: argparse.Namespace) -> int:
+    # TensorFlow takes longer to load than all else, so it starts before even our own modules load.
+    shared_engine().start()
+    from tflsp.analysis.runtime import load_runtime
+    from tflsp.cli.check_formats import writer_for
+
+    files = _files(args.paths)
+    if args.target is not None or args.op_library:
+        # A wrong flag ends the run here. A broken installation is reported with the files.
+        with _progress("loading the target" if args.target else "loading ops"):  # noqa: SIM117
+            with suppress(TensorFlowUnavailableError):
+                load_runtime(args.target, tuple(args.op_library), shared_engine())
+    session = _Session(args, writer_for(args.format))
+    for number, (path, was_named) in enumerate(files.items(), 1):
+        step = f"{number}/{len(files)} " if len(files) > 1 else ""
+        try:
+            session.check(path, was_named, f"checking {step}{path}")
+        except TflspError as error:
+            session.fail(str(error))
+    return session.finish()
+
+
+def _files(paths: list[str]) -> dict[Path, bool]:
+    """Each file once, and whether the user named it."""
+    from tflsp.operations.graph_files import files_in
+
+    files: dict[Path, bool] = {}
+    for path in map(Path, paths):
+        if not path.is_dir():
+            files[path] = True
+            continue
+        found = list(files_in(path))
+        if not found:
+            say(f"{path} holds no graph file")
+        files |= {file: False for file in found if file not in files}
+    return files
+
+
+class _Session:
+    def __init__(self, args: argparse.Namespace, writer: "Writer") -> None:
+        from tflsp.analysis.snapshot import Settings
+
+        self._settings = Settings(tuple(args.checkpoint), args.target, tuple(args.op_library))
+        self._fix: bool = args.fix
+        self._writer = writer
+        self._failures: list[str] = []
+        self._counts: Counter[str] = Counter()
+
+    def check(self, path: Path, was_named: bool, title: str) -> None:
+        from tflsp.analysis.variable_keys import describe_checkpoints
+        from tflsp.graph.reading import read_model
+        from tflsp.operations.check import report_on
+        from tflsp.operations.graph_files import read_found
+        from tflsp.support.wording import how_many
+
+        with _progress(title):
+            model = read_model(path) if was_named else read_found(path)
+            if model is None:
+                self._counts["other file"] += 1
+                return
+            report = report_on(model, self._settings, shared_engine(), self._fix)
+            located = report.located()
+        mended = report.snapshot.model
+        if mended is not model and mended.document is not None:
+            from tflsp.operations.save import save_text
+
+            save_text(mended.document.buffer.text(), path, mended.has_bom)
+            say(f"{path}: fixed {how_many(report.fixed, 'fault')}")
+        elif self._fix and located and (model.document is None or model.document.faults):
+            why = "binary; `tflsp convert` makes text of it" if model.binary else "damaged text"
+            say(f"{path}: nothing is fixed, as it is {why}")
+        if taken := describe_checkpoints(report.snapshot):
+            say(f"{path}: checkpoint {taken}")
+        self._writer.add(report, located)
+        self._counts.update(["file", *(finding.severity for finding, _ in located)])
+        for problem in report.problems:
+            self.fail(problem)
+
+    def fail(self, message: str) -> None:
+        if message not in self._failures:
+            self._failures.append(message)
+            sys.stdout.flush()
+            say(f"error: {message}")
+
+    def finish(self) -> int:
+        from tflsp.support.wording import how_many
+
+        self._writer.finish(self._failures)
+        counts = self._counts
+        if counts["file"] or counts["other file"]:
+            errors, warnings, files = (how_many(counts[n], n) for n in ("error", "warning", "file"))
+            caveat = ", but not all could be checked" if self._failures else ""
+            if others := counts["other file"]:
+                caveat += f"; {how_many(others, 'other file')} held no graph"
+            sys.stdout.flush()
+            say(f"{errors} and {warnings} in {files}{caveat}")
+        return 2 if self._failures else 1 if counts["error"] else 0
+
+
+@contextmanager
+def _progress(title: str) -> Iterator[None]:
+    """On a terminal, a spinner for what takes a while."""
+    if not sys.stderr.isatty():
+        yield
+        return
+    from rich.console import Console
+    from rich.text import Text
+
+    from tflsp.cli.output import harmless
+
+    with Console(stderr=True).status(Text(harmless(title))):
+        yield

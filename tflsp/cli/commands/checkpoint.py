@@ -1,0 +1,155 @@
+"""`tflsp checkpoint`, with every flag of `inspect_checkpoint`."""
+
+import argparse
+import math
+import re
+import sys
+from typing import Any
+
+from tflsp.checkpoint.paths import look_up
+from tflsp.checkpoint.reader import CheckpointReader, has_values
+from tflsp.cli.output import harmless_line, print_json, say
+from tflsp.errors import TflspError
+from tflsp.graph.tensors import dtype_name, element_count, format_shape
+from tflsp.operations.checkpoint import tensor_listing
+from tflsp.support.names import did_you_mean, quoted
+from tflsp.support.wording import counted
+
+
+class _Boolean(argparse.Action):
+    """`inspect_checkpoint` takes `--flag true`, so the next word is its value, or else PATH."""
+
+    def __call__(self, parser: Any, args: Any, word: Any, flag: Any = None) -> None:
+        spelled = (word or "true").lower()
+        setattr(args, self.dest, spelled not in ("false", "0"))
+        if spelled not in ("true", "1", "false", "0"):
+            args.paths_after_flags = [*args.paths_after_flags, word]
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "path",
+        nargs="?",
+        metavar="PATH",
+        help="a checkpoint's prefix or any of its files, a state file, or a folder",
+    )
+    parser.add_argument("--file_name", metavar="PATH", help="the same as PATH")
+    parser.add_argument("--tensor_name", metavar="NAME", help="print this tensor's values")
+    parser.set_defaults(paths_after_flags=[])
+    for flag, meaning in (
+        ("--all_tensors", "print every tensor's values"),
+        ("--all_tensor_names", "list every tensor, even with --tensor_name"),
+    ):
+        parser.add_argument(flag, action=_Boolean, nargs="?", metavar="BOOL", help=meaning)
+    parser.add_argument(
+        "--count_exclude_pattern", metavar="REGEX", help="leave these out of the count of values"
+    )
+    parser.add_argument(
+        "--printoptions",
+        nargs="*",
+        default=[],
+        metavar="KEY=VALUE",
+        help="for numpy.set_printoptions, such as threshold=100000",
+    )
+    parser.add_argument("--format", choices=("text", "json"), default="text")
+
+
+def run(args: argparse.Namespace) -> int:
+    reader = _open(args)
+    total = _total(reader, args.count_exclude_pattern)
+    shown, shows_values = reader.tensors, args.all_tensors
+    if args.tensor_name and not (args.all_tensors or args.all_tensor_names):
+        shown, shows_values = {args.tensor_name: reader.type_of(args.tensor_name)}, True
+    if problem := reader.data_problem():
+        if shows_values and reader.files.absent:
+            raise TflspError(problem)
+        say(f"warning: {problem}")
+    if args.format == "json":
+        listing = tensor_listing(shown)
+        for entry in listing if shows_values else ():
+            is_array = has_values(reader.tensors[entry["name"]])
+            entry["values"] = (
+                _plain(reader.get_tensor(entry["name"]).tolist()) if is_array else None
+            )
+        print_json(listing)
+        return 0
+    options = _print_options(args.printoptions)
+    for key, tensor in shown.items():
+        name = harmless_line(key)
+        print(f"{name} {format_shape(tensor.shape)} {dtype_name(tensor.dtype)}")
+        if shows_values:
+            print(_printed(reader, key, options))
+    sys.stdout.flush()
+    say(total)
+    return 0
+
+
+def _open(args: argparse.Namespace) -> CheckpointReader:
+    paths = list(filter(None, (args.path, args.file_name, *args.paths_after_flags)))
+    if len(paths) != 1:
+        raise TflspError("name one checkpoint\nSee `tflsp checkpoint --help`.")
+    files, problem, dead_path = look_up(paths[0])
+    if files is None:
+        raise TflspError(problem)
+    if dead_path is not None:
+        say(f"the state file names {quoted(dead_path)}, which is not there; using {files.path}")
+    return CheckpointReader(files)
+
+
+def _total(reader: CheckpointReader, excluding: str | None) -> str:
+    try:
+        pattern = re.compile(excluding) if excluding else None
+    except re.error as error:
+        raise TflspError(f"--count_exclude_pattern is no regular expression: {error}") from None
+    tensors = [t for key, t in reader.tensors.items() if not (pattern and pattern.search(key))]
+    values = sum(element_count(tensor.shape) or 0 for tensor in tensors)
+    return (
+        f"{reader.files.path} (V{reader.files.version}): {counted(values, 'value')} in"
+        f" {counted(len(tensors), 'tensor')}"
+        + (f", without those that match {quoted(excluding)}" if excluding else "")
+    )
+
+
+def _print_options(pairs: list[str]) -> dict[str, Any]:
+    if not pairs:
+        return {}
+    import numpy
+
+    defaults: dict[str, Any] = dict(numpy.get_printoptions())
+    known = {key: type(value) for key, value in defaults.items() if value is not None}
+    options: dict[str, Any] = {}
+    for pair in pairs:
+        key, _, text = pair.partition("=")
+        if key not in known:
+            raise TflspError(f"{quoted(key)} is no print option{did_you_mean(key, known)}")
+        try:
+            is_flag = known[key] is bool
+            options[key] = text.lower() in ("true", "t", "1") if is_flag else known[key](text)
+            with numpy.printoptions(**options):
+                # NumPy looks at some options only when it prints.
+                str(numpy.array([0.5]))
+        except (ValueError, TypeError):
+            raise TflspError(f"{quoted(text)} is no value for the print option {key}") from None
+    return options
+
+
+def _printed(reader: CheckpointReader, key: str, options: dict[str, Any]) -> str:
+    import numpy
+
+    if not has_values(reader.tensors[key]):
+        return "(only TensorFlow can decode these values)"
+    with numpy.printoptions(**options):
+        return str(reader.get_tensor(key))
+
+
+def _plain(value: Any) -> Any:
+    """As JSON can hold it."""
+    if isinstance(value, list):
+        return list(map(_plain, value))
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    if isinstance(value, tuple):
+        # NumPy holds a quantized number as a record of one field.
+        return value[0]
+    is_number = isinstance(value, int | float) and math.isfinite(value)
+    return value if is_number else str(value)

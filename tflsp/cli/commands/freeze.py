@@ -1,0 +1,112 @@
+"""`tflsp freeze`, with every flag of `freeze_graph`."""
+
+import argparse
+from pathlib import Path
+
+from google.protobuf import text_format
+from google.protobuf.message import DecodeError
+
+from tflsp.cli.arguments import add_tags
+from tflsp.cli.output import say
+from tflsp.engine.client import shared_engine
+from tflsp.errors import TflspError
+from tflsp.graph.references import source_name
+from tflsp.operations.freeze import FreezeOptions, freeze
+from tflsp.operations.load import choose_graph, load_graph_file
+from tflsp.operations.save import save_model
+from tflsp.support.names import name_list
+from tflsp.support.wording import counted
+from tflsp.syntax.schema import protos
+
+# Formats are told by content, and `freeze_graph` itself no longer uses the last two.
+_NEEDLESS = (
+    "--input_binary",
+    "--checkpoint_version",
+    "--restore_op_name",
+    "--filename_tensor_name",
+)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = f"Accepted for freeze_graph's sake, and not needed: {', '.join(_NEEDLESS)}."
+
+    def add_path(flag: str, help: str) -> None:
+        parser.add_argument(flag, metavar="PATH", default="", help=help)
+
+    def add_names(*flags: str, help: str) -> None:
+        parser.add_argument(*flags, metavar="A,B", type=name_list, default=[], help=help)
+
+    add_path("--input_graph", "a GraphDef, MetaGraphDef or SavedModel, text or binary")
+    add_path("--input_meta_graph", "the same as --input_graph")
+    add_path("--input_saved_model_dir", "the same as --input_graph")
+    add_path("--input_checkpoint", "the checkpoint (default: the graph's own)")
+    add_path("--output_graph", "the file to write; text if its name ends in .pbtxt")
+    add_names("--output_node_names", help="the nodes to keep, with all that they need")
+    add_path("--input_saver", "a SaverDef file that says which of the graph's savers to follow")
+    add_names("--initializer_nodes", help="nodes to run after restoring, before freezing")
+    add_names("--variable_names_whitelist", "--variable_names_allowlist", help="freeze only these")
+    add_names("--variable_names_denylist", "--variable_names_blacklist", help="do not freeze these")
+    parser.add_argument(
+        "--clear_devices",
+        nargs="?",
+        const="true",
+        default="true",
+        type=str.lower,
+        choices=("true", "false", "1", "0"),
+        metavar="BOOL",
+        help="remove the nodes' devices (default: true)",
+    )
+    add_tags(parser)
+    add_names("--saved_model_tags", help="the same as --tags")
+    for flag in _NEEDLESS:
+        parser.add_argument(flag, nargs="?", help=argparse.SUPPRESS)
+
+
+def run(args: argparse.Namespace) -> int:
+    source = args.input_saved_model_dir or args.input_meta_graph or args.input_graph
+    if not source or not args.output_graph:
+        needed = "--output_graph" if source else "--input_graph"
+        raise TflspError(f"{needed} is needed\nSee `tflsp freeze --help`.")
+    shared_engine().start()
+    model = load_graph_file(source)
+    tags = args.tags or args.saved_model_tags
+    if not any(graph.tags for graph in model.graphs):
+        tags = []
+    elif not tags and any(graph.tags == ["serve"] for graph in model.graphs):
+        tags = ["serve"]
+    graph, note = choose_graph(model, tags)
+    if note:
+        say(note)
+    options = FreezeOptions(
+        # `freeze_graph` ignores the checkpoint beside a SavedModel, and scripts pass a dummy.
+        checkpoint=None if args.input_saved_model_dir else args.input_checkpoint or None,
+        saver=_filename_node(Path(args.input_saver)) if args.input_saver else None,
+        initializers=args.initializer_nodes,
+        only=args.variable_names_whitelist,
+        excluded=args.variable_names_denylist,
+        clear_devices=args.clear_devices in ("true", "1"),
+    )
+    frozen = freeze(model, graph, args.output_node_names, options)
+    save_model(frozen.model, args.output_graph)
+    for line in frozen.notes:
+        say(line)
+    variables, nodes = len(frozen.variables), len(frozen.model.graphs[0].body.nodes)
+    say(
+        f"froze {counted(variables, 'variable')};"
+        f" wrote {counted(nodes, 'node')} to {args.output_graph}"
+    )
+    return 0
+
+
+def _filename_node(path: Path) -> str:
+    content = path.read_bytes()
+    try:
+        saver = text_format.Parse(content.decode("utf-8-sig"), protos.SaverDef())
+    except (text_format.ParseError, UnicodeDecodeError):
+        try:
+            saver = protos.SaverDef.FromString(content)
+        except DecodeError:
+            saver = protos.SaverDef()
+    if not saver.filename_tensor_name:
+        raise TflspError(f"{path} is no SaverDef; without --input_saver, the saver is found by fit")
+    return source_name(saver.filename_tensor_name)

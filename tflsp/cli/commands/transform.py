@@ -1,0 +1,128 @@
+"""`tflsp transform`, with every flag of `transform_graph`."""
+
+import argparse
+import os
+import sys
+
+from tflsp.cli.arguments import add_boolean
+from tflsp.cli.output import harmless, say
+from tflsp.engine.client import shared_engine
+from tflsp.errors import TflspError
+from tflsp.operations.load import load_graph_file
+from tflsp.operations.save import loading_obstacle
+from tflsp.operations.transform import TransformResult, transform_model
+from tflsp.support.names import name_list
+from tflsp.support.wording import counted
+from tflsp.transforms.catalog import TRANSFORMS
+from tflsp.transforms.pipeline import read_steps
+
+_ERRORS_SHOWN = 10
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = (
+        "example: tflsp transform --in_graph=graph.pbtxt --out_graph=small.pbtxt --outputs=softmax"
+        " --transforms='strip_unused_nodes remove_nodes(op=Identity)'"
+    )
+    parser.add_argument("--in_graph", metavar="PATH", help="a graph file or a SavedModel folder")
+    parser.add_argument("--out_graph", metavar="PATH", help="the file to write; may be the same")
+    parser.add_argument("--transforms", metavar="LIST", help="as in 'name(key=value) name'")
+    for flag in ("inputs", "outputs"):
+        parser.add_argument(
+            f"--{flag}",
+            metavar="A,B",
+            type=name_list,
+            default=[],
+            help=f"the graph's {flag}, as name or name:0",
+        )
+    add_boolean(parser, "--output_as_text", "write text even if the name does not end in .pbtxt")
+    add_boolean(parser, "--diff", "print the edit as a unified diff, and write nothing")
+    add_boolean(parser, "--verify", "run both graphs, and write nothing if their outputs differ")
+    parser.add_argument(
+        "--tolerance",
+        type=float,
+        help="the largest difference that --verify accepts (default: by dtype and transform)",
+    )
+    parser.add_argument(
+        "--checkpoint",
+        metavar="PATH",
+        action="append",
+        default=[],
+        help="the variables for --verify (default: the graph's own checkpoint)",
+    )
+    parser.add_argument("--list", action="store_true", help="list the transforms")
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.list:
+        _list_transforms()
+        return 0
+    for flag in ("in_graph", "transforms", *["out_graph"] * (not args.diff)):
+        if not getattr(args, flag):
+            raise TflspError(f"--{flag} is needed\nSee `tflsp transform --help`.")
+    if not args.verify and (args.tolerance is not None or args.checkpoint):
+        raise TflspError("--tolerance and --checkpoint are for --verify")
+    # A slip in the list is told before a large file is read.
+    read_steps(args.transforms)
+    if args.verify:
+        shared_engine().start()
+    # After `--flag=`, a shell leaves "~" as it is.
+    model = load_graph_file(os.path.expanduser(args.in_graph))
+    result = transform_model(model, args.transforms, args.inputs, args.outputs)
+    _tell(result)
+    if args.diff:
+        _print_diff(result.diff())
+    if args.verify and not _holds(result, args):
+        say("verification failed; nothing was written")
+        return 1
+    if not args.diff:
+        file = result.save(os.path.expanduser(args.out_graph), args.output_as_text or None)
+        say(f"wrote {file}{'' if result.changed else ', with the graph unchanged'}")
+        if obstacle := loading_obstacle(model, file):
+            say(obstacle)
+    return 0
+
+
+def _list_transforms() -> None:
+    for transform in TRANSFORMS:
+        names = [f"{a.name}=" if a.required else f"[{a.name}=]" for a in transform.arguments]
+        print(transform.name + (f"({', '.join(names)})" if names else ""))
+        print(f"    {transform.summary}{' Needs --outputs.' * transform.needs_outputs}")
+
+
+def _tell(result: TransformResult) -> None:
+    for report in result.reports:
+        for line in (*report.changes, *report.notes):
+            say(f"{report.transform}: {line}")
+    if errors := result.new_errors:
+        say(f"warning: the result has {counted(len(errors), 'new error')}:")
+        for line in errors[:_ERRORS_SHOWN]:
+            say(f"  {line}")
+        if len(errors) > _ERRORS_SHOWN:
+            say(f"  and {len(errors) - _ERRORS_SHOWN:,} more; `tflsp check` lists them all")
+
+
+def _print_diff(diff: str) -> None:
+    if sys.stdout.isatty():
+        sys.stdout.write(harmless(diff.replace("\r\n", "\n")))
+    else:
+        # `patch` needs the very bytes, with their line ends.
+        sys.stdout.flush()
+        sys.stdout.buffer.write(diff.encode())
+
+
+def _holds(result: TransformResult, args: argparse.Namespace) -> bool:
+    from tflsp.operations.verify import verify
+
+    verification = verify(
+        result.source,
+        result.model,
+        args.inputs,
+        args.outputs,
+        intents=result.intents,
+        checkpoints=args.checkpoint,
+        tolerance=args.tolerance,
+    )
+    for line in verification.lines():
+        say(f"verify: {line}")
+    return verification.agrees

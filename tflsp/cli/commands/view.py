@@ -1,0 +1,49 @@
+"""`tflsp view`"""
+
+import argparse
+from pathlib import Path
+
+from tflsp.analysis.analyzer import analyze
+from tflsp.checks.runner import diagnose
+from tflsp.cli.arguments import add_tags
+from tflsp.cli.output import say
+from tflsp.errors import TflspError
+from tflsp.operations.load import choose_graph, load_graph_file
+from tflsp.operations.view import view_model
+from tflsp.support.files import is_same_file, write_atomically
+from tflsp.view.page import render_page
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", help="a graph file, or a SavedModel folder")
+    parser.add_argument(
+        "-o",
+        "--output",
+        type=Path,
+        metavar="OUT.html",
+        help="the page to write (default: FILE's name with .html, in the current folder)",
+    )
+    parser.add_argument(
+        "--against", metavar="FILE", help="colour the changes from this older graph"
+    )
+    add_tags(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    model = load_graph_file(args.file)
+    old = None if args.against is None else load_graph_file(args.against)
+    output: Path = args.output or Path(f"{Path(args.file).resolve().stem}.html")
+    for source in (model, old):
+        if source and is_same_file(output, source.path):
+            raise TflspError(f"the page would overwrite {source.path}; name another file with -o")
+    if note := choose_graph(model, args.tags)[1]:
+        say(note)
+
+    snapshot = analyze(model)
+    for problem in snapshot.problems:
+        say(f"warning: {problem}")
+    against = None if old is None else analyze(old)
+    picture = view_model(snapshot, diagnose(snapshot), against, args.tags)
+    write_atomically(output, render_page(picture).encode())
+    say(f"wrote {output}; open it in a browser")
+    return 0

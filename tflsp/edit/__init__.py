@@ -1,0 +1,1 @@
+"""The graph editor, through which every change to a graph is made."""

@@ -1,0 +1,175 @@
+"""The smallest edits that make a block of text say what a message says."""
+
+import io
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from google.protobuf import text_format
+
+from tflsp.edit.writer.alignment import align
+from tflsp.edit.writer.blocks import Addition, Block
+from tflsp.syntax.equality import canonical
+from tflsp.syntax.parser import fields_of
+from tflsp.syntax.printer import print_message, print_string
+from tflsp.syntax.schema import FieldDescriptor, Proto
+from tflsp.syntax.tree import Field
+from tflsp.text.edits import TextEdit
+
+
+def changed_fields(old: Proto, new: Proto) -> list[str]:
+    before, after = _set_fields(old), _set_fields(new)
+    return [
+        name
+        for name, descriptor in fields_of(old.DESCRIPTOR).items()
+        if _fingerprint(descriptor, before.get(name)) != _fingerprint(descriptor, after.get(name))
+    ]
+
+
+def patch_message(block: Block, old: Proto, new: Proto) -> None:
+    """`block` says `old`. Only fields that `changed_fields` names need their children."""
+    before, after = _set_fields(old), _set_fields(new)
+    for name in changed_fields(old, new):
+        descriptor = fields_of(block.message)[name]
+        if _is_map(descriptor):
+            _patch_entries(block, name, getattr(old, name), getattr(new, name))
+        elif descriptor.is_repeated:
+            patch_sequence(block, name, before.get(name, ()), after.get(name, ()))
+        else:
+            patch_single(block, name, getattr(old, name), after.get(name))
+
+
+def patch_single(block: Block, name: str, old: Any, new: Any | None) -> None:
+    fields = block.named(name)
+    if fields and new is not None:
+        _patch_value(block, fields[0], old, new)
+    else:
+        descriptor = fields_of(block.message)[name]
+        block.arrange(name, fields, [] if new is None else [addition(descriptor, new)])
+
+
+def patch_sequence(block: Block, name: str, old: Sequence[Any], new: Sequence[Any]) -> None:
+    descriptor, fields = fields_of(block.message)[name], block.named(name)
+    if len(fields) != len(old) or any(field.bulk for field in fields):
+        block.arrange(name, fields, [addition(descriptor, value) for value in new])
+        return
+    before, after = list(map(_identity, old)), list(map(_identity, new))
+    slots: list[Field | Addition] = []
+    for position, index in enumerate(align(before, after)):
+        if index is None:
+            slots.append(addition(descriptor, new[position]))
+            continue
+        slots.append(fields[index])
+        if before[index] != after[position]:
+            _patch_value(block, fields[index], old[index], new[position])
+    block.arrange(name, fields, slots)
+
+
+def arrange_map(
+    block: Block,
+    name: str,
+    keyed: Sequence[tuple[Any, Field]],
+    staying: Mapping[Any, Field],
+    added: Mapping[Any, Addition],
+) -> None:
+    """Remove the entries whose field and key are not `staying`, and add others in key order."""
+    kept = set(staying.values())
+    waiting = sorted(added, reverse=True)
+    slots: list[Field | Addition] = []
+    for key, field in keyed:
+        while waiting and waiting[-1] < key:
+            slots.append(added[waiting.pop()])
+        if field in kept or key in staying:
+            slots.append(field)
+    slots += [added[key] for key in reversed(waiting)]
+    block.arrange(name, [field for _, field in keyed], slots)
+
+
+def pair_keys(
+    old: Mapping[Any, Any], new: Mapping[Any, Any], identity: Callable[[Any], Hashable]
+) -> dict[Any, Any]:
+    """The old key of each new one that has any: itself, or a key that left with the same value."""
+    left: dict[Hashable, list[Any]] = {}
+    arrived = sorted(key for key in new if key not in old)
+    for key in sorted((key for key in old if key not in new) if arrived else (), reverse=True):
+        left.setdefault(identity(old[key]), []).append(key)
+    pairs = {key: key for key in new if key in old}
+    for key in arrived if left else ():
+        if candidates := left.get(identity(new[key])):
+            pairs[key] = candidates.pop()
+    return pairs
+
+
+def block_edits(text: str, newline: str, field: Field, old: Proto, new: Proto) -> list[TextEdit]:
+    block = Block(text, newline, old.DESCRIPTOR, field.children or [], field)
+    if any(child.name.startswith("[") for child in block.fields):
+        # An `Any` that is spelled out has other fields in text than in its message.
+        return [TextEdit(*field.value_span, print_block(new, one_line=True))]
+    patch_message(block, old, new)
+    return block.edits()
+
+
+def addition(descriptor: FieldDescriptor, value: Any) -> Addition:
+    if descriptor.message_type is None:
+        return Addition(f"{descriptor.name}: ", _literal(descriptor, value))
+    return Addition(f"{descriptor.name} ", partial(print_block, value))
+
+
+def print_block(message: Proto, one_line: bool) -> str:
+    if one_line:
+        return f"{{ {content} }}" if (content := print_message(message, one_line=True)) else "{ }"
+    return f"{{\n{print_message(message, indent=2)}}}"
+
+
+def _patch_entries(block: Block, name: str, old: Any, new: Any) -> None:
+    descriptor, entry = fields_of(block.message)[name], old.GetEntryClass()
+    unset_key = entry().key
+    keyed = [(field.key or unset_key, field) for field in block.named(name)]
+    fields = dict(keyed)
+    # In damaged text, an entry with two keys is known here by another than in the message.
+    pairs = pair_keys({key: old[key] for key in old if key in fields}, new, _identity)
+    for key, former in pairs.items():
+        if key != former or _identity(old[key]) != _identity(new[key]):
+            was, now = entry(key=former, value=old[former]), entry(key=key, value=new[key])
+            _patch_value(block, fields[former], was, now)
+    added = {k: addition(descriptor, entry(key=k, value=new[k])) for k in new if k not in pairs}
+    arrange_map(block, name, keyed, {key: fields[former] for key, former in pairs.items()}, added)
+
+
+def _patch_value(block: Block, field: Field, old: Any, new: Any) -> None:
+    descriptor = fields_of(block.message)[field.name]
+    if descriptor.message_type is None:
+        block.replace_value(field, _literal(descriptor, new))
+    else:
+        block.include(block_edits(block.text, block.newline, field, old, new))
+
+
+def _literal(descriptor: FieldDescriptor, value: Any) -> str:
+    if isinstance(value, str | bytes):
+        return print_string(value)
+    out = io.StringIO()
+    text_format.PrintFieldValue(descriptor, value, out)
+    return out.getvalue()
+
+
+def _set_fields(message: Proto) -> dict[str, Any]:
+    return {descriptor.name: value for descriptor, value in message.ListFields()}
+
+
+def _is_map(descriptor: FieldDescriptor) -> bool:
+    return bool(descriptor.message_type and descriptor.message_type.GetOptions().map_entry)
+
+
+def _fingerprint(descriptor: FieldDescriptor, value: Any) -> object:
+    if value is None or not descriptor.is_repeated:
+        return _identity(value)
+    if _is_map(descriptor):
+        return {key: _identity(value[key]) for key in value}
+    return list(map(_identity, value))
+
+
+def _identity(value: Any) -> Hashable:
+    """Equal for values that are spelled alike: NaN equals NaN, and 0 differs from -0."""
+    if value is None or isinstance(value, str | bytes | int):
+        return value
+    return repr(value) if isinstance(value, float) else canonical(value)

@@ -1,0 +1,119 @@
+"""The smallest edits that turn one node's text into another node.
+
+A transform may change every node of a graph, so this avoids the parser where it can: patterns
+find a node's fields, and each distinct change of an attr is worked out once.
+"""
+
+import re
+from collections.abc import Callable
+from functools import cache, partial
+
+from tflsp.edit.writer.blocks import Addition, Block
+from tflsp.edit.writer.messages import (
+    arrange_map,
+    block_edits,
+    pair_keys,
+    patch_message,
+    patch_sequence,
+    patch_single,
+    print_block,
+)
+from tflsp.graph.node_building import same_value
+from tflsp.syntax.nodes import Attr, Node
+from tflsp.syntax.parser import Parser
+from tflsp.syntax.pieces import Piece
+from tflsp.syntax.plain_nodes import balanced
+from tflsp.syntax.schema import Proto, protos
+from tflsp.syntax.tokens import TRIVIA
+from tflsp.syntax.tree import Field
+from tflsp.text.edits import TextEdit
+
+_OPENING = re.compile(rf"{TRIVIA}(\w++)\s*+:?\s*+\{{")
+_CHILD = re.compile(rf'{TRIVIA}(?:(\w++)\s*+:?\s*+("[^"\\\n]*+"|\{{{balanced(9)}\}})|\}})')
+
+
+class NodePatcher:
+    """Its memory lasts for one document."""
+
+    def __init__(self, newline: str) -> None:
+        self._newline = newline
+        self._attr_edits: dict[tuple[str, bytes], list[TextEdit]] = {}
+        self._printers: dict[bytes, Callable[[bool], str]] = {}
+
+    def edits(self, piece: Piece, new: Node) -> list[TextEdit]:
+        """With offsets in the piece's text."""
+        old = piece.node
+        assert old is not None
+        owner = (None if old.rest != new.rest else _outline(piece, old)) or piece.fields(0)[0]
+        fields = owner.children or []
+        block = Block(piece.text, self._newline, protos.NodeDef.DESCRIPTOR, fields, owner)
+        for name in ("name", "op", "device"):
+            if getattr(old, name) != getattr(new, name):
+                patch_single(block, name, getattr(old, name), getattr(new, name) or None)
+        if old.inputs != new.inputs:
+            patch_sequence(block, "input", old.inputs, new.inputs)
+        if old.attrs is not new.attrs:
+            self._patch_attrs(block, old, new)
+        if old.rest != new.rest:
+            patch_message(block, *map(protos.NodeDef.FromString, (old.rest, new.rest)))
+        return block.edits()
+
+    def _patch_attrs(self, block: Block, old: Node, new: Node) -> None:
+        entries = block.named("attr")
+        keys = old.attrs if len(entries) == len(old.attrs) else [e.key or "" for e in entries]
+        keyed = list(zip(keys, entries, strict=True))
+        fields = dict(keyed)
+        pairs = pair_keys(old.attrs, new.attrs, lambda attr: attr.wire)
+        for key, former in pairs.items():
+            was, now = old.attrs[former], new.attrs[key]
+            if was is not now and (key != former or not same_value(was, now)):
+                self._patch_attr(block, fields[former], was, now)
+        added = {key: self._addition(attr) for key, attr in new.attrs.items() if key not in pairs}
+        staying = {key: fields[former] for key, former in pairs.items()}
+        arrange_map(block, "attr", keyed, staying, added)
+
+    def _patch_attr(self, block: Block, field: Field, old: Attr, new: Attr) -> None:
+        if field.children is not None:
+            block.include(block_edits(block.text, self._newline, field, _entry(old), _entry(new)))
+            return
+        start = block.text.rfind("\n", 0, field.start) + 1
+        start = start if block.text[start : field.start].isspace() else field.start
+        text = block.text[start : field.end]
+        memo = (text, new.entry + (new.full_wire() if new.is_bulk else b""))
+        if memo not in self._attr_edits:
+            parsed: list[Field] = []
+            Parser(text, 0, 0, anchors=(), lazy=True).field(block.message, parsed)
+            edits = block_edits(text, self._newline, parsed[0], _entry(old), _entry(new))
+            self._attr_edits[memo] = edits
+        block.include(self._attr_edits[memo], start)
+
+    def _addition(self, attr: Attr) -> Addition:
+        if attr.is_bulk:
+            return Addition("attr ", partial(print_block, _entry(attr)))
+        if attr.entry not in self._printers:
+            self._printers[attr.entry] = cache(partial(print_block, _entry(attr)))
+        return Addition("attr ", self._printers[attr.entry])
+
+
+def _entry(attr: Attr) -> Proto:
+    return protos.NodeDef.AttrEntry(key=attr.key, value=attr.value)
+
+
+def _outline(piece: Piece, node: Node) -> Field | None:
+    """The node's field and its children, but not theirs; None if the text is not that plain."""
+    text = piece.text
+    opening = None if node.damaged else _OPENING.match(text)
+    if opening is None:
+        return None
+    owner = Field(opening[1], None, *opening.span(1))
+    owner.value_start = opening.end() - 1
+    children = owner.children = []
+    attrs = 0
+    match = _CHILD.match(text, opening.end())
+    while match and (name := match[1]):
+        child = Field(name, None, *match.span(1))
+        child.value_start, child.end = match.span(2)
+        children.append(child)
+        attrs += name == "attr"
+        match = _CHILD.match(text, child.end)
+    return owner if match and attrs == len(node.attrs) else None

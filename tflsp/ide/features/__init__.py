@@ -1,0 +1,1 @@
+"""The editor features, in a file for each LSP request."""

@@ -1,0 +1,74 @@
+"""The call hierarchy: a node calls its producers and its functions; its consumers call it."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+from tflsp.analysis.function_arguments import calls_in
+from tflsp.graph.model import Model
+from tflsp.graph.references import COLOCATION_PREFIX
+from tflsp.ide.features.navigation import MOST_REFERENCES, Definition, definition_of, uses_of
+from tflsp.ide.references import Mention, Symbol, SymbolKind, mentions_in
+from tflsp.ide.trees import Scope, document_of, tree_of
+from tflsp.text.edits import Span
+
+_MOST_CALLS = 500
+
+# The graph's number, the function around, the kind and the name: it outlasts edits.
+Address = tuple[int, str | None, SymbolKind, str]
+
+
+@dataclass(frozen=True)
+class Call:
+    """`spans` lie in the caller."""
+
+    other: Definition
+    spans: list[Span]
+
+
+def address_of(model: Model, symbol: Symbol) -> Address:
+    return model.graphs.index(symbol.scope.graph), symbol.scope.body.name, symbol.kind, symbol.name
+
+
+def symbol_at(model: Model, address: Address) -> Symbol | None:
+    number, function, kind, name = address
+    if number >= len(model.graphs):
+        return None
+    graph = model.graphs[number]
+    body = graph.body if function is None else graph.functions.get(function)
+    return None if body is None else Symbol(kind, name, Scope(graph, body))
+
+
+def callers(model: Model, symbol: Symbol) -> list[Call]:
+    def found() -> Iterator[tuple[Symbol, Mention]]:
+        for user, mention in uses_of(model, symbol):
+            if user is not None:
+                yield Symbol("node", user.name, Scope(*model.owner_of(user))), mention
+
+    return _calls(model, found())
+
+
+def callees(model: Model, symbol: Symbol) -> list[Call]:
+    scope, nodes = symbol.scope, [symbol.node] if symbol.node else []
+    if symbol.function is not None:
+        scope = Scope(scope.graph, symbol.function)
+        nodes = list(dict.fromkeys(node for node, _ in calls_in(scope.graph, scope.body)))
+    mentions = (
+        mention
+        for node in nodes
+        for mention in mentions_in(tree_of(document_of(model), node), scope)
+        if not mention.is_definition and (symbol.node or mention.symbol.kind == "function")
+    )
+    return _calls(model, ((mention.symbol, mention) for mention in mentions))
+
+
+def _calls(model: Model, found: Iterable[tuple[Symbol, Mention]]) -> list[Call]:
+    spans = defaultdict(list)
+    for other, mention in islice(found, MOST_REFERENCES):
+        if not mention.spelling.startswith(COLOCATION_PREFIX):
+            spans[other].append(mention.span)
+        if len(spans) == _MOST_CALLS:
+            break
+    definitions = (definition_of(model, other) for other in spans)
+    return [Call(other, spans[other.symbol]) for other in definitions if other]

@@ -1,0 +1,79 @@
+"""Inlay hints: a node's outputs after its op, and what each input is after that input."""
+
+from bisect import bisect_left
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from operator import attrgetter
+
+from tflsp.analysis.snapshot import Snapshot
+from tflsp.graph.tensors import TensorType
+from tflsp.ide.node_pages import input_port, tensor_text
+from tflsp.ide.page import one_line
+from tflsp.ide.references import mention_of, naming_of, scalars_in
+from tflsp.ide.trees import Scope, Tree, scoped_trees
+from tflsp.syntax.nodes import Node
+from tflsp.text.edits import Span
+
+MOST_HINTS = 3000
+_MOST_OUTPUTS = 3
+_LONGEST_LABEL = 100
+
+
+@dataclass(frozen=True)
+class Hint:
+    offset: int
+    label: str
+
+
+def hints(snapshot: Snapshot, span: Span) -> list[Hint]:
+    if not snapshot.is_complete:
+        # Every shape would read as an unknown rank.
+        return []
+    found = (
+        Hint(offset, one_line(label, _LONGEST_LABEL))
+        for tree, scope in scoped_trees(snapshot.model, span)
+        for offset, label in _labels(snapshot, scope, tree, span)
+        if label and span.start <= offset <= span.end
+    )
+    return list(islice(found, MOST_HINTS))
+
+
+def _labels(snapshot: Snapshot, scope: Scope, tree: Tree, span: Span) -> Iterator[tuple[int, str]]:
+    node = tree.piece.node
+    if node is not None:
+        yield from _node_labels(snapshot, scope, tree, node, span)
+    elif tree.piece.field in ("signature", "ret", "signature_def", "collection_def"):
+        for path in scalars_in(tree, span):
+            mention = mention_of(tree, scope, path)
+            is_argument = mention is not None and mention.symbol.kind == "argument"
+            if mention and (is_argument or naming_of(path[-1].descriptor) == "tensor"):
+                tensor = snapshot.input_type(scope.graph, scope.body, mention.spelling)
+                yield tree.base + path[-1].end, _known(tensor)
+
+
+def _node_labels(
+    snapshot: Snapshot, scope: Scope, tree: Tree, node: Node, span: Span
+) -> Iterator[tuple[int, str]]:
+    root = tree.fields[0]
+    inputs = root.all("input")
+    index = bisect_left(inputs, span.start - tree.base, key=attrgetter("end"))
+    for field in tree.touching(root.children or [], span):
+        label = ""
+        if field.name == "op":
+            outputs = snapshot.outputs(scope.graph, node) or ()
+            shown = [tensor_text(tensor) for tensor in outputs[:_MOST_OUTPUTS]]
+            if any(tensor.dtype for tensor in outputs[:_MOST_OUTPUTS]):
+                label = "→ " + ", ".join(shown + ["…"] * (len(outputs) > len(shown)))
+        elif field.name == "input":
+            spelling = str(field.value or "")
+            if not spelling.startswith("^"):
+                port = input_port(snapshot, scope.graph, node, index)
+                tensor = _known(snapshot.input_type(scope.graph, scope.body, spelling))
+                label = ": ".join(filter(None, (port and port.label, tensor)))
+            index += 1
+        yield tree.base + field.end, label
+
+
+def _known(tensor: TensorType | None) -> str:
+    return tensor_text(tensor) if tensor and tensor.dtype else ""

@@ -1,0 +1,106 @@
+"""From a name to its definition and to its uses."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain, islice
+
+from tflsp.graph.body import Body
+from tflsp.graph.model import Model
+from tflsp.ide.references import Mention, Symbol, mention_at, mentions_in
+from tflsp.ide.trees import Scope, document_of, scoped_trees, tree_of
+from tflsp.syntax.nodes import Node
+from tflsp.syntax.pieces import Piece
+from tflsp.text.edits import Span
+
+MOST_REFERENCES = 2000
+_MOST_HIGHLIGHTS = 200
+# Highlights are asked for at every move of the cursor, and only those on screen are seen.
+_HIGHLIGHT_REACH = 20_000
+
+
+@dataclass(frozen=True)
+class Definition:
+    """`whole` is the node or the function, and `name` its name inside it."""
+
+    symbol: Symbol
+    name: Span
+    whole: Span
+
+
+def definition_of(model: Model, symbol: Symbol) -> Definition | None:
+    document, scope = document_of(model), symbol.scope
+    owners: list[Node | Piece] = [symbol.node] if symbol.node else []
+    if symbol.kind == "argument" or symbol.function is not None:
+        scope = Scope(scope.graph, symbol.function or scope.body)
+        owners += (piece for piece in scope.body.pieces if piece.field == "signature")
+    for owner in owners:
+        tree = tree_of(document, owner)
+        for mention in mentions_in(tree, scope, symbol.name):
+            if mention.is_definition and mention.symbol == symbol:
+                whole = tree.span(*tree.fields[0].span)
+                if symbol.function is not None:
+                    whole = function_span(model, symbol.function)
+                return Definition(symbol, mention.span, whole)
+    return None
+
+
+def function_span(model: Model, function: Body) -> Span:
+    first, last = (tree_of(document_of(model), function.pieces[end]) for end in (0, -1))
+    return Span(first.base + first.fields[0].start, last.base + len(last.piece.text.rstrip()))
+
+
+def references(model: Model, offset: int, with_definition: bool = True) -> list[Span]:
+    """In text order, and at most `MOST_REFERENCES`."""
+    mention = mention_at(model, offset)
+    if mention is None:
+        return []
+    uses = (use.span for _, use in uses_of(model, mention.symbol))
+    defined = definition_of(model, mention.symbol) if with_definition else None
+    return sorted(islice(chain([defined.name] if defined else [], uses), MOST_REFERENCES))
+
+
+def highlights(model: Model, offset: int) -> list[Mention]:
+    """The mentions of the name under the cursor that are near it."""
+    mention = mention_at(model, offset)
+    if mention is None:
+        return []
+    symbol = mention.symbol
+    near = Span(offset - _HIGHLIGHT_REACH, offset + _HIGHLIGHT_REACH)
+    found = [
+        other
+        for tree, scope in scoped_trees(model, near)
+        if _may_mention(tree.piece, symbol.name)
+        for other in mentions_in(tree, scope, symbol.name, near)
+        if other.symbol == symbol
+    ]
+    nearest = sorted(found, key=lambda other: abs(other.span.start - offset))[:_MOST_HIGHLIGHTS]
+    return sorted(nearest, key=lambda other: other.span)
+
+
+def uses_of(model: Model, symbol: Symbol) -> Iterator[tuple[Node | None, Mention]]:
+    """Each mention but the definition, with the node that it stands in."""
+    document = document_of(model)
+    for scope, owner in _possible_users(symbol):
+        tree = tree_of(document, owner)
+        for mention in mentions_in(tree, scope, symbol.name):
+            if mention.symbol == symbol and not mention.is_definition:
+                yield tree.piece.node, mention
+
+
+def _possible_users(symbol: Symbol) -> Iterator[tuple[Scope, Node | Piece]]:
+    name, graph, wire = symbol.name, symbol.scope.graph, symbol.name.encode()
+    for body in graph.bodies if symbol.kind == "function" else [symbol.scope.body]:
+        scope = Scope(graph, body)
+        nodes = body.users.get(name, [])
+        if symbol.kind == "function":
+            nodes = [node for node in body.nodes if node.op == name or wire in node.attrs.wire]
+        yield from ((scope, node) for node in nodes)
+        pieces = body.pieces if body.in_function else graph.pieces
+        yield from ((scope, piece) for piece in pieces if wire in piece.wire)
+
+
+def _may_mention(piece: Piece, name: str) -> bool:
+    node = piece.node
+    if node is None:
+        return name.encode() in piece.wire
+    return name in " ".join((node.name, node.op, *node.inputs)) or name.encode() in node.attrs.wire

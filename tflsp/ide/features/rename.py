@@ -1,0 +1,150 @@
+"""Renaming a node, a name scope, a function, an argument or an attr."""
+
+import re
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from tflsp.analysis.snapshot import Snapshot
+from tflsp.analysis.variable_keys import short_path
+from tflsp.edit.renaming import rename_edits, rename_function_edits
+from tflsp.errors import TflspError
+from tflsp.graph.model import Model
+from tflsp.graph.node_building import changed
+from tflsp.graph.references import VALID_NAME
+from tflsp.ide.references import Mention, inside_quotes, mention_at
+from tflsp.ide.trees import Scope, document_of, scope_of, tree_at
+from tflsp.support.names import quoted
+from tflsp.syntax.nodes import Node
+from tflsp.text.edits import Span, TextEdit
+from tflsp.transforms.grammar import print_call
+from tflsp.variables.key_pairing import pair_by_name
+
+RenameKind = Literal["node", "duplicate", "scope", "function", "argument", "attr"]
+
+_NODE_RULE = (
+    VALID_NAME,
+    'starts with a letter, a digit or ".", and goes on with those or "_", "-" and "/"',
+)
+_RULES = {
+    "function": (re.compile(r"[A-Za-z_][A-Za-z0-9_.>-]*"), 'has letters, digits, "_", "." and "-"'),
+    "argument": (re.compile(r"[a-z][a-z0-9_]*"), 'has small letters, digits and "_"'),
+    "attr": (re.compile(r"[A-Za-z_][A-Za-z0-9_.]*"), 'has letters, digits and "_"'),
+}
+
+
+@dataclass(frozen=True)
+class Renamable:
+    """`span` shows `name`. `node` is the one that the cursor stands in."""
+
+    kind: RenameKind
+    name: str
+    span: Span
+    scope: Scope
+    node: Node | None
+
+
+def renamable_at(model: Model, offset: int) -> Renamable | None:
+    """In `a/b/c`, the cursor on `a` or `b` means that scope, and on `c` the node."""
+    tree = tree_at(document_of(model), offset)
+    scope, path, node = scope_of(model, tree.piece), tree.path_at(offset), tree.piece.node
+    if scope and node and [field.name for field in path[1:]] == ["attr", "key"] and path[-1].value:
+        span = tree.span(*inside_quotes(tree.piece.text, path[-1]))
+        return Renamable("attr", str(path[-1].value), span, scope, node)
+    mention = mention_at(model, offset)
+    if mention is None or not mention.spelling:
+        return None
+    symbol = mention.symbol
+    target = Renamable(symbol.kind, symbol.name, mention.span, symbol.scope, node)
+    if symbol.kind == "node" and (length := _scope_length(mention, offset)):
+        span = Span(mention.span.start, mention.span.start + length)
+        target = replace(target, kind="scope", name=symbol.name[:length], span=span)
+    if not symbol.exists:
+        raise TflspError(f"{quoted(symbol.name)} names no {symbol.kind}, so it cannot be renamed")
+    body = symbol.scope.body
+    has_duplicates = target.kind == "node" and len(body.by_name) < len(body.nodes)
+    if has_duplicates and sum(other.name == symbol.name for other in body.nodes) > 1:
+        if not mention.is_definition:
+            raise TflspError(
+                f"several nodes are named {quoted(symbol.name)}; rename at one of them"
+            )
+        return replace(target, kind="duplicate")
+    return target
+
+
+def attr_renaming(target: Renamable, new_name: str) -> str:
+    """The transform that renames an attr. It belongs to its op, unless it starts with `_`."""
+    assert target.node is not None
+    _check_spelling(target, new_name)
+    arguments = {"old_attribute_name": target.name, "new_attribute_name": new_name}
+    if not target.name.startswith("_"):
+        arguments["op_name"] = target.node.op
+    return print_call("rename_attribute", arguments)
+
+
+def rename(snapshot: Snapshot, target: Renamable, new_name: str) -> list[TextEdit]:
+    """For all but attrs. Raises `TflspError` with the reason if it would break something."""
+    model, graph, body = snapshot.model, target.scope.graph, target.scope.body
+    if target.kind == "scope":
+        new_name = new_name.rstrip("/")
+    if new_name == target.name:
+        return []
+    _check_spelling(target, new_name)
+    _check_syntax(model)
+    if target.kind == "function":
+        if snapshot.ops_in(graph).get(new_name) is not None:
+            holder = "a function" if new_name in graph.functions else "an op"
+            raise TflspError(f"there is already {holder} named {quoted(new_name)}")
+        return rename_function_edits(model, graph, target.name, new_name)
+    names = {target.name: new_name}
+    if target.kind == "scope":
+        inside = (name for name in body.by_name if f"{name}/".startswith(f"{target.name}/"))
+        names = {name: new_name + name[len(target.name) :] for name in inside}
+    for name in names.values():
+        if name not in names and (name in body.by_name or name in body.arguments):
+            holder = "a node" if name in body.by_name else "an argument"
+            raise TflspError(f"there is already {holder} named {quoted(name)}")
+    if target.kind == "duplicate":
+        # Nothing tells which of the references meant this one.
+        return [TextEdit(*target.span, new_name)]
+    if not body.in_function:
+        _check_restorable(snapshot, target.scope, names)
+    return rename_edits(model, graph, body, names)
+
+
+def _scope_length(mention: Mention, offset: int) -> int:
+    name, span = mention.symbol.name, mention.span
+    if span.end - span.start != len(name) or offset < span.start:
+        return 0
+    return max(name.find("/", offset - span.start), 0)
+
+
+def _check_spelling(target: Renamable, name: str) -> None:
+    pattern, rule = _RULES.get(target.kind, _NODE_RULE)
+    if not pattern.fullmatch(name):
+        raise TflspError(f"TensorFlow would refuse {quoted(name)}: such a name {rule}")
+
+
+def _check_syntax(model: Model) -> None:
+    document = document_of(model)
+    for _, fault in document.faults:
+        if fault.code == "syntax":
+            line = document.buffer.line_of(fault.start) + 1
+            raise TflspError(f"mend line {line} first, as it may hide a reference: {fault.message}")
+
+
+def _check_restorable(snapshot: Snapshot, scope: Scope, names: dict[str, str]) -> None:
+    """A saver keeps its keys in constants, which stay. Without one, the name is the key."""
+    checkpoints, number = snapshot.checkpoints, snapshot.model.graphs.index(scope.graph)
+    if number >= len(checkpoints.restores) or checkpoints.restores[number].savers:
+        return
+    old = checkpoints.restores[number].variables
+    new = [changed(node, name=names.get(node.name, node.name)) for node in old]
+    pairings = (pair_by_name(nodes, checkpoints.found) for nodes in (old, new))
+    for node, before, after in zip(old, *pairings, strict=True):
+        holder = before.checkpoint
+        if holder and holder.path and not before.mismatches and after.mismatches:
+            raise TflspError(
+                f"{quoted(node.name)} could no longer be restored: the graph has no saver, so"
+                f" {short_path(snapshot.model, holder.path)} knows the variable by this name alone."
+                " To rename it all the same, use the transform rename_node or rename_scope"
+            )

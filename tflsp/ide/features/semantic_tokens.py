@@ -1,0 +1,59 @@
+"""Semantic tokens: what a grammar cannot tell, which is what a string means."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+from tflsp.analysis.snapshot import Snapshot
+from tflsp.ide.references import inside_quotes, mention_of, scalars_in, schema_name
+from tflsp.ide.trees import Scope, Tree, scoped_trees
+from tflsp.syntax.tree import Field
+from tflsp.text.edits import Span
+
+MOST_TOKENS = 10_000
+TOKEN_TYPES = ("variable", "parameter", "function", "property", "enumMember")
+TOKEN_MODIFIERS = ("declaration", "defaultLibrary", "deprecated")
+
+_SYMBOL_TYPES = {"node": "variable", "argument": "parameter", "function": "function"}
+
+
+@dataclass(frozen=True)
+class ColoredToken:
+    """It lies on one line."""
+
+    span: Span
+    type: str
+    modifiers: tuple[str, ...] = ()
+
+
+def colored_tokens(snapshot: Snapshot, span: Span) -> list[ColoredToken]:
+    """In text order. A name that means nothing keeps the color of a plain string."""
+    return list(islice(_tokens(snapshot, span), MOST_TOKENS))
+
+
+def _tokens(snapshot: Snapshot, span: Span) -> Iterator[ColoredToken]:
+    for tree, scope in scoped_trees(snapshot.model, span):
+        for path in scalars_in(tree, span):
+            if token := _token(snapshot, scope, tree, path):
+                text = tree.piece.text[token.span.start - tree.base : token.span.end - tree.base]
+                if text and text.isprintable():
+                    yield token
+
+
+def _token(snapshot: Snapshot, scope: Scope, tree: Tree, path: list[Field]) -> ColoredToken | None:
+    field = path[-1]
+    if not isinstance(field.value, str | bytes):
+        is_enum = field.descriptor is not None and field.descriptor.enum_type is not None
+        return ColoredToken(tree.span(*field.value_span), "enumMember") if is_enum else None
+    if mention := mention_of(tree, scope, path):
+        if not mention.symbol.exists:
+            return None
+        modifiers = ("declaration",) * mention.is_definition
+        return ColoredToken(mention.span, _SYMBOL_TYPES[mention.symbol.kind], modifiers)
+    place, span = schema_name(field.descriptor), tree.span(*inside_quotes(tree.piece.text, field))
+    if place.endswith("AttrEntry.key"):
+        return ColoredToken(span, "property")
+    if place == "NodeDef.op" and snapshot.ops and (op_def := snapshot.ops.get(str(field.value))):
+        removed = ("deprecated",) * op_def.HasField("deprecation")
+        return ColoredToken(span, "function", ("defaultLibrary", *removed))
+    return None

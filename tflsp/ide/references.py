@@ -1,0 +1,200 @@
+"""The strings that name a node, a function or a function's argument."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Literal
+
+from tflsp.graph.body import Body
+from tflsp.graph.model import Model
+from tflsp.graph.reference_fields import mentioned_in
+from tflsp.graph.references import COLOCATION_ATTR, COLOCATION_PREFIX, parse_reference, source_name
+from tflsp.ide.trees import Scope, Tree, document_of, scope_of, tree_at
+from tflsp.syntax.nodes import Node
+from tflsp.syntax.schema import FieldDescriptor, protos
+from tflsp.syntax.tree import Field
+from tflsp.text.edits import Span
+
+SymbolKind = Literal["node", "argument", "function"]
+Naming = Literal["tensor", "node", "function"]
+
+# What a string field names, by its message and its own name.
+_NAMINGS: dict[str, Naming] = {
+    "NodeDef.input": "tensor",
+    "FunctionDef.RetEntry.value": "tensor",
+    "TensorInfo.name": "tensor",
+    "TensorInfo.CooSparse.values_tensor_name": "tensor",
+    "TensorInfo.CooSparse.indices_tensor_name": "tensor",
+    "TensorInfo.CooSparse.dense_shape_tensor_name": "tensor",
+    "SaverDef.filename_tensor_name": "tensor",
+    "SaverDef.save_tensor_name": "tensor",
+    "CollectionDef.NodeList.value": "tensor",
+    "SaverDef.restore_op_name": "node",
+    "SavedConstant.operation": "node",
+    "FunctionDef.ControlRetEntry.value": "node",
+    "NameAttrList.name": "function",
+    "GradientDef.function_name": "function",
+    "GradientDef.gradient_func": "function",
+    "RegisteredGradient.gradient_func": "function",
+    "CapturedTensor.concrete_function": "function",
+    "SavedFunction.concrete_functions": "function",
+    "SavedBareConcreteFunction.concrete_function_name": "function",
+    "SavedObjectGraph.ConcreteFunctionsEntry.key": "function",
+    "MetaGraphDef.MetaInfoDef.FunctionAliasesEntry.key": "function",
+}
+
+
+@dataclass(frozen=True)
+class Symbol:
+    """What a name means. It need not exist. A function's scope is its graph's top level."""
+
+    kind: SymbolKind
+    name: str
+    scope: Scope
+
+    @property
+    def node(self) -> Node | None:
+        return self.scope.body.by_name.get(self.name) if self.kind == "node" else None
+
+    @property
+    def function(self) -> Body | None:
+        return self.scope.graph.functions.get(self.name) if self.kind == "function" else None
+
+    @property
+    def exists(self) -> bool:
+        return self.kind == "argument" or self.node is not None or self.function is not None
+
+
+@dataclass(frozen=True)
+class Mention:
+    """`span` holds the name alone; where escapes hide it, all that is inside the quotes.
+
+    `spelling` is the whole string, such as `^a` or `a:1`; it is empty in a serialized message.
+    """
+
+    symbol: Symbol
+    span: Span
+    spelling: str
+    is_definition: bool = False
+
+
+def function_symbol(name: str, scope: Scope) -> Symbol:
+    return Symbol("function", name, Scope(scope.graph, scope.graph.body))
+
+
+@cache
+def schema_name(descriptor: FieldDescriptor | None) -> str:
+    """Such as `NodeDef.input`."""
+    return "" if descriptor is None else str(descriptor.full_name).removeprefix("tensorflow.")
+
+
+def naming_of(descriptor: FieldDescriptor | None) -> Naming | None:
+    return _NAMINGS.get(schema_name(descriptor))
+
+
+def mention_at(model: Model, offset: int) -> Mention | None:
+    """The cursor may be anywhere in the field. On a node's keyword or braces, it is that node."""
+    tree = tree_at(document_of(model), offset)
+    scope = scope_of(model, tree.piece)
+    path = tree.path_at(offset) if scope else []
+    if scope is None or not path:
+        return None
+    if packed := packed_names(path):
+        return _packed_mention(tree, path[-1], Symbol("node", source_name(packed[0]), scope))
+    if len(path) == 1 and tree.piece.node and (name := path[0].first("name")):
+        path.append(name)
+    return mention_of(tree, scope, path)
+
+
+def mentions_in(
+    tree: Tree, scope: Scope, name: str = "", within: Span | None = None
+) -> Iterator[Mention]:
+    """In text order. `name` and `within` save looking at the others."""
+    for path in scalars_in(tree, within, name):
+        mention = mention_of(tree, scope, path)
+        if mention is not None and name in ("", mention.symbol.name):
+            yield mention
+        elif name and name in map(source_name, packed_names(path)):
+            yield _packed_mention(tree, path[-1], Symbol("node", name, scope))
+
+
+def scalars_in(tree: Tree, within: Span | None, holding: str = "") -> Iterator[list[Field]]:
+    """The path to each scalar that has a value; with `holding`, only to strings that hold it."""
+    encoded, whole = holding.encode(), tree.span(0, len(tree.piece.text))
+    if within is not None and within.start <= whole.start and whole.end <= within.end:
+        within = None
+
+    def descend(path: list[Field], fields: list[Field]) -> Iterator[list[Field]]:
+        for field in fields if within is None else tree.touching(fields, within):
+            value = field.value
+            if field.children:
+                yield from descend([*path, field], field.children)
+            elif (
+                (isinstance(value, str) and holding in value)
+                or (isinstance(value, bytes) and encoded in value)
+                or (value is not None and not holding)
+            ):
+                yield [*path, field]
+
+    return descend([], tree.fields)
+
+
+def mention_of(tree: Tree, scope: Scope, path: Sequence[Field]) -> Mention | None:
+    field = path[-1]
+    if not field.value or not isinstance(field.value, str | bytes):
+        return None
+    value = field.value
+    spelling = value if isinstance(value, str) else value.decode(errors="replace")
+    found = _meaning(spelling, scope, path)
+    if found is None:
+        return None
+    symbol, skipped, is_definition = found
+    start, end = inside_quotes(tree.piece.text, field)
+    if tree.piece.text[start:end] == spelling:
+        start, end = start + skipped, start + skipped + len(symbol.name)
+    return Mention(symbol, tree.span(start, end), spelling, is_definition)
+
+
+def packed_names(path: Sequence[Field]) -> list[str]:
+    """What a collection's entry names, if it is a serialized message such as a `VariableDef`."""
+    value = path[-1].value
+    if schema_name(path[-1].descriptor) != "CollectionDef.BytesList.value" or not value:
+        return []
+    meta = protos.MetaGraphDef()
+    meta.collection_def[str(path[0].key or "")].bytes_list.value.append(value)
+    return mentioned_in(meta)
+
+
+def _packed_mention(tree: Tree, field: Field, symbol: Symbol) -> Mention:
+    return Mention(symbol, tree.span(*inside_quotes(tree.piece.text, field)), "")
+
+
+def inside_quotes(text: str, field: Field) -> Span:
+    start = field.value_start + 1
+    is_closed = field.end > start and text[field.end - 1] in "\"'"
+    return Span(start, field.end - is_closed)
+
+
+def _meaning(spelling: str, scope: Scope, path: Sequence[Field]) -> tuple[Symbol, int, bool] | None:
+    """The symbol, the length of what stands before its name, and whether this defines it."""
+    place = schema_name(path[-1].descriptor)
+    naming = _NAMINGS.get(place)
+    if naming == "tensor":
+        reference = parse_reference(spelling, scope.body.in_function)
+        is_argument = reference.output is None and reference.node in scope.body.arguments
+        symbol = Symbol("argument" if is_argument else "node", reference.node, scope)
+        return symbol, int(reference.is_control), False
+    if naming == "node" or place == "NodeDef.name":
+        return Symbol("node", spelling, scope), 0, naming is None
+    if naming == "function" or (place == "NodeDef.op" and spelling in scope.graph.functions):
+        return function_symbol(spelling, scope), 0, False
+    if place == "OpDef.name" and path[0].name == "signature":
+        return function_symbol(spelling, scope), 0, True
+    if place == "OpDef.ArgDef.name" and [f.name for f in path[:2]] == ["signature", "input_arg"]:
+        return Symbol("argument", spelling, scope), 0, True
+    is_colocation = place == "AttrValue.ListValue.s" and spelling.startswith(COLOCATION_PREFIX)
+    if is_colocation and path[-4].key == COLOCATION_ATTR:
+        name = spelling.removeprefix(COLOCATION_PREFIX)
+        kind: SymbolKind = "argument" if name in scope.body.arguments else "node"
+        return Symbol(kind, name, scope), len(COLOCATION_PREFIX), False
+    return None

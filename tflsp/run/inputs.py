@@ -1,0 +1,215 @@
+"""Made-up values for inputs and variables. The same name and trial always give the same ones."""
+
+import io
+import math
+import re
+import struct
+import wave
+import zlib
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tflsp.errors import TflspError
+from tflsp.graph.body import Body
+from tflsp.graph.references import parse_reference
+from tflsp.graph.tensors import Shape, TensorType, dtype_name, shape_from_proto
+from tflsp.run.runner import Program
+from tflsp.support.names import quoted
+from tflsp.syntax.nodes import Node
+from tflsp.syntax.schema import protos
+from tflsp.variables.restores import constant_strings
+
+_MOST_ELEMENTS = 1 << 28
+_IMAGE_SIZE = 32
+# Ops whose first input has their output's shape, so that what follows says what that must be.
+_PASSING = frozenset({"Identity", "Cast", "Add", "AddV2", "Sub", "Mul", "RealDiv", "Relu"})
+_MOST_STEPS = 8
+# Scalars that are often declared without a shape.
+_SETTING = re.compile(r"keep_?prob|dropout|(^|[/_])rate$", re.IGNORECASE)
+
+
+class Guess(NamedTuple):
+    """Sizes for an unknown first dimension and for the others, and a shape for an unknown rank."""
+
+    batch: int
+    size: int
+    shape: tuple[int, ...]
+
+
+class Reader(NamedTuple):
+    body: Body
+    node: Node
+
+
+# They are tried in turn until the original graph runs.
+GUESSES = (
+    Guess(2, 32, ()),
+    Guess(1, 32, (-1,)),
+    Guess(1, 224, (-1, -1, -1, 3)),
+    Guess(2, 2, (-1, -1)),
+    Guess(1, 1, (-1, -1, -1)),
+    Guess(1, 1, ()),
+)
+
+
+def generator(name: str, trial: int = 0) -> np.random.Generator:
+    return np.random.default_rng([zlib.crc32(name.encode()), trial])
+
+
+def sample(
+    program: Program, node: Node, port: int, tensor: TensorType, guess: Guess, trial: int
+) -> NDArray[Any]:
+    random, dtype = generator(f"{node.name}:{port}", trial), dtype_name(tensor.dtype)
+    reader = _reader(program, node, port)
+    is_setting = tensor.shape is None and (dtype == "bool" or _SETTING.search(node.name))
+    shape = () if is_setting else _shape(program, tensor, reader, guess)
+    _require_room(node, shape)
+    if dtype == "string":
+        strings = [_string(reader, random) for _ in range(math.prod(shape))]
+        return np.array(strings, object).reshape(shape)
+    if dtype == "bool":
+        # A lone flag is most often `is_training`.
+        return random.random(shape) < 0.5 if shape else np.array(False)
+    if dtype.startswith(("float", "complex")):
+        # Signs test activations; positive values pass through logarithms, and serve as rates.
+        is_signed = trial % 2 and shape
+        return np.asarray(random.normal(size=shape) if is_signed else random.random(shape), dtype)
+    if dtype.startswith(("int", "uint", "qint", "quint")):
+        # Wider integers are mostly indices or lengths, which must stay small.
+        values = random.integers(0, 256 if dtype.endswith("uint8") else 2, shape)
+        return as_dtype(values if shape else np.array(1), dtype)
+    raise TflspError(f"no value can be made up for {quoted(node.name)}, which is {tensor}")
+
+
+def as_dtype(values: NDArray[Any], dtype: str) -> NDArray[Any]:
+    values = values.astype(dtype.removeprefix("q"))
+    return values.view([(dtype, values.dtype)]) if dtype.startswith("q") else values
+
+
+def made_up_variable(node: Node, name: str, tensor: TensorType) -> NDArray[Any]:
+    """Weights that keep activations near 1, and vectors that may serve as variances."""
+    dtype, shape = dtype_name(tensor.dtype), tuple(max(size, 1) for size in tensor.shape or ())
+    _require_room(node, shape)
+    if dtype == "string":
+        return np.full(shape, b"", object)
+    if not dtype.startswith("float"):
+        return np.zeros(shape, dtype if dtype in np.sctypeDict else "float32")
+    if len(shape) < 2:
+        return np.asarray(generator(name).uniform(0.5, 1.5, shape), dtype)
+    return generator(name).normal(0, math.prod(shape[:-1]) ** -0.5, shape).astype(dtype)
+
+
+def _require_room(node: Node, shape: tuple[int, ...]) -> None:
+    if math.prod(shape) > _MOST_ELEMENTS:
+        raise TflspError(
+            f"a value for {quoted(node.name)} would have over {_MOST_ELEMENTS:,} elements"
+        )
+
+
+def _reader(program: Program, node: Node, port: int) -> Reader | None:
+    """The first op after an input that asks something of its shape or content, through calls."""
+    graph, body, name = program.graph, program.graph.body, node.name
+    for _ in range(_MOST_STEPS):
+        uses = (
+            (user, index)
+            for user in body.consumers(name)
+            for index, spelling in enumerate(user.inputs)
+            if parse_reference(spelling, body.in_function)[:3] == (name, port, False)
+            and user.op != "Shape"
+            and (index == 0 or user.op.endswith("PartitionedCall"))
+        )
+        user, index = next(uses, (None, 0))
+        if user is None:
+            return None
+        name, port = user.name, 0
+        if callee := graph.functions.get((user.attr("f") or protos.AttrValue()).func.name):
+            body, name = callee, next(islice(callee.arguments, index, None), "")
+        elif user.op not in _PASSING:
+            return Reader(body, user)
+    return None
+
+
+def _shape(
+    program: Program, tensor: TensorType, reader: Reader | None, guess: Guess
+) -> tuple[int, ...]:
+    shape, wanted = tensor.shape, reader and _wanted_shape(program, *reader)
+    if shape is None:
+        shape = guess.shape if wanted is None else wanted
+    elif wanted is not None and len(wanted) == len(shape):
+        shape = tuple(
+            other if size < 0 else size for size, other in zip(shape, wanted, strict=True)
+        )
+    return tuple(
+        size if size >= 0 else guess.size if axis else guess.batch
+        for axis, size in enumerate(shape)
+    )
+
+
+def _wanted_shape(program: Program, body: Body, reader: Node) -> Shape:
+    if reader.op.startswith(("Decode", "ParseExample")):
+        return (-1,) if reader.op.startswith(("Parse", "DecodeCSV")) else ()
+    graph, second = program.graph, reader.inputs[1] if len(reader.inputs) > 1 else ""
+    weights = (program.snapshot.input_type(graph, body, second) or TensorType()).shape or ()
+    if reader.op.startswith(("MatMul", "BatchMatMul")) and len(weights) == 2:
+        is_transposed = (reader.attr("transpose_b") or reader.attr("adj_y") or protos.AttrValue()).b
+        return -1, weights[is_transposed]
+    if reader.op in ("Conv2D", "DepthwiseConv2dNative") and len(weights) == 4:
+        is_nchw = (reader.attr("data_format") or protos.AttrValue()).s == b"NCHW"
+        return (-1, weights[2], -1, -1) if is_nchw else (-1, -1, -1, weights[2])
+    outputs = program.snapshot.outputs(graph, reader)
+    return outputs[0].shape if reader.op == "Reshape" and outputs else None
+
+
+def _string(reader: Reader | None, random: np.random.Generator) -> bytes:
+    op = "" if reader is None else reader.node.op
+    if op == "DecodeWav":
+        return _wav(random)
+    if op in ("DecodeJpeg", "DecodePng", "DecodeImage"):
+        # Each of these tells the format by the content.
+        return _png(random)
+    if reader is not None and op.startswith("ParseExample"):
+        return _example(*reader, random)
+    return str(random.integers(100)).encode()
+
+
+def _wav(random: np.random.Generator) -> bytes:
+    content = io.BytesIO()
+    with wave.open(content, "wb") as writer:
+        writer.setparams((1, 2, 16000, 0, "NONE", ""))
+        writer.writeframes(random.normal(0, 10 ** random.uniform(1, 3.5), 16000).astype("i2").data)
+    return content.getvalue()
+
+
+def _png(random: np.random.Generator) -> bytes:
+    rows = b"".join(b"\0" + random.bytes(3 * _IMAGE_SIZE) for _ in range(_IMAGE_SIZE))
+    header = b"IHDR" + struct.pack(">IIBBBBB", _IMAGE_SIZE, _IMAGE_SIZE, 8, 2, 0, 0, 0)
+    return b"\x89PNG\r\n\x1a\n" + b"".join(
+        struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk))
+        for chunk in (header, b"IDAT" + zlib.compress(rows), b"IEND")
+    )
+
+
+def _example(body: Body, parser: Node, random: np.random.Generator) -> bytes:
+    """A `tf.train.Example` with the sparse and dense features that the parser asks for."""
+    sparse, dense, shapes = (
+        (parser.attr(key) or protos.AttrValue()).list
+        for key in ("sparse_types", "Tdense", "dense_shapes")
+    )
+    producers = map(body.producer, parser.inputs[2:])
+    keys = [key for producer in producers for key in constant_strings(producer) or ()]
+    counts = [abs(math.prod(shape_from_proto(shape) or ())) for shape in shapes.shape]
+    features = zip(keys, [*sparse.type, *dense.type], [1] * len(sparse.type) + counts, strict=False)
+    example = protos.Example()
+    for key, dtype, count in features:
+        _require_room(parser, (count,))
+        feature = example.features.feature[key]
+        if dtype_name(dtype) == "float32":
+            feature.float_list.value.extend(random.random(count))
+        elif dtype_name(dtype) == "int64":
+            feature.int64_list.value.extend(random.integers(0, 2, count))
+        else:
+            feature.bytes_list.value.extend(b"%d" % n for n in random.integers(0, 100, count))
+    return bytes(example.SerializeToString(deterministic=True))

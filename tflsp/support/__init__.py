@@ -1,0 +1,1 @@
+"""General helpers: files, streams, the wording of messages, and garbage collection."""

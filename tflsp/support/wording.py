@@ -1,0 +1,50 @@
+"""Counts, lists and asides, as messages say them."""
+
+from collections.abc import Sequence
+
+from tflsp.support.names import quoted
+
+_NAMES_SHOWN = 3
+_LONGEST_REASON = 400
+
+
+def counted(number: int, noun: str) -> str:
+    """`1 node`, `1,200 nodes`."""
+    return f"{number:,} {plural(number, noun)}"
+
+
+def how_many(number: int, noun: str) -> str:
+    """For diagnostics, which set it beside plain sizes and indices: `no outputs`, `4096 bytes`."""
+    return f"{number or 'no'} {plural(number, noun)}"
+
+
+def counted_names(names: Sequence[str], noun: str = "node") -> str:
+    """`4 nodes ("a", "b", "c", …)`."""
+    shown = [*map(quoted, names[:_NAMES_SHOWN]), *["…"] * (len(names) > _NAMES_SHOWN)]
+    return f"{counted(len(names), noun)} ({', '.join(shown)})"
+
+
+def plural(number: int, noun: str) -> str:
+    return noun if number == 1 else f"{noun}s"
+
+
+def listed(words: list[str], conjunction: str = "and", most: int = 8) -> str:
+    """`a, b and c`."""
+    if len(words) > most:
+        words = [*words[: most - 1], f"{len(words) - most + 1} more"]
+    return f"{', '.join(words[:-1])} {conjunction} {words[-1]}" if words[1:] else "".join(words)
+
+
+def and_more(shown: Sequence[str], total: int) -> str:
+    """`a, b and 7 more`."""
+    return ", ".join(shown) + f" and {total - len(shown):,} more" * (total > len(shown))
+
+
+def inside_function(name: str | None) -> str:
+    """Follows a node's name; nothing for the top level."""
+    return "" if name is None else f" in function {quoted(name)}"
+
+
+def as_clause(reason: str) -> str:
+    """TensorFlow's own words, on one line of bounded length and without a full stop."""
+    return " ".join(reason.split())[:_LONGEST_REASON].rstrip(".")

@@ -1,0 +1,1 @@
+"""The transforms, in a file for each transform or family."""

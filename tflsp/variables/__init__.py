@@ -1,0 +1,1 @@
+"""Which checkpoint key restores which variable, and the variable's value."""

@@ -1,0 +1,165 @@
+"""Pairs what a graph restores with what its checkpoints hold."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from tflsp.checkpoint.finding import Rule
+from tflsp.graph.tensors import TensorType, element_count, shapes_agree
+from tflsp.syntax.nodes import Node
+from tflsp.variables.restores import Restore, Restores, Saver, Slice, variable_type
+
+Mismatch = Literal["missing", "dtype", "shape"]
+
+_PART = re.compile(r"/part_(\d{1,9})(?=/|$)")
+
+
+@dataclass(frozen=True, eq=False)
+class Checkpoint:
+    """One that a rule found. Without `tensors`, `problem` says why; with them, what data lacks."""
+
+    rule: Rule
+    path: Path | None
+    tensors: Mapping[str, TensorType] | None = None
+    problem: str | None = None
+    dead_path: str | None = None
+
+
+class Pairing(NamedTuple):
+    """A key that is wanted, and where it is stored, if anywhere.
+
+    `role` tells whose wish it is. `saver`: the saver that restores this checkpoint. `likely`: the
+    one that fits it best, though another restores it without a fault. `other`: any other saver.
+    `name`: the graph has none, so the variable's name stands for its key.
+    """
+
+    restore: Restore
+    role: Literal["saver", "likely", "other", "name"]
+    checkpoint: Checkpoint | None
+    stored: TensorType | None
+    mismatches: tuple[Mismatch, ...]
+
+
+def wanted_type(restore: Restore) -> TensorType:
+    """What the checkpoint must hold under the key."""
+    held = TensorType() if restore.variable is None else variable_type(restore.variable)
+    shape = held.shape
+    if restore.slice is not None:
+        shape = restore.slice.whole
+    elif restore.variable and restore.variable.op == "Variable" and not shape:
+        # This old op cannot tell a scalar from an unknown shape, unless its assignment does.
+        shape = shape if restore.validates else None
+    dtype = restore.dtype if "Cast" in restore.steps else held.dtype or restore.dtype
+    return TensorType(dtype, shape)
+
+
+def mismatches_of(restore: Restore, stored: TensorType | None) -> tuple[Mismatch, ...]:
+    if stored is None:
+        return ("missing",)
+    wanted = wanted_type(restore)
+    found: list[Mismatch] = []
+    if wanted.dtype not in (0, stored.dtype) or restore.dtype not in (0, stored.dtype):
+        found.append("dtype")
+    if "Reshape" in restore.steps and restore.slice is None:
+        if element_count(wanted.shape) not in (None, element_count(stored.shape)):
+            found.append("shape")
+    elif not shapes_agree(wanted.shape, stored.shape):
+        found.append("shape")
+    return tuple(found)
+
+
+def pair_up(
+    restores: Restores, checkpoints: Sequence[Checkpoint], declared: str | None = None
+) -> list[Pairing]:
+    """`declared` is the file name node of the saver that a meta graph names as its own."""
+    readable = [checkpoint for checkpoint in checkpoints if checkpoint.tensors is not None]
+    if not restores.savers:
+        return pair_by_name(restores.variables, readable)
+    paired = [[_pair(r, readable) for r in saver.restores] for saver in restores.savers]
+    is_clean = [bool(run) and not any(pairing.mismatches for pairing in run) for run in paired]
+    chosen = {_saver_for(c, restores.savers, paired, declared) for c in readable} or {0}
+    pairings = []
+    for number, saver in enumerate(restores.savers):
+        if number not in chosen:
+            pairings += [pairing._replace(role="other") for pairing in paired[number]]
+        elif is_clean[number] or saver.filename == declared or not _any_other(is_clean, chosen):
+            pairings += paired[number]
+        else:
+            pairings += [pairing._replace(role="likely") for pairing in paired[number]]
+    return sorted(pairings, key=lambda pairing: pairing.role == "other")
+
+
+def _any_other(is_clean: list[bool], chosen: set[int]) -> bool:
+    return any(clean for number, clean in enumerate(is_clean) if number not in chosen)
+
+
+def _saver_for(
+    checkpoint: Checkpoint, savers: list[Saver], paired: list[list[Pairing]], declared: str | None
+) -> int:
+    """A graph may have several savers, each for a checkpoint of its own."""
+    tensors = checkpoint.tensors or {}
+
+    def merit(number: int) -> tuple[bool, int, int, bool]:
+        is_declared = savers[number].filename == declared
+        fitting = {p.restore.key for p in paired[number] if not p.mismatches}
+        faults = sum(bool(pairing.mismatches) for pairing in paired[number])
+        is_its_own = is_declared and not checkpoint.rule.is_users_choice
+        return is_its_own, len(fitting & tensors.keys()), -faults, is_declared
+
+    return max(range(len(savers)), key=merit) if len(savers) > 1 else 0
+
+
+def _pair(restore: Restore, checkpoints: Sequence[Checkpoint]) -> Pairing:
+    best = None
+    for checkpoint in checkpoints:
+        if (stored := (checkpoint.tensors or {}).get(restore.key)) is not None:
+            pairing = Pairing(restore, "saver", checkpoint, stored, mismatches_of(restore, stored))
+            if not pairing.mismatches:
+                return pairing
+            best = best or pairing
+    return best or Pairing(restore, "saver", None, None, ("missing",))
+
+
+def shared_name(variable: Node) -> str:
+    attr = variable.attr("shared_name")
+    return "" if attr is None else str(attr.s.decode(errors="replace"))
+
+
+def pair_by_name(variables: Sequence[Node], checkpoints: Sequence[Checkpoint]) -> list[Pairing]:
+    """By `shared_name` or the node's name; `x/part_0`, `x/part_1`... are slices of `x`."""
+    stored = {key: t for c in reversed(checkpoints) for key, t in (c.tensors or {}).items()}
+    restores: dict[Node, Restore] = {}
+    parts: dict[str, list[tuple[int, Node]]] = defaultdict(list)
+    for node in variables:
+        key = shared_name(node) or node.name
+        if key not in stored and node.name in stored:
+            key = node.name
+        restores[node] = Restore(key, None, variable_type(node).dtype, variable=node)
+        if key not in stored and (part := _PART.search(key)):
+            parts[_PART.sub("", key, count=1)].append((int(part[1]), node))
+    for key, numbered in parts.items():
+        nodes = [node for _, node in sorted(numbered, key=lambda pair: pair[0])]
+        for node, part_slice in zip(nodes, _slices(nodes, stored.get(key)), strict=True):
+            restores[node] = restores[node]._replace(key=key, slice=part_slice)
+    return [_pair(restore, checkpoints)._replace(role="name") for restore in restores.values()]
+
+
+def _slices(parts: list[Node], stored: TensorType | None) -> list[Slice | None]:
+    """The parts laid end to end, along the axis on which they fall short of the stored tensor."""
+    shapes = [variable_type(node).shape or () for node in parts]
+    first = shapes[0]
+    if not first or any(len(shape) != len(first) or min(shape) < 0 for shape in shapes):
+        return [None] * len(parts)
+    sizes = zip(first, stored.shape or () if stored else (), strict=False)
+    axis = next((axis for axis, (size, whole) in enumerate(sizes) if size != whole), 0)
+    whole = (*first[:axis], sum(shape[axis] for shape in shapes), *first[axis + 1 :])
+    slices: list[Slice | None] = []
+    start = 0
+    for shape in shapes:
+        extents = tuple((start if at == axis else 0, size) for at, size in enumerate(shape))
+        slices.append(Slice(whole, extents))
+        start += shape[axis]
+    return slices

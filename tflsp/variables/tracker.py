@@ -1,0 +1,98 @@
+"""Keeps a file's checkpoints and their pairing with its variables up to date."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from tflsp.checkpoint.finding import Candidate, find_checkpoints
+from tflsp.checkpoint.reader import CheckpointReader, UnreadableCheckpointError
+from tflsp.engine.client import Engine
+from tflsp.graph.model import Graph, Model
+from tflsp.graph.references import source_name
+from tflsp.syntax.nodes import Node
+from tflsp.variables.key_pairing import Checkpoint, Pairing, pair_up
+from tflsp.variables.restores import Restores
+
+_ATTEMPTS = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Checkpoints:
+    """It stays the same object until the files change, or the nodes that it depends on.
+
+    `restores` and `declared`, the file name node of a meta graph's saver, have one entry a graph.
+    """
+
+    found: tuple[Checkpoint, ...] = ()
+    restores: tuple[Restores, ...] = ()
+    declared: tuple[str | None, ...] = ()
+
+    @cached_property
+    def pairings(self) -> list[list[Pairing]]:
+        graphs = zip(self.restores, self.declared, strict=True)
+        return [pair_up(restores, self.found, declared) for restores, declared in graphs]
+
+    @cached_property
+    def by_variable(self) -> dict[Node, list[Pairing]]:
+        """The pairing of the checkpoint's own saver comes first."""
+        found: dict[Node, list[Pairing]] = {}
+        for pairings in self.pairings:
+            for pairing in pairings:
+                if pairing.restore.variable is not None:
+                    found.setdefault(pairing.restore.variable, []).append(pairing)
+        return found
+
+
+def declared_saver(graph: Graph) -> str | None:
+    if graph.meta is None:
+        return None
+    return source_name(graph.meta.saver_def.filename_tensor_name) or None
+
+
+class CheckpointTracker:
+    """One for each open file. `is_outdated` may be called while another thread is in `update`."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._latest = Checkpoints()
+        self._read: dict[Candidate, Checkpoint] = {}
+        self._search: tuple[Model, Sequence[str], bool, tuple[Candidate, ...]] | None = None
+
+    def update(self, model: Model, named: Sequence[str]) -> Checkpoints:
+        earlier = self._latest.restores
+        restores = tuple(
+            earlier[number]
+            if number < len(earlier) and earlier[number].follow(graph)
+            else Restores(graph)
+            for number, graph in enumerate(model.graphs)
+        )
+        has_variables = any(graph_restores.variables for graph_restores in restores)
+        for _ in range(_ATTEMPTS):
+            candidates = find_checkpoints(model, named, has_variables)
+            self._search = model, named, has_variables, candidates
+            known = self._read
+            self._read = {c: known.get(c) or self._read_candidate(c) for c in candidates}
+            # A trainer may have been replacing what was read.
+            if self._read.keys() <= known.keys() or not self.is_outdated():
+                break
+        found = tuple(self._read[candidate] for candidate in candidates)
+        latest = self._latest
+        declared = tuple(map(declared_saver, model.graphs))
+        if (found, restores, declared) != (latest.found, latest.restores, latest.declared):
+            self._latest = Checkpoints(found, restores, declared)
+        return self._latest
+
+    def is_outdated(self) -> bool:
+        """Whether the files that the rules lead to have changed since the last update."""
+        search = self._search
+        return search is not None and find_checkpoints(*search[:3]) != search[3]
+
+    def _read_candidate(self, candidate: Candidate) -> Checkpoint:
+        rule, (files, problem, dead_path) = candidate
+        if files is None:
+            return Checkpoint(rule, None, problem=problem)
+        try:
+            reader = CheckpointReader(files, self._engine)
+        except UnreadableCheckpointError as error:
+            return Checkpoint(rule, files.path, None, str(error), dead_path)
+        return Checkpoint(rule, files.path, reader.tensors, reader.data_problem(), dead_path)
