@@ -85,8 +85,8 @@ def _node_line(node: Node) -> str:
 
 
 def _value(attr: Attr) -> str:
-    values = constant_text(attr) if attr.light.HasField("tensor") else None
-    return values or value_text(attr.light)
+    values = constant_text(attr) if attr.without_tensor_data.HasField("tensor") else None
+    return values or value_text(attr.without_tensor_data)
 
 
 if __name__ == "__main__":

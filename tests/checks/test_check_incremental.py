@@ -77,7 +77,7 @@ def test_after_any_edits_the_result_is_that_of_a_fresh_open(seed, cases):
         text, model = text[:start] + new + text[end:], model.edit(start, end, new)
         fresh = model_from_text(text, path)
         expected = seen(fresh, diagnose(analyze(fresh)))
-        quick = seen(model, checker.at_once(analyzer.glance(model, Settings())))
+        quick = seen(model, checker.at_once(analyzer.quick_snapshot(model, Settings())))
         assert sorted(d for d in quick if d[0] in SURFACE) == sorted(
             d for d in expected if d[0] in SURFACE
         )
@@ -90,13 +90,15 @@ def test_after_any_edits_the_result_is_that_of_a_fresh_open(seed, cases):
 def test_deep_findings_stay_until_their_node_is_edited():
     text = X + node("y", "Mul", "x", T=FLOAT) + node("n", "NoOp")
     model, analyzer, checker = model_from_text(text), Analyzer(shared_engine()), Checker()
-    assert checker.at_once(analyzer.glance(model, Settings())) == []
+    assert checker.at_once(analyzer.quick_snapshot(model, Settings())) == []
     checker.in_depth(analyzer.analyze(model, Settings()))
     model = model.edit(len(text), len(text), node("m", "NoOp", "^q"))
-    codes = [d.code for d in checker.at_once(analyzer.glance(model, Settings()))]
+    codes = [d.code for d in checker.at_once(analyzer.quick_snapshot(model, Settings()))]
     assert codes == ["dangling-input", "input-count"]
     model = model.edit(text.index("Mul"), text.index("Mul") + 3, "Neg")
-    assert [d.code for d in checker.at_once(analyzer.glance(model, Settings()))] == codes[:1]
+    assert [d.code for d in checker.at_once(analyzer.quick_snapshot(model, Settings()))] == codes[
+        :1
+    ]
 
 
 def test_an_editor_gets_the_gravest_thousand_and_a_count():

@@ -168,8 +168,8 @@ def test_long_lists_are_cut():
 
 def test_before_inference_it_says_so():
     at_cursor(PRODUCT)
-    glance = Analyzer(shared_engine()).glance(model_from_text(PRODUCT), Settings())
-    text = hover(glance, PRODUCT.index('"z"')).text
+    quick_snapshot = Analyzer(shared_engine()).quick_snapshot(model_from_text(PRODUCT), Settings())
+    text = hover(quick_snapshot, PRODUCT.index('"z"')).text
     assert "`float32[*]`" in text
     assert text.endswith("Shapes are still being inferred.")
 

@@ -145,7 +145,7 @@ def test_the_outline_of_a_meta_graph():
 
 
 def test_a_long_outline_keeps_its_outer_levels(monkeypatch):
-    monkeypatch.setattr(outline, "MOST_SYMBOLS", 4)
+    monkeypatch.setattr(symbols, "MOST_SYMBOLS", 4)
     entries = symbols.outline(no_ops(*(f"{scope}/{n}" for scope in "abc" for n in range(5))))
     assert list(outline_lines(entries)) == [
         "a (5 nodes)",

@@ -64,7 +64,7 @@ def indexes(model):
             body.unresolved,
             [
                 m and m.SerializeToString(deterministic=True)
-                for m in (body.function, g.rest, g.meta)
+                for m in (body.function, g.other_fields, g.meta)
             ],
         )
         for g in model.graphs

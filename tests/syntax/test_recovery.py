@@ -117,8 +117,8 @@ def constant(values):
 )
 def test_a_large_constant_is_read_only_on_demand(values, field, size):
     attr = parse(constant(values)).nodes[0].attrs["value"]
-    assert len(getattr(attr.light.tensor, field)) == 0
-    assert attr.bulk_sizes == {field: size}
+    assert len(getattr(attr.without_tensor_data.tensor, field)) == 0
+    assert attr.tensor_data_sizes == {field: size}
     assert assert_agrees(constant(values))
 
 

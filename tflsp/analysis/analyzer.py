@@ -14,7 +14,7 @@ from tflsp.variables.tracker import CheckpointTracker
 
 
 class Analyzer:
-    """One for each open file. `glance` may be called while another thread is in `analyze`."""
+    """One for each open file. `quick_snapshot` may be called while another thread is in `analyze`."""
 
     def __init__(self, engine: Engine, use_recorded: bool = True) -> None:
         """Without `use_recorded`, inference ignores `_output_shapes`."""
@@ -24,7 +24,7 @@ class Analyzer:
         self._latest: Snapshot | None = None
         self._opencv_files: list[BinaryFile] | None = None
 
-    def glance(self, model: Model, settings: Settings) -> Snapshot:
+    def quick_snapshot(self, model: Model, settings: Settings) -> Snapshot:
         """What is known without waiting for anything."""
         latest = self._latest
         if latest is not None and latest.settings == settings and latest.ops is not None:

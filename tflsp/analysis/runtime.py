@@ -38,7 +38,7 @@ def runtime_for(
     model: Model, target: str | None, libraries: tuple[str, ...], engine: Engine
 ) -> tuple[Runtime, Ops]:
     runtime, ops = load_runtime(target, libraries, engine)
-    demands = (graph.rest.versions for graph in model.graphs)
+    demands = (graph.other_fields.versions for graph in model.graphs)
     if not runtime.is_target and any(v.min_consumer > _OLDEST or v.bad_consumers for v in demands):
         runtime = replace(runtime, graph_version=_installed_graph_version(engine))
     return runtime, ops

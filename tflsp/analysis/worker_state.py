@@ -98,5 +98,7 @@ def _relevant(attrs: Attrs) -> tuple[tuple[str, bytes], ...]:
 def _light_function(body: Body) -> bytes:
     assert body.function is not None
     # A damaged node may lack an attr that its text has; without it, its outputs are unknown.
-    nodes = (delimited(_NODE_DEF_FIELD, n.wire(bulk=False)) for n in body.nodes if not n.damaged)
+    nodes = (
+        delimited(_NODE_DEF_FIELD, n.wire(tensor_data=False)) for n in body.nodes if not n.damaged
+    )
     return b"".join((body.function.SerializeToString(), *nodes))

@@ -68,7 +68,7 @@ def _function_changes(old: Body, new: Body, comparison: BodyComparison) -> Itera
         message = f"renamed {_title(old)} to {quoted(new.name or '')}"
         places = function_place(old), function_place(new)
         yield Change("function", None, new.name, message, *places, old.name, new.name)
-    yield from map(_in_function, head_changes(old, new, comparison.respelled))
+    yield from map(_in_function, head_changes(old, new, comparison.with_new_name))
     yield from map(_in_function, comparison.changes())
 
 

@@ -60,9 +60,9 @@ def function_place(body: Body, field: str = "signature") -> Place:
     return Place(piece, ("name",) if field == "signature" else ())
 
 
-def head_changes(old: Body, new: Body, respelled: Callable[[str], str]) -> Iterator[Change]:
+def head_changes(old: Body, new: Body, with_new_name: Callable[[str], str]) -> Iterator[Change]:
     """All of a function but its name and its nodes."""
-    before, after = _parts(old.function, respelled), _parts(new.function, str)
+    before, after = _parts(old.function, with_new_name), _parts(new.function, str)
     for part in after | before:
         one, other = before.get(part), after.get(part)
         if one and other and one[0] == other[0]:
@@ -74,7 +74,7 @@ def head_changes(old: Body, new: Body, respelled: Callable[[str], str]) -> Itera
         yield Change("function", None, new.name, f"{part} {text}", *places, *shown)
 
 
-def _parts(function: Proto, respelled: Callable[[str], str]) -> _Parts:
+def _parts(function: Proto, with_new_name: Callable[[str], str]) -> _Parts:
     signature = function.signature
     parts: _Parts = {}
     for label, field in (("argument", signature.input_arg), ("result", signature.output_arg)):
@@ -97,7 +97,7 @@ def _parts(function: Proto, respelled: Callable[[str], str]) -> _Parts:
             parts[field.name] = str(value), " ".join(str(value).lower().split()), "signature"
     for field in ("ret", "control_ret"):
         for key, source in sorted(getattr(function, field).items()):
-            parts[f"{field} {quoted(key)}"] = respelled(source), quoted(source), field
+            parts[f"{field} {quoted(key)}"] = with_new_name(source), quoted(source), field
     parts |= _attr_parts("attr", function.attr, "attr")
     for index, attrs in sorted(function.arg_attr.items()):
         parts |= _attr_parts(f"argument {index}'s attr", attrs.attr, "arg_attr")
@@ -126,7 +126,7 @@ def gradient_changes(old: Graph, new: Graph, names: Mapping[str, str]) -> Iterat
 
 
 def _gradients(graph: Graph, names: Mapping[str, str]) -> dict[str, str]:
-    library = graph.rest.library
+    library = graph.other_fields.library
     pairs = [(entry.function_name, entry.gradient_func) for entry in library.gradient]
     pairs += [(e.registered_op_type, e.gradient_func) for e in library.registered_gradients]
     return {names.get(owner, owner): names.get(gradient, gradient) for owner, gradient in pairs}

@@ -10,7 +10,7 @@ from tflsp.compare.pairing import pair_nodes
 from tflsp.compare.scopes import rename_changes
 from tflsp.graph.body import Body
 from tflsp.graph.places import Place, attr_key_of, input_of, name_of, op_of
-from tflsp.graph.references import respelled
+from tflsp.graph.references import with_new_name
 from tflsp.support.names import quoted
 from tflsp.syntax.nodes import Node
 
@@ -25,11 +25,11 @@ class BodyComparison:
         self._names = {a.name: b.name for a, b in self._pairs.items() if a.name != b.name}
         self._differing_keys: dict[Hashable, list[str]] = {}
 
-    def respelled(self, spelling: str) -> str:
+    def with_new_name(self, spelling: str) -> str:
         """An input of the old side, with its node's new name."""
         if not self._names:
             return spelling
-        return respelled(spelling, self._names, self._old.in_function)
+        return with_new_name(spelling, self._names, self._old.in_function)
 
     def changes(self) -> Iterator[Change]:
         """Renamings, then the rest in the new side's order, a removal where its node stood."""
@@ -89,7 +89,7 @@ class BodyComparison:
             yield change("attr", f"attr {_word(key)} {text}", places, (before, after), key)
 
     def _input_change(self, old: Node, new: Node) -> tuple[str, tuple[Place, Place]] | None:
-        before, after = tuple(map(self.respelled, old.inputs)), new.inputs
+        before, after = tuple(map(self.with_new_name, old.inputs)), new.inputs
         if before == after:
             return None
         # Each finding has its text, and its index on each side.

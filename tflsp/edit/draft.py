@@ -11,7 +11,7 @@ from tflsp.graph.body import Body
 from tflsp.graph.model import Graph
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import Proto
-from tflsp.transforms.expected_changes import Intent
+from tflsp.transforms.expected_changes import ExpectedChanges
 
 
 class DraftBody:
@@ -87,9 +87,9 @@ class Draft:
         self.source = source
         self.body = DraftBody(source.body)
         self.library = [DraftBody(function) for function in source.library]
-        self.rest = deepcopy(source.rest)
+        self.other_fields = deepcopy(source.other_fields)
         self.meta = deepcopy(source.meta)
-        self.intent = Intent()
+        self.intent = ExpectedChanges()
 
     @property
     def bodies(self) -> list[DraftBody]:
@@ -98,7 +98,7 @@ class Draft:
     def copy(self) -> "Draft":
         """One whose changes leave this one as it is."""
         twin = copy(self)
-        twin.rest, twin.meta = deepcopy(self.rest), deepcopy(self.meta)
+        twin.other_fields, twin.meta = deepcopy(self.other_fields), deepcopy(self.meta)
         twin.body, *twin.library = map(copy, self.bodies)
         for body in twin.bodies:
             body.function, body.former_names = deepcopy(body.function), body.former_names.copy()
@@ -107,11 +107,11 @@ class Draft:
     def graph(self) -> Graph:
         """Its present state, for reading."""
         library = [function.indexed() for function in self.library]
-        return Graph(self.body.indexed(), library, deepcopy(self.rest), deepcopy(self.meta))
+        return Graph(self.body.indexed(), library, deepcopy(self.other_fields), deepcopy(self.meta))
 
     def graph_def(self) -> Proto:
         """A fresh and whole `GraphDef`. This reads every constant."""
-        graph_def = deepcopy(self.rest)
+        graph_def = deepcopy(self.other_fields)
         for node in self.body.nodes:
             graph_def.node.add().MergeFromString(node.wire())
         graph_def.library.function.extend(body.function_def() for body in self.library)

@@ -14,8 +14,8 @@ from tflsp.graph.references import (
     Reference,
     colocations,
     parse_reference,
-    respelled,
     source_name,
+    with_new_name,
 )
 from tflsp.syntax.nodes import Node
 
@@ -36,13 +36,13 @@ def redirect_nodes(draft: Draft, body: DraftBody, names: Mapping[str, str]) -> N
     in_function = body.in_function
 
     def follow(node: Node) -> Node:
-        inputs = [respelled(spelling, names, in_function) for spelling in node.inputs]
+        inputs = [with_new_name(spelling, names, in_function) for spelling in node.inputs]
         if tuple(inputs) != node.inputs:
             node = changed(node, inputs=tidy_inputs(inputs))
         return _recolocated(node, names, names.get)
 
     body.rewrite(follow)
-    _visit_outside(draft, body, lambda spelling: respelled(spelling, names, in_function))
+    _visit_outside(draft, body, lambda spelling: with_new_name(spelling, names, in_function))
 
 
 def replace_tensors(draft: Draft, body: DraftBody, replacements: Mapping[Reference, str]) -> None:
@@ -117,7 +117,7 @@ def _recolocated(
     moved = {index: successor(name) for index, name in colocations(node) if name in names}
     if not moved:
         return node
-    value = node.attrs[COLOCATION_ATTR].light
+    value = node.attrs[COLOCATION_ATTR].without_tensor_data
     entries = dict(enumerate(value.list.s))
     for index, name in moved.items():
         if name is None:

@@ -34,9 +34,12 @@ def rename_function_edits(model: Model, graph: Graph, old: str, new: str) -> lis
             _rename_field(body.function.signature, "name", old, new)
             for key in body.function.attr:
                 _rename_in_attr(key, body.function.attr[key], old, new)
-    for gradient in draft.rest.library.gradient:
+    for gradient in draft.other_fields.library.gradient:
         _rename_field(gradient, "function_name", old, new)
-    for gradient in (*draft.rest.library.gradient, *draft.rest.library.registered_gradients):
+    for gradient in (
+        *draft.other_fields.library.gradient,
+        *draft.other_fields.library.registered_gradients,
+    ):
         _rename_field(gradient, "gradient_func", old, new)
     if draft.meta is not None:
         _rename_in_meta_graph(draft.meta, old, new)

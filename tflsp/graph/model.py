@@ -24,13 +24,13 @@ _MOST_EDITS_IN_PLACE = 64
 class Graph:
     """A `GraphDef`, with the meta graph around it if there is one.
 
-    `rest` is the `GraphDef` without nodes and functions, and `meta` the `MetaGraphDef` without
+    `other_fields` is the `GraphDef` without nodes and functions, and `meta` the `MetaGraphDef` without
     its graph; neither may be changed. `pieces` is the text of both, empty for a binary file.
     """
 
     body: Body
     library: list[Body]
-    rest: Proto
+    other_fields: Proto
     meta: Proto | None
     pieces: tuple[Piece, ...] = ()
 
@@ -44,7 +44,7 @@ class Graph:
 
     @property
     def producer(self) -> int:
-        return int(self.rest.versions.producer)
+        return int(self.other_fields.versions.producer)
 
     @property
     def tags(self) -> list[str]:
@@ -66,15 +66,15 @@ class Model:
     def label(self) -> str:
         return "the text" if self.path is None else str(self.path)
 
-    def message(self, bulk: bool = True) -> Proto:
-        """A fresh message of the file's kind. Without `bulk`, text's large constants are empty."""
+    def message(self, tensor_data: bool = True) -> Proto:
+        """A fresh message of the file's kind. Without `tensor_data`, large constants are empty."""
         if self.kind is Kind.OTHER:
             raise TflspError(f"{self.label} holds no GraphDef, MetaGraphDef or SavedModel")
         message = getattr(protos, self.kind.value)()
         if self.document is None:
             message.CopyFrom(self.binary)
         else:
-            message.MergeFromString(self.document.wire(bulk))
+            message.MergeFromString(self.document.wire(tensor_data))
         return message
 
     def edit(self, start: int, end: int, new_text: str) -> "Model":
@@ -122,14 +122,16 @@ def model_from_message(message: Proto, path: Path | None = None) -> Model:
     graphs = []
     with paused_collector():
         for graph_def, meta in graph_defs(message):
-            rest = _copy_without(graph_def, "node", "library")
-            rest.library.CopyFrom(_copy_without(graph_def.library, "function"))
+            other_fields = _copy_without(graph_def, "node", "library")
+            other_fields.library.CopyFrom(_copy_without(graph_def.library, "function"))
             library = [
                 Body(list(map(read, function.node_def)), _copy_without(function, "node_def"))
                 for function in graph_def.library.function
             ]
             meta_rest = None if meta is None else _copy_without(meta, "graph_def")
-            graphs.append(Graph(Body(list(map(read, graph_def.node))), library, rest, meta_rest))
+            graphs.append(
+                Graph(Body(list(map(read, graph_def.node))), library, other_fields, meta_rest)
+            )
     return Model(kind, graphs, path, binary=message)
 
 
@@ -202,13 +204,13 @@ def _graph(part: _Part, kind: Kind, earlier: Graph | None) -> Graph:
     library = [_function(function, known.get(function.pieces[0])) for function in part.functions]
     pieces = tuple(part.pieces)
     if earlier is not None and earlier.pieces == pieces:
-        return Graph(body, library, earlier.rest, earlier.meta, pieces)
-    rest = protos.GraphDef.FromString(_wire_in("GraphDef", pieces))
-    rest.library.MergeFromString(_wire_in("FunctionDefLibrary", pieces))
+        return Graph(body, library, earlier.other_fields, earlier.meta, pieces)
+    other_fields = protos.GraphDef.FromString(_wire_in("GraphDef", pieces))
+    other_fields.library.MergeFromString(_wire_in("FunctionDefLibrary", pieces))
     if kind is Kind.GRAPH_DEF:
-        return Graph(body, library, rest, None, pieces)
+        return Graph(body, library, other_fields, None, pieces)
     meta = protos.MetaGraphDef.FromString(_wire_in("MetaGraphDef", pieces))
-    return Graph(body, library, rest, meta, pieces)
+    return Graph(body, library, other_fields, meta, pieces)
 
 
 def _function(part: _Part, earlier: Body | None) -> Body:

@@ -30,7 +30,7 @@ def changed(
     merged = _with_attrs(node.attrs, attrs) if attrs else node.attrs
     if merged is node.attrs and head == (node.name, node.op, node.inputs, node.device):
         return node
-    return Node(*head, merged, node.rest)
+    return Node(*head, merged, node.other_fields)
 
 
 def new_node(

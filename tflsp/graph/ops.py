@@ -27,7 +27,7 @@ class Port(NamedTuple):
         return self.argument if self.element is None else f"{self.argument}[{self.element}]"
 
     @property
-    def spelling(self) -> str:
+    def name_in_function(self) -> str:
         """What follows the node's name and a colon where a function refers to this output."""
         return f"{self.argument}:{self.element or 0}"
 
@@ -89,7 +89,7 @@ class Ops:
 
 def attr_or_default(op_def: Proto, attrs: Attrs, key: str) -> Proto | None:
     """The light `AttrValue` in force."""
-    return attrs[key].light if key in attrs else default_value(op_def, key)
+    return attrs[key].without_tensor_data if key in attrs else default_value(op_def, key)
 
 
 def _ports(op_def: Proto, arguments: Iterable[Proto], attrs: Attrs) -> tuple[Port, ...] | None:

@@ -53,7 +53,7 @@ def control_inputs(*nodes: Node) -> list[str]:
     return [spelling for node in nodes for spelling in node.inputs if spelling.startswith("^")]
 
 
-def respelled(spelling: str, names: Mapping[str, str], in_function: bool = False) -> str:
+def with_new_name(spelling: str, names: Mapping[str, str], in_function: bool = False) -> str:
     """A reference with its node's new name, and its `^` or port as they were."""
     name = source_name(spelling, in_function)
     return spelling.replace(name, names[name], 1) if name in names else spelling
@@ -87,7 +87,7 @@ def _colocations(wire: bytes) -> tuple[tuple[int, str], ...]:
 def without_colocations(node: Node, is_gone: Callable[[str], bool]) -> Proto | None:
     """The value of its `_class` without the entries for those nodes; None if nothing is left."""
     stale = {index for index, name in colocations(node) if is_gone(name)}
-    value = node.attrs[COLOCATION_ATTR].light
+    value = node.attrs[COLOCATION_ATTR].without_tensor_data
     value.list.s[:] = [entry for index, entry in enumerate(value.list.s) if index not in stale]
     return value if value.list.s else None
 

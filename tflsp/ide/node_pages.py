@@ -154,7 +154,7 @@ def _attrs(page: Page, node: Node) -> None:
     lines = []
     for key in keys[:_MOST_LINES]:
         attr = node.attrs[key]
-        value = value_text(attr.light) if len(attr.wire) < _LONGEST_READ else "…"
+        value = value_text(attr.without_tensor_data) if len(attr.wire) < _LONGEST_READ else "…"
         lines.append(f"{page.code(key)} = {page.code(value)}")
     page.bullets("Attrs", lines, len(keys))
     if others := [name for _, name in colocations(node) if name != node.name]:

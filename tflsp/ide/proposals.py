@@ -97,7 +97,7 @@ def _outputs(
         binding = snapshot.binding(scope.graph, node)
         ports = (binding and binding.outputs) or ()
         for port, tensor in zip(ports[:most], outputs or (), strict=False):
-            yield f"{node.name}:{port.spelling}", tensor
+            yield f"{node.name}:{port.name_in_function}", tensor
         return
     # A meta graph takes a bare name for the node, not for its first output.
     may_be_bare = site.tree.piece.node is not None and ":" not in site.typed

@@ -66,9 +66,9 @@ class OpenFile:
                 batch.add(change.range, change.text)
         self.model = self.model.with_edits(batch.edits)
 
-    def glance(self, settings: Settings) -> None:
+    def quick_snapshot(self, settings: Settings) -> None:
         self.analysed.clear()
-        self.snapshot = self.analyzer.glance(self.model, settings)
+        self.snapshot = self.analyzer.quick_snapshot(self.model, settings)
         self.diagnostics = self.checker.at_once(self.snapshot)
 
     def plain_diagnostics(self, diagnostics: Iterable[Diagnostic]) -> list[dict[str, Any]]:

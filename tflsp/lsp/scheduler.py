@@ -30,7 +30,7 @@ class Scheduler:
         self._wake.set()
         # Freeing a large model takes milliseconds, so that waits until the client has its answer.
         outdated = file.snapshot
-        file.glance(self._server.settings.analysis)
+        file.quick_snapshot(self._server.settings.analysis)
         self._server.publish(file)
         self._server.send_status(file)
         del outdated

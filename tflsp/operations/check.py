@@ -113,7 +113,7 @@ def _measure_constants(model: Model) -> None:
     for node in (node for graph in model.graphs for node in graph.body.nodes):
         if node.op == "Const" and "value" in node.attrs:
             with suppress(ValueError):
-                _ = node.attrs["value"].bulk_sizes
+                _ = node.attrs["value"].tensor_data_sizes
 
 
 def _schema_problems() -> tuple[str, ...]:

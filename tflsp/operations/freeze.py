@@ -183,7 +183,9 @@ def _graph_def(
     graph: Graph, body: Body, functions: Mapping[str, Body], clear_devices: bool
 ) -> Proto:
     """`body` with the functions that it calls, and no `loc:@` of a node that is gone."""
-    gradients = {entry.function_name: entry.gradient_func for entry in graph.rest.library.gradient}
+    gradients = {
+        entry.function_name: entry.gradient_func for entry in graph.other_fields.library.gradient
+    }
 
     def callees(caller: Body) -> list[Body]:
         names = [*sorted(caller.op_names), *(name for _, name in caller.function_attrs)]
@@ -191,15 +193,15 @@ def _graph_def(
         return [functions[name] for name in names if name in functions]
 
     library = dependency_order([body], callees)[0][:-1]
-    draft = Draft(Graph(body, library, graph.rest, None))
+    draft = Draft(Graph(body, library, graph.other_fields, None))
     colocated = {name for node in body.nodes for _, name in colocations(node)}
     forget_nodes(draft, draft.body, colocated - body.by_name.keys())
     for part in draft.bodies if clear_devices else ():
         part.rewrite(lambda node: changed(node, device=""))
     kept = {function.name for function in library}
-    draft.rest.ClearField("debug_info")
-    draft.rest.ClearField("library")
-    for entry in graph.rest.library.gradient:
+    draft.other_fields.ClearField("debug_info")
+    draft.other_fields.ClearField("library")
+    for entry in graph.other_fields.library.gradient:
         if entry.function_name in kept:
-            draft.rest.library.gradient.append(entry)
+            draft.other_fields.library.gradient.append(entry)
     return draft.graph_def()

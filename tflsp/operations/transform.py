@@ -19,7 +19,7 @@ from tflsp.syntax.printer import print_message
 from tflsp.text.edits import TextEdit, apply_edits
 from tflsp.text.unified_diff import unified_diff
 from tflsp.transforms.definition import Report
-from tflsp.transforms.expected_changes import Intent
+from tflsp.transforms.expected_changes import ExpectedChanges
 from tflsp.transforms.pipeline import Progress, read_steps, run_steps
 
 
@@ -38,7 +38,7 @@ class TransformResult:
         return any(report.changes for report in self.reports)
 
     @property
-    def intents(self) -> list[Intent]:
+    def intents(self) -> list[ExpectedChanges]:
         return [draft.intent for draft in self.drafts]
 
     @cached_property

@@ -11,7 +11,7 @@ from tflsp.analysis.variable_keys import describe_checkpoints
 from tflsp.engine.client import Engine, WorkerDiedError, shared_engine
 from tflsp.errors import TflspError
 from tflsp.graph.model import Graph, Model
-from tflsp.graph.references import parse_reference, respelled, source_name
+from tflsp.graph.references import parse_reference, source_name, with_new_name
 from tflsp.graph.signatures import served_outputs
 from tflsp.graph.tensors import dtype_name
 from tflsp.operations.verification.agreement import Agreement, compare
@@ -20,7 +20,7 @@ from tflsp.run.inputs import GUESSES
 from tflsp.run.runner import BrokenGraphError, Program, is_source, program_for
 from tflsp.support.names import did_you_mean, quoted
 from tflsp.support.wording import and_more, as_clause, counted, counted_names
-from tflsp.transforms.expected_changes import Intent
+from tflsp.transforms.expected_changes import ExpectedChanges
 from tflsp.variables.values import StoredValues
 
 _TRIALS = 4
@@ -58,7 +58,7 @@ def verify(
     outputs: Sequence[str] = (),
     engine: Engine | None = None,
     *,
-    intents: Sequence[Intent] = (),
+    intents: Sequence[ExpectedChanges] = (),
     checkpoints: Sequence[str] = (),
     tolerance: float | None = None,
 ) -> Verification:
@@ -77,7 +77,7 @@ def verify(
             if checkpoints and checkpoint.problem:
                 raise TflspError(checkpoint.problem)
         for index, graphs in enumerate(zip(before.graphs, after.graphs, strict=True)):
-            intent = intents[index] if intents else Intent()
+            intent = intents[index] if intents else ExpectedChanges()
             sides = _Side(old, graphs[0]), _Side(new, graphs[1])
             _Check(sides, intent, engine, verification).run(inputs, outputs, tolerance)
     except TflspError as error:
@@ -89,7 +89,11 @@ class _Check:
     """The verification of one graph. Names are the original's until they reach the result."""
 
     def __init__(
-        self, sides: tuple[_Side, _Side], intent: Intent, engine: Engine, report: Verification
+        self,
+        sides: tuple[_Side, _Side],
+        intent: ExpectedChanges,
+        engine: Engine,
+        report: Verification,
     ) -> None:
         self._before, self._after = sides
         self._intent = intent
@@ -101,7 +105,7 @@ class _Check:
         inputs = [self._as_before(spelling, "input") for spelling in inputs]
         fetches = [self._as_before(spelling, "output") for spelling in outputs]
         fetches = self._with_ports(fetches) if fetches else self._likely_outputs()
-        renamed = [respelled(spelling, self._new_names) for spelling in fetches]
+        renamed = [with_new_name(spelling, self._new_names) for spelling in fetches]
         fed = self._fed_names(inputs)
         original = program_for(*self._before, fetches, fed)
         labels = [name.removesuffix(":0") for name in renamed]
@@ -196,7 +200,7 @@ class _Check:
     def _as_before(self, spelling: str, role: str) -> str:
         name, names = source_name(spelling), self._before.graph.body.by_name
         if name in self._intent.former_names and name not in names:
-            return respelled(spelling, self._intent.former_names)
+            return with_new_name(spelling, self._intent.former_names)
         if name not in names:
             hint = did_you_mean(name, names)
             raise TflspError(f"{role} {quoted(name)} names no node of the original graph{hint}")
@@ -231,7 +235,7 @@ class _Check:
             ranked = [o.node.name for o in ranked_outputs(*self._before) if o.role is None]
             kept = (self._new_names.get(name, name) for name in ranked)
             likely += [name for name in kept if name in graph.body.by_name]
-        former = [respelled(spelling, self._intent.former_names) for spelling in likely]
+        former = [with_new_name(spelling, self._intent.former_names) for spelling in likely]
         return self._with_ports([sp for sp in former if self._before.graph.body.producer(sp)])
 
     def _fed_names(self, inputs: Sequence[str]) -> set[str]:

@@ -49,6 +49,6 @@ def _title(model: Model) -> str:
 
 
 def _attr_text(attr: Attr) -> str:
-    value = attr.light
+    value = attr.without_tensor_data
     values = constant_text(attr) if value.HasField("tensor") else None
     return value_text(value) if values is None else f"{value_text(value)} {values}"

@@ -65,7 +65,7 @@ class Program:
         return any(_UPDATE.search(op) for op in ops)
 
     def graph_def(self) -> bytes:
-        graph_def = protos.GraphDef(versions=self.graph.rest.versions)
+        graph_def = protos.GraphDef(versions=self.graph.other_fields.versions)
         for node in self.nodes:
             if node in self.sources:
                 _add_source(graph_def, node, self.sources[node])
@@ -150,7 +150,7 @@ def _called_by(graph: Graph, nodes: list[Node]) -> list[Body]:
     def callees(body: Body) -> Iterator[Body]:
         yield from (callee for _, callee in calls_in(graph, body))
         for node, _ in body.function_attrs:
-            pending = [attr.light for attr in node.attrs.values()]
+            pending = [attr.without_tensor_data for attr in node.attrs.values()]
             while pending:
                 value = pending.pop()
                 for named in (value.func, *value.list.func):

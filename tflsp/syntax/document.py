@@ -182,14 +182,14 @@ class Document:
             elif piece.role is Role.CLOSE:
                 taken.pop()
 
-    def wire(self, bulk: bool = True) -> bytes:
+    def wire(self, tensor_data: bool = True) -> bytes:
         """The serialized message, without whatever is faulty."""
         levels: list[list[bytes]] = [[]]
         for piece in self.pieces:
             context = piece.context
             if piece.node is not None:
                 number = fields_of(context.message)[piece.field].number
-                levels[-1].append(delimited(number, piece.node.wire(bulk)))
+                levels[-1].append(delimited(number, piece.node.wire(tensor_data)))
             elif piece.role is Role.OPEN:
                 levels.append([])
             elif piece.role is Role.CLOSE and context.parent is not None:

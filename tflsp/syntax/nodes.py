@@ -23,7 +23,7 @@ class Attr:
     """One `attr` entry. `wire` is its serialized `AttrValue`, less a large constant's values."""
 
     __slots__ = ("entry", "key", "wire")
-    is_bulk = False
+    has_large_tensor = False
 
     def __init__(self, key: str, wire: bytes) -> None:
         self.key = key
@@ -39,7 +39,7 @@ class Attr:
         return moved
 
     @property
-    def light(self) -> Proto:
+    def without_tensor_data(self) -> Proto:
         """A fresh `AttrValue` without bulk values: cheap at any size."""
         return protos.AttrValue.FromString(self.wire)
 
@@ -60,13 +60,13 @@ class Attr:
         return self.value
 
     @property
-    def bulk_sizes(self) -> dict[str, int]:
+    def tensor_data_sizes(self) -> dict[str, int]:
         """The lengths of the tensor fields that `light` lacks. `ValueError` for a bad escape."""
         return {}
 
 
 class _TextBulkAttr(Attr):
-    is_bulk = True
+    has_large_tensor = True
 
     def __init__(self, key: str, value: Field, text: str) -> None:
         super().__init__(key, encode(value.children or ()))
@@ -86,7 +86,7 @@ class _TextBulkAttr(Attr):
 
     def head(self, count: int) -> Proto:
         """`ValueError` for a bad escape."""
-        value = self.light
+        value = self.without_tensor_data
         tensor = self._value.first("tensor")
         runs: dict[str, list[int | float]] = {}
         for field in (tensor and tensor.children) or ():
@@ -103,7 +103,7 @@ class _TextBulkAttr(Attr):
         return value
 
     @cached_property
-    def bulk_sizes(self) -> dict[str, int]:
+    def tensor_data_sizes(self) -> dict[str, int]:
         sizes: dict[str, int] = {}
         for field in self._value.walk():
             if field.bulk and field.descriptor is not None:
@@ -116,7 +116,7 @@ class _TextBulkAttr(Attr):
 
 
 class _BinaryBulkAttr(Attr):
-    is_bulk = True
+    has_large_tensor = True
 
     def __init__(self, key: str, value: Proto) -> None:
         light = protos.AttrValue()
@@ -129,7 +129,7 @@ class _BinaryBulkAttr(Attr):
         return bytes(self._value.SerializeToString())
 
     @cached_property
-    def bulk_sizes(self) -> dict[str, int]:
+    def tensor_data_sizes(self) -> dict[str, int]:
         fields = self._value.tensor.ListFields()
         return {f.name: len(data) for f, data in fields if f.is_repeated or f.type in TEXT_TYPES}
 
@@ -150,11 +150,11 @@ class Attrs(dict[str, Attr]):
 class Node:
     """Compared and hashed by identity: a node that an edit did not touch stays the same object.
 
-    `rest` is a serialized `NodeDef` with the fields not named here. A `damaged` node has a fault
+    `other_fields` is a serialized `NodeDef` with the fields not named here. A `damaged` node has a fault
     in its text, so what it lacks may only have been lost in parsing.
     """
 
-    __slots__ = ("attrs", "damaged", "device", "inputs", "name", "op", "rest")
+    __slots__ = ("attrs", "damaged", "device", "inputs", "name", "op", "other_fields")
 
     def __init__(
         self,
@@ -163,7 +163,7 @@ class Node:
         inputs: tuple[str, ...],
         device: str,
         attrs: Attrs,
-        rest: bytes = b"",
+        other_fields: bytes = b"",
         damaged: bool = False,
     ) -> None:
         self.name = intern(name)
@@ -171,27 +171,29 @@ class Node:
         self.inputs = inputs
         self.device = intern(device)
         self.attrs = attrs
-        self.rest = rest
+        self.other_fields = other_fields
         self.damaged = damaged
 
     def attr(self, key: str) -> Proto | None:
         """The light `AttrValue`."""
         attr = self.attrs.get(key)
-        return None if attr is None else attr.light
+        return None if attr is None else attr.without_tensor_data
 
-    def wire(self, bulk: bool = True) -> bytes:
+    def wire(self, tensor_data: bool = True) -> bytes:
         parts = [delimited(1, self.name.encode()), delimited(2, self.op.encode())]
         parts += [delimited(3, source.encode()) for source in self.inputs]
-        parts += (delimited(4, self.device.encode()), self.rest)
+        parts += (delimited(4, self.device.encode()), self.other_fields)
         for attr in self.attrs.values():
             parts.append(
-                _entry(attr.key, attr.full_wire()) if bulk and attr.is_bulk else attr.entry
+                _entry(attr.key, attr.full_wire())
+                if tensor_data and attr.has_large_tensor
+                else attr.entry
             )
         return b"".join(parts)
 
-    def message(self, bulk: bool = True) -> Proto:
+    def message(self, tensor_data: bool = True) -> Proto:
         """A fresh `NodeDef`."""
-        return protos.NodeDef.FromString(self.wire(bulk))
+        return protos.NodeDef.FromString(self.wire(tensor_data))
 
     def __repr__(self) -> str:
         return f"Node({self.name!r}, {self.op!r}, {self.inputs!r})"
@@ -213,7 +215,7 @@ def attr_from_field(entry: Field, text: str) -> Attr:
 
 def node_from_field(node: Field, text: str, damaged: bool) -> Node:
     strings = {"name": "", "op": "", "device": ""}
-    inputs, attrs, rest = [], [], []
+    inputs, attrs, other_fields = [], [], []
     for field in node.children or ():
         if field.name == "attr":
             attrs.append(attr_from_field(field, text))
@@ -223,9 +225,9 @@ def node_from_field(node: Field, text: str, damaged: bool) -> Node:
         elif field.name in strings:
             strings[field.name] = strings[field.name] or str(field.value or "")
         else:
-            rest.append(field)
+            other_fields.append(field)
     name, op, device = strings.values()
-    return Node(name, op, tuple(inputs), device, Attrs(attrs), encode(rest), damaged)
+    return Node(name, op, tuple(inputs), device, Attrs(attrs), encode(other_fields), damaged)
 
 
 def node_reader() -> Callable[[Proto], Node]:
@@ -245,12 +247,12 @@ def node_reader() -> Callable[[Proto], Node]:
         attrs = tuple([attr(key, message.attr[key]) for key in sorted(message.attr)])
         if attrs not in shared:
             shared[attrs] = Attrs(attrs)
-        rest = b"".join(
+        other_fields = b"".join(
             delimited(field.number, value.SerializeToString())
             for field, value in message.ListFields()
             if field.number > _ATTR_FIELD
         )
         inputs = tuple(message.input)
-        return Node(message.name, message.op, inputs, message.device, shared[attrs], rest)
+        return Node(message.name, message.op, inputs, message.device, shared[attrs], other_fields)
 
     return read

@@ -183,7 +183,7 @@ class _PieceParser:
             if field.message_type is not None and field.message_type.name == "NodeDef":
                 if self.role is Role.FIELD:
                     piece.node = node_from_field(field, text, bool(faults))
-                    if any(attr.is_bulk for attr in piece.node.attrs.values()):
+                    if any(attr.has_large_tensor for attr in piece.node.attrs.values()):
                         piece.tree = self.fields
             elif self.role is Role.FIELD:
                 piece.wire = encode(self.fields)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
-class Intent:
+class ExpectedChanges:
     """How a graph is meant to differ from its source.
 
     `former_names` maps a renamed top-level node to its name in the source. `fixed` holds the

@@ -188,7 +188,7 @@ def _rename(node: Node, key: str, meant: str, snapshot: Snapshot) -> Fix:
 
 
 def _wrong_value(scope: Scope, node: Node, declared: _Declared, attr: Attr) -> Diagnostic | None:
-    key, value = attr.key, attr.light
+    key, value = attr.key, attr.without_tensor_data
     in_function = scope.body.in_function
     if in_function and (value.HasField("placeholder") or key == COLOCATION_ATTR):
         return None
@@ -228,7 +228,7 @@ def _missing_function(scope: Scope, node: Node, key: str, named: list[Proto]) ->
 
 
 def _replace_value(node: Node, definition: Proto, snapshot: Snapshot) -> list[Fix]:
-    key, value = definition.name, node.attrs[definition.name].light
+    key, value = definition.name, node.attrs[definition.name].without_tensor_data
     field = VALUE_FIELDS.get(element_type(definition))
     candidates = [deduce(snapshot, node, key)]
     if definition.type == "string" and value.HasField("s"):

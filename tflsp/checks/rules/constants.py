@@ -53,7 +53,7 @@ def is_faulty_constant(node: Node) -> bool:
     if node.op != "Const" or "value" not in node.attrs:
         return False
     attr = node.attrs["value"]
-    problem = None if attr.is_bulk else _data_problem(attr)
+    problem = None if attr.has_large_tensor else _data_problem(attr)
     return bool(_differing_dtypes(node)) or (problem is not None and problem[0] == "error")
 
 
@@ -65,13 +65,13 @@ def _differing_dtypes(node: Node) -> tuple[int, int] | None:
 
 
 def _data_problem(attr: Attr) -> tuple[Severity, str, Step] | None:
-    tensor = attr.light.tensor
+    tensor = attr.without_tensor_data.tensor
     sizes = {
         field.name: len(data)
         for field, data in tensor.ListFields()
         if field.is_repeated or field.name == "tensor_content"
     }
-    for name, size in attr.bulk_sizes.items():
+    for name, size in attr.tensor_data_sizes.items():
         sizes[name] = sizes.get(name, 0) + size
     shape = shape_from_proto(tensor.tensor_shape) or ()
     declared, elements = TensorType(tensor.dtype, shape), element_count(shape)

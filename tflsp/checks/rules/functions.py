@@ -201,7 +201,7 @@ def library_diagnostics(snapshot: Snapshot, graph: Graph) -> Iterator[Diagnostic
             message = f"the name of function {quoted(name)} is taken by an op"
             yield Diagnostic("duplicate-name", "error", message, _in_signature(body, "name"))
     pieces = [piece for piece in graph.pieces if piece.field == "gradient"]
-    for number, gradient in enumerate(graph.rest.library.gradient):
+    for number, gradient in enumerate(graph.other_fields.library.gradient):
         for field in ("function_name", "gradient_func"):
             name = getattr(gradient, field)
             if name not in firsts:
@@ -214,4 +214,4 @@ def library_diagnostics(snapshot: Snapshot, graph: Graph) -> Iterator[Diagnostic
 
 
 def _content(body: Body) -> tuple[Proto, dict[str, Proto]]:
-    return body.function, {node.name: node.message(bulk=False) for node in body.nodes}
+    return body.function, {node.name: node.message(tensor_data=False) for node in body.nodes}

@@ -69,7 +69,7 @@ def output_problem(scope: Scope, spelling: str) -> str | None:
 
 def _spellings(binding: Binding, in_function: bool) -> list[str]:
     return [
-        port.spelling if in_function else str(index)
+        port.name_in_function if in_function else str(index)
         for index, port in enumerate(binding.outputs or ())
     ]
 

@@ -102,7 +102,7 @@ def _respell(place: Place, spellings: list[str], snapshot: Snapshot) -> list[Fix
 
 
 def version_diagnostics(snapshot: Snapshot, graph: Graph) -> Iterator[Diagnostic]:
-    versions, runtime = graph.rest.versions, snapshot.runtime
+    versions, runtime = graph.other_fields.versions, snapshot.runtime
     reader = f"{runtime.name} is at graph version {runtime.graph_version}"
     if versions.producer < 0:
         field, message = "producer", "producer cannot be negative"

@@ -97,7 +97,7 @@ def respellings(snapshot: Snapshot, graph: Graph, body: Body, spelling: str) -> 
         binding = snapshot.binding(graph, body.by_name[reference.node])
         ports = (binding and binding.outputs) or ()
         chosen = ports[reference.port : reference.port + 1]
-        return [f"{reference.node}:{port.spelling}" for port in chosen]
+        return [f"{reference.node}:{port.name_in_function}" for port in chosen]
     if reference.is_control and reference.node.rpartition(":")[0] in body.by_name:
         return [spelling.rpartition(":")[0]]
     known = [*body.arguments] if _wants_argument(body, reference) else [*body.by_name]

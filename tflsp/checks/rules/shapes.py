@@ -34,7 +34,10 @@ def refusal_diagnostics(
     if any(producer and is_faulty_constant(producer) for producer in map(body.producer, data)):
         return
     # Import gives these their values, from the call or from the op's defaults.
-    if any(not attr.wire or attr.light.HasField("placeholder") for attr in node.attrs.values()):
+    if any(
+        not attr.wire or attr.without_tensor_data.HasField("placeholder")
+        for attr in node.attrs.values()
+    ):
         return
     reason = as_clause(refusal)
     key = _blamed_attr(node, reason)
@@ -83,7 +86,9 @@ def _blamed_attr(node: Node, reason: str) -> str | None:
 
 def stale_shapes(scope: Scope, node: Node, facts: NodeFacts) -> Diagnostic:
     outputs = facts.outputs or ()
-    recorded = [*map(shape_from_proto, node.attrs[RECORDED_SHAPES_ATTR].light.list.shape)]
+    recorded = [
+        *map(shape_from_proto, node.attrs[RECORDED_SHAPES_ATTR].without_tensor_data.list.shape)
+    ]
     pairs = list(zip(outputs, recorded, strict=False))
     wrong = (i for i, (output, shape) in enumerate(pairs) if not shapes_agree(output.shape, shape))
     index = next(wrong, None)

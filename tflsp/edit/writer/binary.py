@@ -27,7 +27,7 @@ def rebuilt(original: Proto, drafts: Sequence[Draft]) -> Proto:
 
 
 def _fill_graph(draft: Draft, original: Proto, graph_def: Proto) -> None:
-    graph_def.MergeFrom(draft.rest)
+    graph_def.MergeFrom(draft.other_fields)
     _copy_unknown(original, graph_def)
     _copy_unknown(original.library, graph_def.library)
     _fill_nodes(draft.body, original.node, graph_def.node)

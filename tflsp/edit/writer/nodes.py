@@ -44,7 +44,9 @@ class NodePatcher:
         """With offsets in the piece's text."""
         old = piece.node
         assert old is not None
-        owner = (None if old.rest != new.rest else _outline(piece, old)) or piece.fields(0)[0]
+        owner = (
+            None if old.other_fields != new.other_fields else _outline(piece, old)
+        ) or piece.fields(0)[0]
         fields = owner.children or []
         block = Block(piece.text, self._newline, protos.NodeDef.DESCRIPTOR, fields, owner)
         for name in ("name", "op", "device"):
@@ -54,8 +56,10 @@ class NodePatcher:
             patch_sequence(block, "input", old.inputs, new.inputs)
         if old.attrs is not new.attrs:
             self._patch_attrs(block, old, new)
-        if old.rest != new.rest:
-            patch_message(block, *map(protos.NodeDef.FromString, (old.rest, new.rest)))
+        if old.other_fields != new.other_fields:
+            patch_message(
+                block, *map(protos.NodeDef.FromString, (old.other_fields, new.other_fields))
+            )
         return block.edits()
 
     def _patch_attrs(self, block: Block, old: Node, new: Node) -> None:
@@ -79,7 +83,7 @@ class NodePatcher:
         start = block.text.rfind("\n", 0, field.start) + 1
         start = start if block.text[start : field.start].isspace() else field.start
         text = block.text[start : field.end]
-        memo = (text, new.entry + (new.full_wire() if new.is_bulk else b""))
+        memo = (text, new.entry + (new.full_wire() if new.has_large_tensor else b""))
         if memo not in self._attr_edits:
             parsed: list[Field] = []
             Parser(text, 0, 0, anchors=(), lazy=True).field(block.message, parsed)
@@ -88,7 +92,7 @@ class NodePatcher:
         block.include(self._attr_edits[memo], start)
 
     def _addition(self, attr: Attr) -> Addition:
-        if attr.is_bulk:
+        if attr.has_large_tensor:
             return Addition("attr ", partial(print_block, _entry(attr)))
         if attr.entry not in self._printers:
             self._printers[attr.entry] = cache(partial(print_block, _entry(attr)))

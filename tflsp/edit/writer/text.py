@@ -104,18 +104,18 @@ class _Writer:
             if not container.named("graph_def"):
                 return
             container = container.named("graph_def")[0]
-        rest = deepcopy(draft.rest)
+        rest = deepcopy(draft.other_fields)
         if libraries:
             self._write_library(libraries[0], functions, draft)
-            rest.library.CopyFrom(source.rest.library)
+            rest.library.CopyFrom(source.other_fields.library)
         else:
             rest.library.function.extend(body.function_def() for body in draft.library)
-        self._write_body(container, draft.body, source.rest, rest)
+        self._write_body(container, draft.body, source.other_fields, rest)
 
     def _write_library(self, container: Container, inner: list[Container], draft: Draft) -> None:
-        old = draft.source.rest.library
+        old = draft.source.other_fields.library
         functions = dict(zip(draft.source.library, inner, strict=True))
-        block = self._patched(container, old, draft.rest.library)
+        block = self._patched(container, old, draft.other_fields.library)
         slots: list[Field | Addition] = []
         for body in draft.library:
             found = functions.get(body.source)

@@ -114,7 +114,7 @@ def _in_node(page: Page, snapshot: Snapshot, scope: Scope, node: Node, path: lis
             page.paragraph(_INTERNAL_ATTRS.get(key, ""))
         elif op_def is not None:
             page.paragraph(f"{page.code(node.op)} has no attr {page.code(key)}.")
-        if (value := attr.light).HasField("tensor"):
+        if (value := attr.without_tensor_data).HasField("tensor"):
             page.fact("Tensor", page.code(tensor_type(value.tensor)))
             describe_constant(page, attr)
     elif part != "input":

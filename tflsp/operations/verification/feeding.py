@@ -17,7 +17,7 @@ from tflsp.run.inputs import Guess, as_dtype, made_up_variable, sample
 from tflsp.run.runner import Program, assignment_name, feed_name
 from tflsp.support.names import quoted
 from tflsp.syntax.nodes import Node
-from tflsp.transforms.expected_changes import Intent
+from tflsp.transforms.expected_changes import ExpectedChanges
 from tflsp.variables.restores import variable_type
 from tflsp.variables.values import StoredValues
 
@@ -29,7 +29,7 @@ class Feeder:
     """`ports` says which output of a node in the original an input of the result stands for."""
 
     def __init__(
-        self, before: Program, after: Program, intent: Intent, ports: Mapping[str, int]
+        self, before: Program, after: Program, intent: ExpectedChanges, ports: Mapping[str, int]
     ) -> None:
         self._programs = before, after
         self._intent = intent

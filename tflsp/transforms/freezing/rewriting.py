@@ -91,7 +91,7 @@ class Freezer:
             function.resource_arg_unique_id.pop(index, None)
         for key in _STALE_ON_FUNCTIONS:
             function.attr.pop(key, None)
-        function.ret.update({key: rewrite.respelled(ret) for key, ret in function.ret.items()})
+        function.ret.update({key: rewrite.with_new_name(ret) for key, ret in function.ret.items()})
         signature.name = unused_name(f"{signature.name}_frozen", self.functions)
         self.functions[signature.name] = Body(nodes, function)
         return signature.name, returned
@@ -127,7 +127,7 @@ class _Rewrite:
         for old in self._body.nodes:
             if f"^{old.name}" not in self._needless:
                 node = rewritten[old]
-                inputs = (self.respelled(s) for s in node.inputs if s not in self._needless)
+                inputs = (self.with_new_name(s) for s in node.inputs if s not in self._needless)
                 nodes += (*self._helpers.get(old, ()), changed(node, inputs=inputs))
         return nodes
 
@@ -142,7 +142,7 @@ class _Rewrite:
         index = binding.output_index(reference) if binding else reference.port
         return self._carried[reference.node].get(-1 if index is None else index)
 
-    def respelled(self, spelling: str) -> str:
+    def with_new_name(self, spelling: str) -> str:
         reference = parse_reference(spelling, self._body.in_function)
         if reference.output is None or reference.node not in self._outputs:
             return spelling
@@ -222,7 +222,9 @@ class _Rewrite:
             return _retyped(changed(node, op=name), {})
         kept, inputs_key, outputs_key, function_keys = _CALLS[node.op]
         passed = {position - kept: dtype for position, dtype in passed.items()}
-        attrs = {key: node.attrs[key].light for key in function_keys if key in node.attrs}
+        attrs = {
+            key: node.attrs[key].without_tensor_data for key in function_keys if key in node.attrs
+        }
         returned: list[Passed] = []
         for key, value in attrs.items():
             for function in value.list.func or [value.func]:
@@ -245,7 +247,7 @@ class _Rewrite:
 
 
 def _with_types(node: Node, key: str, dtypes: Passed) -> Proto:
-    value = node.attrs[key].light
+    value = node.attrs[key].without_tensor_data
     for index, dtype in dtypes.items():
         value.list.type[index] = dtype
     return value

@@ -54,7 +54,7 @@ def reader(node: Node, dtype: int, helper_name: str, anchors: list[str]) -> Repl
     if node.op == "ResourceGatherNd":
         return Replacement(_in_place_of(node, "GatherNd", given, gathering))
     if node.op == "ResourceGather":
-        batch_dims = attrs["batch_dims"].light.i if "batch_dims" in attrs else 0
+        batch_dims = attrs["batch_dims"].without_tensor_data.i if "batch_dims" in attrs else 0
         name = helper_name.partition(":")[0]
         axis = new_node(name, "Const", anchors, _scalar("DT_INT32", int_val=[batch_dims]))
         gathering["Taxis"] = type_attr(dtype_number("DT_INT32"))

@@ -96,7 +96,7 @@ def required_constant(surgery: Surgery, node: Node, index: int, role: str) -> Co
     raise UnsuitableError(f"no Const holds its {role}; fold_constants may help")
 
 
-def waits_of(surgery: Surgery, *nodes: Node) -> list[str]:
+def inherited_controls(surgery: Surgery, *nodes: Node) -> list[str]:
     """The control inputs that whatever replaces these nodes inherits.
 
     TensorFlow's Python leaves a node's control input out if one of its constants already has it.

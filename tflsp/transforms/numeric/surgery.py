@@ -231,7 +231,7 @@ class Surgery:
         ports = (binding.outputs if binding else None) or ()
         if found.is_control or found.output is not None or found.port >= len(ports):
             return spelling
-        return f"{found.node}:{ports[found.port].spelling}"
+        return f"{found.node}:{ports[found.port].name_in_function}"
 
     def _find_outside_uses(self) -> None:
         def expose(spelling: str) -> str:

@@ -7,7 +7,7 @@ from tflsp.engine.client import WorkerDiedError
 from tflsp.errors import TflspError
 from tflsp.graph.node_building import changed
 from tflsp.graph.order import dependency_order
-from tflsp.graph.references import control_inputs, data_inputs, respelled, source_name
+from tflsp.graph.references import control_inputs, data_inputs, source_name, with_new_name
 from tflsp.support.names import quoted
 from tflsp.syntax.nodes import Node, node_reader
 from tflsp.syntax.schema import protos
@@ -101,7 +101,7 @@ def splice(
     placed = {}
     for name in names:
         node, model = result[name], old.get(name) or (origin(name) if origin else matched[-1])
-        inputs = [_tidy(respelled(spelling, fresh)) for spelling in node.inputs]
+        inputs = [_tidy(with_new_name(spelling, fresh)) for spelling in node.inputs]
         if name not in old:
             controls = [] if node.inputs else frame_anchor(surgery, matched[0])
             node = changed(node, name=fresh.get(name), inputs=tidy_inputs(inputs + controls))
@@ -138,7 +138,7 @@ def _news(surgery: Surgery, old: Node, new: Node) -> dict[str, object]:
     return {
         key: attr
         for key, attr in new.attrs.items()
-        if key in old.attrs or attr.light != surgery.attr(old, key)
+        if key in old.attrs or attr.without_tensor_data != surgery.attr(old, key)
     }
 
 

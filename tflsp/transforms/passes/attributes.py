@@ -135,7 +135,7 @@ def _strip_defaults(job: Job) -> None:
         needless = [
             key
             for key, default in defaults[node.op].items()
-            if (attr := node.attrs.get(key)) and not attr.is_bulk
+            if (attr := node.attrs.get(key)) and not attr.has_large_tensor
             if normal(attr.wire) == default.wire
         ]
         keys.update(needless)

@@ -14,10 +14,10 @@ from tflsp.transforms.numeric import examples
 from tflsp.transforms.numeric.constants import (
     Constant,
     find_constant,
+    inherited_controls,
     new_constant,
     replace_constant,
     required_constant,
-    waits_of,
 )
 from tflsp.transforms.numeric.patterns import (
     UnsuitableError,
@@ -126,7 +126,7 @@ def _flatten(surgery: Surgery, to_space: Node) -> bool:
     ]
     spread = Constant(run_pass(surgery.job, "flatten_atrous_conv", plain)["filter"]).array()
 
-    waits = waits_of(surgery, *chain)
+    waits = inherited_controls(surgery, *chain)
     inputs = [to_batch.inputs[0], replace_constant(surgery, weights, spread, conv, waits)]
     attrs = {
         "padding": protos.AttrValue(s=padding),

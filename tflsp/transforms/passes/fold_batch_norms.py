@@ -11,10 +11,10 @@ from tflsp.transforms.numeric.constants import (
     Constant,
     behind_identities,
     find_constant,
+    inherited_controls,
     new_constant,
     replace_constant,
     required_constant,
-    waits_of,
 )
 from tflsp.transforms.numeric.layers import (
     WEIGHT_RANKS,
@@ -69,7 +69,9 @@ def _fold_product(surgery: Surgery, mul: Node) -> bool:
     product = new_node("product", "Mul", ["layer", "factors"])
     plain = [*plain_layer(layer), new_constant("factors", factors), product]
     result = run_pass(surgery.job, "fold_batch_norms", plain)
-    last = layer.with_columns(surgery, result["weights"], waits_of(surgery, mul, *operand.between))
+    last = layer.with_columns(
+        surgery, result["weights"], inherited_controls(surgery, mul, *operand.between)
+    )
     if operand.bias_add:
         old = required_constant(surgery, operand.bias_add, 1, "bias")
         scaled = (bias * factors).astype(layer.values.dtype)
@@ -112,7 +114,7 @@ def _fold_norm(surgery: Surgery, norm: Node) -> bool:
 
     ends = []
     for layer, operand, share, bias in zip(layers, operands, shares, biases, strict=True):
-        waits = waits_of(surgery, norm, *outer.between, *operand.between)
+        waits = inherited_controls(surgery, norm, *outer.between, *operand.between)
         values = {role: vector[share] for role, vector in statistics.items()}
         ends.append(_fold_into(surgery, layer, norm, values | {"mean": means[share] - bias}, waits))
     if joint is None:

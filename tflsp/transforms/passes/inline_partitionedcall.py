@@ -19,7 +19,7 @@ from tflsp.graph.references import (
     colocations,
     control_inputs,
     data_inputs,
-    respelled,
+    with_new_name,
 )
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import Proto, protos
@@ -132,7 +132,7 @@ def _inline(surgery: Surgery, call: Node, callee: Surgery, has_branches: bool) -
     def moved(spelling: str) -> str:
         found = reference(spelling)
         if found.node not in arguments:
-            return respelled(spelling, names)
+            return with_new_name(spelling, names)
         passed = arguments[found.node]
         return f"^{reference(passed).node}" if found.is_control else passed
 
@@ -166,8 +166,8 @@ def _moved_attrs(
     """With the call's values for `$T`, and with names that are good outside the function."""
     attrs: dict[str, Proto | None] = {}
     for key, attr in node.attrs.items() if bound else ():
-        if attr.light.placeholder in bound:
-            attrs[key] = bound[attr.light.placeholder]
+        if attr.without_tensor_data.placeholder in bound:
+            attrs[key] = bound[attr.without_tensor_data.placeholder]
     if colocations(node):
         places = [COLOCATION_PREFIX + names[name] for _, name in colocations(node) if name in names]
         value = protos.AttrValue(list={"s": [place.encode() for place in places]})

@@ -82,7 +82,7 @@ def _shape_constants(ops: Ops, body: DraftBody) -> set[str]:
         for node in body.nodes
         if node.op == "Const"
         and "value" in node.attrs
-        and not node.attrs["value"].light.tensor.tensor_shape.dim
+        and not node.attrs["value"].without_tensor_data.tensor.tensor_shape.dim
     }
     found = set()
     for node in body.nodes:
@@ -112,7 +112,7 @@ def _print_node(
 
     def tensor(index: int) -> str:
         if body.in_function:
-            return f"{node.name}:{ports[index].spelling}"
+            return f"{node.name}:{ports[index].name_in_function}"
         return f"{node.name}:{index}"
 
     message = f";{node.op};" * arguments["show_op"] + f";{name};" * arguments["show_name"]

@@ -74,7 +74,7 @@ def _is_pure(node: Node, ops: Ops) -> bool:
 
 
 def _bulk_digests(node: Node) -> frozenset[tuple[str, bytes]]:
-    large = (attr for attr in node.attrs.values() if attr.is_bulk)
+    large = (attr for attr in node.attrs.values() if attr.has_large_tensor)
     return frozenset((attr.key, hashlib.sha256(attr.full_wire()).digest()) for attr in large)
 
 

@@ -9,7 +9,7 @@ from tflsp.edit.following import rename_nodes
 from tflsp.errors import TflspError
 from tflsp.graph.examples import FLOAT, line, placeholder
 from tflsp.graph.op_kinds import VARIABLE_OPS
-from tflsp.graph.references import VALID_NAME, respelled, source_name
+from tflsp.graph.references import VALID_NAME, source_name, with_new_name
 from tflsp.support.names import did_you_mean, quoted
 from tflsp.support.wording import counted_names, inside_function
 from tflsp.transforms.arguments import Argument
@@ -42,8 +42,8 @@ def _rename(job: Job, body: DraftBody, names: Mapping[str, str]) -> None:
     rename_nodes(job.draft, body, names)
     job.keeps_shapes = True
     if not body.in_function:
-        job.given_inputs = [respelled(spelling, names) for spelling in job.given_inputs]
-        job.given_outputs = [respelled(spelling, names) for spelling in job.given_outputs]
+        job.given_inputs = [with_new_name(spelling, names) for spelling in job.given_inputs]
+        job.given_outputs = [with_new_name(spelling, names) for spelling in job.given_outputs]
         variables = [old for old in names if indexed.by_name[old].op in VARIABLE_OPS]
         if variables and not any(node.op.startswith("Restore") for node in every_node(job)):
             job.note(
