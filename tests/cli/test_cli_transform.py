@@ -8,11 +8,11 @@ import sys
 import pytest
 from google.protobuf import text_format
 
-from tflsp.graph.examples import FLOAT, line, placeholder
+from tflsp.graph.examples import FLOAT, node, placeholder
 from tflsp.operations.graph_files import TEXT_SUFFIXES
 from tflsp.syntax.schema import protos
 
-GRAPH = "# été\n" + placeholder("image", 2) + line("y", "Relu", "image", device="/cpu:0", T=FLOAT)
+GRAPH = "# été\n" + placeholder("image", 2) + node("y", "Relu", "image", device="/cpu:0", T=FLOAT)
 PLAIN = GRAPH.replace(' device: "/cpu:0"', "")
 UNKNOWN_FIELD = b"\xf8\x07\x2a"
 

@@ -3,14 +3,14 @@ import pytest
 
 from tests.transforms.passes.bench import Bench
 from tflsp.errors import TflspError
+from tflsp.graph.examples import constant, float_node, node, placeholder
 from tflsp.graph.model import model_from_text
 from tflsp.graph.reading import read_model
 from tflsp.operations.transform import transform_model
 from tflsp.operations.verification.agreement import compare
 from tflsp.operations.verify import verify
-from tflsp.transforms.numeric.examples import constant, node, placeholder
 
-SCALED = placeholder("x", -1, 3) + constant("two", "2") + node("y", "Mul", "x", "two")
+SCALED = placeholder("x", -1, 3) + constant("two", "2") + float_node("y", "Mul", "x", "two")
 
 
 @pytest.fixture
@@ -31,8 +31,8 @@ def test_reports_the_largest_difference_of_each_output():
     graph = (
         placeholder("x", 3)
         + constant("c", "1")
-        + node("y", "Add", "x", "c")
-        + node("z", "Neg", "x")
+        + float_node("y", "Add", "x", "c")
+        + float_node("z", "Neg", "x")
     )
     verification = verify(model_from_text(graph), model_from_text(graph.replace("[1]", "[1.25]")))
     found = dict(verification.outputs)
@@ -53,7 +53,9 @@ def test_the_command_writes_only_what_agrees(cli, tmp_path):
 
 
 def test_an_activation_that_is_lost_is_noticed():
-    model = model_from_text(placeholder("x", 8) + node("r", "Relu", "x") + node("y", "Neg", "r"))
+    model = model_from_text(
+        placeholder("x", 8) + float_node("r", "Relu", "x") + float_node("y", "Neg", "r")
+    )
     assert not checked(model, "remove_nodes(op=Relu)", outputs=["y"]).agrees
 
 
@@ -193,7 +195,11 @@ def test_ops_that_reach_outside_are_refused(b, tmp_path, op, depth):
 
 
 def test_an_op_that_only_the_result_has_is_refused_too(tmp_path):
-    graph = placeholder("x", dtype="DT_STRING") + node("y", "StringLower", "x", T=None)
+    graph = placeholder("x", dtype="DT_STRING") + node(
+        "y",
+        "StringLower",
+        "x",
+    )
     with pytest.raises(TflspError, match="a ReadFile can reach files"):
         checked(model_from_text(graph), "rename_op(old_op_name=StringLower, new_op_name=ReadFile)")
 

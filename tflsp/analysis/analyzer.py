@@ -14,7 +14,7 @@ from tflsp.variables.tracker import CheckpointTracker
 
 
 class Analyzer:
-    """One for each open file. `quick_snapshot` may be called while another thread is in `analyze`."""
+    """Makes one file's snapshots. `quick_snapshot` may run while another thread analyses."""
 
     def __init__(self, engine: Engine, use_recorded: bool = True) -> None:
         """Without `use_recorded`, inference ignores `_output_shapes`."""

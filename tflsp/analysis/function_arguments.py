@@ -21,7 +21,7 @@ _LEADING_INPUTS = dict.fromkeys(CALL_OPS, 0) | dict.fromkeys(IF_OPS | CASE_OPS, 
 def calls_in(graph: Graph, body: Body) -> Iterator[tuple[Node, Body]]:
     """Each node that names a function, as its op or in an attr, with that function."""
     if graph.functions:
-        for node, name in body.function_attrs:
+        for node, _, name in body.function_attrs:
             if name in graph.functions:
                 yield node, graph.functions[name]
         if not graph.functions.keys().isdisjoint(body.op_names):

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 
 from tflsp.edit.draft import Draft, DraftBody
 from tflsp.graph.node_building import changed
-from tflsp.graph.reference_fields import Visit, visit_mentions
+from tflsp.graph.reference_fields import rewrite_node_references
 from tflsp.graph.references import (
     COLOCATION_ATTR,
     COLOCATION_PREFIX,
@@ -18,6 +18,18 @@ from tflsp.graph.references import (
     with_new_name,
 )
 from tflsp.syntax.nodes import Node
+from tflsp.syntax.schema import Proto
+
+Visit = Callable[[str], str | None]
+
+
+def visit_mentions(meta: Proto, visit: Visit) -> list[str]:
+    return rewrite_node_references(meta, lambda name, usage: visit(name))
+
+
+def captured_constants(meta: Proto | None) -> list[str]:
+    objects = () if meta is None else meta.object_graph_def.nodes
+    return [saved.constant.operation for saved in objects if saved.HasField("constant")]
 
 
 def rename_nodes(draft: Draft, body: DraftBody, names: Mapping[str, str]) -> None:

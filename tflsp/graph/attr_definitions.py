@@ -1,6 +1,8 @@
 """What an op's definition says of an attr: its type and its default."""
 
-from tflsp.syntax.schema import Proto
+from collections.abc import Sequence
+
+from tflsp.syntax.schema import Proto, protos
 
 # The field of an `AttrValue`, or of its list, for each type of attr.
 VALUE_FIELDS = {
@@ -32,3 +34,26 @@ def default_value(op_def: Proto | None, key: str) -> Proto | None:
         if definition.name == key and definition.HasField("default_value"):
             return definition.default_value
     return None
+
+
+def attr_from_inputs(op_def: Proto, key: str, dtypes: Sequence[int]) -> Proto | None:
+    """Return the only value that fits the inputs, for an attr that types or counts them.
+
+    `dtypes` has an entry for each data input, which is 0 if its dtype is not known.
+    """
+    lists = [a for a in op_def.input_arg if a.number_attr or a.type_list_attr]
+    in_lists = len(dtypes) - (len(op_def.input_arg) - len(lists))
+    length, left = divmod(in_lists, len(lists)) if lists else (0, in_lists)
+    if in_lists < 0 or left or len({a.number_attr or a.type_list_attr for a in lists}) > 1:
+        return None
+    remaining = iter(dtypes)
+    found: set[int] = set()
+    for argument in op_def.input_arg:
+        own = [next(remaining) for _ in range(length if argument in lists else 1)]
+        if argument.number_attr == key:
+            return protos.AttrValue(i=length)
+        if argument.type_list_attr == key and all(own):
+            return protos.AttrValue(list={"type": own})
+        if argument.type_attr == key:
+            found.update(filter(None, own))
+    return protos.AttrValue(type=found.pop()) if len(found) == 1 else None

@@ -75,9 +75,9 @@ class Body:
         return frozenset([node.op for node in self.nodes])
 
     @cached_property
-    def function_attrs(self) -> list[tuple[Node, str]]:
-        """Each node with an attr that names a function, and that name."""
-        return [(node, name) for node in self.nodes for _, name in named_functions(node)]
+    def function_attrs(self) -> list[tuple[Node, str, str]]:
+        """(node, attr key, function name) for each function that an attr names."""
+        return [(node, *named) for node in self.nodes for named in named_functions(node)]
 
     def producer(self, spelling: str) -> Node | None:
         """The node that an input names."""

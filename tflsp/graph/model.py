@@ -8,6 +8,7 @@ from typing import Any
 
 from tflsp.errors import TflspError
 from tflsp.graph.body import Body
+from tflsp.graph.call_graph import CallGraph
 from tflsp.support.garbage_collection import paused_collector
 from tflsp.syntax.document import Document, parse
 from tflsp.syntax.kind import Kind
@@ -24,8 +25,8 @@ _MOST_EDITS_IN_PLACE = 64
 class Graph:
     """A `GraphDef`, with the meta graph around it if there is one.
 
-    `other_fields` is the `GraphDef` without nodes and functions, and `meta` the `MetaGraphDef` without
-    its graph; neither may be changed. `pieces` is the text of both, empty for a binary file.
+    `other_fields` is the `GraphDef` without nodes and functions, and `meta` the `MetaGraphDef`
+    without its graph; neither may be changed. `pieces` is their text, empty for a binary file.
     """
 
     body: Body
@@ -37,6 +38,10 @@ class Graph:
     @cached_property
     def functions(self) -> dict[str, Body]:
         return {body.name or "": body for body in self.library}
+
+    @cached_property
+    def calls(self) -> CallGraph:
+        return CallGraph(self.bodies, self.functions, self.other_fields.library.gradient)
 
     @property
     def bodies(self) -> list[Body]:

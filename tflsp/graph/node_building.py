@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Mapping
 
 from tflsp.graph.references import unused_name
-from tflsp.syntax.equality import canonical, same_message
-from tflsp.syntax.nodes import Attr, Attrs, Node
+from tflsp.syntax.equality import same_message
+from tflsp.syntax.nodes import Attr, Attrs, Node, attr_from_message
 from tflsp.syntax.schema import Proto, protos
 
 
@@ -63,7 +63,7 @@ def _with_attrs(attrs: Attrs, changes: Mapping[str, Proto | Attr | None]) -> Att
         if value is None:
             merged.pop(key, None)
             continue
-        attr = value if isinstance(value, Attr) else Attr(key, canonical(value))
+        attr = value if isinstance(value, Attr) else attr_from_message(key, value)
         if key not in merged or not same_value(merged[key], attr):
             merged[key] = attr.under(key)
     return attrs if merged == attrs else Attrs(merged.values())

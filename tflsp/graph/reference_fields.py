@@ -1,32 +1,49 @@
-"""The names of nodes and tensors in a meta graph: signatures, savers, collections and assets."""
+"""The one table of the fields that name a tensor, a node or a function, and walks over them."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
 
 from google.protobuf.message import DecodeError
 
 from tflsp.support.names import quoted
 from tflsp.syntax.equality import canonical
-from tflsp.syntax.schema import Proto, protos
+from tflsp.syntax.schema import FieldDescriptor, Proto, protos
 
-# Gives a mention's new spelling, or None if its node is gone.
-Visit = Callable[[str], str | None]
+Referent = Literal["tensor", "node", "function"]
 
-SAVER = "the saver"
-
-_NAME_FIELDS = {
-    "TensorInfo": "name",
-    "CooSparse": "values_tensor_name indices_tensor_name dense_shape_tensor_name",
-    "SaverDef": "filename_tensor_name save_tensor_name restore_op_name",
-    "VariableDef": "variable_name initial_value_name initializer_name snapshot_name",
-    "QueueRunnerDef": "queue_name enqueue_op_name close_op_name cancel_op_name",
-    "CondContextDef": "pred_name pivot_name",
-    "WhileContextDef": "pivot_name pivot_for_pred_name pivot_for_body_name loop_exit_names"
-    " loop_enter_names maximum_iterations_name",
-    "SavedConstant": "operation",
+_FIELDS: dict[Referent, str] = {
+    "tensor": """
+        NodeDef.input FunctionDef.RetEntry.value CollectionDef.NodeList.value TensorInfo.name
+        TensorInfo.CooSparse.values_tensor_name TensorInfo.CooSparse.indices_tensor_name
+        TensorInfo.CooSparse.dense_shape_tensor_name
+        SaverDef.filename_tensor_name SaverDef.save_tensor_name
+        VariableDef.variable_name VariableDef.initial_value_name VariableDef.snapshot_name
+        CondContextDef.pred_name CondContextDef.pivot_name
+        WhileContextDef.pivot_name WhileContextDef.pivot_for_pred_name
+        WhileContextDef.pivot_for_body_name WhileContextDef.loop_exit_names
+        WhileContextDef.loop_enter_names WhileContextDef.maximum_iterations_name
+        ValuesDef.values ValuesDef.ExternalValuesEntry.key ValuesDef.ExternalValuesEntry.value
+    """,
+    "node": """
+        FunctionDef.ControlRetEntry.value SaverDef.restore_op_name SavedConstant.operation
+        VariableDef.initializer_name QueueRunnerDef.queue_name QueueRunnerDef.enqueue_op_name
+        QueueRunnerDef.close_op_name QueueRunnerDef.cancel_op_name
+    """,
+    "function": """
+        NameAttrList.name GradientDef.function_name GradientDef.gradient_func
+        RegisteredGradient.gradient_func CapturedTensor.concrete_function
+        SavedFunction.concrete_functions SavedBareConcreteFunction.concrete_function_name
+        SavedObjectGraph.ConcreteFunctionsEntry.key
+        MetaGraphDef.MetaInfoDef.FunctionAliasesEntry.key
+    """,
 }
+_REFERENTS = {f"tensorflow.{name}": kind for kind in _FIELDS for name in _FIELDS[kind].split()}
+
+# Attrs that name a function by a string.
+FUNCTION_NAME_ATTRS = ("forward_function_name", "backward_function_name")
+
 # Collections of serialized messages. TensorFlow, too, tells their type by the key.
-_SERIALIZED = {
+_SERIALIZED_COLLECTIONS = {
     "savers": "SaverDef",
     "queue_runners": "QueueRunnerDef",
     "cond_context": "CondContextDef",
@@ -40,106 +57,152 @@ _SERIALIZED = {
     "metric_variables": "VariableDef",
 }
 
+# What is done with a node or tensor that is named from outside the nodes:
+# "fed": a caller or a loader gives its value.
+# "needed": it is fetched, run or looked up.
+# "constant": `tf.saved_model.load` reads its value, so it must stay a `Const`.
+# "listed": a cond or a loop lists it among its tensors, and does not need it.
+Usage = Literal["fed", "needed", "constant", "listed"]
 
-def visit_mentions(meta: Proto, visit: Visit) -> list[str]:
-    """Respell each mention in place. What mentions a node that is gone is dropped, and listed."""
+# Called with a name and its usage. Returns the new name, or None if its node is gone.
+Visit = Callable[[str, Usage], str | None]
+
+SAVER = "the saver"
+
+
+def referent_of(field: FieldDescriptor | None) -> Referent | None:
+    """Return what a string field names, or None if it is no reference."""
+    return None if field is None else _REFERENTS.get(field.full_name)
+
+
+def rewrite_node_references(meta: Proto, visit: Visit) -> list[str]:
+    """Rewrite each name of a node or tensor in a meta graph, in place.
+
+    A signature, saver or entry whose node is gone is dropped. Returns what was dropped.
+    """
     dropped = []
     for key in sorted(meta.signature_def):
-        if not _visit(meta.signature_def[key], visit):
+        if not _rewrite(meta.signature_def[key], visit, "needed"):
             del meta.signature_def[key]
             dropped.append(f"signature {quoted(key)}")
-    if not _visit(meta.saver_def, visit):
+    if not _rewrite(meta.saver_def, visit, "needed"):
         meta.ClearField("saver_def")
         dropped.append(SAVER)
-    if lost := _filter(meta.asset_file_def, lambda asset: _visit(asset, visit)):
+    if lost := _filter(meta.asset_file_def, lambda asset: _rewrite(asset, visit, "fed")):
         dropped.append(f"{lost} of the assets")
     for key in sorted(meta.collection_def):
-        lost, left = _visit_collection(key, meta.collection_def[key], visit)
+        lost, left = _rewrite_collection(key, meta.collection_def[key], visit)
         if lost and not left:
             del meta.collection_def[key]
         if lost:
             dropped.append(f"{f'{lost} of ' if left else ''}collection {quoted(key)}")
     for saved in meta.object_graph_def.nodes:
         # Objects name each other by number, so none can be dropped.
-        _visit(saved.constant, visit)
+        _rewrite(saved.constant, visit, "constant")
     return dropped
 
 
-def mentioned_in(meta: Proto) -> list[str]:
-    """Each spelling once. `meta` is written to, so it must not be a model's own."""
-    spellings: dict[str, str] = {}
-    visit_mentions(meta, lambda spelling: spellings.setdefault(spelling, spelling))
-    return list(filter(None, spellings))
+def node_references(meta: Proto) -> list[str]:
+    """Return each name of a node or tensor in a meta graph, once.
+
+    The walk writes to `meta`, so it must not be a model's own.
+    """
+    names: dict[str, str] = {}
+    rewrite_node_references(meta, lambda name, usage: names.setdefault(name, name))
+    return list(filter(None, names))
 
 
-def captured_constants(meta: Proto | None) -> list[str]:
-    """The `Const` nodes whose values `tf.saved_model.load` reads out of the graph."""
-    objects = () if meta is None else meta.object_graph_def.nodes
-    return [saved.constant.operation for saved in objects if saved.HasField("constant")]
+def rewrite_function_references(message: Proto, visit: Callable[[str], str]) -> None:
+    """Rewrite each name of a function in a message and in all that it holds, in place."""
+    for field, value in message.ListFields():
+        if referent_of(field) == "function":
+            if field.is_repeated:
+                value[:] = list(map(visit, value))
+            else:
+                setattr(message, field.name, visit(value))
+        elif _is_map(field):
+            if referent_of(field.message_type.fields_by_name["key"]) == "function":
+                _rewrite_keys(value, visit)
+            for key in value.keys() & FUNCTION_NAME_ATTRS if field.name == "attr" else ():
+                value[key].s = visit(value[key].s.decode(errors="replace")).encode()
+        for inner in _inner_messages(field, value):
+            rewrite_function_references(inner, visit)
 
 
-def _visit_collection(key: str, collection: Proto, visit: Visit) -> tuple[int, int]:
-    """How many entries were dropped, and how many are left."""
+def _rewrite_keys(entries: Any, visit: Callable[[str], str]) -> None:
+    for old in sorted(entries):
+        if (new := visit(old)) == old:
+            continue
+        if isinstance(entries[old], str):
+            entries[new] = entries[old]
+        else:
+            entries[new].CopyFrom(entries[old])
+        del entries[old]
+
+
+def _rewrite_collection(key: str, collection: Proto, visit: Visit) -> tuple[int, int]:
+    """Return how many entries were dropped, and how many are left."""
     kind = collection.WhichOneof("kind")
     if kind is None:
         return 0, 0
     values = getattr(collection, kind).value
+    usage: Usage = "listed" if key in ("cond_context", "while_context") else "needed"
     lost = 0
     if kind == "node_list":
-        lost = _respell_all(values, visit)
-    elif kind == "bytes_list" and key in _SERIALIZED:
-        message_class = getattr(protos, _SERIALIZED[key])
-        lost = _respell_all(values, lambda wire: _visit_serialized(message_class, wire, visit))
+        lost = _rewrite_list(values, lambda name: visit(name, usage))
+    elif kind == "bytes_list" and key in _SERIALIZED_COLLECTIONS:
+        message_class = getattr(protos, _SERIALIZED_COLLECTIONS[key])
+        lost = _rewrite_list(
+            values, lambda wire: _rewrite_serialized(message_class, wire, visit, usage)
+        )
     elif kind == "any_list":
-        lost = _filter(values, lambda packed: _visit_packed(packed, visit))
+        lost = _filter(values, lambda packed: _rewrite_packed(packed, visit))
     return lost, len(values)
 
 
-def _visit_packed(packed: Proto, visit: Visit) -> bool:
+def _rewrite_packed(packed: Proto, visit: Visit) -> bool:
     if not packed.type_url.endswith("/tensorflow.AssetFileDef"):
         return True
-    wire = _visit_serialized(protos.AssetFileDef, packed.value, visit)
+    wire = _rewrite_serialized(protos.AssetFileDef, packed.value, visit, "fed")
     packed.value = wire or b""
     return wire is not None
 
 
-def _visit_serialized(message_class: Any, wire: bytes, visit: Visit) -> bytes | None:
+def _rewrite_serialized(
+    message_class: Any, wire: bytes, visit: Visit, usage: Usage
+) -> bytes | None:
     try:
         message = message_class.FromString(wire)
     except DecodeError:
         return wire
-    if not _visit(message, visit):
+    if not _rewrite(message, visit, usage):
         return None
-    if message == message_class.FromString(wire):
-        return wire
-    return canonical(message)
+    return wire if message == message_class.FromString(wire) else canonical(message)
 
 
-def _visit(message: Proto, visit: Visit) -> bool:
-    """False if it mentions a node that is gone."""
+def _rewrite(message: Proto, visit: Visit, usage: Usage) -> bool:
+    """Return False if the message names a node that is gone."""
     if message.DESCRIPTOR.name == "ValuesDef":
-        _visit_context_values(message, visit)
+        _rewrite_context_values(message, lambda name: visit(name, usage))
         return True
-    names = _NAME_FIELDS.get(message.DESCRIPTOR.name, "").split()
     is_whole = True
     for field, value in message.ListFields():
-        if field.name in names and field.is_repeated:
-            is_whole &= not _respell_all(value, visit)
-        elif field.name in names:
-            spelling = visit(value)
-            is_whole &= spelling is not None
-            setattr(message, field.name, spelling or value)
-        elif field.message_type is not None:
-            if field.message_type.GetOptions().map_entry:
-                value = [value[key] for key in sorted(value)]
-            for inner in value if field.is_repeated else [value]:
-                is_whole &= not hasattr(inner, "ListFields") or _visit(inner, visit)
+        own: Usage = "fed" if field.name in ("inputs", "filename_tensor_name") else usage
+        if referent_of(field) not in ("tensor", "node"):
+            for inner in _inner_messages(field, value):
+                is_whole &= _rewrite(inner, visit, own)
+        elif field.is_repeated:
+            is_whole &= not _rewrite_list(value, lambda name: visit(name, usage))
+        else:
+            name = visit(value, own)
+            is_whole &= name is not None
+            setattr(message, field.name, name or value)
     return is_whole
 
 
-def _visit_context_values(values: Proto, visit: Visit) -> None:
+def _rewrite_context_values(values: Proto, visit: Callable[[str], str | None]) -> None:
     """A cond or a loop lists the tensors inside it, and does without those that are gone."""
-    _respell_all(values.values, visit)
+    _rewrite_list(values.values, visit)
     # Two keys may become one, and a map's own order differs from run to run.
     entries = sorted(values.external_values.items())
     pairs = [(visit(outer), visit(inner)) for outer, inner in entries]
@@ -147,8 +210,21 @@ def _visit_context_values(values: Proto, visit: Visit) -> None:
     values.external_values.update({outer: inner for outer, inner in pairs if outer and inner})
 
 
-def _respell_all(values: Any, visit: Callable[[Any], Any]) -> int:
-    kept = [spelling for spelling in map(visit, values) if spelling is not None]
+def _is_map(field: FieldDescriptor) -> bool:
+    return bool(field.message_type and field.message_type.GetOptions().map_entry)
+
+
+def _inner_messages(field: FieldDescriptor, value: Any) -> list[Proto]:
+    if field.message_type is None:
+        return []
+    if _is_map(field):
+        return [value[key] for key in sorted(value) if hasattr(value[key], "ListFields")]
+    return list(value) if field.is_repeated else [value]
+
+
+def _rewrite_list(values: Any, visit: Callable[[Any], Any]) -> int:
+    """Return how many entries were dropped."""
+    kept = [entry for entry in map(visit, values) if entry is not None]
     lost = len(values) - len(kept)
     values[:] = kept
     return lost

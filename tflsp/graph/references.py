@@ -1,7 +1,7 @@
 """How nodes name each other."""
 
 import re
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -93,16 +93,21 @@ def without_colocations(node: Node, is_gone: Callable[[str], bool]) -> Proto | N
 
 
 def named_functions(node: Node) -> tuple[tuple[str, str], ...]:
-    """Each function that an attr names, with that attr's key. The op may name one too."""
+    """Return (attr key, function name) for each function in the node's attrs.
+
+    A function that is itself an attr of function `f` has a key such as `f.fn`.
+    """
     return _named_functions(node.attrs.wire)
 
 
 @lru_cache(maxsize=1 << 14)
 def _named_functions(wire: bytes) -> tuple[tuple[str, str], ...]:
-    attrs = protos.NodeDef.FromString(wire).attr
-    return tuple(
-        (key, function.name)
-        for key in sorted(attrs)
-        for function in (attrs[key].func, *attrs[key].list.func)
-        if function.name
-    )
+    return tuple(_functions_in(protos.NodeDef.FromString(wire).attr, ""))
+
+
+def _functions_in(attrs: Mapping[str, Proto], prefix: str) -> Iterator[tuple[str, str]]:
+    for key in sorted(attrs):
+        for function in (attrs[key].func, *attrs[key].list.func):
+            if function.name:
+                yield prefix + key, function.name
+                yield from _functions_in(function.attr, f"{prefix}{key}.")

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
+from tflsp.support.names import did_you_mean
 from tflsp.syntax.schema import Proto, protos
 
 # An unknown dimension is -1; an unknown rank is None.
@@ -82,6 +83,24 @@ def dtype_name(dtype: int, show_ref: bool = False) -> str:
     name = str(value.name).removeprefix("DT_").lower()
     suffix = "_ref" if show_ref and is_ref(dtype) else ""
     return _PYTHON_NAMES.get(name, name) + suffix
+
+
+def parse_dtype(text: str) -> int:
+    """Return the number of `float`, `float32` or `DT_FLOAT`; raise `ValueError` if it is none."""
+    numbers = _dtype_numbers()
+    if text not in numbers:
+        raise ValueError(f"must be a dtype such as float or int32{did_you_mean(text, numbers)}")
+    return numbers[text]
+
+
+@cache
+def _dtype_numbers() -> dict[str, int]:
+    return {
+        name: value.number
+        for value in dtype_enum().values
+        if value.number and not is_ref(value.number)
+        for name in (value.name.removeprefix("DT_").lower(), dtype_name(value.number), value.name)
+    }
 
 
 def format_shape(shape: Sequence[int] | None) -> str:

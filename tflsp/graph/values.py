@@ -9,10 +9,11 @@ from tflsp.graph.tensors import (
     NUMBER_STORAGE,
     dtype_name,
     element_count,
+    parse_dtype,
     shape_from_proto,
     shape_to_proto,
 )
-from tflsp.syntax.schema import Proto
+from tflsp.syntax.schema import Proto, protos
 
 
 def stored_values(tensor: Proto, limit: int | None = None) -> NDArray[Any] | None:
@@ -44,6 +45,58 @@ def stored_values(tensor: Proto, limit: int | None = None) -> NDArray[Any] | Non
         values = _listed(getattr(tensor, field), field, dtype)
         values = (values if len(values) else np.zeros(1, dtype))[:count]
     return (values.astype("<u4") << 16).view("<f4") if name == "bfloat16" else values
+
+
+def tensor_values(tensor: Proto) -> NDArray[Any] | None:
+    """Return all the values in the tensor's shape; None where `stored_values` gives None.
+
+    A single repeated value comes as a read-only view, which takes no memory at any size.
+    """
+    values, shape = stored_values(tensor), shape_from_proto(tensor.tensor_shape) or ()
+    if values is None:
+        return None
+    missing = (element_count(shape) or 0) - len(values)
+    if missing and len(values) == 1:
+        return np.broadcast_to(values.reshape(()), shape)
+    if missing:
+        values = np.concatenate((values, values[-1:].repeat(missing)))
+    return values.reshape(shape)
+
+
+def make_tensor(values: Any, dtype: int | None = None) -> Proto:
+    """Return a `TensorProto` of an array or a Python value, converted to `dtype` if one is given.
+
+    As in TensorFlow, Python's floats become float32, and its integers int32 if they fit.
+    """
+    array = np.asarray(values)
+    if array.dtype.kind in "OSU":
+        strings = np.asarray(values, object)
+        if not all(isinstance(item, str | bytes) for item in strings.flat):
+            raise ValueError("must be numbers or strings, in rows of equal length")
+        encoded = [item.encode() if isinstance(item, str) else item for item in strings.flat]
+        array = np.array(encoded, object).reshape(strings.shape)
+    elif not isinstance(values, np.ndarray | np.generic) and dtype is None:
+        if array.dtype.kind == "f":
+            array = array.astype("float32")
+        elif array.dtype.kind == "i" and np.array_equal(array, array.astype("int32")):
+            array = array.astype("int32")
+    own_name = "string" if array.dtype == object else array.dtype.name
+    dtype = dtype or parse_dtype(own_name)
+    if dtype_name(dtype) != own_name:
+        array = _converted(array, dtype_name(dtype))
+    tensor = protos.TensorProto()
+    fill_tensor(tensor, array.astype(array.dtype.newbyteorder("<"), copy=False), dtype)
+    return tensor
+
+
+def _converted(array: NDArray[Any], name: str) -> NDArray[Any]:
+    if name not in NUMBER_STORAGE or array.dtype == object:
+        raise ValueError(f"cannot be converted to {name}")
+    if name == "bfloat16":
+        # It is the upper half of a float32, rounded to the nearest even.
+        bits = array.astype("<f4").view("<u4")
+        return np.asarray((bits + 0x7FFF + (bits >> 16 & 1)) >> 16, "<u2")
+    return array.astype(NUMBER_STORAGE[name][1])
 
 
 def fill_tensor(tensor: Proto, values: NDArray[Any], dtype: int) -> None:

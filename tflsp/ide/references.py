@@ -7,7 +7,7 @@ from typing import Literal
 
 from tflsp.graph.body import Body
 from tflsp.graph.model import Model
-from tflsp.graph.reference_fields import mentioned_in
+from tflsp.graph.reference_fields import node_references, referent_of
 from tflsp.graph.references import COLOCATION_ATTR, COLOCATION_PREFIX, parse_reference, source_name
 from tflsp.ide.trees import Scope, Tree, document_of, scope_of, tree_at
 from tflsp.syntax.nodes import Node
@@ -16,32 +16,6 @@ from tflsp.syntax.tree import Field
 from tflsp.text.edits import Span
 
 SymbolKind = Literal["node", "argument", "function"]
-Naming = Literal["tensor", "node", "function"]
-
-# What a string field names, by its message and its own name.
-_NAMINGS: dict[str, Naming] = {
-    "NodeDef.input": "tensor",
-    "FunctionDef.RetEntry.value": "tensor",
-    "TensorInfo.name": "tensor",
-    "TensorInfo.CooSparse.values_tensor_name": "tensor",
-    "TensorInfo.CooSparse.indices_tensor_name": "tensor",
-    "TensorInfo.CooSparse.dense_shape_tensor_name": "tensor",
-    "SaverDef.filename_tensor_name": "tensor",
-    "SaverDef.save_tensor_name": "tensor",
-    "CollectionDef.NodeList.value": "tensor",
-    "SaverDef.restore_op_name": "node",
-    "SavedConstant.operation": "node",
-    "FunctionDef.ControlRetEntry.value": "node",
-    "NameAttrList.name": "function",
-    "GradientDef.function_name": "function",
-    "GradientDef.gradient_func": "function",
-    "RegisteredGradient.gradient_func": "function",
-    "CapturedTensor.concrete_function": "function",
-    "SavedFunction.concrete_functions": "function",
-    "SavedBareConcreteFunction.concrete_function_name": "function",
-    "SavedObjectGraph.ConcreteFunctionsEntry.key": "function",
-    "MetaGraphDef.MetaInfoDef.FunctionAliasesEntry.key": "function",
-}
 
 
 @dataclass(frozen=True)
@@ -86,10 +60,6 @@ def function_symbol(name: str, scope: Scope) -> Symbol:
 def schema_name(descriptor: FieldDescriptor | None) -> str:
     """Such as `NodeDef.input`."""
     return "" if descriptor is None else str(descriptor.full_name).removeprefix("tensorflow.")
-
-
-def naming_of(descriptor: FieldDescriptor | None) -> Naming | None:
-    return _NAMINGS.get(schema_name(descriptor))
 
 
 def mention_at(model: Model, offset: int) -> Mention | None:
@@ -162,7 +132,7 @@ def packed_names(path: Sequence[Field]) -> list[str]:
         return []
     meta = protos.MetaGraphDef()
     meta.collection_def[str(path[0].key or "")].bytes_list.value.append(value)
-    return mentioned_in(meta)
+    return node_references(meta)
 
 
 def _packed_mention(tree: Tree, field: Field, symbol: Symbol) -> Mention:
@@ -178,15 +148,15 @@ def inside_quotes(text: str, field: Field) -> Span:
 def _meaning(spelling: str, scope: Scope, path: Sequence[Field]) -> tuple[Symbol, int, bool] | None:
     """The symbol, the length of what stands before its name, and whether this defines it."""
     place = schema_name(path[-1].descriptor)
-    naming = _NAMINGS.get(place)
-    if naming == "tensor":
+    referent = referent_of(path[-1].descriptor)
+    if referent == "tensor":
         reference = parse_reference(spelling, scope.body.in_function)
         is_argument = reference.output is None and reference.node in scope.body.arguments
         symbol = Symbol("argument" if is_argument else "node", reference.node, scope)
         return symbol, int(reference.is_control), False
-    if naming == "node" or place == "NodeDef.name":
-        return Symbol("node", spelling, scope), 0, naming is None
-    if naming == "function" or (place == "NodeDef.op" and spelling in scope.graph.functions):
+    if referent == "node" or place == "NodeDef.name":
+        return Symbol("node", spelling, scope), 0, referent is None
+    if referent == "function" or (place == "NodeDef.op" and spelling in scope.graph.functions):
         return function_symbol(spelling, scope), 0, False
     if place == "OpDef.name" and path[0].name == "signature":
         return function_symbol(spelling, scope), 0, True

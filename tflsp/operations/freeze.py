@@ -188,7 +188,7 @@ def _graph_def(
     }
 
     def callees(caller: Body) -> list[Body]:
-        names = [*sorted(caller.op_names), *(name for _, name in caller.function_attrs)]
+        names = [*sorted(caller.op_names), *(name for *_, name in caller.function_attrs)]
         names.append(gradients.get(caller.name, ""))
         return [functions[name] for name in names if name in functions]
 

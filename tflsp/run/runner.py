@@ -149,7 +149,7 @@ def _called_by(graph: Graph, nodes: list[Node]) -> list[Body]:
 
     def callees(body: Body) -> Iterator[Body]:
         yield from (callee for _, callee in calls_in(graph, body))
-        for node, _ in body.function_attrs:
+        for node, *_ in body.function_attrs:
             pending = [attr.without_tensor_data for attr in node.attrs.values()]
             while pending:
                 value = pending.pop()

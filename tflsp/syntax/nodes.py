@@ -150,8 +150,8 @@ class Attrs(dict[str, Attr]):
 class Node:
     """Compared and hashed by identity: a node that an edit did not touch stays the same object.
 
-    `other_fields` is a serialized `NodeDef` with the fields not named here. A `damaged` node has a fault
-    in its text, so what it lacks may only have been lost in parsing.
+    `other_fields` is a serialized `NodeDef` with the fields not named here. A `damaged` node has
+    a fault in its text, so what it lacks may only have been lost in parsing.
     """
 
     __slots__ = ("attrs", "damaged", "device", "inputs", "name", "op", "other_fields")
@@ -230,6 +230,16 @@ def node_from_field(node: Field, text: str, damaged: bool) -> Node:
     return Node(name, op, tuple(inputs), device, Attrs(attrs), encode(other_fields), damaged)
 
 
+def attr_from_message(key: str, value: Proto) -> Attr:
+    """Return an attr with an `AttrValue`, which must not change afterwards."""
+    wire = value.SerializeToString(deterministic=True)
+    return _BinaryBulkAttr(key, value) if _is_large_tensor(value, wire) else Attr(key, wire)
+
+
+def _is_large_tensor(value: Proto, wire: bytes) -> bool:
+    return len(wire) >= BULK_LENGTH and value.HasField("tensor") and not value.tensor.string_val
+
+
 def node_reader() -> Callable[[Proto], Node]:
     """Makes nodes from `NodeDef` messages, which must not change afterwards."""
     known: dict[tuple[str, bytes], Attr] = {}
@@ -237,7 +247,7 @@ def node_reader() -> Callable[[Proto], Node]:
 
     def attr(key: str, value: Proto) -> Attr:
         wire = value.SerializeToString(deterministic=True)
-        if len(wire) >= BULK_LENGTH and value.HasField("tensor") and not value.tensor.string_val:
+        if _is_large_tensor(value, wire):
             return _BinaryBulkAttr(key, value)
         if (key, wire) not in known:
             known[key, wire] = Attr(key, wire)

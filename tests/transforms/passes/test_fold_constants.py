@@ -3,9 +3,9 @@ import os
 import pytest
 
 from tests.transforms.passes.bench import by_name, ops_of
+from tflsp.graph import examples
 from tflsp.graph.model import model_from_text
 from tflsp.operations.transform import transform_model
-from tflsp.transforms.numeric import examples
 
 FOLD = "fold_constants"
 
@@ -31,8 +31,8 @@ def test_text_changes_only_where_it_folded():
     lines = [
         "# The input.\n" + examples.placeholder("x"),
         examples.constant("two", "2"),
-        "# Twice two.\n" + examples.node("four", "Square", "two"),
-        examples.node("y", "Mul", "x", "four"),
+        "# Twice two.\n" + examples.float_node("four", "Square", "two"),
+        examples.float_node("y", "Mul", "x", "four"),
         "versions { producer: 27 }\n",
     ]
     text = transform_model(model_from_text("".join(lines)), FOLD).text()

@@ -8,7 +8,7 @@ from google.protobuf import text_format
 from tflsp.engine.client import Engine, shared_engine
 from tflsp.engine.registry import installed_ops
 from tflsp.errors import TflspError
-from tflsp.graph.examples import FLOAT, integer_constant, line, placeholder, shape
+from tflsp.graph.examples import FLOAT, constant, node, placeholder, shape
 from tflsp.graph.model import model_from_text
 from tflsp.operations.transform import transform_model
 from tflsp.syntax.schema import protos
@@ -93,7 +93,7 @@ def test_a_large_constant_is_not_read_when_its_node_changes():
     # Reading this one would fail on its escape.
     content = "\\000" * 8000 + "\\777"
     tensor = f'tensor {{ dtype: DT_UINT8 tensor_content: "{content}" }}'
-    before = line("big", "Const", device="/cpu:0", dtype="type: DT_UINT8", value=tensor)
+    before = node("big", "Const", device="/cpu:0", dtype="type: DT_UINT8", value=tensor)
     result = run(before, "remove_device rename_node(old_node_name=big, new_node_name=huge)")
     assert result.text() == before.replace(' device: "/cpu:0"', "").replace('"big"', '"huge"')
 
@@ -101,7 +101,7 @@ def test_a_large_constant_is_not_read_when_its_node_changes():
 def test_structural_transforms_find_new_errors_without_the_worker():
     installed_ops(shared_engine())
     engine = Engine()
-    text = X + line("copy", "Identity", "x", T=FLOAT) + line("y", "Relu", "copy", T=FLOAT)
+    text = X + node("copy", "Identity", "x", T=FLOAT) + node("y", "Relu", "copy", T=FLOAT)
     transforms = "remove_nodes(op=Identity) obfuscate_names remove_attribute(attribute_name=T)"
     result = run(text, transforms, outputs=["y"], engine=engine)
     assert [error.split()[-1] for error in result.new_errors] == ["[missing-attr]"]
@@ -109,18 +109,18 @@ def test_structural_transforms_find_new_errors_without_the_worker():
 
 
 def test_an_old_error_is_not_new_under_another_name():
-    text = line("a", "Relu", "gone", T=FLOAT)
+    text = node("a", "Relu", "gone", T=FLOAT)
     assert run(text, "rename_node(old_node_name=a, new_node_name=b)").new_errors == []
 
 
 def test_a_new_shape_error_is_reported():
-    text = placeholder("x", 2, 3) + line("y", "MatMul", "x", "x", T=FLOAT, transpose_b="b: true")
+    text = placeholder("x", 2, 3) + node("y", "MatMul", "x", "x", T=FLOAT, transpose_b="b: true")
     [error] = run(text, "remove_attribute(attribute_name=transpose_b)").new_errors
     assert error.endswith("[shape-mismatch]")
 
 
 def test_renaming_onto_an_existing_key_is_refused_or_left_out():
-    text = line("a", "Custom", p="i: 1") + line("b", "Custom", p="i: 1", q="i: 2")
+    text = node("a", "Custom", p="i: 1") + node("b", "Custom", p="i: 1", q="i: 2")
     call = "rename_attribute(old_attribute_name=p, new_attribute_name=q{})"
     with pytest.raises(TflspError, match='"b" has an attr "q" already'):
         run(text, call.format(""))
@@ -149,8 +149,8 @@ def test_it_says_why_nothing_changed(transforms, note):
 
 
 def test_removing_control_inputs_warns_only_where_control_flow_needs_them():
-    plain = X + line("check", "NoOp") + line("y", "Relu", "x", "^check", T=FLOAT)
-    branching = plain + line("fork", "Switch", "y", "flag", T=FLOAT)
+    plain = X + node("check", "NoOp") + node("y", "Relu", "x", "^check", T=FLOAT)
+    branching = plain + node("fork", "Switch", "y", "flag", T=FLOAT)
     assert "may no longer run" not in said(run(plain, "remove_control_dependencies"))
     assert "may no longer run" in said(run(branching, "remove_control_dependencies"))
 
@@ -158,11 +158,11 @@ def test_removing_control_inputs_warns_only_where_control_flow_needs_them():
 def test_a_removed_nodes_control_inputs_pass_to_its_consumers():
     text = (
         X
-        + line("check", "NoOp")
-        + line("a", "Identity", "x", "^check", T=FLOAT)
-        + line("b", "Identity", "a", T=FLOAT)
-        + line("y", "Relu", "b:0", T=FLOAT, _class='list { s: "loc:@a" }')
-        + line("done", "NoOp", "^b", "^a")
+        + node("check", "NoOp")
+        + node("a", "Identity", "x", "^check", T=FLOAT)
+        + node("b", "Identity", "a", T=FLOAT)
+        + node("y", "Relu", "b:0", T=FLOAT, _class='list { s: "loc:@a" }')
+        + node("done", "NoOp", "^b", "^a")
     )
     result = run(text, "remove_nodes(op=Identity)")
     assert inputs_of(result) == {
@@ -192,10 +192,10 @@ def test_a_comment_stays_beside_its_element_when_a_list_grows():
 
 def test_the_pivot_of_a_branch_stays():
     text = (
-        line("p", "Placeholder", dtype="type: DT_BOOL")
-        + line("switch", "Switch", "p", "p", T="type: DT_BOOL")
-        + line("pivot", "Identity", "switch:1", T="type: DT_BOOL")
-        + line("branch", "NoOp", "^pivot")
+        node("p", "Placeholder", dtype="type: DT_BOOL")
+        + node("switch", "Switch", "p", "p", T="type: DT_BOOL")
+        + node("pivot", "Identity", "switch:1", T="type: DT_BOOL")
+        + node("branch", "NoOp", "^pivot")
     )
     result = run(text, "remove_nodes(op=Identity)")
     assert result.edits == []
@@ -203,15 +203,15 @@ def test_the_pivot_of_a_branch_stays():
 
 
 def test_placeholders_and_updates_are_not_merged():
-    variable = line("v", "VariableV2", dtype=FLOAT, shape=shape())
-    updates = "".join(line(name, "AssignAdd", "v", "x", T=FLOAT) for name in "ab")
+    variable = node("v", "VariableV2", dtype=FLOAT, shape=shape())
+    updates = "".join(node(name, "AssignAdd", "v", "x", T=FLOAT) for name in "ab")
     assert not run(X + placeholder("z") + variable + updates, "merge_duplicate_nodes").changed
 
 
 def test_large_constants_merge_only_if_their_values_are_equal():
     def constant(name, last):
         tensor = f"tensor {{ dtype: DT_FLOAT {'float_val: 1 ' * 2000} float_val: {last} }}"
-        return line(name, "Const", dtype=FLOAT, value=tensor)
+        return node(name, "Const", dtype=FLOAT, value=tensor)
 
     result = run(constant("a", 1) + constant("b", 2) + constant("c", 1), "merge_duplicate_nodes")
     assert list(inputs_of(result)) == ["a", "b"]
@@ -219,10 +219,10 @@ def test_large_constants_merge_only_if_their_values_are_equal():
 
 def test_new_inputs_get_their_inferred_type_for_each_used_output():
     text = (
-        line("raw", "Placeholder", dtype="type: DT_INT64", shape=shape(-1, 6))
-        + integer_constant("axis", 1)
-        + line("parts", "Split", "axis", "raw", T="type: DT_INT64", num_split="i: 3")
-        + line("y", "Mul", "parts:1", "parts:2", T="type: DT_INT64")
+        node("raw", "Placeholder", dtype="type: DT_INT64", shape=shape(-1, 6))
+        + constant("axis", "1", dtype="DT_INT32")
+        + node("parts", "Split", "axis", "raw", T="type: DT_INT64", num_split="i: 3")
+        + node("y", "Mul", "parts:1", "parts:2", T="type: DT_INT64")
     )
     result = run(text, "strip_unused_nodes", ["parts:1"], ["y:0"])
     assert inputs_of(result) == {"parts": [], "parts_2": [], "y": ["parts", "parts_2"]}
@@ -231,20 +231,20 @@ def test_new_inputs_get_their_inferred_type_for_each_used_output():
 
 
 def test_a_stated_shape_may_have_unknown_sizes():
-    text = X + line("a", "Abs", "x", T=FLOAT) + line("y", "Relu", "a", T=FLOAT)
+    text = X + node("a", "Abs", "x", T=FLOAT) + node("y", "Relu", "a", T=FLOAT)
     result = run(text, 'strip_unused_nodes(shape="-1,3")', ["a"], ["y"])
     assert result.text().startswith(placeholder("a", -1, 3))
 
 
 def test_outputs_follow_a_rename_and_may_name_its_result():
-    text = X + line("y", "Relu", "x", T=FLOAT) + line("loss", "Abs", "y", T=FLOAT)
+    text = X + node("y", "Relu", "x", T=FLOAT) + node("loss", "Abs", "y", T=FLOAT)
     for output in "yz":
         transforms = "rename_node(old_node_name=y, new_node_name=z) strip_unused_nodes"
         assert list(inputs_of(run(text, transforms, outputs=[output]))) == ["x", "z"]
 
 
 def test_a_scope_is_no_mere_prefix():
-    text = "".join(line(name, "NoOp") for name in ("a", "a/b", "ab/c", "c/a/b"))
+    text = "".join(node(name, "NoOp") for name in ("a", "a/b", "ab/c", "c/a/b"))
     renamed = run(text, 'rename_scope(old_scope_name="a/", new_scope_name=n)')
     assert list(inputs_of(renamed)) == ["n", "n/b", "ab/c", "c/a/b"]
     with pytest.raises(TflspError, match='"a/b" exists already'):
@@ -252,7 +252,7 @@ def test_a_scope_is_no_mere_prefix():
 
 
 def test_a_long_chain_needs_no_recursion():
-    links = [line(f"n{i + 1}", "Identity", f"n{i}", T=FLOAT) for i in reversed(range(3000))]
+    links = [node(f"n{i + 1}", "Identity", f"n{i}", T=FLOAT) for i in reversed(range(3000))]
     transforms = "sort_by_execution_order merge_duplicate_nodes remove_nodes(op=Identity)"
     result = run("".join(links) + placeholder("n0"), transforms, outputs=["n3000"])
     assert inputs_of(result) == {"n0": [], "n3000": ["n0"]}
@@ -262,7 +262,7 @@ def test_each_meta_graph_is_transformed_with_the_outputs_that_it_has():
     model = protos.SavedModel()
     for tag in ("train", "serve"):
         meta = model.meta_graphs.add(meta_info_def={"tags": [tag]})
-        text_format.Parse(line(tag, "NoOp") + line("extra", "NoOp"), meta.graph_def)
+        text_format.Parse(node(tag, "NoOp") + node("extra", "NoOp"), meta.graph_def)
     text = text_format.MessageToString(model)
     result = run(text, "strip_unused_nodes strip_unused_nodes", outputs=["serve"])
     assert [list(graph.body.by_name) for graph in result.model.graphs] == [
@@ -273,7 +273,7 @@ def test_each_meta_graph_is_transformed_with_the_outputs_that_it_has():
 
 
 def test_an_output_without_its_scope_gets_near_matches():
-    text = "".join(line(name, "NoOp") for name in ("head/Softmax/shape", "head/Softmax", "other"))
+    text = "".join(node(name, "NoOp") for name in ("head/Softmax/shape", "head/Softmax", "other"))
     with pytest.raises(TflspError, match='did you mean "head/Softmax" or "head/Softmax/shape"'):
         run(text, "strip_unused_nodes", outputs=["softmax:0"])
 
@@ -285,7 +285,7 @@ def test_calls_are_printed_so_that_they_read_the_same():
 
 def test_the_hint_for_outputs_leaves_out_the_entries_of_the_loader():
     text = f"""
-        graph_def {{ {placeholder("x")} {line("init", "NoOp")} }}
+        graph_def {{ {placeholder("x")} {node("init", "NoOp")} }}
         signature_def {{ key: "serve" value {{ outputs {{ key: "y" value {{ name: "x:0" }} }} }} }}
         signature_def {{
           key: "__saved_model_init_op" value {{ outputs {{ key: "op" value {{ name: "init" }} }} }}

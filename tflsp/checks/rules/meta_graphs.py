@@ -12,7 +12,7 @@ from tflsp.checks.rules.inputs import output_problem
 from tflsp.checks.scope import Scope
 from tflsp.graph.model import Graph
 from tflsp.graph.places import Place
-from tflsp.graph.reference_fields import mentioned_in
+from tflsp.graph.reference_fields import node_references
 from tflsp.graph.references import source_name
 from tflsp.support.names import nearest, quoted
 from tflsp.syntax.pieces import Piece
@@ -51,13 +51,15 @@ def _sections(meta: Proto, piece: Piece | None) -> Iterator[Section]:
     for field, content in meta.ListFields():
         if field.name in ("signature_def", "collection_def"):
             for key in sorted(content):
-                spellings = mentioned_in(protos.MetaGraphDef(**{field.name: {key: content[key]}}))
+                spellings = node_references(
+                    protos.MetaGraphDef(**{field.name: {key: content[key]}})
+                )
                 # `import_meta_graph` looks up all that collections name, unless it is packed.
                 is_read = field.name == "collection_def" and not content[key].HasField("any_list")
                 title = f"{_SECTIONS[field.name]} {quoted(key)}"
                 yield Section(title, "error" if is_read else "warning", piece, spellings)
         elif field.name in _SECTIONS:
-            spellings = mentioned_in(deepcopy(protos.MetaGraphDef(**{field.name: content})))
+            spellings = node_references(deepcopy(protos.MetaGraphDef(**{field.name: content})))
             yield Section(_SECTIONS[field.name], "warning", piece, spellings)
 
 

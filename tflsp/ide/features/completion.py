@@ -8,6 +8,7 @@ from google.protobuf.descriptor_pb2 import FieldDescriptorProto
 
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.graph.attr_definitions import VALUE_FIELDS, attr_definition, element_type, is_list
+from tflsp.graph.reference_fields import referent_of
 from tflsp.graph.references import COLOCATION_ATTR, COLOCATION_PREFIX
 from tflsp.graph.tensors import dtype_name
 from tflsp.ide.name_search import matching
@@ -20,7 +21,7 @@ from tflsp.ide.proposals import (
     node_proposals,
     tensor_proposals,
 )
-from tflsp.ide.references import naming_of, schema_name
+from tflsp.ide.references import schema_name
 from tflsp.ide.sites import Site, site_at
 from tflsp.ide.templates import (
     attr_template,
@@ -164,7 +165,7 @@ def _values(request: _Request, field: FieldDescriptor) -> list[Proposal]:
 
 def _strings(request: _Request, scope: Scope, field: FieldDescriptor) -> list[Proposal]:
     snapshot, site, function = request.snapshot, request.site, scope.body.function
-    match naming_of(field) or schema_name(field):
+    match referent_of(field) or schema_name(field):
         case "tensor" if site.typed.startswith("^"):
             return node_proposals(snapshot, scope, site, "^")
         case "tensor":

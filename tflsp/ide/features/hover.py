@@ -7,6 +7,7 @@ from operator import attrgetter
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.graph.attr_definitions import attr_definition
 from tflsp.graph.facts import RECORDED_SHAPES_ATTR
+from tflsp.graph.reference_fields import referent_of
 from tflsp.graph.references import COLOCATION_ATTR
 from tflsp.graph.tensors import tensor_type
 from tflsp.ide.features.document_links import checkpoint_links, describe_link
@@ -20,7 +21,7 @@ from tflsp.ide.node_pages import (
 )
 from tflsp.ide.op_pages import describe_attr, describe_op
 from tflsp.ide.page import Page
-from tflsp.ide.references import Mention, Symbol, mention_of, naming_of, packed_names
+from tflsp.ide.references import Mention, Symbol, mention_of, packed_names
 from tflsp.ide.trees import Scope, Tree, document_of, scope_of, tree_at
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.tree import Field
@@ -85,7 +86,7 @@ def _use(
 ) -> None:
     """Above the node that a reference names: which tensor it is, and what it serves as."""
     scope = mention.symbol.scope
-    if naming_of(path[-1].descriptor) != "tensor":
+    if referent_of(path[-1].descriptor) != "tensor":
         return
     tensor = snapshot.input_type(scope.graph, scope.body, mention.spelling)
     if tensor is None:

@@ -7,10 +7,11 @@ from itertools import islice
 from operator import attrgetter
 
 from tflsp.analysis.snapshot import Snapshot
+from tflsp.graph.reference_fields import referent_of
 from tflsp.graph.tensors import TensorType
 from tflsp.ide.node_pages import input_port, tensor_text
 from tflsp.ide.page import one_line
-from tflsp.ide.references import mention_of, naming_of, scalars_in
+from tflsp.ide.references import mention_of, scalars_in
 from tflsp.ide.trees import Scope, Tree, scoped_trees
 from tflsp.syntax.nodes import Node
 from tflsp.text.edits import Span
@@ -47,7 +48,7 @@ def _labels(snapshot: Snapshot, scope: Scope, tree: Tree, span: Span) -> Iterato
         for path in scalars_in(tree, span):
             mention = mention_of(tree, scope, path)
             is_argument = mention is not None and mention.symbol.kind == "argument"
-            if mention and (is_argument or naming_of(path[-1].descriptor) == "tensor"):
+            if mention and (is_argument or referent_of(path[-1].descriptor) == "tensor"):
                 tensor = snapshot.input_type(scope.graph, scope.body, mention.spelling)
                 yield tree.base + path[-1].end, _known(tensor)
 

@@ -7,14 +7,13 @@ from functools import cache, cached_property
 
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.edit.draft import DraftBody
-from tflsp.edit.following import tidy_inputs
+from tflsp.edit.following import tidy_inputs, visit_mentions
 from tflsp.engine.registry import installed_ops
 from tflsp.errors import TflspError
 from tflsp.graph.node_building import changed
 from tflsp.graph.op_kinds import INPUT_OPS
 from tflsp.graph.ops import Binding, Ops, attr_or_default
 from tflsp.graph.order import dependency_order, is_loop_edge
-from tflsp.graph.reference_fields import visit_mentions
 from tflsp.graph.references import Reference, data_inputs, parse_reference, unused_name
 from tflsp.graph.tensors import TensorType
 from tflsp.support.names import quoted

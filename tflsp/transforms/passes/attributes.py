@@ -4,7 +4,7 @@ from collections import defaultdict
 from functools import cache
 
 from tflsp.errors import TflspError
-from tflsp.graph.examples import FLOAT, line, placeholder, shape
+from tflsp.graph import examples
 from tflsp.graph.facts import RECORDED_SHAPES_ATTR
 from tflsp.graph.node_building import changed
 from tflsp.support.names import did_you_mean, quoted
@@ -148,7 +148,7 @@ def _strip_defaults(job: Job) -> None:
         job.note("no attr has its default value")
 
 
-_X = placeholder("x")
+_X = examples.placeholder("x")
 
 RENAME_ATTRIBUTE = Transform(
     "rename_attribute",
@@ -156,7 +156,7 @@ RENAME_ATTRIBUTE = Transform(
     _rename,
     Example(
         "rename_attribute(old_attribute_name=slope, new_attribute_name=alpha, op_name=LeakyRelu)",
-        _X + line("y", "LeakyRelu", "x", slope="f: 0.1"),
+        _X + examples.node("y", "LeakyRelu", "x", slope="f: 0.1"),
     ),
     (
         Argument("old_attribute_name", "the present key", required=True),
@@ -172,7 +172,10 @@ REMOVE_ATTRIBUTE = Transform(
     _remove,
     Example(
         "remove_attribute(attribute_name=_output_shapes)",
-        _X + line("y", "Relu", "x", T=FLOAT, _output_shapes=f"list {{ {shape(8)} }}"),
+        _X
+        + examples.node(
+            "y", "Relu", "x", T=examples.FLOAT, _output_shapes=f"list {{ {examples.shape(8)} }}"
+        ),
     ),
     (Argument("attribute_name", "the key", required=True), _OP_NAME, *NARROWING),
 )
@@ -180,7 +183,7 @@ ADD_DEFAULT_ATTRIBUTES = Transform(
     "add_default_attributes",
     "Spell out every attr that is left to its default.",
     _add_defaults,
-    Example("add_default_attributes", _X + line("y", "LeakyRelu", "x", T=FLOAT)),
+    Example("add_default_attributes", _X + examples.node("y", "LeakyRelu", "x", T=examples.FLOAT)),
     details="The defaults are those of the installed TensorFlow.",
 )
 STRIP_DEFAULT_ATTRIBUTES = Transform(
@@ -189,7 +192,10 @@ STRIP_DEFAULT_ATTRIBUTES = Transform(
     _strip_defaults,
     Example(
         "strip_default_attributes",
-        _X + line("y", "MatMul", "x", "x", T=FLOAT, grad_a="b: false", transpose_b="b: true"),
+        _X
+        + examples.node(
+            "y", "MatMul", "x", "x", T=examples.FLOAT, grad_a="b: false", transpose_b="b: true"
+        ),
     ),
     details="An older release refuses an attr that was added after it, even at its default.",
 )

@@ -2,7 +2,7 @@
 
 from tflsp.edit.draft import DraftBody
 from tflsp.edit.following import replace_tensors
-from tflsp.graph.examples import FLOAT, integer_constant, line, placeholder
+from tflsp.graph import examples
 from tflsp.graph.facts import RECORDED_SHAPES_ATTR
 from tflsp.graph.node_building import changed, claim_name, new_node
 from tflsp.graph.references import Reference, control_inputs, data_inputs
@@ -91,9 +91,11 @@ BACKPORT_CONCATV2 = Transform(
     _backport_concat,
     Example(
         "backport_concatv2",
-        placeholder("x")
-        + integer_constant("axis", 0)
-        + line("y", "ConcatV2", "x", "x", "axis", N="i: 2", T=FLOAT, Tidx="type: DT_INT32"),
+        examples.placeholder("x")
+        + examples.constant("axis", "0", dtype="DT_INT32")
+        + examples.node(
+            "y", "ConcatV2", "x", "x", "axis", N="i: 2", T=examples.FLOAT, Tidx="type: DT_INT32"
+        ),
     ),
 )
 BACKPORT_TENSOR_ARRAY_V3 = Transform(
@@ -102,9 +104,9 @@ BACKPORT_TENSOR_ARRAY_V3 = Transform(
     _backport_arrays,
     Example(
         "backport_tensor_array_v3",
-        integer_constant("size", 4)
-        + line("array", "TensorArrayV3", "size", dtype=FLOAT)
-        + line("length", "TensorArraySizeV3", "array", "array:1"),
+        examples.constant("size", "4", dtype="DT_INT32")
+        + examples.node("array", "TensorArrayV3", "size", dtype=examples.FLOAT)
+        + examples.node("length", "TensorArraySizeV3", "array", "array:1"),
     ),
     details="A constant stands in for the `flow` output, which version 2 lacks. TensorFlow refuses"
     " version 2 in a graph whose `versions.producer` is 26 or more; lower it for the old runtime.",

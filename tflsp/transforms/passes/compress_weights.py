@@ -3,13 +3,13 @@
 from collections.abc import Callable, Container, Mapping
 from dataclasses import replace
 
+from tflsp.edit.following import captured_constants
+from tflsp.graph import examples
 from tflsp.graph.node_building import changed
-from tflsp.graph.reference_fields import captured_constants
 from tflsp.graph.tensors import dtype_name, element_count, shape_from_proto
 from tflsp.syntax.nodes import Node
 from tflsp.transforms.arguments import Argument, integer
 from tflsp.transforms.definition import Example, Job, Transform
-from tflsp.transforms.numeric import examples
 from tflsp.transforms.numeric.constants import Constant
 from tflsp.transforms.numeric.patterns import require, require_whole, rewrite_each
 from tflsp.transforms.numeric.surgery import Surgery

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 
+from tflsp.graph import examples
 from tflsp.graph.facts import RECORDED_SHAPES_ATTR
 from tflsp.graph.node_building import changed
 from tflsp.graph.references import control_inputs, data_inputs
@@ -10,7 +11,6 @@ from tflsp.graph.tensors import dtype_name
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import protos
 from tflsp.transforms.definition import Example, Job, Transform
-from tflsp.transforms.numeric import examples
 from tflsp.transforms.numeric.constants import (
     Constant,
     find_constant,
@@ -157,7 +157,7 @@ def _padding(surgery: Surgery, to_batch: Node, to_space: Node, reach: Sequence[i
 
 
 _IMAGE = examples.placeholder("image", 1, 4, 4, 1)
-_RESIZE = examples.constant("size", "8, 8", 2, dtype="DT_INT32") + examples.node(
+_RESIZE = examples.constant("size", "8, 8", 2, dtype="DT_INT32") + examples.float_node(
     "resize", "ResizeBilinear", "image", "size"
 )
 _WEIGHTS = examples.constant("weights", "1, 2, 3, 4", 2, 2, 1, 1)
@@ -171,7 +171,9 @@ _SKIPS = (
 
 def _pad(source: str) -> str:
     paddings = examples.constant("paddings", "0, 0, 1, 1, 1, 1, 0, 0", 4, 2, dtype="DT_INT32")
-    return paddings + examples.node("pad", "MirrorPad", source, "paddings", mode='s: "REFLECT"')
+    return paddings + examples.float_node(
+        "pad", "MirrorPad", source, "paddings", mode='s: "REFLECT"'
+    )
 
 
 def _fusion(name: str, summary: str, before: str, source: str) -> Transform:
@@ -200,10 +202,10 @@ FLATTEN_ATROUS_CONV = Transform(
         _IMAGE
         + examples.constant("rates", "2, 2", 2, dtype="DT_INT32")
         + examples.constant("none", "0", 2, 2, dtype="DT_INT32")
-        + examples.node("to_batch", "SpaceToBatchND", "image", "rates", "none")
+        + examples.float_node("to_batch", "SpaceToBatchND", "image", "rates", "none")
         + _WEIGHTS
         + examples.convolution("conv", "to_batch", "weights")
-        + examples.node("atrous", "BatchToSpaceND", "conv", "rates", "none"),
+        + examples.float_node("atrous", "BatchToSpaceND", "conv", "rates", "none"),
     ),
     details="For runtimes without `SpaceToBatchND` and `BatchToSpaceND`. The padding is `SAME` or"
     " `VALID`, as the paddings and crops say. Where those are computed, `SAME` is assumed.",

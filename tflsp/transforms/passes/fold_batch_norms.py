@@ -1,11 +1,11 @@
 """Folding a batch norm's scale into the weights of the layer before it."""
 
+from tflsp.graph import examples
 from tflsp.graph.node_building import changed, new_node
 from tflsp.graph.references import data_inputs
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import protos
 from tflsp.transforms.definition import Example, Job, Transform
-from tflsp.transforms.numeric import examples
 from tflsp.transforms.numeric.constants import (
     Array,
     Constant,
@@ -219,7 +219,7 @@ FOLD_BATCH_NORMS = Transform(
         "fold_batch_norms",
         _LAYER
         + examples.constant("gamma", "2", 1)
-        + examples.node("scaled", "Mul", "conv", "gamma"),
+        + examples.float_node("scaled", "Mul", "conv", "gamma"),
     ),
     details=f"Run `fold_constants` first, which leaves such a `Mul` of an unfused norm. {_COVERED}",
 )
@@ -231,7 +231,9 @@ FOLD_OLD_BATCH_NORMS = Transform(
         "fold_old_batch_norms",
         _LAYER
         + examples.constant("four", "4", 1)
-        + examples.node("norm", "FusedBatchNorm", "conv", *["four"] * 4, is_training="b: false"),
+        + examples.float_node(
+            "norm", "FusedBatchNorm", "conv", *["four"] * 4, is_training="b: false"
+        ),
     ),
     details=f"Also folds `{_GLOBAL}`, and reaches through a `ConcatV2` or a `BatchToSpaceND`."
     f" A norm in training mode is skipped. {_COVERED}",

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 
 from tflsp.checkpoint.reader import byte_count
+from tflsp.graph import examples
 from tflsp.graph.facts import RECORDED_SHAPES_ATTR
 from tflsp.graph.node_building import changed, new_node
 from tflsp.graph.op_kinds import INPUT_OPS
@@ -17,7 +18,6 @@ from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import protos
 from tflsp.transforms.arguments import Argument, boolean, integer
 from tflsp.transforms.definition import Example, Job, Transform
-from tflsp.transforms.numeric import examples
 from tflsp.transforms.numeric.constants import compacted, new_constant
 from tflsp.transforms.numeric.patterns import Tally, UnsuitableError, require_whole
 from tflsp.transforms.numeric.surgery import Surgery, reference, surgeries, tensor_name
@@ -281,8 +281,8 @@ FOLD_CONSTANTS = Transform(
         "fold_constants",
         examples.placeholder("x")
         + examples.constant("two", "2")
-        + examples.node("four", "Square", "two")
-        + examples.node("y", "Mul", "x", "four"),
+        + examples.float_node("four", "Square", "two")
+        + examples.float_node("y", "Mul", "x", "four"),
     ),
     (
         Argument("clear_output_shapes", "remove `_output_shapes` from all nodes", boolean, "true"),

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from tflsp.edit.following import tidy_inputs
 from tflsp.errors import TflspError
+from tflsp.graph import examples
 from tflsp.graph.node_building import changed, new_node
 from tflsp.graph.op_kinds import INPUT_OPS, MERGE_OPS, SWITCH_OPS
 from tflsp.graph.order import is_loop_edge
@@ -19,7 +20,6 @@ from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import protos
 from tflsp.transforms.arguments import Argument, boolean
 from tflsp.transforms.definition import Example, Job, Transform
-from tflsp.transforms.numeric import examples
 from tflsp.transforms.numeric.constants import Constant, new_constant
 from tflsp.transforms.numeric.patterns import Tally, UnsuitableError
 from tflsp.transforms.numeric.surgery import Surgery, reference, surgeries
@@ -257,10 +257,10 @@ FOLD_SWITCHES = Transform(
         "fold_switches(name=is_training, value=false)",
         examples.placeholder("x")
         + examples.placeholder("is_training", dtype="DT_BOOL")
-        + examples.node("switch", "Switch", "x", "is_training")
-        + examples.node("testing", "Relu", "switch")
-        + examples.node("training", "Tanh", "switch:1")
-        + examples.node("y", "Merge", "testing", "training", N="i: 2"),
+        + examples.float_node("switch", "Switch", "x", "is_training")
+        + examples.float_node("testing", "Relu", "switch")
+        + examples.float_node("training", "Tanh", "switch:1")
+        + examples.float_node("y", "Merge", "testing", "training", N="i: 2"),
     ),
     (
         Argument(

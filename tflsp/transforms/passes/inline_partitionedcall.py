@@ -10,6 +10,7 @@ from tflsp.analysis.function_arguments import calls_in
 from tflsp.edit.draft import DraftBody
 from tflsp.edit.following import tidy_inputs
 from tflsp.errors import TflspError
+from tflsp.graph import examples
 from tflsp.graph.node_building import changed, new_node
 from tflsp.graph.op_kinds import CALL_OPS
 from tflsp.graph.order import dependency_order
@@ -25,7 +26,6 @@ from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import Proto, protos
 from tflsp.transforms.arguments import Argument, boolean
 from tflsp.transforms.definition import Example, Job, Transform
-from tflsp.transforms.numeric import examples
 from tflsp.transforms.numeric.patterns import Tally, UnsuitableError, has_ordered_inputs, require
 from tflsp.transforms.numeric.surgery import Surgery, reference, surgeries, tensor_name
 
@@ -189,15 +189,14 @@ INLINE_PARTITIONEDCALL = Transform(
             "call",
             "PartitionedCall",
             "x",
-            T=None,
             Tin=_FLOATS,
             Tout=_FLOATS,
             f='func { name: "f" }',
         )
-        + examples.node("y", "Identity", "call")
+        + examples.float_node("y", "Identity", "call")
         + 'library { function { signature { name: "f" input_arg { name: "a" type: DT_FLOAT }'
         ' output_arg { name: "b" type: DT_FLOAT } } '
-        + examples.node("neg", "Neg", "a").replace("node", "node_def").strip()
+        + examples.float_node("neg", "Neg", "a").replace("node", "node_def").strip()
         + ' ret { key: "b" value: "neg:y:0" } } }\n',
     ),
     (Argument("stateful", f"inline each `{_STATEFUL}` too", boolean, "false"),),

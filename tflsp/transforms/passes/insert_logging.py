@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from tflsp.edit.draft import DraftBody
-from tflsp.graph.examples import FLOAT, line, placeholder
+from tflsp.graph import examples
 from tflsp.graph.node_building import changed, claim_name, new_node
 from tflsp.graph.op_kinds import SWITCH_OPS
 from tflsp.graph.ops import Binding, Ops
@@ -132,9 +132,9 @@ INSERT_LOGGING = Transform(
     _insert_logging,
     Example(
         'insert_logging(op=Square, message="squared:")',
-        placeholder("x")
-        + line("square", "Square", "x", T=FLOAT)
-        + line("y", "Relu", "square", T=FLOAT),
+        examples.placeholder("x")
+        + examples.node("square", "Square", "x", T=examples.FLOAT)
+        + examples.node("y", "Relu", "square", T=examples.FLOAT),
     ),
     (
         Argument("op", "only nodes of this op", repeated=True),

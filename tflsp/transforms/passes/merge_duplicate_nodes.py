@@ -7,7 +7,7 @@ from functools import cache
 
 from tflsp.edit.draft import DraftBody
 from tflsp.edit.following import redirect_nodes
-from tflsp.graph.examples import FLOAT, line, placeholder
+from tflsp.graph import examples
 from tflsp.graph.ops import Ops
 from tflsp.graph.order import execution_order
 from tflsp.graph.references import parse_reference
@@ -84,10 +84,10 @@ MERGE_DUPLICATE_NODES = Transform(
     _merge_duplicates,
     Example(
         "merge_duplicate_nodes",
-        placeholder("x")
-        + line("left", "Square", "x", T=FLOAT)
-        + line("right", "Square", "x", T=FLOAT)
-        + line("y", "Mul", "left", "right", T=FLOAT),
+        examples.placeholder("x")
+        + examples.node("left", "Square", "x", T=examples.FLOAT)
+        + examples.node("right", "Square", "x", T=examples.FLOAT)
+        + examples.node("y", "Mul", "left", "right", T=examples.FLOAT),
     ),
     details="Inputs, outputs, placeholders, nodes with state, updates of variables, unknown ops,"
     " and nodes that a signature, saver or collection names are never merged.",

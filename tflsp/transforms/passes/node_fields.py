@@ -1,6 +1,6 @@
 """Transforms of a node's op, device and control inputs."""
 
-from tflsp.graph.examples import FLOAT, line, placeholder
+from tflsp.graph import examples
 from tflsp.graph.node_building import changed
 from tflsp.graph.references import data_inputs
 from tflsp.support.names import quoted
@@ -59,14 +59,15 @@ def _remove_control_dependencies(job: Job) -> None:
         job.note("no node has a control input")
 
 
-_X = placeholder("x")
+_X = examples.placeholder("x")
 
 RENAME_OP = Transform(
     "rename_op",
     "Change the op of nodes, and keep their inputs and attrs.",
     _rename_op,
     Example(
-        "rename_op(old_op_name=Relu6, new_op_name=Relu)", _X + line("y", "Relu6", "x", T=FLOAT)
+        "rename_op(old_op_name=Relu6, new_op_name=Relu)",
+        _X + examples.node("y", "Relu6", "x", T=examples.FLOAT),
     ),
     (
         Argument("old_op_name", "the present op", required=True),
@@ -80,7 +81,7 @@ SET_DEVICE = Transform(
     _set_device,
     Example(
         'set_device(device="/device:CPU:0", if_default=true)',
-        _X + line("y", "Relu", "x", device="/device:GPU:0", T=FLOAT),
+        _X + examples.node("y", "Relu", "x", device="/device:GPU:0", T=examples.FLOAT),
     ),
     (
         Argument("device", 'such as `"/device:CPU:0"`, in double quotes', required=True),
@@ -92,7 +93,10 @@ REMOVE_DEVICE = Transform(
     "remove_device",
     "Let TensorFlow choose the device of nodes.",
     _remove_device,
-    Example("remove_device", _X + line("y", "Relu", "x", device="/device:GPU:0", T=FLOAT)),
+    Example(
+        "remove_device",
+        _X + examples.node("y", "Relu", "x", device="/device:GPU:0", T=examples.FLOAT),
+    ),
     NARROWING,
 )
 REMOVE_CONTROL_DEPENDENCIES = Transform(
@@ -101,7 +105,9 @@ REMOVE_CONTROL_DEPENDENCIES = Transform(
     _remove_control_dependencies,
     Example(
         "remove_control_dependencies",
-        _X + line("checks", "NoOp") + line("y", "Relu", "x", "^checks", T=FLOAT),
+        _X
+        + examples.node("checks", "NoOp")
+        + examples.node("y", "Relu", "x", "^checks", T=examples.FLOAT),
     ),
     details="Updates, assertions, and the constants of `cond` and `while_loop` rely on control"
     " inputs, so this is for plain inference graphs.",

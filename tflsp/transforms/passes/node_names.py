@@ -7,7 +7,7 @@ from itertools import count
 from tflsp.edit.draft import DraftBody
 from tflsp.edit.following import rename_nodes
 from tflsp.errors import TflspError
-from tflsp.graph.examples import FLOAT, line, placeholder
+from tflsp.graph import examples
 from tflsp.graph.op_kinds import VARIABLE_OPS
 from tflsp.graph.references import VALID_NAME, source_name, with_new_name
 from tflsp.support.names import did_you_mean, quoted
@@ -122,10 +122,10 @@ def _in_base_62(number: int) -> str:
 
 
 _LAYER = (
-    placeholder("x")
-    + line("layer/square", "Square", "x", T=FLOAT)
-    + line("layer/relu", "Relu", "layer/square", T=FLOAT)
-    + line("y", "Neg", "layer/relu:0", T=FLOAT)
+    examples.placeholder("x")
+    + examples.node("layer/square", "Square", "x", T=examples.FLOAT)
+    + examples.node("layer/relu", "Relu", "layer/square", T=examples.FLOAT)
+    + examples.node("y", "Neg", "layer/relu:0", T=examples.FLOAT)
 )
 
 RENAME_NODE = Transform(

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from tflsp.errors import TflspError
+from tflsp.graph import examples
 from tflsp.graph.node_building import changed, new_node
 from tflsp.graph.references import Reference, control_inputs
 from tflsp.graph.tensors import dtype_name
@@ -15,7 +16,6 @@ from tflsp.support.wording import counted_names
 from tflsp.syntax.nodes import Node
 from tflsp.transforms.arguments import Argument, number
 from tflsp.transforms.definition import Example, Job, Transform
-from tflsp.transforms.numeric import examples
 from tflsp.transforms.numeric.constants import required_constant
 from tflsp.transforms.numeric.patterns import (
     Tally,
@@ -206,7 +206,7 @@ QUANTIZE_NODES = Transform(
     "quantize_nodes",
     "Replace float ops with 8-bit ones, and convert between the two where needed.",
     _quantize_nodes,
-    Example("quantize_nodes", examples.placeholder("x", 4) + examples.node("y", "Relu", "x")),
+    Example("quantize_nodes", examples.placeholder("x", 4) + examples.float_node("y", "Relu", "x")),
     (
         Argument("input_min", "with `input_max`, make float inputs 8-bit, in this range", number),
         Argument("input_max", "the upper end of that range", number),
@@ -228,8 +228,8 @@ FREEZE_REQUANTIZATION_RANGES = Transform(
         examples.placeholder("sums", 4, dtype="DT_QINT32")
         + examples.placeholder("low")
         + examples.placeholder("high")
-        + examples.node("range", _RANGE, *_SUMS, T=None, Tinput="type: DT_QINT32")
-        + examples.node("width", "Sub", "range:1", "range"),
+        + examples.node("range", _RANGE, *_SUMS, Tinput="type: DT_QINT32")
+        + examples.float_node("width", "Sub", "range:1", "range"),
         files={"ranges.log": ";range__print__;__requant_min_max:[-1.5][2.5]\n"},
     ),
     (

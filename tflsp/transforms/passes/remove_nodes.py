@@ -6,7 +6,7 @@ from typing import NamedTuple
 from tflsp.edit.draft import DraftBody
 from tflsp.edit.following import names_used_outside, replace_tensors, tidy_inputs
 from tflsp.errors import TflspError
-from tflsp.graph.examples import FLOAT, line, placeholder
+from tflsp.graph import examples
 from tflsp.graph.node_building import changed
 from tflsp.graph.op_kinds import MERGE_OPS, SWITCH_OPS
 from tflsp.graph.ops import Ops
@@ -193,10 +193,10 @@ REMOVE_NODES = Transform(
     _remove_nodes,
     Example(
         "remove_nodes(op=Identity, op=CheckNumerics)",
-        placeholder("x")
-        + line("checked", "CheckNumerics", "x", T=FLOAT, message='s: "x"')
-        + line("copy", "Identity", "checked", T=FLOAT)
-        + line("y", "Relu", "copy", T=FLOAT),
+        examples.placeholder("x")
+        + examples.node("checked", "CheckNumerics", "x", T=examples.FLOAT, message='s: "x"')
+        + examples.node("copy", "Identity", "checked", T=examples.FLOAT)
+        + examples.node("y", "Relu", "copy", T=examples.FLOAT),
     ),
     (
         Argument("op", "nodes of this op; needed unless `node_name` is given", repeated=True),

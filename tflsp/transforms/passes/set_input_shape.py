@@ -181,7 +181,7 @@ SET_INPUT_SHAPE = Transform(
     Example(
         'set_input_shape(name=x, shape="-1,3")',
         examples.placeholder("x", 32, 3)
-        + examples.line(
+        + examples.node(
             "y", "Relu", "x", T=examples.FLOAT, _output_shapes=f"list {{ {examples.shape(32, 3)} }}"
         ),
     ),

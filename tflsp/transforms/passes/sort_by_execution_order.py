@@ -2,7 +2,7 @@
 
 from tflsp.edit.writer.alignment import longest_rising
 from tflsp.errors import TflspError
-from tflsp.graph.examples import FLOAT, line, placeholder
+from tflsp.graph import examples
 from tflsp.graph.order import execution_order
 from tflsp.support.names import quoted
 from tflsp.support.wording import counted_names
@@ -37,9 +37,9 @@ SORT_BY_EXECUTION_ORDER = Transform(
     Example(
         "sort_by_execution_order",
         "# The result.\n"
-        + line("y", "Relu", "square", T=FLOAT)
-        + placeholder("x")
-        + line("square", "Square", "x", T=FLOAT),
+        + examples.node("y", "Relu", "square", T=examples.FLOAT)
+        + examples.placeholder("x")
+        + examples.node("square", "Square", "x", T=examples.FLOAT),
     ),
     details="Nodes keep their order where it is valid, so a sorted file stays as it is."
     " A node that moves takes along the comments above and beside it.",

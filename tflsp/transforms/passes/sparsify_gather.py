@@ -6,6 +6,7 @@ from collections.abc import Callable
 from tflsp.analysis.analyzer import analyze
 from tflsp.analysis.snapshot import Settings
 from tflsp.errors import TflspError
+from tflsp.graph import examples
 from tflsp.graph.model import Model
 from tflsp.graph.node_building import changed, new_node
 from tflsp.graph.op_kinds import REF_VARIABLE_OPS
@@ -17,7 +18,6 @@ from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import protos
 from tflsp.transforms.arguments import Argument
 from tflsp.transforms.definition import Example, Job, Transform
-from tflsp.transforms.numeric import examples
 from tflsp.transforms.numeric.constants import (
     Array,
     Constant,
@@ -177,7 +177,6 @@ SPARSIFY_GATHER = Transform(
             "Gather",
             "weights",
             "ids",
-            T=None,
             Tparams="type: DT_FLOAT",
             Tindices="type: DT_INT64",
         ),

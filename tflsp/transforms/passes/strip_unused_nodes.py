@@ -4,12 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from tflsp.edit.following import replace_tensors
+from tflsp.edit.following import captured_constants, replace_tensors
 from tflsp.errors import TflspError
-from tflsp.graph.examples import FLOAT, line, placeholder
+from tflsp.graph import examples
 from tflsp.graph.node_building import claim_name, new_node
 from tflsp.graph.order import dependency_order
-from tflsp.graph.reference_fields import captured_constants
 from tflsp.graph.references import Reference, parse_reference, source_name
 from tflsp.graph.tensors import TensorType, base_dtype, dtype_number, shape_to_proto
 from tflsp.support.names import did_you_mean, quoted
@@ -119,10 +118,10 @@ STRIP_UNUSED_NODES = Transform(
     _strip_unused,
     Example(
         "strip_unused_nodes",
-        placeholder("raw", -1, 3)
-        + line("image", "Abs", "raw", T=FLOAT)
-        + line("y", "Relu", "image", T=FLOAT)
-        + line("loss", "L2Loss", "y", T=FLOAT),
+        examples.placeholder("raw", -1, 3)
+        + examples.node("image", "Abs", "raw", T=examples.FLOAT)
+        + examples.node("y", "Relu", "image", T=examples.FLOAT)
+        + examples.node("loss", "L2Loss", "y", T=examples.FLOAT),
         ("image",),
         ("y",),
     ),
