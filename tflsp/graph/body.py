@@ -9,7 +9,15 @@ from typing import NamedTuple
 from weakref import ref
 
 from tflsp.graph.patched_mapping import patched
-from tflsp.graph.references import COLOCATION_ATTR, colocations, named_functions, source_name
+from tflsp.graph.references import (
+    COLOCATION_ATTR,
+    Reference,
+    colocations,
+    named_functions,
+    parse_reference,
+    source_name,
+    with_new_name,
+)
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.pieces import Piece
 from tflsp.syntax.schema import Proto
@@ -79,9 +87,21 @@ class Body:
         """(node, attr key, function name) for each function that an attr names."""
         return [(node, *named) for node in self.nodes for named in named_functions(node)]
 
-    def producer(self, spelling: str) -> Node | None:
-        """The node that an input names."""
-        return self.by_name.get(source_name(spelling, self.in_function))
+    def parse_input(self, text: str) -> Reference:
+        """Return the parts of an input of one of this body's nodes."""
+        return parse_reference(text, self.function is not None)
+
+    def producer_name(self, text: str) -> str:
+        """Return the name of the node or function argument that an input refers to."""
+        return source_name(text, self.function is not None)
+
+    def renamed_input(self, text: str, new_names: Mapping[str, str]) -> str:
+        """Return an input with its producer's new name, and its `^` or port as they were."""
+        return with_new_name(text, new_names, self.function is not None)
+
+    def producer(self, text: str) -> Node | None:
+        """Return the node that an input refers to."""
+        return self.by_name.get(source_name(text, self.function is not None))
 
     def consumers(self, name: str, in_file_order: bool = True) -> list[Node]:
         """The nodes with a data or control input from `name`."""
