@@ -17,8 +17,9 @@ def harmless_line(text: str) -> str:
     return harmless(text).replace("\n", "\\n")
 
 
-def say(message: str) -> None:
-    print(f"tflsp: {harmless(message)}", file=sys.stderr)
+def say(*messages: str) -> None:
+    for message in messages:
+        print(f"tflsp: {harmless(message)}", file=sys.stderr)
 
 
 def print_json(value: object) -> None:

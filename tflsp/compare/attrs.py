@@ -1,21 +1,14 @@
 """When two attrs are equal, and how a difference between them reads."""
 
-import struct
 from collections.abc import Callable, Hashable, Mapping
 from functools import lru_cache
-from typing import Any
 
 from tflsp.compare.changes import from_to
 from tflsp.graph.attr_definitions import default_value
-from tflsp.graph.tensors import dtype_name, format_shape, shape_from_proto
-from tflsp.support.names import quoted
+from tflsp.graph.value_text import value_text
 from tflsp.syntax.equality import canonical
 from tflsp.syntax.nodes import Attr, Node
-from tflsp.syntax.printer import print_string
 from tflsp.syntax.schema import Proto
-
-_MOST_ITEMS = 12
-_LONGEST_STRING = 80
 
 
 def is_internal(key: str) -> bool:
@@ -85,7 +78,9 @@ def _decoded(attr: Attr | None) -> Proto | None:
 
 def value_change(old: Proto | None, new: Proto | None) -> tuple[str | None, str | None, str]:
     """Both values as text, and the end of a sentence that says how they differ."""
-    before, after = (None if value is None else describe(value) for value in (old, new))
+    before, after = (
+        None if value is None else value_text(value, exact=True) for value in (old, new)
+    )
     if old is not None and new is not None and old.HasField("tensor") and new.HasField("tensor"):
         from tflsp.compare.constants import tensor_change
 
@@ -93,44 +88,3 @@ def value_change(old: Proto | None, new: Proto | None) -> tuple[str | None, str 
     if before == after:
         return before, after, f"changed in a part of {before} that is not shown"
     return before, after, from_to(before, after)
-
-
-def describe(value: Proto) -> str:
-    """An `AttrValue` on one line of bounded length."""
-    kind = value.WhichOneof("value")
-    if kind != "list":
-        return "no value" if kind is None else _describe_item(kind, getattr(value, kind))
-    lists = value.list.ListFields()
-    shown = [_describe_item(f.name, item) for f, items in lists for item in items[:_MOST_ITEMS]]
-    total = sum(len(items) for _, items in lists)
-    return "[" + ", ".join(shown) + (f", … {total:,} in all]" if total > len(shown) else "]")
-
-
-def _describe_item(kind: str, item: Any) -> str:
-    match kind:
-        case "s":
-            return print_string(item[:_LONGEST_STRING]) + "…" * (len(item) > _LONGEST_STRING)
-        case "f":
-            return _shortest_float32(item)
-        case "type":
-            return dtype_name(item, show_ref=True)
-        case "shape":
-            return format_shape(shape_from_proto(item))
-        case "tensor":
-            from tflsp.compare.constants import describe_tensor
-
-            return describe_tensor(item)
-        case "func":
-            attrs = ", ".join(f"{quoted(k)}: {describe(item.attr[k])}" for k in sorted(item.attr))
-            return quoted(item.name) + (f" with {attrs}" if attrs else "")
-        case "placeholder":
-            return f"${quoted(item)}"
-    return str(item).lower()
-
-
-def _shortest_float32(value: float) -> str:
-    for digits in range(1, 9):
-        rounded = float(f"{value:.{digits}g}")
-        if abs(rounded) < 3.4e38 and struct.pack("f", rounded) == struct.pack("f", value):
-            return repr(rounded)
-    return repr(value)

@@ -8,13 +8,11 @@ from numpy.typing import NDArray
 
 from tflsp.compare.changes import from_to
 from tflsp.graph.tensors import element_count, shape_from_proto, tensor_type
-from tflsp.graph.values import stored_values
+from tflsp.graph.value_text import EXACT_VALUES_SHOWN, exact_tensor_text
+from tflsp.graph.values import elements, stored_values
 from tflsp.syntax.equality import canonical
-from tflsp.syntax.printer import print_string
 from tflsp.syntax.schema import Proto
 
-_MOST_SHOWN = 8
-_LONGEST_STRING = 60
 # Values are compared a slice at a time, so that the copies stay small beside a huge constant.
 _SLICE = 1 << 20
 
@@ -29,36 +27,20 @@ def tensor_digest(tensor: Proto) -> bytes:
     return digest.digest()
 
 
-def describe_tensor(tensor: Proto) -> str:
-    """`int32[2] 3, 4`; only the type where the values are many."""
-    kind = tensor_type(tensor)
-    count, values = element_count(kind.shape), stored_values(tensor)
-    if values is None or not count or count > _MOST_SHOWN:
-        return str(kind)
-    shown = ", ".join(map(_describe_value, _filled(values, 0, count)))
-    return f"{kind} {{{shown}}}"
-
-
 def tensor_change(old: Proto, new: Proto) -> str:
     kind = tensor_type(old)
     count, before, after = element_count(kind.shape), stored_values(old), stored_values(new)
     if kind != tensor_type(new) or count == 1:
-        return from_to(describe_tensor(old), describe_tensor(new))
+        return from_to(exact_tensor_text(old), exact_tensor_text(new))
     if not count or before is None or after is None:
         return f"changed: the data of this {kind} differs"
     differing, largest = _measure(before, after, count)
     measure = f"{differing:,} of {count:,} values {'differs' if differing == 1 else 'differ'}"
     if largest is not None:
         measure += f", largest difference {largest:.6g}"
-    if count <= _MOST_SHOWN:
-        return f"{from_to(describe_tensor(old), describe_tensor(new))}: {measure}"
+    if count <= EXACT_VALUES_SHOWN:
+        return f"{from_to(exact_tensor_text(old), exact_tensor_text(new))}: {measure}"
     return f"changed: {kind}, {measure}"
-
-
-def _describe_value(value: Any) -> str:
-    if isinstance(value, bytes):
-        return print_string(value[:_LONGEST_STRING]) + "…" * (len(value) > _LONGEST_STRING)
-    return str(value).lower()
 
 
 def _unequal(one: NDArray[Any], other: NDArray[Any]) -> NDArray[Any]:
@@ -77,18 +59,13 @@ def _without_repeated_end(values: NDArray[Any]) -> NDArray[Any]:
     return values[:1]
 
 
-def _filled(values: NDArray[Any], start: int, stop: int) -> NDArray[Any]:
-    part = values[start:stop]
-    return np.concatenate((part, values[-1:].repeat(stop - start - len(part))))
-
-
 def _measure(before: NDArray[Any], after: NDArray[Any], count: int) -> tuple[int, float | None]:
     """How many values differ, and by how much at most if they are numbers."""
     stored = max(len(before), len(after))
     differing = (count - stored) * int(_unequal(before[-1:], after[-1:])[0])
     largest = []
     for start in range(0, stored, _SLICE):
-        old, new = (_filled(side, start, min(start + _SLICE, stored)) for side in (before, after))
+        old, new = (elements(side, start, min(start + _SLICE, stored)) for side in (before, after))
         unequal = _unequal(old, new)
         differing += int(unequal.sum())
         if unequal.any() and old.dtype.kind in "iufc":

@@ -3,13 +3,14 @@
 import re
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 
-from tflsp.compare.attrs import describe, is_internal
+from tflsp.compare.attrs import is_internal
 from tflsp.compare.changes import Change, from_to
 from tflsp.compare.pairing import matches
 from tflsp.graph.body import Body
 from tflsp.graph.model import Graph
 from tflsp.graph.places import Place
 from tflsp.graph.tensors import dtype_name
+from tflsp.graph.value_text import value_text
 from tflsp.support.names import quoted
 from tflsp.syntax.equality import canonical
 from tflsp.syntax.printer import print_message
@@ -108,7 +109,7 @@ def _parts(function: Proto, with_new_name: Callable[[str], str]) -> _Parts:
 
 def _attr_parts(label: str, attrs: Mapping[str, Proto], field: str) -> _Parts:
     return {
-        f"{label} {quoted(key)}": (canonical(attrs[key]), describe(attrs[key]), field)
+        f"{label} {quoted(key)}": (canonical(attrs[key]), value_text(attrs[key], exact=True), field)
         for key in sorted(attrs)
         if not is_internal(key)
     }

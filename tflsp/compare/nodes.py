@@ -10,7 +10,7 @@ from tflsp.compare.pairing import pair_nodes
 from tflsp.compare.scopes import rename_changes
 from tflsp.graph.body import Body
 from tflsp.graph.places import Place, attr_key_of, input_of, name_of, op_of
-from tflsp.graph.references import with_new_name
+from tflsp.graph.references import is_control_input
 from tflsp.support.names import quoted
 from tflsp.syntax.nodes import Node
 
@@ -29,7 +29,7 @@ class BodyComparison:
         """An input of the old side, with its node's new name."""
         if not self._names:
             return spelling
-        return with_new_name(spelling, self._names, self._old.in_function)
+        return self._old.renamed_input(spelling, self._names)
 
     def changes(self) -> Iterator[Change]:
         """Renamings, then the rest in the new side's order, a removal where its node stood."""
@@ -96,7 +96,7 @@ class BodyComparison:
         found: list[tuple[str, int | None, int | None]] = []
         counts = _data_count(before), _data_count(after)
         for index, (one, other) in enumerate(zip_longest(before[: counts[0]], after[: counts[1]])):
-            if not self._same_tensor(one, other):
+            if one is None or other is None or not self._old.is_same_input(one, other):
                 shown = one and quoted(old.inputs[index]), other and quoted(other)
                 at = (None if spelling is None else index for spelling in (one, other))
                 found.append((f"input {index} {from_to(*shown)}", *at))  # type: ignore[arg-type]
@@ -119,11 +119,6 @@ class BodyComparison:
             text += f"; and {len(found) - _MOST_LISTED:,} more"
         return text, (_input_of(old, found[0][1]), _input_of(new, found[0][2]))
 
-    def _same_tensor(self, one: str | None, other: str | None) -> bool:
-        if one is None or other is None or self._old.in_function:
-            return one == other
-        return one in (other, f"{other}:0") or f"{one}:0" == other
-
     def _attr_keys(self, old: Node, new: Node) -> list[str]:
         """Nodes share their attrs, so each pair of sets is compared once."""
         pair = old.op, new.op, id(old.attrs), id(new.attrs)
@@ -143,7 +138,7 @@ class BodyComparison:
 
 def _data_count(inputs: tuple[str, ...]) -> int:
     """As for `compare_graphs`, everything after the first control input is one."""
-    return next((i for i, spelling in enumerate(inputs) if spelling.startswith("^")), len(inputs))
+    return next((i for i, spelling in enumerate(inputs) if is_control_input(spelling)), len(inputs))
 
 
 def _word(name: str) -> str:

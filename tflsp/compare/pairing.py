@@ -12,7 +12,7 @@ from tflsp.compare.attrs import Meanings
 from tflsp.compare.scopes import Move, move_between, splits
 from tflsp.graph.body import Body
 from tflsp.graph.order import dependency_order, is_loop_edge
-from tflsp.graph.references import parse_reference
+from tflsp.graph.references import is_control_input
 from tflsp.syntax.nodes import Node
 
 T = TypeVar("T")
@@ -68,7 +68,7 @@ class _Side:
         for node in dependency_order(self.free, self.free_inputs)[0]:
             data, controls = [], set()
             for spelling in node.inputs:
-                reference = parse_reference(spelling, self.body.in_function)
+                reference = self.body.parse_input(spelling)
                 producer = self.body.by_name.get(reference.node)
                 source: Hashable = reference.node
                 if producer is not None:
@@ -118,7 +118,7 @@ class _Renames:
         while pending and self.old.free and self.new.free:
             consumer, counterpart = pending.pop()
             for spellings in zip(consumer.inputs, counterpart.inputs, strict=False):
-                if any(spelling.startswith("^") for spelling in spellings):
+                if any(map(is_control_input, spellings)):
                     break
                 old, new = (
                     self.old.body.producer(spellings[0]),

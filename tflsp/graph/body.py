@@ -1,13 +1,14 @@
 """A list of nodes with their own name space: a graph's top level, or a function's body."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from itertools import compress, count
 from operator import is_not
 from typing import NamedTuple
 from weakref import ref
 
+from tflsp.graph.ops import Port
 from tflsp.graph.patched_mapping import patched
 from tflsp.graph.references import (
     COLOCATION_ATTR,
@@ -99,17 +100,28 @@ class Body:
         """Return an input with its producer's new name, and its `^` or port as they were."""
         return with_new_name(text, new_names, self.function is not None)
 
+    def is_same_input(self, one: str, other: str) -> bool:
+        """Return whether two inputs are equal. Only at the top level does `x` mean `x:0`."""
+        return one == other or (
+            not self.in_function and (one == f"{other}:0" or f"{one}:0" == other)
+        )
+
+    def output_text(self, name: str, index: int, ports: Sequence[Port]) -> str | None:
+        """Return the input that refers to a node's output; None if a function cannot name it."""
+        if not self.in_function:
+            return f"{name}:{index}"
+        return f"{name}:{ports[index].name_in_function}" if index < len(ports) else None
+
     def producer(self, text: str) -> Node | None:
         """Return the node that an input refers to."""
         return self.by_name.get(source_name(text, self.function is not None))
 
     def consumers(self, name: str, in_file_order: bool = True) -> list[Node]:
         """The nodes with a data or control input from `name`."""
-        in_function = self.in_function
         found = [
             user
             for user in self.users.get(name, ())
-            if any(source_name(spelling, in_function) == name for spelling in user.inputs)
+            if COLOCATION_ATTR not in user.attrs or name in map(self.producer_name, user.inputs)
         ]
         return (
             sorted(found, key=self.positions.__getitem__)

@@ -45,6 +45,11 @@ def source_name(spelling: str, in_function: bool = False) -> str:
     return spelling
 
 
+def is_control_input(text: str) -> bool:
+    """Return whether an input is written as `^name`."""
+    return text.startswith("^")
+
+
 def data_inputs(node: Node) -> list[str]:
     return [spelling for spelling in node.inputs if not spelling.startswith("^")]
 

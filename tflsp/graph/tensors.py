@@ -74,6 +74,12 @@ def dtype_number(enum_name: str) -> int:
     return int(dtype_enum().values_by_name[enum_name].number)
 
 
+def dtype_enum_name(dtype: int) -> str:
+    """Return `DT_FLOAT` for 1; the number itself if `DataType` lacks it."""
+    value = dtype_enum().values_by_number.get(dtype)
+    return str(dtype if value is None else value.name)
+
+
 @cache
 def dtype_name(dtype: int, show_ref: bool = False) -> str:
     """`float32`, as TensorFlow's Python spells it; `?` if unknown."""

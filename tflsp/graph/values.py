@@ -55,12 +55,17 @@ def tensor_values(tensor: Proto) -> NDArray[Any] | None:
     values, shape = stored_values(tensor), shape_from_proto(tensor.tensor_shape) or ()
     if values is None:
         return None
-    missing = (element_count(shape) or 0) - len(values)
-    if missing and len(values) == 1:
+    count = element_count(shape) or 0
+    if len(values) == 1 < count:
         return np.broadcast_to(values.reshape(()), shape)
-    if missing:
-        values = np.concatenate((values, values[-1:].repeat(missing)))
-    return values.reshape(shape)
+    return elements(values, 0, count).reshape(shape)
+
+
+def elements(stored: NDArray[Any], start: int, stop: int) -> NDArray[Any]:
+    """Return a slice of a flat tensor from its `stored_values`, repeating the last as needed."""
+    part = stored[start:stop]
+    missing = stop - start - len(part)
+    return np.concatenate((part, stored[-1:].repeat(missing))) if missing else part
 
 
 def make_tensor(values: Any, dtype: int | None = None) -> Proto:

@@ -9,9 +9,9 @@ from tflsp.graph.facts import RECORDED_SHAPES_ATTR
 from tflsp.graph.model import Graph
 from tflsp.graph.op_kinds import VARIABLE_OPS
 from tflsp.graph.ops import Port
-from tflsp.graph.references import COLOCATION_ATTR, colocations, source_name
+from tflsp.graph.references import COLOCATION_ATTR, colocations, is_control_input
 from tflsp.graph.tensors import TensorType
-from tflsp.graph.value_text import constant_text, value_text
+from tflsp.graph.value_text import constant_text, type_text, value_text
 from tflsp.ide.op_pages import summary_of
 from tflsp.ide.page import Page
 from tflsp.ide.trees import Scope
@@ -25,12 +25,6 @@ _MOST_SORTED_OUT = 200
 _LONGEST_READ = 1 << 20
 
 
-def tensor_text(tensor: TensorType) -> str:
-    """`float32[?,3]`; a handle also says what it holds."""
-    held = ", ".join(map(str, tensor.handle[:_MOST_NAMES]))
-    return f"{tensor} → {held}" if held else str(tensor)
-
-
 def input_port(snapshot: Snapshot, graph: Graph, node: Node, index: int) -> Port | None:
     binding = snapshot.binding(graph, node)
     ports = (binding and binding.inputs) or ()
@@ -39,7 +33,7 @@ def input_port(snapshot: Snapshot, graph: Graph, node: Node, index: int) -> Port
 
 def describe_node(page: Page, snapshot: Snapshot, scope: Scope, node: Node) -> None:
     binding = snapshot.binding(scope.graph, node)
-    owner = f" in {page.code(scope.body.name)}" if scope.body.in_function else ""
+    owner = f" in {page.code(scope.body.name)}" if scope.body.name else ""
     page.paragraph(f"{page.bold(page.code(node.name))} · {page.code(node.op)}{owner}")
     if binding is not None:
         page.paragraph(summary_of(page, binding.op_def))
@@ -71,9 +65,7 @@ def describe_function(page: Page, snapshot: Snapshot, graph: Graph, body: Body) 
     page.paragraph(signature.summary and page.code(signature.summary))
 
     def typed(spelling: str, dtype: int) -> str:
-        return page.code(
-            tensor_text(snapshot.input_type(graph, body, spelling) or TensorType(dtype))
-        )
+        return page.code(type_text(snapshot.input_type(graph, body, spelling) or TensorType(dtype)))
 
     lines = [
         f"{page.code(argument.name)}: {typed(argument.name, argument.type)}"
@@ -92,7 +84,7 @@ def describe_function(page: Page, snapshot: Snapshot, graph: Graph, body: Body) 
 def describe_argument(page: Page, snapshot: Snapshot, scope: Scope, name: str) -> None:
     page.paragraph(f"{page.bold(page.code(name))} · argument of {page.code(scope.body.name)}")
     if tensor := snapshot.input_type(scope.graph, scope.body, name):
-        page.fact("Type", page.code(tensor_text(tensor)))
+        page.fact("Type", page.code(type_text(tensor)))
     _consumers(page, scope.body, name)
     _progress(page, snapshot)
 
@@ -100,19 +92,19 @@ def describe_argument(page: Page, snapshot: Snapshot, scope: Scope, name: str) -
 def _inputs(page: Page, snapshot: Snapshot, scope: Scope, node: Node) -> None:
     inputs = node.inputs
     # Control inputs come last, and a node may have thousands.
-    shown = [spelling for spelling in inputs[:_MOST_LINES] if not spelling.startswith("^")]
+    shown = [spelling for spelling in inputs[:_MOST_LINES] if not is_control_input(spelling)]
     lines = []
     for index, spelling in enumerate(shown):
         port = input_port(snapshot, scope.graph, node, index)
         tensor = snapshot.input_type(scope.graph, scope.body, spelling)
         label = f"{page.code(port.label)}: " if port else ""
-        typed = f"{page.code(tensor_text(tensor))} from " if tensor else ""
-        source = source_name(spelling, scope.body.in_function)
+        typed = f"{page.code(type_text(tensor))} from " if tensor else ""
+        source = scope.body.producer_name(spelling)
         exists = source in scope.body.by_name or source in scope.body.arguments
         lines.append(f"{label}{typed}{page.code(spelling)}{'' if exists else ' (no such node)'}")
     is_cut = len(shown) == _MOST_LINES
     page.bullets("Inputs", lines, len(inputs) if is_cut else 0)
-    controls = (spelling[1:] for spelling in inputs if spelling.startswith("^"))
+    controls = map(scope.body.producer_name, filter(is_control_input, inputs))
     if not is_cut and len(inputs) > len(shown):
         page.fact("After", page.codes(islice(controls, _MOST_NAMES), len(inputs) - len(shown)))
 
@@ -125,7 +117,7 @@ def _outputs(page: Page, snapshot: Snapshot, graph: Graph, node: Node) -> None:
     for index, tensor in enumerate(outputs[:_MOST_LINES]):
         label = f"{page.code(ports[index].label)}: " if index < len(ports) else ""
         number = f" as {page.code(f':{index}')}" if len(outputs) > 1 else ""
-        lines.append(f"{label}{page.code(tensor_text(tensor))}{number}")
+        lines.append(f"{label}{page.code(type_text(tensor))}{number}")
     page.bullets("Outputs", lines, len(outputs))
 
 
@@ -164,17 +156,10 @@ def _attrs(page: Page, node: Node) -> None:
 def _consumers(page: Page, body: Body, name: str) -> None:
     users = body.users.get(name, [])
     if len(users) <= _MOST_SORTED_OUT:
-        users = [user for user in users if _takes_input_from(user, name, body)]
+        users = body.consumers(name, in_file_order=False)
     if users:
         names = (user.name for user in users[:_MOST_NAMES])
         page.fact("Used by", page.codes(names, len(users)))
-
-
-def _takes_input_from(user: Node, name: str, body: Body) -> bool:
-    """For one of `body.users[name]`, which may only be placed with it."""
-    return all(other != name for _, other in colocations(user)) or any(
-        source_name(spelling, body.in_function) == name for spelling in user.inputs
-    )
 
 
 def _progress(page: Page, snapshot: Snapshot, node: Node | None = None) -> None:

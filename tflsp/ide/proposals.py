@@ -7,8 +7,9 @@ from typing import Literal
 
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.graph.tensors import UNKNOWN_DTYPE, TensorType, accepts, base_dtype
+from tflsp.graph.value_text import type_text
 from tflsp.ide.name_search import matching
-from tflsp.ide.node_pages import input_port, tensor_text
+from tflsp.ide.node_pages import input_port
 from tflsp.ide.sites import Site
 from tflsp.ide.trees import LARGE_PIECE, Scope, document_of
 from tflsp.syntax.nodes import Node
@@ -65,7 +66,7 @@ def tensor_proposals(snapshot: Snapshot, scope: Scope, site: Site) -> list[Propo
         Proposal(
             spelling,
             "node" if node else "argument",
-            " · ".join(filter(None, (tensor and tensor_text(tensor), node.op if node else ""))),
+            " · ".join(filter(None, (tensor and type_text(tensor), node.op if node else ""))),
         )
         for spelling, tensor, node in (fitting + others)[:MOST_PROPOSALS]
     ]
@@ -93,16 +94,14 @@ def _outputs(
     snapshot: Snapshot, scope: Scope, site: Site, node: Node, most: int
 ) -> Iterator[tuple[str, TensorType | None]]:
     outputs = snapshot.outputs(scope.graph, node)
-    if scope.body.in_function:
-        binding = snapshot.binding(scope.graph, node)
-        ports = (binding and binding.outputs) or ()
-        for port, tensor in zip(ports[:most], outputs or (), strict=False):
-            yield f"{node.name}:{port.name_in_function}", tensor
-        return
+    binding = snapshot.binding(scope.graph, node)
+    ports = (binding and binding.outputs) or ()
     # A meta graph takes a bare name for the node, not for its first output.
     may_be_bare = site.tree.piece.node is not None and ":" not in site.typed
     for index, output in enumerate((None,) if outputs is None else outputs[:most]):
-        yield (node.name if may_be_bare and not index else f"{node.name}:{index}"), output
+        if text := scope.body.output_text(node.name, index, ports):
+            is_bare = may_be_bare and scope.body.is_same_input(node.name, text)
+            yield (node.name if is_bare else text), output
 
 
 def _expected_dtype(snapshot: Snapshot, scope: Scope, site: Site) -> int:

@@ -7,8 +7,8 @@ from typing import Literal
 
 from tflsp.graph.body import Body
 from tflsp.graph.model import Model
-from tflsp.graph.reference_fields import node_references, referent_of
-from tflsp.graph.references import COLOCATION_ATTR, COLOCATION_PREFIX, parse_reference, source_name
+from tflsp.graph.reference_fields import FUNCTION_NAME_ATTRS, node_references, referent_of
+from tflsp.graph.references import COLOCATION_ATTR, COLOCATION_PREFIX, source_name
 from tflsp.ide.trees import Scope, Tree, document_of, scope_of, tree_at
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import FieldDescriptor, protos
@@ -150,13 +150,15 @@ def _meaning(spelling: str, scope: Scope, path: Sequence[Field]) -> tuple[Symbol
     place = schema_name(path[-1].descriptor)
     referent = referent_of(path[-1].descriptor)
     if referent == "tensor":
-        reference = parse_reference(spelling, scope.body.in_function)
+        reference = scope.body.parse_input(spelling)
         is_argument = reference.output is None and reference.node in scope.body.arguments
         symbol = Symbol("argument" if is_argument else "node", reference.node, scope)
         return symbol, int(reference.is_control), False
     if referent == "node" or place == "NodeDef.name":
         return Symbol("node", spelling, scope), 0, referent is None
     if referent == "function" or (place == "NodeDef.op" and spelling in scope.graph.functions):
+        return function_symbol(spelling, scope), 0, False
+    if place == "AttrValue.s" and len(path) > 2 and path[-3].key in FUNCTION_NAME_ATTRS:
         return function_symbol(spelling, scope), 0, False
     if place == "OpDef.name" and path[0].name == "signature":
         return function_symbol(spelling, scope), 0, True

@@ -7,7 +7,7 @@ from textwrap import indent
 from google.protobuf.descriptor import FieldDescriptor as Types
 
 from tflsp.graph.attr_definitions import element_type, is_list
-from tflsp.graph.tensors import dtype_enum, dtype_number
+from tflsp.graph.tensors import dtype_enum_name, dtype_number
 from tflsp.syntax.printer import print_string
 from tflsp.syntax.scalars import TEXT_TYPES
 from tflsp.syntax.schema import FieldDescriptor, Proto
@@ -90,7 +90,7 @@ def _item(kind: str, attr: Proto) -> str:
             dtype = default.type or (
                 usual if usual in (allowed.type or [usual]) else allowed.type[0]
             )
-            return f"type: {blank(dtype_spelling(dtype))}"
+            return f"type: {blank(dtype_enum_name(dtype))}"
         case "shape":
             return _block("shape", _block("dim", f"size: {blank('-1')}"))
         case "tensor":
@@ -99,11 +99,6 @@ def _item(kind: str, attr: Proto) -> str:
         case "func":
             return _block("func", f'name: "{blank()}"')
     return blank()
-
-
-def dtype_spelling(dtype: int) -> str:
-    value = dtype_enum().values_by_number.get(dtype)
-    return str(dtype if value is None else value.name)
 
 
 def _length_set_by(attr: Proto) -> int:

@@ -102,8 +102,7 @@ def window(document: Document, span: Span, focus: int) -> Span:
 
 def scope_of(model: Model, piece: Piece) -> Scope | None:
     """None outside every graph."""
-    in_function = piece.field == "function" or "function" in piece.context.path
-    if len(model.graphs) == 1 and not in_function:
+    if len(model.graphs) == 1 and "function" not in (*piece.context.path, piece.field):
         return Scope(model.graphs[0], model.graphs[0].body)
     if piece.node is not None:
         return Scope(*model.owner_of(piece.node))

@@ -7,7 +7,7 @@ from tflsp.analysis.roles import own_role
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.graph.model import Graph
 from tflsp.graph.op_kinds import INPUT_OPS, VARIABLE_OPS
-from tflsp.graph.references import source_name
+from tflsp.graph.references import control_inputs
 from tflsp.graph.tensors import TensorType, element_count, shape_from_proto
 from tflsp.operations.summary import Listed, Summary
 from tflsp.syntax.nodes import Node
@@ -45,14 +45,14 @@ def summarize(snapshot: Snapshot, graph: Graph) -> Summary:
             if value is not None
         ),
         variable_parameters=sum(element_count(v.type.shape) or 0 for v in variables if v.type),
-        control_edges=sum(s.startswith("^") for node in everywhere for s in node.inputs),
+        control_edges=len(control_inputs(*everywhere)),
         devices=_by_count(Counter(node.device for node in everywhere if node.device)),
         ops=_by_count(Counter(node.op for node in everywhere)),
         invalid_inputs=[
             (node.name, spelling)
             for node in (nodes if graph.body.unresolved else ())
             for spelling in node.inputs
-            if source_name(spelling) in graph.body.unresolved
+            if graph.body.producer_name(spelling) in graph.body.unresolved
         ],
     )
 

@@ -8,7 +8,6 @@ from tflsp.checks.diagnostic import Diagnostic
 from tflsp.graph.body import Body
 from tflsp.graph.facts import RECORDED_SHAPES_ATTR
 from tflsp.graph.model import Graph
-from tflsp.graph.references import named_functions, parse_reference
 from tflsp.graph.tensors import UNKNOWN_DTYPE, TensorType
 from tflsp.syntax.nodes import Attr, Node
 from tflsp.view.support import support_nodes
@@ -56,10 +55,13 @@ class Picture:
             argument = self._snapshot.input_type(self._graph, body, name)
             outputs = self._type_labels((argument or TensorType(),))
             self._add(function, {"name": name, "op": ARGUMENT_OP, "inputs": [], "outputs": outputs})
+        callees: dict[Node, list[str | None]] = {}
+        for call in self._graph.calls.made_in(body):
+            callees.setdefault(call.node, []).append(call.callee.name)
         for node in body.nodes:
-            self.entry_of[node] = self._add(function, self._describe(node))
+            self.entry_of[node] = self._add(function, self._describe(node, callees.get(node, ())))
         for node in body.nodes:
-            edges = (self._edge(function, body, spelling) for spelling in node.inputs)
+            edges = (self._edge(body, spelling) for spelling in node.inputs)
             self.entry_of[node]["inputs"] = [edge for edge in edges if edge is not None]
         if function is None:
             for node in support_nodes(self._graph):
@@ -72,17 +74,15 @@ class Picture:
         self.entries.append(entry)
         return entry
 
-    def _describe(self, node: Node) -> Entry:
+    def _describe(self, node: Node, callees: Iterable[str | None]) -> Entry:
         outputs = self._type_labels(self._snapshot.outputs(self._graph, node) or ())
         entry: Entry = {"name": node.name, "op": node.op, "outputs": outputs}
         shown = (attr for key, attr in node.attrs.items() if key != RECORDED_SHAPES_ATTR)
         entry["attrs"] = list(map(self._attr_index, shown))
         if node.device:
             entry["device"] = node.device
-        if functions := self._graph.functions:
-            named = dict.fromkeys((node.op, *(name for _, name in named_functions(node))))
-            if calls := [name for name in named if name in functions]:
-                entry["calls"] = calls
+        if callees:
+            entry["calls"] = list(dict.fromkeys(callees))
         return entry
 
     def _type_labels(self, types: tuple[TensorType, ...]) -> list[str]:
@@ -96,10 +96,10 @@ class Picture:
             self.attrs.append([attr.key, self._attr_text(attr)])
         return self._attr_indexes[attr]
 
-    def _edge(self, function: str | None, body: Body, spelling: str) -> list[int] | None:
+    def _edge(self, body: Body, spelling: str) -> list[int] | None:
         """The producer's index and its port; None for an input that names nothing."""
-        reference = parse_reference(spelling, function is not None)
-        producer = self.index.get((function, reference.node))
+        reference = body.parse_input(spelling)
+        producer = self.index.get((body.name, reference.node))
         if producer is None:
             return None
         if reference.is_control:

@@ -1,7 +1,6 @@
 """`tflsp checkpoint`, with every flag of `inspect_checkpoint`."""
 
 import argparse
-import math
 import re
 import sys
 from typing import Any
@@ -11,6 +10,7 @@ from tflsp.checkpoint.reader import CheckpointReader, has_values
 from tflsp.cli.output import harmless_line, print_json, say
 from tflsp.errors import TflspError
 from tflsp.graph.tensors import dtype_name, element_count, format_shape
+from tflsp.graph.value_text import json_values
 from tflsp.operations.checkpoint import tensor_listing
 from tflsp.support.names import did_you_mean, quoted
 from tflsp.support.wording import counted
@@ -69,7 +69,7 @@ def run(args: argparse.Namespace) -> int:
         for entry in listing if shows_values else ():
             is_array = has_values(reader.tensors[entry["name"]])
             entry["values"] = (
-                _plain(reader.get_tensor(entry["name"]).tolist()) if is_array else None
+                json_values(reader.get_tensor(entry["name"]).tolist()) if is_array else None
             )
         print_json(listing)
         return 0
@@ -140,16 +140,3 @@ def _printed(reader: CheckpointReader, key: str, options: dict[str, Any]) -> str
         return "(only TensorFlow can decode these values)"
     with numpy.printoptions(**options):
         return str(reader.get_tensor(key))
-
-
-def _plain(value: Any) -> Any:
-    """As JSON can hold it."""
-    if isinstance(value, list):
-        return list(map(_plain, value))
-    if isinstance(value, bytes):
-        return value.decode(errors="backslashreplace")
-    if isinstance(value, tuple):
-        # NumPy holds a quantized number as a record of one field.
-        return value[0]
-    is_number = isinstance(value, int | float) and math.isfinite(value)
-    return value if is_number else str(value)

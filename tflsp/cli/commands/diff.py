@@ -40,8 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     def compare(old: Model, new: Model) -> Diff:
         diff = diff_models(old, new, args.ignore_library, args.ignore_defaults, args.tags)
-        for note in diff.notes:
-            say(note)
+        say(*diff.notes)
         return diff
 
     if args.git_driver is not None:
@@ -49,8 +48,7 @@ def run(args: argparse.Namespace) -> int:
     diff: Diff | CheckpointDiff
     if args.revision is None and len(args.files) == 2 and any(map(names_checkpoint, args.files)):
         diff = diff_checkpoints(*args.files)
-        for note in diff.notes:
-            say(note)
+        say(*diff.notes)
     else:
         diff = compare(*_sides(args.files, args.revision))
     if args.format == "json":

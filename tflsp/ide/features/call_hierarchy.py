@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 
-from tflsp.analysis.function_arguments import calls_in
 from tflsp.graph.model import Model
 from tflsp.graph.references import COLOCATION_PREFIX
 from tflsp.ide.features.navigation import MOST_REFERENCES, Definition, definition_of, uses_of
@@ -53,7 +52,7 @@ def callees(model: Model, symbol: Symbol) -> list[Call]:
     scope, nodes = symbol.scope, [symbol.node] if symbol.node else []
     if symbol.function is not None:
         scope = Scope(scope.graph, symbol.function)
-        nodes = list(dict.fromkeys(node for node, _ in calls_in(scope.graph, scope.body)))
+        nodes = list(dict.fromkeys(call.node for call in scope.graph.calls.made_in(scope.body)))
     mentions = (
         mention
         for node in nodes

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.graph.model import Graph
-from tflsp.graph.references import source_name
+from tflsp.graph.references import is_control_input
 from tflsp.ide.trees import Scope, document_of, scope_of, tree_at
 from tflsp.support.names import quoted
 from tflsp.syntax.nodes import Node
@@ -57,7 +57,9 @@ def actions_at(snapshot: Snapshot, offset: int) -> list[Action]:
 
 def present_outputs(graph: Graph) -> list[str]:
     """The nodes that nothing takes an input from."""
-    used = {source_name(spelling) for node in graph.body.nodes for spelling in node.inputs}
+    used = {
+        graph.body.producer_name(spelling) for node in graph.body.nodes for spelling in node.inputs
+    }
     return [name for name in graph.body.by_name if name not in used]
 
 
@@ -97,11 +99,11 @@ def _on_node(
     snapshot: Snapshot, scope: Scope, node: Node, only: dict[str, str]
 ) -> Iterator[Action]:
     name, graph, body = quoted(node.name), scope.graph, scope.body
-    data = [spelling for spelling in node.inputs[:2] if not spelling.startswith("^")]
+    data = [spelling for spelling in node.inputs[:2] if not is_control_input(spelling)]
     if len(data) == 1:
         yield Action(f"Bypass {name}", "remove_nodes", {"op": node.op, **only})
     # Inputs and outputs are names at the top level, and would have to fit every meta graph.
-    if body.in_function or len(snapshot.model.graphs) > 1:
+    if body is not graph.body or len(snapshot.model.graphs) > 1:
         return
     yield Action(f"Keep only what {name} needs", "strip_unused_nodes", outputs=(node.name,))
     is_used = any(user is not node for user in body.users.get(node.name, ())[:2])

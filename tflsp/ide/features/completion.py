@@ -9,8 +9,8 @@ from google.protobuf.descriptor_pb2 import FieldDescriptorProto
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.graph.attr_definitions import VALUE_FIELDS, attr_definition, element_type, is_list
 from tflsp.graph.reference_fields import referent_of
-from tflsp.graph.references import COLOCATION_ATTR, COLOCATION_PREFIX
-from tflsp.graph.tensors import dtype_name
+from tflsp.graph.references import COLOCATION_ATTR, COLOCATION_PREFIX, is_control_input
+from tflsp.graph.tensors import dtype_enum_name, dtype_name
 from tflsp.ide.name_search import matching
 from tflsp.ide.op_pages import describe_attr, signature_of, summary_of
 from tflsp.ide.page import Page, one_line
@@ -25,7 +25,6 @@ from tflsp.ide.references import schema_name
 from tflsp.ide.sites import Site, site_at
 from tflsp.ide.templates import (
     attr_template,
-    dtype_spelling,
     escaped,
     field_template,
     node_contents,
@@ -160,13 +159,13 @@ def _values(request: _Request, field: FieldDescriptor) -> list[Proposal]:
         for value in field.enum_type.values
         if value.number and (with_refs or not value.name.endswith("_REF"))
     ]
-    return [Proposal(dtype_spelling(dtype), "value", dtype_name(dtype)) for dtype in dtypes]
+    return [Proposal(dtype_enum_name(dtype), "value", dtype_name(dtype)) for dtype in dtypes]
 
 
 def _strings(request: _Request, scope: Scope, field: FieldDescriptor) -> list[Proposal]:
     snapshot, site, function = request.snapshot, request.site, scope.body.function
     match referent_of(field) or schema_name(field):
-        case "tensor" if site.typed.startswith("^"):
+        case "tensor" if is_control_input(site.typed):
             return node_proposals(snapshot, scope, site, "^")
         case "tensor":
             return tensor_proposals(snapshot, scope, site)

@@ -10,6 +10,7 @@ from tflsp.graph.facts import RECORDED_SHAPES_ATTR
 from tflsp.graph.reference_fields import referent_of
 from tflsp.graph.references import COLOCATION_ATTR
 from tflsp.graph.tensors import tensor_type
+from tflsp.graph.value_text import type_text
 from tflsp.ide.features.document_links import checkpoint_links, describe_link
 from tflsp.ide.node_pages import (
     describe_argument,
@@ -17,7 +18,6 @@ from tflsp.ide.node_pages import (
     describe_function,
     describe_node,
     input_port,
-    tensor_text,
 )
 from tflsp.ide.op_pages import describe_attr, describe_op
 from tflsp.ide.page import Page
@@ -59,7 +59,11 @@ def hover(snapshot: Snapshot, offset: int, markdown: bool = True) -> Hover | Non
         _in_node(page, snapshot, scope, node, path)
     elif packed := packed_names(path):
         _packed(page, snapshot, scope, packed)
-    elif scope.body.in_function and len(path) == 1 and path[0].name in ("function", "signature"):
+    elif (
+        len(path) == 1
+        and path[0].name in ("function", "signature")
+        and tree.piece in scope.body.pieces
+    ):
         describe_function(page, snapshot, scope.graph, scope.body)
     return Hover(span, page.text()) if page.text() else None
 
@@ -96,7 +100,7 @@ def _use(
         index = bisect_left(path[0].all("input"), path[-1].end, key=attrgetter("end"))
         if port := input_port(snapshot, scope.graph, user, index):
             role = f", input {page.code(port.label)} of {page.code(user.op)}"
-    page.paragraph(f"{page.code(mention.spelling)}: {page.code(tensor_text(tensor))}{role}")
+    page.paragraph(f"{page.code(mention.spelling)}: {page.code(type_text(tensor))}{role}")
     page.rule()
 
 
@@ -126,6 +130,6 @@ def _packed(page: Page, snapshot: Snapshot, scope: Scope, spellings: list[str]) 
     lines = []
     for spelling in spellings[:_MOST_PACKED]:
         tensor = ":" in spelling and snapshot.input_type(scope.graph, scope.body, spelling)
-        typed = f": {page.code(tensor_text(tensor))}" if tensor else ""
+        typed = f": {page.code(type_text(tensor))}" if tensor else ""
         lines.append(page.code(spelling) + typed)
     page.bullets("This entry names", lines, len(spellings))

@@ -8,8 +8,10 @@ from operator import attrgetter
 
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.graph.reference_fields import referent_of
+from tflsp.graph.references import is_control_input
 from tflsp.graph.tensors import TensorType
-from tflsp.ide.node_pages import input_port, tensor_text
+from tflsp.graph.value_text import type_text
+from tflsp.ide.node_pages import input_port
 from tflsp.ide.page import one_line
 from tflsp.ide.references import mention_of, scalars_in
 from tflsp.ide.trees import Scope, Tree, scoped_trees
@@ -63,12 +65,12 @@ def _node_labels(
         label = ""
         if field.name == "op":
             outputs = snapshot.outputs(scope.graph, node) or ()
-            shown = [tensor_text(tensor) for tensor in outputs[:_MOST_OUTPUTS]]
+            shown = [type_text(tensor) for tensor in outputs[:_MOST_OUTPUTS]]
             if any(tensor.dtype for tensor in outputs[:_MOST_OUTPUTS]):
                 label = "→ " + ", ".join(shown + ["…"] * (len(outputs) > len(shown)))
         elif field.name == "input":
             spelling = str(field.value or "")
-            if not spelling.startswith("^"):
+            if not is_control_input(spelling):
                 port = input_port(snapshot, scope.graph, node, index)
                 tensor = _known(snapshot.input_type(scope.graph, scope.body, spelling))
                 label = ": ".join(filter(None, (port and port.label, tensor)))
@@ -77,4 +79,4 @@ def _node_labels(
 
 
 def _known(tensor: TensorType | None) -> str:
-    return tensor_text(tensor) if tensor and tensor.dtype else ""
+    return type_text(tensor) if tensor and tensor.dtype else ""

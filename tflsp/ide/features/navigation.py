@@ -95,7 +95,7 @@ def _possible_users(symbol: Symbol) -> Iterator[tuple[Scope, Node | Piece]]:
         if symbol.kind == "function":
             nodes = [node for node in body.nodes if node.op == name or wire in node.attrs.wire]
         yield from ((scope, node) for node in nodes)
-        pieces = body.pieces if body.in_function else graph.pieces
+        pieces = graph.pieces if body is graph.body else body.pieces
         yield from ((scope, piece) for piece in pieces if wire in piece.wire)
 
 
