@@ -4,9 +4,9 @@ from tests.ide.screen import FLOAT, META_GRAPH, at_cursor, placeholder, point
 from tflsp.engine.client import shared_engine
 from tflsp.engine.registry import installed_ops
 from tflsp.graph.model import model_from_text
+from tflsp.ide.completion_candidates import MOST_CANDIDATES
 from tflsp.ide.features.completion import complete
-from tflsp.ide.proposals import MOST_PROPOSALS
-from tflsp.ide.templates import node_template, render
+from tflsp.ide.snippets import node_template, render
 from tflsp.text.edits import TextEdit, apply_edits
 
 SOURCES = (
@@ -131,7 +131,7 @@ def test_a_functions_name_stays_text_in_a_snippet():
 def test_far_nodes_are_found_and_the_list_is_bounded():
     many = "".join(f'node {{ name: "n{n}" op: "Custom" }}\n' for n in range(1000))
     assert labels(many + 'node { input: "n7$0" }')[0] == "n7"
-    assert labels(many + 'node { input: "$0" }') == [f"n{999 - n}" for n in range(MOST_PROPOSALS)]
+    assert labels(many + 'node { input: "$0" }') == [f"n{999 - n}" for n in range(MOST_CANDIDATES)]
 
 
 def test_deep_in_a_large_node():

@@ -17,9 +17,9 @@ from tflsp.ide.features.hover import hover
 from tflsp.ide.features.inlay_hints import hints
 from tflsp.ide.features.navigation import highlights, references
 from tflsp.ide.features.rename import renamable_at, rename
-from tflsp.ide.features.semantic_tokens import colored_tokens
+from tflsp.ide.features.semantic_tokens import semantic_tokens
 from tflsp.ide.features.symbols import outline, search
-from tflsp.ide.references import mention_at
+from tflsp.ide.occurrences import occurrence_at
 from tflsp.text.edits import Span, apply_edits
 
 TEXTS = [
@@ -53,10 +53,10 @@ def spans_at(snapshot, offset):
         assert "\n" not in model.document.buffer.slice(*item.span)
         yield item.span
     yield from references(model, offset)
-    yield from (mention.span for mention in highlights(model, offset))
+    yield from (occurrence.span for occurrence in highlights(model, offset))
     yield from selections(model.document, offset)
-    if mention := mention_at(model, offset):
-        for call in (*callers(model, mention.symbol), *callees(model, mention.symbol)):
+    if occurrence := occurrence_at(model, offset):
+        for call in (*callers(model, occurrence.symbol), *callees(model, occurrence.symbol)):
             yield from (call.other.whole, call.other.name, *call.spans)
     actions_at(snapshot, offset)
     with suppress(TflspError):
@@ -77,7 +77,7 @@ def entry_spans(entries, around):
 def check(text, offsets):
     snapshot, _ = at_cursor(text)
     model, whole = snapshot.model, Span(0, len(text))
-    tokens = [token.span for token in colored_tokens(snapshot, whole)]
+    tokens = [token.span for token in semantic_tokens(snapshot, whole)]
     assert all(one.end <= other.start for one, other in pairwise(tokens))
     assert all(fold.last_line < model.document.buffer.line_count for fold in folds(model.document))
     spans = [*tokens, *entry_spans([*outline(model), *search(model, "a", 10)], whole)]

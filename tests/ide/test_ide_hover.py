@@ -9,7 +9,7 @@ from tflsp.analysis.snapshot import Settings
 from tflsp.engine.client import shared_engine
 from tflsp.graph.model import model_from_text
 from tflsp.ide.features.hover import hover
-from tflsp.syntax import bulk
+from tflsp.syntax import tensor_data
 from tflsp.syntax.printer import print_string
 
 PRODUCT = (
@@ -142,9 +142,9 @@ def test_a_large_constant_is_read_only_as_far_as_it_is_shown(monkeypatch):
     text = constant("c", "DT_FLOAT", [50_001], rf'tensor_content: "\000\000" "\200?" {content}')
     snapshot, offset = at_cursor(point(text, '"$0c"'))
     read = []
-    unescape = bulk.unescape
-    monkeypatch.setattr(bulk, "unescape", lambda body: read.append(body) or unescape(body))
-    monkeypatch.setattr(bulk, "unescape_in_chunks", None)
+    unescape = tensor_data.unescape
+    monkeypatch.setattr(tensor_data, "unescape", lambda body: read.append(body) or unescape(body))
+    monkeypatch.setattr(tensor_data, "unescape_in_chunks", None)
     assert "[1, 0, 1, 2, 3, 4," in hover(snapshot, offset).text
     assert sum(map(len, read)) < 2000
 

@@ -6,15 +6,15 @@ from tflsp.ide.features import navigation, symbols
 from tflsp.ide.features.call_hierarchy import address_of, callees, callers, symbol_at
 from tflsp.ide.features.folding import folds, selections
 from tflsp.ide.features.inlay_hints import hints
-from tflsp.ide.features.semantic_tokens import colored_tokens
-from tflsp.ide.references import mention_at
+from tflsp.ide.features.semantic_tokens import semantic_tokens
+from tflsp.ide.occurrences import occurrence_at
 from tflsp.syntax.document import parse
 from tflsp.text.edits import Span, TextEdit, apply_edits
 
 
 def symbol_under(marker):
     snapshot, offset = at_cursor(point(META_GRAPH, marker))
-    return snapshot, mention_at(snapshot.model, offset).symbol
+    return snapshot, occurrence_at(snapshot.model, offset).symbol
 
 
 @pytest.mark.parametrize(
@@ -233,7 +233,7 @@ def test_hints():
 def test_tokens_say_what_strings_mean():
     text = placeholder("x") + 'node { name: "y" op: "Inv" input: "^x" input: "gone" }'
     text += 'node { op: "BatchMatrixInverse" }'
-    tokens = colored_tokens(at_cursor(text)[0], Span(0, len(text)))
+    tokens = semantic_tokens(at_cursor(text)[0], Span(0, len(text)))
     assert [(text[slice(*token.span)], token.type, *token.modifiers) for token in tokens] == [
         ("x", "variable", "declaration"),
         ("Placeholder", "function", "defaultLibrary"),

@@ -6,7 +6,7 @@ from lsprotocol import types
 from tflsp.analysis.snapshot import Settings
 from tflsp.engine.client import Engine
 from tflsp.graph.model import Model
-from tflsp.lsp.files import OpenFile
+from tflsp.lsp.open_file import OpenFile
 from tflsp.lsp.positions import Positions
 from tflsp.text.buffer import Buffer
 from tflsp.text.edits import Span

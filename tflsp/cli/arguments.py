@@ -11,9 +11,9 @@ def add_boolean(parser: argparse.ArgumentParser, flag: str, help: str) -> None:
     """As upstream's: `--flag`, `--flag=true` or `--flag=false`. It never takes the next word."""
     action = parser.add_argument(flag, action="store_true", help=help)
     for word, value in _BOOLEANS.items():
-        for spelling in dict.fromkeys((word, word.capitalize())):
+        for variant in dict.fromkeys((word, word.capitalize())):
             parser.add_argument(
-                f"{flag}={spelling}",
+                f"{flag}={variant}",
                 dest=action.dest,
                 action="store_const",
                 const=value,

@@ -16,7 +16,7 @@ def is_internal(key: str) -> bool:
     return key.startswith("_")
 
 
-class Meanings:
+class Normalizer:
     """What the nodes of one side mean, as values that equal those of the other side.
 
     `functions` gives the name that a renamed function has on the other side. With `op_def`, an
@@ -40,17 +40,17 @@ class Meanings:
         attr = node.attrs.get(key)
         if attr is None or is_internal(key):
             return None
-        meaning = self.held(attr)
-        return None if meaning == self._default(node.op, key) else meaning
+        normalized = self.attr_value(attr)
+        return None if normalized == self._default(node.op, key) else normalized
 
-    def held(self, attr: Attr) -> Hashable:
+    def attr_value(self, attr: Attr) -> Hashable:
         if attr not in self._known:
             self._known[attr] = self.value(self.decoded(attr))
         return self._known[attr]
 
     def attrs(self, node: Node) -> Hashable:
-        meanings = ((key, self.attr(node, key)) for key in node.attrs)
-        return frozenset(pair for pair in meanings if pair[1] is not None)
+        pairs = ((key, self.attr(node, key)) for key in node.attrs)
+        return frozenset(pair for pair in pairs if pair[1] is not None)
 
     def value(self, value: Proto) -> Hashable:
         if value.HasField("tensor"):

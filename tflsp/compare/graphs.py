@@ -4,9 +4,14 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache
 
-from tflsp.compare.attrs import Meanings
+from tflsp.compare.attrs import Normalizer
 from tflsp.compare.changes import Change
-from tflsp.compare.library import function_place, gradient_changes, head_changes, pair_functions
+from tflsp.compare.library import (
+    definition_changes,
+    function_place,
+    gradient_changes,
+    pair_functions,
+)
 from tflsp.compare.nodes import BodyComparison
 from tflsp.engine.client import Engine, shared_engine
 from tflsp.engine.registry import installed_ops
@@ -28,11 +33,11 @@ def compare_graphs(
     with paused_collector():
         pairs = {} if ignore_library else pair_functions(old, new)
         names = {a.name or "": b.name or "" for a, b in pairs.items() if a.name != b.name}
-        meanings = (
-            Meanings(names, _op_defs(old, engine) if ignore_defaults else None),
-            Meanings({}, _op_defs(new, engine) if ignore_defaults else None),
+        normalizers = (
+            Normalizer(names, _op_defs(old, engine) if ignore_defaults else None),
+            Normalizer({}, _op_defs(new, engine) if ignore_defaults else None),
         )
-        changes = list(BodyComparison(old.body, new.body, meanings).changes())
+        changes = list(BodyComparison(old.body, new.body, normalizers).changes())
         if ignore_library:
             return changes
         changes += (
@@ -43,7 +48,7 @@ def compare_graphs(
         olds = {after: before for before, after in pairs.items()}
         for body in new.library:
             if body in olds:
-                comparison = BodyComparison(olds[body], body, meanings)
+                comparison = BodyComparison(olds[body], body, normalizers)
                 changes += _function_changes(olds[body], body, comparison)
             else:
                 message = f"added {_title(body)}"
@@ -68,7 +73,7 @@ def _function_changes(old: Body, new: Body, comparison: BodyComparison) -> Itera
         message = f"renamed {_title(old)} to {quoted(new.name or '')}"
         places = function_place(old), function_place(new)
         yield Change("function", None, new.name, message, *places, old.name, new.name)
-    yield from map(_in_function, head_changes(old, new, comparison.with_new_name))
+    yield from map(_in_function, definition_changes(old, new, comparison.with_new_name))
     yield from map(_in_function, comparison.changes())
 
 

@@ -61,7 +61,9 @@ def function_place(body: Body, field: str = "signature") -> Place:
     return Place(piece, ("name",) if field == "signature" else ())
 
 
-def head_changes(old: Body, new: Body, with_new_name: Callable[[str], str]) -> Iterator[Change]:
+def definition_changes(
+    old: Body, new: Body, with_new_name: Callable[[str], str]
+) -> Iterator[Change]:
     """All of a function but its name and its nodes."""
     before, after = _parts(old.function, with_new_name), _parts(new.function, str)
     for part in after | before:

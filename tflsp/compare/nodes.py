@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from itertools import zip_longest
 
-from tflsp.compare.attrs import Meanings, is_internal, value_change
+from tflsp.compare.attrs import Normalizer, is_internal, value_change
 from tflsp.compare.changes import Change, Kind, from_to
 from tflsp.compare.pairing import pair_nodes
-from tflsp.compare.scopes import rename_changes
+from tflsp.compare.renamed_scopes import rename_changes
 from tflsp.graph.body import Body
 from tflsp.graph.places import Place, attr_key_of, input_of, name_of, op_of
 from tflsp.graph.references import is_control_input
@@ -18,18 +18,18 @@ _MOST_LISTED = 4
 
 
 class BodyComparison:
-    def __init__(self, old: Body, new: Body, meanings: tuple[Meanings, Meanings]) -> None:
+    def __init__(self, old: Body, new: Body, normalizers: tuple[Normalizer, Normalizer]) -> None:
         self._old, self._new = old, new
-        self._meanings = meanings
-        self._pairs = pair_nodes(old, new, meanings)
+        self._normalizers = normalizers
+        self._pairs = pair_nodes(old, new, normalizers)
         self._names = {a.name: b.name for a, b in self._pairs.items() if a.name != b.name}
         self._differing_keys: dict[Hashable, list[str]] = {}
 
-    def with_new_name(self, spelling: str) -> str:
+    def with_new_name(self, input_name: str) -> str:
         """An input of the old side, with its node's new name."""
         if not self._names:
-            return spelling
-        return self._old.renamed_input(spelling, self._names)
+            return input_name
+        return self._old.renamed_input(input_name, self._names)
 
     def changes(self) -> Iterator[Change]:
         """Renamings, then the rest in the new side's order, a removal where its node stood."""
@@ -70,7 +70,7 @@ class BodyComparison:
             message = f"{quoted(new.name)}: {text}"
             return Change(kind, new.name, self._new.name, message, *places, *values, attr)
 
-        if new.op not in (old.op, self._meanings[0].op(old)):
+        if new.op not in (old.op, self._normalizers[0].op(old)):
             text = f"op {from_to(_word(old.op), _word(new.op))}"
             yield change("op", text, (op_of(old), op_of(new)), (old.op, new.op))
         if (self._names or old.inputs != new.inputs) and (found := self._input_change(old, new)):
@@ -82,8 +82,8 @@ class BodyComparison:
             yield change("device", f"device {from_to(before, after)}", places, values)
         for key in self._attr_keys(old, new):
             before, after, text = value_change(
-                self._meanings[0].decoded(old.attrs.get(key)),
-                self._meanings[1].decoded(new.attrs.get(key)),
+                self._normalizers[0].decoded(old.attrs.get(key)),
+                self._normalizers[1].decoded(new.attrs.get(key)),
             )
             places = _attr_of(old, key), _attr_of(new, key)
             yield change("attr", f"attr {_word(key)} {text}", places, (before, after), key)
@@ -98,18 +98,18 @@ class BodyComparison:
         for index, (one, other) in enumerate(zip_longest(before[: counts[0]], after[: counts[1]])):
             if one is None or other is None or not self._old.is_same_input(one, other):
                 shown = one and quoted(old.inputs[index]), other and quoted(other)
-                at = (None if spelling is None else index for spelling in (one, other))
+                at = (None if input_name is None else index for input_name in (one, other))
                 found.append((f"input {index} {from_to(*shown)}", *at))  # type: ignore[arg-type]
         controls = [
             {inputs[index]: index for index in range(count, len(inputs))}
             for inputs, count in zip((before, after), counts, strict=True)
         ]
-        for spelling, index in controls[0].items():
-            if spelling not in controls[1]:
+        for input_name, index in controls[0].items():
+            if input_name not in controls[1]:
                 found.append((f"control input removed: {quoted(old.inputs[index])}", index, None))
-        for spelling, index in controls[1].items():
-            if spelling not in controls[0]:
-                found.append((f"control input added: {quoted(spelling)}", None, index))
+        for input_name, index in controls[1].items():
+            if input_name not in controls[0]:
+                found.append((f"control input added: {quoted(input_name)}", None, index))
         if not found and len(before) != len(after):
             found.append(("a control input is repeated a different number of times", None, None))
         if not found:
@@ -130,15 +130,17 @@ class BodyComparison:
     def _differs(self, old: Node, new: Node, key: str) -> bool:
         one, other = old.attrs.get(key), new.attrs.get(key)
         if one is None or other is None:
-            return self._meanings[0].attr(old, key) != self._meanings[1].attr(new, key)
-        if one is other or one.is_spelled_like(other):
+            return self._normalizers[0].attr(old, key) != self._normalizers[1].attr(new, key)
+        if one is other or one.has_same_source(other):
             return False
-        return self._meanings[0].held(one) != self._meanings[1].held(other)
+        return self._normalizers[0].attr_value(one) != self._normalizers[1].attr_value(other)
 
 
 def _data_count(inputs: tuple[str, ...]) -> int:
     """As for `compare_graphs`, everything after the first control input is one."""
-    return next((i for i, spelling in enumerate(inputs) if is_control_input(spelling)), len(inputs))
+    return next(
+        (i for i, input_name in enumerate(inputs) if is_control_input(input_name)), len(inputs)
+    )
 
 
 def _word(name: str) -> str:

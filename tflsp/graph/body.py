@@ -159,10 +159,10 @@ class Body:
     def named_by(self, node: Node) -> set[str]:
         in_function = self.function is not None
         names = set()
-        for spelling in node.inputs:
+        for input_name in node.inputs:
             # Spelled out, as this loop is a tenth of the time to open a file.
-            is_bare = ":" not in spelling and "^" not in spelling
-            names.add(spelling if is_bare else source_name(spelling, in_function))
+            is_bare = ":" not in input_name and "^" not in input_name
+            names.add(input_name if is_bare else source_name(input_name, in_function))
         if COLOCATION_ATTR in node.attrs:
             for _, name in colocations(node):
                 names.add(name)

@@ -7,7 +7,7 @@ from google.protobuf.message import DecodeError
 
 from tflsp.support.names import quoted
 from tflsp.syntax.equality import canonical
-from tflsp.syntax.schema import FieldDescriptor, Proto, protos
+from tflsp.syntax.schema import FieldDescriptor, Proto, is_map, protos
 
 Referent = Literal["tensor", "node", "function"]
 
@@ -120,7 +120,7 @@ def rewrite_function_references(message: Proto, visit: Callable[[str], str]) -> 
                 value[:] = list(map(visit, value))
             else:
                 setattr(message, field.name, visit(value))
-        elif _is_map(field):
+        elif is_map(field):
             if referent_of(field.message_type.fields_by_name["key"]) == "function":
                 _rewrite_keys(value, visit)
             for key in value.keys() & FUNCTION_NAME_ATTRS if field.name == "attr" else ():
@@ -210,14 +210,10 @@ def _rewrite_context_values(values: Proto, visit: Callable[[str], str | None]) -
     values.external_values.update({outer: inner for outer, inner in pairs if outer and inner})
 
 
-def _is_map(field: FieldDescriptor) -> bool:
-    return bool(field.message_type and field.message_type.GetOptions().map_entry)
-
-
 def _inner_messages(field: FieldDescriptor, value: Any) -> list[Proto]:
     if field.message_type is None:
         return []
-    if _is_map(field):
+    if is_map(field):
         return [value[key] for key in sorted(value) if hasattr(value[key], "ListFields")]
     return list(value) if field.is_repeated else [value]
 

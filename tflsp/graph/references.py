@@ -25,24 +25,24 @@ class Reference(NamedTuple):
     output: str | None = None
 
 
-def parse_reference(spelling: str, in_function: bool = False) -> Reference:
-    if ":" in spelling:
-        numbered = _PORT.fullmatch(spelling)
-        name, port = (numbered[1], int(numbered[2])) if numbered else (spelling, 0)
+def parse_reference(input_name: str, in_function: bool = False) -> Reference:
+    if ":" in input_name:
+        numbered = _PORT.fullmatch(input_name)
+        name, port = (numbered[1], int(numbered[2])) if numbered else (input_name, 0)
         if in_function and ":" in name:
             name, _, output = name.partition(":")
             return Reference(name, port, output=output)
         if numbered:
             return Reference(name, port)
-    if spelling.startswith("^"):
-        return Reference(spelling[1:], is_control=True)
-    return Reference(spelling)
+    if input_name.startswith("^"):
+        return Reference(input_name[1:], is_control=True)
+    return Reference(input_name)
 
 
-def source_name(spelling: str, in_function: bool = False) -> str:
-    if ":" in spelling or spelling[:1] == "^":
-        return parse_reference(spelling, in_function).node
-    return spelling
+def source_name(input_name: str, in_function: bool = False) -> str:
+    if ":" in input_name or input_name[:1] == "^":
+        return parse_reference(input_name, in_function).node
+    return input_name
 
 
 def is_control_input(text: str) -> bool:
@@ -51,17 +51,19 @@ def is_control_input(text: str) -> bool:
 
 
 def data_inputs(node: Node) -> list[str]:
-    return [spelling for spelling in node.inputs if not spelling.startswith("^")]
+    return [input_name for input_name in node.inputs if not input_name.startswith("^")]
 
 
 def control_inputs(*nodes: Node) -> list[str]:
-    return [spelling for node in nodes for spelling in node.inputs if spelling.startswith("^")]
+    return [
+        input_name for node in nodes for input_name in node.inputs if input_name.startswith("^")
+    ]
 
 
-def with_new_name(spelling: str, names: Mapping[str, str], in_function: bool = False) -> str:
+def with_new_name(input_name: str, names: Mapping[str, str], in_function: bool = False) -> str:
     """A reference with its node's new name, and its `^` or port as they were."""
-    name = source_name(spelling, in_function)
-    return spelling.replace(name, names[name], 1) if name in names else spelling
+    name = source_name(input_name, in_function)
+    return input_name.replace(name, names[name], 1) if name in names else input_name
 
 
 def unused_name(stem: str, *taken: Container[str]) -> str:

@@ -47,7 +47,7 @@ def constant_text(attr: Attr) -> str | None:
 
     try:
         # A complex number takes two places.
-        tensor = attr.head(2 * VALUES_SHOWN).tensor
+        tensor = attr.first_values(2 * VALUES_SHOWN).tensor
     except ValueError:
         return None
     values, shape = stored_values(tensor, VALUES_SHOWN), shape_from_proto(tensor.tensor_shape)

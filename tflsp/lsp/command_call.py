@@ -26,7 +26,7 @@ T = TypeVar("T")
 _KINDS = {str: "a string", bool: "true or false", int: "a number", dict: "an object"}
 
 
-class Call:
+class CommandCall:
     """It has a worker of its own, started on demand: cancelling kills it, and analysis goes on."""
 
     def __init__(self, server: Server, params: types.ExecuteCommandParams) -> None:
@@ -101,7 +101,7 @@ class Call:
     async def show_progress(self, title: str) -> None:
         """From here on, the user can cancel the command."""
         progress = self.server.work_done_progress
-        if self._token is None and self.server.client_has("window.work_done_progress"):
+        if self._token is None and self.server.client_capability("window.work_done_progress"):
             with suppress(JsonRpcException):
                 token = str(uuid.uuid4())
                 await progress.create_async(token)

@@ -8,7 +8,7 @@ from tflsp.lsp.server import Server
 _POLL_SECONDS = 1
 
 
-async def editor_gone(server: Server) -> None:
+async def wait_for_editor_exit(server: Server) -> None:
     await server.initialized.wait()
     # From a container the editor cannot be seen at all, which is no sign of its end.
     if not _can_see(server.process_id):

@@ -9,7 +9,7 @@ from typing import NoReturn
 from pygls.io_ import StdoutWriter
 
 from tflsp.lsp import commands, synchronization
-from tflsp.lsp.editor_process import editor_gone
+from tflsp.lsp.editor_process import wait_for_editor_exit
 from tflsp.lsp.features import FEATURES
 from tflsp.lsp.scheduler import Scheduler
 from tflsp.lsp.server import Server
@@ -34,7 +34,7 @@ def serve() -> NoReturn:
         register(server)
 
     status = 0
-    tasks = (listen(incoming, server.protocol), editor_gone(server), scheduler.run())
+    tasks = (listen(incoming, server.protocol), wait_for_editor_exit(server), scheduler.run())
     try:
         ended = asyncio.wait([*map(loop.create_task, tasks)], return_when=asyncio.FIRST_COMPLETED)
         loop.run_until_complete(ended)

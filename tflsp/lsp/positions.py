@@ -11,28 +11,28 @@ from tflsp.text.edits import Span, TextEdit, in_order
 
 @dataclass(frozen=True)
 class Positions:
-    """`indent` is the width of a byte order mark that the client has and the buffer has not."""
+    """`bom_width` is the width of a byte order mark that the client has and the buffer has not."""
 
     buffer: Buffer
     encoding: Encoding
-    indent: int = 0
+    bom_width: int = 0
 
     def offset(self, position: types.Position) -> int:
-        column = position.character - (0 if position.line else self.indent)
+        column = position.character - (0 if position.line else self.bom_width)
         return self.buffer.offset(position.line, max(column, 0), self.encoding)
 
     def span(self, range: types.Range) -> Span:
         return Span(*sorted((self.offset(range.start), self.offset(range.end))))
 
-    def plain_position(self, offset: int) -> dict[str, int]:
+    def position_json(self, offset: int) -> dict[str, int]:
         line, column = self.buffer.position(offset, self.encoding)
-        return {"line": line, "character": column + (0 if line else self.indent)}
+        return {"line": line, "character": column + (0 if line else self.bom_width)}
 
-    def plain_range(self, span: Span) -> dict[str, dict[str, int]]:
-        return {"start": self.plain_position(span.start), "end": self.plain_position(span.end)}
+    def range_json(self, span: Span) -> dict[str, dict[str, int]]:
+        return {"start": self.position_json(span.start), "end": self.position_json(span.end)}
 
     def position(self, offset: int) -> types.Position:
-        return types.Position(**self.plain_position(offset))
+        return types.Position(**self.position_json(offset))
 
     def range(self, span: Span) -> types.Range:
         return types.Range(self.position(span.start), self.position(span.end))

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from lsprotocol import types
 
 from tflsp.errors import TflspError
-from tflsp.lsp.files import OpenFile
+from tflsp.lsp.open_file import OpenFile
 from tflsp.lsp.server import Server
 
 Params = TypeVar("Params")
@@ -36,7 +36,9 @@ def on_file(
 
 def markup_kind(server: Server, capability: str) -> types.MarkupKind:
     """The format that the client prefers."""
-    formats = server.client_has(f"text_document.{capability}") or [types.MarkupKind.PlainText]
+    formats = server.client_capability(f"text_document.{capability}") or [
+        types.MarkupKind.PlainText
+    ]
     return types.MarkupKind(formats[0])
 
 

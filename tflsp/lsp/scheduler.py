@@ -7,7 +7,7 @@ from tflsp.analysis.snapshot import Settings, Snapshot
 from tflsp.checks.diagnostic import Diagnostic
 from tflsp.engine.registry import op_docs
 from tflsp.graph.model import Model
-from tflsp.lsp.files import OpenFile
+from tflsp.lsp.open_file import OpenFile
 from tflsp.lsp.server import Server
 from tflsp.lsp.transport import explain
 from tflsp.syntax.schema import find_message
@@ -40,7 +40,7 @@ class Scheduler:
         file.analysed.set()
         self._thread.submit(file.analyzer.close)
 
-    def look_at_disk(self) -> None:
+    def check_disk(self) -> None:
         self._wake.set()
 
     async def run(self) -> None:
@@ -57,7 +57,7 @@ class Scheduler:
             while self._waiting:
                 file = next(iter(self._waiting))
                 del self._waiting[file]
-                await self._deepen(file)
+                await self._analyze_and_publish(file)
 
     def _is_open(self, file: OpenFile) -> bool:
         return self._server.files.get(file.uri) is file
@@ -65,7 +65,7 @@ class Scheduler:
     def _is_newest(self, file: OpenFile) -> bool:
         return file not in self._waiting and self._is_open(file)
 
-    async def _deepen(self, file: OpenFile) -> None:
+    async def _analyze_and_publish(self, file: OpenFile) -> None:
         server, model, settings = self._server, file.model, self._server.settings.analysis
         run = asyncio.get_running_loop().run_in_executor
         try:
@@ -79,12 +79,12 @@ class Scheduler:
             file.snapshot, file.diagnostics = snapshot, diagnostics
             server.publish(file)
             for problem in snapshot.problems:
-                server.tell_once(problem)
+                server.warn_once(problem)
             server.send_status(file)
-            if server.client_has("workspace.inlay_hint.refresh_support"):
+            if server.client_capability("workspace.inlay_hint.refresh_support"):
                 server.workspace_inlay_hint_refresh(None)
         except Exception as error:
-            server.tell_once(explain(error))
+            server.warn_once(explain(error))
             server.send_status(file, has_failed=True)
         if file not in self._waiting:
             file.analysed.set()

@@ -13,7 +13,7 @@ from pygls.lsp.server import LanguageServer
 
 from tflsp.analysis.variable_keys import describe_checkpoints
 from tflsp.engine.client import Engine
-from tflsp.lsp.files import OpenFile
+from tflsp.lsp.open_file import OpenFile
 from tflsp.lsp.settings import EditorSettings
 from tflsp.lsp.transport import Protocol
 from tflsp.lsp.uris import path_of
@@ -36,7 +36,7 @@ class Server(LanguageServer):
         self._loop = loop
         self.engine = self.new_engine()
         self.job_engines: set[Engine] = set()
-        self._told: set[str] = set()
+        self._warned: set[str] = set()
 
     @cached_property
     def encoding(self) -> Encoding:
@@ -57,7 +57,7 @@ class Server(LanguageServer):
         on_disk = (file for file in self.files.values() if file.uri.startswith("file:"))
         return next((file for file in on_disk if file.model.path == path), None)
 
-    def client_has(self, path: str) -> Any:
+    def client_capability(self, path: str) -> Any:
         """A client capability, such as `text_document.hover.content_format`; None if absent."""
         value: Any = self.client_capabilities
         for name in path.split("."):
@@ -65,35 +65,35 @@ class Server(LanguageServer):
         return value
 
     def workspace_edit(self, file: OpenFile, edits: Iterable[TextEdit]) -> types.WorkspaceEdit:
-        versioned = self.client_has("workspace.workspace_edit.document_changes")
+        versioned = self.client_capability("workspace.workspace_edit.document_changes")
         return file.workspace_edit(edits, bool(versioned))
 
     def new_engine(self) -> Engine:
         def tell(message: str) -> None:
-            self._loop.call_soon_threadsafe(self.tell_once, message)
+            self._loop.call_soon_threadsafe(self.warn_once, message)
 
         return Engine(tell)
 
-    def tell_once(self, message: str) -> None:
-        if message not in self._told and len(self._told) < _MOST_MESSAGES:
-            self._told.add(message)
+    def warn_once(self, message: str) -> None:
+        if message not in self._warned and len(self._warned) < _MOST_MESSAGES:
+            self._warned.add(message)
             shown = types.ShowMessageParams(types.MessageType.Warning, f"tflsp: {message}")
             self.window_show_message(shown)
 
     def report_server_error(self, error: Exception, source: Any) -> None:
         if source is not FeatureRequestError:
-            self.tell_once(f"internal error: {error}. Please report it")
+            self.warn_once(f"internal error: {error}. Please report it")
 
     def publish(self, file: OpenFile) -> None:
         file.spans.prepare(file.model, file.diagnostics)
-        diagnostics = file.plain_diagnostics(file.diagnostics)
-        self.protocol.send_plain(
+        diagnostics = file.diagnostics_json(file.diagnostics)
+        self.protocol.notify_json(
             types.TEXT_DOCUMENT_PUBLISH_DIAGNOSTICS,
             {"uri": file.uri, "version": file.version, "diagnostics": diagnostics},
         )
 
     def send_status(self, file: OpenFile, has_failed: bool = False) -> None:
-        if not self.client_has("experimental.tflspStatus"):
+        if not self.client_capability("experimental.tflspStatus"):
             return
         snapshot = file.snapshot
         if has_failed or (snapshot.problems and snapshot.is_complete and not snapshot.facts):
@@ -110,7 +110,7 @@ class Server(LanguageServer):
             "checkpoint": describe_checkpoints(snapshot),
             "worker": worker,
         }
-        self.protocol.send_plain("tflsp/status", status)
+        self.protocol.notify_json("tflsp/status", status)
 
     def stop_workers(self) -> None:
         for engine in (self.engine, *self.job_engines):

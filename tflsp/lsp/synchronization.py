@@ -6,7 +6,7 @@ from lsprotocol import types
 from pygls.exceptions import JsonRpcException
 
 from tflsp.graph.reading import utf16_problem
-from tflsp.lsp.files import OpenFile
+from tflsp.lsp.open_file import OpenFile
 from tflsp.lsp.scheduler import Scheduler
 from tflsp.lsp.server import Server
 from tflsp.lsp.settings import read_settings
@@ -29,7 +29,7 @@ def _follow_documents(server: Server, scheduler: Scheduler) -> None:
         server.files[item.uri] = file
         scheduler.refresh(file)
         if problem := utf16_problem(file.head_on_disk()):
-            server.tell_once(f"{file.model.label} {problem}")
+            server.warn_once(f"{file.model.label} {problem}")
 
     @server.feature(types.TEXT_DOCUMENT_DID_CHANGE)
     def did_change(params: types.DidChangeTextDocumentParams) -> None:
@@ -41,7 +41,7 @@ def _follow_documents(server: Server, scheduler: Scheduler) -> None:
     @server.feature(types.TEXT_DOCUMENT_DID_SAVE)
     def did_save(params: types.DidSaveTextDocumentParams) -> None:
         file = server.files.get(params.text_document.uri)
-        if file and file.notice_bom():
+        if file and file.update_bom():
             scheduler.refresh(file)
 
     @server.feature(types.TEXT_DOCUMENT_DID_CLOSE)
@@ -52,7 +52,7 @@ def _follow_documents(server: Server, scheduler: Scheduler) -> None:
 
     @server.feature(types.WORKSPACE_DID_CHANGE_WATCHED_FILES)
     def did_change_watched_files(params: types.DidChangeWatchedFilesParams) -> None:
-        scheduler.look_at_disk()
+        scheduler.check_disk()
 
 
 def _follow_settings(server: Server, scheduler: Scheduler) -> None:
@@ -65,7 +65,7 @@ def _follow_settings(server: Server, scheduler: Scheduler) -> None:
         return settings is not None
 
     async def pull() -> None:
-        if server.client_has("workspace.configuration"):
+        if server.client_capability("workspace.configuration"):
             wanted = types.ConfigurationParams([types.ConfigurationItem(section="tflsp")])
             with suppress(JsonRpcException):
                 adopt(next(iter(await server.workspace_configuration_async(wanted) or ()), None))
@@ -78,7 +78,7 @@ def _follow_settings(server: Server, scheduler: Scheduler) -> None:
     @server.feature(types.INITIALIZED)
     async def initialized(params: types.InitializedParams) -> None:
         # Polling finds a new checkpoint anyway; a client's watcher only makes it sooner.
-        if server.client_has("workspace.did_change_watched_files.dynamic_registration"):
+        if server.client_capability("workspace.did_change_watched_files.dynamic_registration"):
             watchers = {"watchers": [{"globPattern": pattern} for pattern in _CHECKPOINT_FILES]}
             watch = types.Registration("tflsp", types.WORKSPACE_DID_CHANGE_WATCHED_FILES, watchers)
             server.client_register_capability(types.RegistrationParams([watch]))

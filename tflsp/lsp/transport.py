@@ -54,7 +54,7 @@ class Protocol(LanguageServerProtocol):
     def refuse(self, msg_id: int | str, code: int, message: str) -> None:
         self._send_response(msg_id, error=types.ResponseError(code=code, message=message))
 
-    def send_plain(self, method: str, params: object) -> None:
+    def notify_json(self, method: str, params: object) -> None:
         """A notification that is plain JSON already, which spares converting it."""
         self._send_data({"jsonrpc": "2.0", "method": method, "params": params})
 

@@ -11,7 +11,7 @@ from tflsp.compare.changes import Change
 from tflsp.engine.client import Engine
 from tflsp.errors import TflspError
 from tflsp.graph.reading import SAVED_MODEL_NAMES
-from tflsp.operations.diff import change_json, verdict
+from tflsp.operations.diff import change_json, summary_line
 from tflsp.support.names import quoted
 
 
@@ -38,18 +38,18 @@ class CheckpointDiff:
 
     def lines(self) -> Iterator[str]:
         yield from (change.message for change in self.changes)
-        yield verdict(self.changes, "Checkpoints")
+        yield summary_line(self.changes, "Checkpoints")
 
 
-def names_checkpoint(spelling: str) -> bool:
+def names_checkpoint(path_text: str) -> bool:
     """False for what may be a graph: a `.meta` file or a SavedModel folder."""
-    path = Path(spelling)
+    path = Path(path_text)
     if stamp_of(path) is not None:
         is_part = prefix_of(path.name) != path.name and path.suffix != ".meta"
         return is_part or is_table(path) or follow_state(path) is not None
     if any(stamp_of(path / name) for name in SAVED_MODEL_NAMES):
         return False
-    return path.suffix != ".meta" and look_up(spelling).files is not None
+    return path.suffix != ".meta" and look_up(path_text).files is not None
 
 
 def diff_checkpoints(old: str, new: str, engine: Engine | None = None) -> CheckpointDiff:

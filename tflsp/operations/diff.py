@@ -37,7 +37,7 @@ class Diff:
             label, line, column = self._location(change)
             where = label if line is None else f"{label}:{line}:{column}"
             yield f"{where}: {change.message}"
-        yield verdict(self.changes, "Graphs")
+        yield summary_line(self.changes, "Graphs")
 
     def __str__(self) -> str:
         return "\n".join(self.lines())
@@ -70,7 +70,7 @@ def change_json(
     }
 
 
-def verdict(changes: Sequence[Change], compared: str) -> str:
+def summary_line(changes: Sequence[Change], compared: str) -> str:
     """A diff's last line."""
     return f"{counted(len(changes), 'difference')}." if changes else f"{compared} are equal."
 

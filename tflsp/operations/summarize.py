@@ -9,7 +9,7 @@ from tflsp.graph.model import Graph
 from tflsp.graph.op_kinds import INPUT_OPS, VARIABLE_OPS
 from tflsp.graph.references import control_inputs
 from tflsp.graph.tensors import TensorType, element_count, shape_from_proto
-from tflsp.operations.summary import Listed, Summary
+from tflsp.operations.summary import NodeSummary, Summary
 from tflsp.syntax.nodes import Node
 from tflsp.variables.restores import variable_type
 
@@ -19,16 +19,16 @@ def summarize(snapshot: Snapshot, graph: Graph) -> Summary:
     nodes = graph.body.nodes
     everywhere = [node for body in graph.bodies for node in body.nodes]
 
-    def listed(node: Node, role: str | None) -> Listed:
+    def listed(node: Node, role: str | None) -> NodeSummary:
         outputs = snapshot.outputs(graph, node)
-        return Listed(node.name, node.op, outputs[0] if outputs else None, role)
+        return NodeSummary(node.name, node.op, outputs[0] if outputs else None, role)
 
     inputs = [
         listed(node, own_role(node))._replace(type=_input_type(snapshot, node))
         for node in nodes
         if node.op in INPUT_OPS and not (node.inputs and own_role(node))
     ]
-    variables = [Listed(n.name, n.op, variable_type(n)) for n in nodes if n.op in VARIABLE_OPS]
+    variables = [NodeSummary(n.name, n.op, variable_type(n)) for n in nodes if n.op in VARIABLE_OPS]
     constants = (node.attr("value") for node in everywhere if node.op == "Const")
     return Summary(
         path=snapshot.model.label,
@@ -49,10 +49,10 @@ def summarize(snapshot: Snapshot, graph: Graph) -> Summary:
         devices=_by_count(Counter(node.device for node in everywhere if node.device)),
         ops=_by_count(Counter(node.op for node in everywhere)),
         invalid_inputs=[
-            (node.name, spelling)
+            (node.name, input_name)
             for node in (nodes if graph.body.unresolved else ())
-            for spelling in node.inputs
-            if graph.body.producer_name(spelling) in graph.body.unresolved
+            for input_name in node.inputs
+            if graph.body.producer_name(input_name) in graph.body.unresolved
         ],
     )
 

@@ -14,7 +14,7 @@ _WIDTH = 100
 _WIDEST_NAME_COLUMN = 60
 
 
-class Listed(NamedTuple):
+class NodeSummary(NamedTuple):
     """A node with the type of its first output or of its value. A `role` sets it aside."""
 
     name: str
@@ -41,10 +41,10 @@ class Summary:
     nodes: int
     functions: int
     function_nodes: int
-    inputs: list[Listed]
-    pipelines: list[Listed]
-    outputs: list[Listed]
-    variables: list[Listed]
+    inputs: list[NodeSummary]
+    pipelines: list[NodeSummary]
+    outputs: list[NodeSummary]
+    variables: list[NodeSummary]
     const_parameters: int
     variable_parameters: int
     control_edges: int
@@ -135,11 +135,11 @@ class Summary:
         )
 
 
-def _likely(entries: list[Listed]) -> list[Listed]:
+def _likely(entries: list[NodeSummary]) -> list[NodeSummary]:
     return [entry for entry in entries if entry.role is None]
 
 
-def _table(entries: list[Listed], noun: str, if_none: str) -> Iterator[str]:
+def _table(entries: list[NodeSummary], noun: str, if_none: str) -> Iterator[str]:
     yield f"Found {_counted(len(entries), noun)}:" if entries else if_none
     names = [_shown(entry.name) for entry in entries]
     types = [str(entry.type or "?") for entry in entries]

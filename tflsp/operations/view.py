@@ -12,7 +12,7 @@ from tflsp.operations.load import choose_side
 from tflsp.support.garbage_collection import paused_collector
 from tflsp.syntax.nodes import Attr
 from tflsp.view.changes import mark_changes
-from tflsp.view.model import Picture
+from tflsp.view.model import ViewModel
 
 
 def view_model(
@@ -25,19 +25,19 @@ def view_model(
     graph, _ = choose_side(snapshot.model, tags)
     changes = []
     with paused_collector():
-        picture = Picture(snapshot, graph, _attr_text)
+        view = ViewModel(snapshot, graph, _attr_text)
         problems = [{"severity": "warning", "message": problem} for problem in snapshot.problems]
-        problems += picture.mark_problems(diagnostics)
+        problems += view.mark_problems(diagnostics)
         if against is not None:
             old, _ = choose_side(against.model, tags)
             functions = {a.name or "": b.name or "" for a, b in pair_functions(old, graph).items()}
-            old_picture = Picture(against, old, lambda attr: "")
-            changes = mark_changes(picture, old_picture, compare_graphs(old, graph), functions)
+            old_view = ViewModel(against, old, lambda attr: "")
+            changes = mark_changes(view, old_view, compare_graphs(old, graph), functions)
     return {
         "title": _title(snapshot.model),
         "against": None if against is None else _title(against.model),
-        "nodes": picture.entries,
-        "attrs": picture.attrs,
+        "nodes": view.entries,
+        "attrs": view.attrs,
         "problems": problems,
         "changes": changes,
     }

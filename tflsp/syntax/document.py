@@ -7,11 +7,11 @@ from functools import cached_property, lru_cache
 from itertools import count, islice
 
 from tflsp.support.garbage_collection import paused_collector
+from tflsp.syntax.duplicate_fields import duplicate_field_fault
 from tflsp.syntax.kind import HEAD_LENGTH, Kind, detect_kind
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.parser import fields_of
 from tflsp.syntax.pieces import LOOKAHEAD_TOKENS, Context, Piece, Role, split
-from tflsp.syntax.repeats import repeat_fault
 from tflsp.syntax.tokens import tokenize
 from tflsp.syntax.tree import Fault, Field
 from tflsp.syntax.wire import delimited
@@ -174,7 +174,7 @@ class Document:
             descriptor = fields_of(piece.context.message).get(piece.field)
             if descriptor is not None and not descriptor.is_repeated:
                 if piece.field in taken[-1]:
-                    yield piece, repeat_fault(self.fields(index)[0], piece.field)
+                    yield piece, duplicate_field_fault(self.fields(index)[0], piece.field)
                 elif descriptor.has_presence or piece.wire[1:] != b"\0":
                     taken[-1].add(piece.field)
             if piece.role is Role.OPEN:

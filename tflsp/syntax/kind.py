@@ -26,7 +26,7 @@ class Kind(Enum):
 
 
 # Fields that other formats are not known to have, with their parent.
-_TELLTALES = {
+_DISTINCTIVE_FIELDS = {
     ("", "meta_graphs"): Kind.SAVED_MODEL,
     ("", "saved_model_schema_version"): Kind.SAVED_MODEL,
     ("", "meta_info_def"): Kind.META_GRAPH,
@@ -48,8 +48,8 @@ def detect_kind(head: str) -> Kind:
         return Kind.OTHER
     foreign = False
     for count, (parent, name) in enumerate(_shallow_fields(head)):
-        if (parent, name) in _TELLTALES:
-            return _TELLTALES[parent, name]
+        if (parent, name) in _DISTINCTIVE_FIELDS:
+            return _DISTINCTIVE_FIELDS[parent, name]
         if count > _MOST_FIELDS:
             break
         if not parent:

@@ -8,15 +8,21 @@ from sys import intern
 
 from tflsp.errors import TflspError
 from tflsp.support.names import quoted
-from tflsp.syntax.bulk import BULK_LENGTH, content_chunks, content_head, run_length, run_values
 from tflsp.syntax.scalars import TEXT_TYPES
 from tflsp.syntax.schema import Proto, protos
+from tflsp.syntax.tensor_data import (
+    LARGE_TENSOR_LENGTH,
+    content_chunks,
+    content_prefix,
+    run_length,
+    run_values,
+)
 from tflsp.syntax.tree import Field
 from tflsp.syntax.wire import delimited, encode
 
 _ATTR_FIELD = 5
 # The bytes of a complex128.
-_WIDEST = 16
+_WIDEST_ELEMENT = 16
 
 
 class Attr:
@@ -51,11 +57,11 @@ class Attr:
     def full_wire(self) -> bytes:
         return self.wire
 
-    def is_spelled_like(self, other: "Attr") -> bool:
+    def has_same_source(self, other: "Attr") -> bool:
         """A quick test that unescapes nothing; values that fail it may still be equal."""
         return type(self) is type(other) and self.full_wire() == other.full_wire()
 
-    def head(self, count: int) -> Proto:
+    def first_values(self, count: int) -> Proto:
         """A fresh `AttrValue` that may lack a large tensor's values after the first `count`."""
         return self.value
 
@@ -65,7 +71,7 @@ class Attr:
         return {}
 
 
-class _TextBulkAttr(Attr):
+class _LargeTextAttr(Attr):
     has_large_tensor = True
 
     def __init__(self, key: str, value: Field, text: str) -> None:
@@ -79,20 +85,22 @@ class _TextBulkAttr(Attr):
         except ValueError as error:
             raise TflspError(f"a constant in attr {quoted(self.key)} is damaged: {error}") from None
 
-    def is_spelled_like(self, other: Attr) -> bool:
-        return isinstance(other, _TextBulkAttr) and other._text.startswith(
+    def has_same_source(self, other: Attr) -> bool:
+        return isinstance(other, _LargeTextAttr) and other._text.startswith(
             self._text[self._value.start : self._value.end], other._value.start
         )
 
-    def head(self, count: int) -> Proto:
+    def first_values(self, count: int) -> Proto:
         """`ValueError` for a bad escape."""
         value = self.without_tensor_data
         tensor = self._value.first("tensor")
         runs: dict[str, list[int | float]] = {}
         for field in (tensor and tensor.children) or ():
-            if field.name == "tensor_content" and field.bulk:
-                value.tensor.tensor_content = content_head(field, self._text, count * _WIDEST)
-            elif field.bulk:
+            if field.name == "tensor_content" and field.is_deferred:
+                value.tensor.tensor_content = content_prefix(
+                    field, self._text, count * _WIDEST_ELEMENT
+                )
+            elif field.is_deferred:
                 runs.setdefault(field.name, []).extend(
                     islice(run_values(field, self._text, 0), count)
                 )
@@ -106,7 +114,7 @@ class _TextBulkAttr(Attr):
     def tensor_data_sizes(self) -> dict[str, int]:
         sizes: dict[str, int] = {}
         for field in self._value.walk():
-            if field.bulk and field.descriptor is not None:
+            if field.is_deferred and field.descriptor is not None:
                 if field.descriptor.type in TEXT_TYPES:
                     size = sum(map(len, content_chunks(field, self._text, 0)))
                 else:
@@ -115,14 +123,14 @@ class _TextBulkAttr(Attr):
         return sizes
 
 
-class _BinaryBulkAttr(Attr):
+class _LargeBinaryAttr(Attr):
     has_large_tensor = True
 
     def __init__(self, key: str, value: Proto) -> None:
-        light = protos.AttrValue()
-        light.tensor.dtype = value.tensor.dtype
-        light.tensor.tensor_shape.CopyFrom(value.tensor.tensor_shape)
-        super().__init__(key, light.SerializeToString())
+        header = protos.AttrValue()
+        header.tensor.dtype = value.tensor.dtype
+        header.tensor.tensor_shape.CopyFrom(value.tensor.tensor_shape)
+        super().__init__(key, header.SerializeToString())
         self._value = value
 
     def full_wire(self) -> bytes:
@@ -208,8 +216,10 @@ def attr_from_field(entry: Field, text: str) -> Attr:
     key, value = str(entry.key or ""), entry.first("value")
     if value is None:
         return Attr(key, b"")
-    if value.end - value.start >= BULK_LENGTH and any(field.bulk for field in value.walk()):
-        return _TextBulkAttr(key, value, text)
+    if value.end - value.start >= LARGE_TENSOR_LENGTH and any(
+        field.is_deferred for field in value.walk()
+    ):
+        return _LargeTextAttr(key, value, text)
     return Attr(key, encode(value.children or ()))
 
 
@@ -233,11 +243,15 @@ def node_from_field(node: Field, text: str, damaged: bool) -> Node:
 def attr_from_message(key: str, value: Proto) -> Attr:
     """Return an attr with an `AttrValue`, which must not change afterwards."""
     wire = value.SerializeToString(deterministic=True)
-    return _BinaryBulkAttr(key, value) if _is_large_tensor(value, wire) else Attr(key, wire)
+    return _LargeBinaryAttr(key, value) if _is_large_tensor(value, wire) else Attr(key, wire)
 
 
 def _is_large_tensor(value: Proto, wire: bytes) -> bool:
-    return len(wire) >= BULK_LENGTH and value.HasField("tensor") and not value.tensor.string_val
+    return (
+        len(wire) >= LARGE_TENSOR_LENGTH
+        and value.HasField("tensor")
+        and not value.tensor.string_val
+    )
 
 
 def node_reader() -> Callable[[Proto], Node]:
@@ -248,7 +262,7 @@ def node_reader() -> Callable[[Proto], Node]:
     def attr(key: str, value: Proto) -> Attr:
         wire = value.SerializeToString(deterministic=True)
         if _is_large_tensor(value, wire):
-            return _BinaryBulkAttr(key, value)
+            return _LargeBinaryAttr(key, value)
         if (key, wire) not in known:
             known[key, wire] = Attr(key, wire)
         return known[key, wire]

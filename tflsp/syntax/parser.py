@@ -6,9 +6,9 @@ from functools import cache
 from typing import Any
 
 from tflsp.support.names import did_you_mean, quoted
-from tflsp.syntax.bulk import BULK_LENGTH, run_pattern
 from tflsp.syntax.scalars import TEXT_TYPES, string_value, word_value
 from tflsp.syntax.schema import Descriptor, FieldDescriptor, find_message
+from tflsp.syntax.tensor_data import LARGE_TENSOR_LENGTH, run_pattern
 from tflsp.syntax.tokens import NEXT, QUOTES, TRIVIA, WORD, here_document_end, string_end
 from tflsp.syntax.tree import Fault, Field
 
@@ -272,9 +272,9 @@ class Parser:
         if match is None:
             return False
         self._runless_until = match.end()
-        if match.end() - self.start < BULK_LENGTH:
+        if match.end() - self.start < LARGE_TENSOR_LENGTH:
             return False
-        field.bulk = True
+        field.is_deferred = True
         self.seek(match.end())
         return True
 
@@ -294,8 +294,12 @@ class Parser:
         field.value_start, field.end = first + self.base, self.consumed + self.base
         if descriptor.type not in TEXT_TYPES:
             self._value_fault(field, "takes no string; remove the quotes")
-        elif self.lazy and field.name == "tensor_content" and self.consumed - first >= BULK_LENGTH:
-            field.bulk = closed
+        elif (
+            self.lazy
+            and field.name == "tensor_content"
+            and self.consumed - first >= LARGE_TENSOR_LENGTH
+        ):
+            field.is_deferred = closed
         else:
             try:
                 field.value = string_value([self.text[a:b] for a, b in bodies], descriptor)

@@ -10,11 +10,11 @@ from enum import Enum
 from functools import cache
 from typing import Any, NamedTuple
 
+from tflsp.syntax.duplicate_fields import duplicate_field_faults
 from tflsp.syntax.line_ends import overrunning_comment
 from tflsp.syntax.nodes import Node, node_from_field
 from tflsp.syntax.parser import CLOSERS, MAX_DEPTH, Parser, TooDeepError, fields_of
 from tflsp.syntax.plain_nodes import REST_OF_LINE, PlainNodeReader, plain_inputs
-from tflsp.syntax.repeats import repeat_faults
 from tflsp.syntax.schema import Descriptor
 from tflsp.syntax.tree import Fault, Field
 from tflsp.syntax.wire import encode
@@ -179,7 +179,7 @@ class _PieceParser:
         if self.fields:
             field = self.fields[0]
             piece.field = field.name
-            faults += repeat_faults(self.fields)
+            faults += duplicate_field_faults(self.fields)
             if field.message_type is not None and field.message_type.name == "NodeDef":
                 if self.role is Role.FIELD:
                     piece.node = node_from_field(field, text, bool(faults))

@@ -29,17 +29,17 @@ class _Step(NamedTuple):
 
 
 class _Steps(dict[str, _Step | None]):
-    """What each spelling means inside one type of message; None if the parser must tell."""
+    """What each step_text means inside one type of message; None if the parser must tell."""
 
     def __init__(self, message: Descriptor) -> None:
         self._fields = fields_of(message)
 
-    def __missing__(self, spelling: str) -> _Step | None:
-        step = self[spelling] = self._read(spelling)
+    def __missing__(self, step_text: str) -> _Step | None:
+        step = self[step_text] = self._read(step_text)
         return step
 
-    def _read(self, spelling: str) -> _Step | None:
-        parts = _PARTS.match(spelling)
+    def _read(self, step_text: str) -> _Step | None:
+        parts = _PARTS.match(step_text)
         field = parts and self._fields.get(parts[1])
         if not parts or not field or not parts[2] or (parts[2] == "{") != bool(field.message_type):
             return None
@@ -63,17 +63,17 @@ class PlainAttrReader:
         entry = _ENTRY.match(block)
         if entry is None:
             return None
-        spellings = _STEP.findall(block, entry.end())
+        step_texts = _STEP.findall(block, entry.end())
         steps, taken = self._steps_in(protos.AttrValue.DESCRIPTOR), 0
         parts: list[bytes] = []
         around: list[tuple[_Steps, int, list[bytes], int]] = []
-        for spelling in spellings[:-2]:
-            if spelling == "}" and around:
+        for step_text in step_texts[:-2]:
+            if step_text == "}" and around:
                 inside = b"".join(parts)
                 steps, taken, parts, number = around.pop()
                 parts.append(delimited(number, inside))
                 continue
-            step = steps[spelling]
+            step = steps[step_text]
             if step is None or taken & step.slot:
                 return None
             taken |= step.slot
@@ -82,6 +82,6 @@ class PlainAttrReader:
             else:
                 around.append((steps, taken, parts, step.number))
                 steps, taken, parts = self._steps_in(step.message), 0, []
-        if around or spellings[-2:] != ["}", "}"]:
+        if around or step_texts[-2:] != ["}", "}"]:
             return None
         return Attr(entry[1], b"".join(parts))

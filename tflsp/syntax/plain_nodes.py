@@ -9,12 +9,12 @@ from functools import cache, partial
 from sys import intern
 from typing import Any, NamedTuple
 
-from tflsp.syntax.bulk import BULK_LENGTH
+from tflsp.syntax.duplicate_fields import duplicate_field_faults
 from tflsp.syntax.nodes import Attr, Attrs, Node, attr_from_field
 from tflsp.syntax.parser import Parser, TooDeepError
 from tflsp.syntax.plain_attrs import PLAIN_STRING, PlainAttrReader
-from tflsp.syntax.repeats import repeat_faults
 from tflsp.syntax.schema import protos
+from tflsp.syntax.tensor_data import LARGE_TENSOR_LENGTH
 from tflsp.syntax.tokens import TRIVIA
 from tflsp.syntax.tree import Field
 from tflsp.syntax.wire import encode
@@ -82,14 +82,14 @@ class PlainNodeReader:
         start = head.end()
         # A node most likely ends as the one before it did; counting braces is slower.
         closing = self._closing_line
-        limit = start + (BULK_LENGTH if op == "Const" else _LONGEST_TAIL)
+        limit = start + (LARGE_TENSOR_LENGTH if op == "Const" else _LONGEST_TAIL)
         end = text.find(closing, start, limit) if closing else -1
         content = None
         if end >= 0 and text[start] != "}":
             end += len(closing) - 1
             content = self._tail(text[start:end])
         if content is None:
-            tail: Any = _TAIL.match(text, start, start + BULK_LENGTH)
+            tail: Any = _TAIL.match(text, start, start + LARGE_TENSOR_LENGTH)
             end = tail.end()
             if text[end : end + 1] != "}" or (content := self._tail(tail[0])) is None:
                 return None
@@ -132,7 +132,7 @@ def plain_inputs(text: str, base: int) -> list[Field]:
 
 
 def _read_block(plain: PlainAttrReader, text: str) -> Attr | tuple[str, bytes] | None:
-    if len(text) >= BULK_LENGTH and "tensor" in text:
+    if len(text) >= LARGE_TENSOR_LENGTH and "tensor" in text:
         return None
     if attr := plain.read(text):
         return attr
@@ -142,7 +142,7 @@ def _read_block(plain: PlainAttrReader, text: str) -> Attr | tuple[str, bytes] |
         parser.field(protos.NodeDef.DESCRIPTOR, fields)
     except TooDeepError:
         return None
-    if parser.faults or parser.token or any(repeat_faults(fields)):
+    if parser.faults or parser.token or any(duplicate_field_faults(fields)):
         return None
     if fields[0].name == "attr":
         return attr_from_field(fields[0], text)

@@ -73,9 +73,9 @@ def _integer(word: str) -> int:
 def _float(word: str) -> float:
     special = _SPECIAL_FLOAT.fullmatch(word)
     if not _LEADING_ZERO.match(word):
-        for spelling in (word, special[1] if special else word.rstrip("fF")):
+        for text in (word, special[1] if special else word.rstrip("fF")):
             try:
-                return float(spelling)
+                return float(text)
             except ValueError:
                 continue
     raise ValueError(f"takes a decimal number, not {quoted(word)}")

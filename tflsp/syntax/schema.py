@@ -108,3 +108,8 @@ def _load(module: str) -> None:
         serialized = ast.literal_eval(match[1])
     _pool.AddSerializedFile(serialized)
     _loaded.add(module)
+
+
+def is_map(field: FieldDescriptor) -> bool:
+    """Return whether a field is a protobuf map."""
+    return bool(field.message_type and field.message_type.GetOptions().map_entry)

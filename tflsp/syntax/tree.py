@@ -22,15 +22,15 @@ class Field:
     """`name: value` or `name { children }`. Each element of `name: [a, b]` is a field.
 
     `descriptor` is None for an unknown field, and `value` is None for a faulty one. A long
-    `tensor_content`, or a long run of numbers, is one `bulk` field whose value is read on demand.
+    `tensor_content`, or a long run of numbers, is one field that `is_deferred`: read on demand.
     """
 
     __slots__ = (
         "_by_name",
-        "bulk",
         "children",
         "descriptor",
         "end",
+        "is_deferred",
         "list_end",
         "message_type",
         "name",
@@ -51,7 +51,7 @@ class Field:
         self.children: list[Field] | None = None
         self.message_type: Descriptor | None = None
         self.list_end: int | None = None
-        self.bulk = False
+        self.is_deferred = False
         self._by_name: dict[str, list[Field]] | None = None
 
     @property

@@ -7,8 +7,8 @@ from typing import Any
 
 from google.protobuf.descriptor import FieldDescriptor as Types
 
-from tflsp.syntax.bulk import content_chunks, run_values
 from tflsp.syntax.scalars import TEXT_TYPES
+from tflsp.syntax.tensor_data import content_chunks, run_values
 from tflsp.syntax.tree import Field
 
 _SMALL = [bytes((value,)) for value in range(128)]
@@ -54,7 +54,7 @@ def encode(fields: Iterable[Field], text: str | None = None, base: int = 0) -> b
             continue
         elif field.value is not None:
             parts.append(scalar(descriptor.number, descriptor.type, field.value))
-        elif field.bulk and text is not None:
+        elif field.is_deferred and text is not None:
             if descriptor.type in TEXT_TYPES:
                 payload = b"".join(content_chunks(field, text, base))
             else:

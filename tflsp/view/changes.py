@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 
 from tflsp.compare.changes import Change
-from tflsp.view.model import Entry, Picture
+from tflsp.view.model import Entry, ViewModel
 
 
 def mark_changes(
-    new: Picture, old: Picture, changes: Sequence[Change], functions: Mapping[str, str]
+    new: ViewModel, old: ViewModel, changes: Sequence[Change], functions: Mapping[str, str]
 ) -> list[str]:
     """Removed nodes and edges join `new`. Returns the messages of changes that have no node.
 

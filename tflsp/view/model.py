@@ -10,7 +10,7 @@ from tflsp.graph.facts import RECORDED_SHAPES_ATTR
 from tflsp.graph.model import Graph
 from tflsp.graph.tensors import UNKNOWN_DTYPE, TensorType
 from tflsp.syntax.nodes import Attr, Node
-from tflsp.view.support import support_nodes
+from tflsp.view.auxiliary_nodes import auxiliary_nodes
 
 Entry = dict[str, Any]
 
@@ -18,7 +18,7 @@ CONTROL_PORT = -1
 ARGUMENT_OP = "argument"
 
 
-class Picture:
+class ViewModel:
     """`entries` has a JSON object for each node and each function argument, which `index` finds
     by function and name. Attrs repeat a lot, so an entry holds indexes into `attrs`.
     """
@@ -61,10 +61,10 @@ class Picture:
         for node in body.nodes:
             self.entry_of[node] = self._add(function, self._describe(node, callees.get(node, ())))
         for node in body.nodes:
-            edges = (self._edge(body, spelling) for spelling in node.inputs)
+            edges = (self._edge(body, input_name) for input_name in node.inputs)
             self.entry_of[node]["inputs"] = [edge for edge in edges if edge is not None]
         if function is None:
-            for node in support_nodes(self._graph):
+            for node in auxiliary_nodes(self._graph):
                 self.entry_of[node]["support"] = True
 
     def _add(self, function: str | None, entry: Entry) -> Entry:
@@ -96,9 +96,9 @@ class Picture:
             self.attrs.append([attr.key, self._attr_text(attr)])
         return self._attr_indexes[attr]
 
-    def _edge(self, body: Body, spelling: str) -> list[int] | None:
+    def _edge(self, body: Body, input_name: str) -> list[int] | None:
         """The producer's index and its port; None for an input that names nothing."""
-        reference = body.parse_input(spelling)
+        reference = body.parse_input(input_name)
         producer = self.index.get((body.name, reference.node))
         if producer is None:
             return None

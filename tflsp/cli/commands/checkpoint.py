@@ -20,9 +20,9 @@ class _Boolean(argparse.Action):
     """`inspect_checkpoint` takes `--flag true`, so the next word is its value, or else PATH."""
 
     def __call__(self, parser: Any, args: Any, word: Any, flag: Any = None) -> None:
-        spelled = (word or "true").lower()
-        setattr(args, self.dest, spelled not in ("false", "0"))
-        if spelled not in ("true", "1", "false", "0"):
+        lowered = (word or "true").lower()
+        setattr(args, self.dest, lowered not in ("false", "0"))
+        if lowered not in ("true", "1", "false", "0"):
             args.paths_after_flags = [*args.paths_after_flags, word]
 
 

@@ -183,7 +183,7 @@ class Block:
         indent = self._indent(start)
         gap = " " if self._line_start(start) is None else self.newline + indent
         one_line = self._is_one_line_block(anchor.span) or gap == " "
-        values = [self._spelled(new._replace(head=""), indent, one_line) for new in run]
+        values = [self._printed(new._replace(head=""), indent, one_line) for new in run]
         if is_after:
             added = "".join(f",{gap}{value}" for value in values)
             beside = _COMMENT_AND_LINE_END.match(self.text, self._after_separator(end))
@@ -203,7 +203,7 @@ class Block:
             if is_after:
                 self._put_inline(end, run)
             else:
-                self._put(start, "".join(self._spelled(new, "", True) + " " for new in run))
+                self._put(start, "".join(self._printed(new, "", True) + " " for new in run))
             return
         lines = self._own_lines(run, self._indent(start), self._is_one_line_block(anchor))
         if not is_after:
@@ -216,16 +216,16 @@ class Block:
 
     def _put_inline(self, offset: int, run: list[Addition]) -> None:
         gap = "" if self.text[offset : offset + 1] in " \t\r\n" else " "
-        self._put(offset, "".join(" " + self._spelled(new, "", True) for new in run) + gap)
+        self._put(offset, "".join(" " + self._printed(new, "", True) for new in run) + gap)
 
     def _put(self, offset: int, text: str) -> None:
         self._edits.append(TextEdit(offset, offset, text))
 
     def _own_lines(self, run: list[Addition], indent: str, one_line: bool) -> str:
-        lines = (self._spelled(new, indent, one_line, ends_line=True) for new in run)
+        lines = (self._printed(new, indent, one_line, ends_line=True) for new in run)
         return "".join(indent + line + self.newline for line in lines)
 
-    def _spelled(self, new: Addition, indent: str, one_line: bool, ends_line: bool = False) -> str:
+    def _printed(self, new: Addition, indent: str, one_line: bool, ends_line: bool = False) -> str:
         next_line = self.newline + indent
         value = new.value
         if not isinstance(value, str):

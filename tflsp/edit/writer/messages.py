@@ -12,7 +12,7 @@ from tflsp.edit.writer.blocks import Addition, Block
 from tflsp.syntax.equality import canonical
 from tflsp.syntax.parser import fields_of
 from tflsp.syntax.printer import print_message, print_string
-from tflsp.syntax.schema import FieldDescriptor, Proto
+from tflsp.syntax.schema import FieldDescriptor, Proto, is_map
 from tflsp.syntax.tree import Field
 from tflsp.text.edits import TextEdit
 
@@ -31,7 +31,7 @@ def patch_message(block: Block, old: Proto, new: Proto) -> None:
     before, after = _set_fields(old), _set_fields(new)
     for name in changed_fields(old, new):
         descriptor = fields_of(block.message)[name]
-        if _is_map(descriptor):
+        if is_map(descriptor):
             _patch_entries(block, name, getattr(old, name), getattr(new, name))
         elif descriptor.is_repeated:
             patch_sequence(block, name, before.get(name, ()), after.get(name, ()))
@@ -50,7 +50,7 @@ def patch_single(block: Block, name: str, old: Any, new: Any | None) -> None:
 
 def patch_sequence(block: Block, name: str, old: Sequence[Any], new: Sequence[Any]) -> None:
     descriptor, fields = fields_of(block.message)[name], block.named(name)
-    if len(fields) != len(old) or any(field.bulk for field in fields):
+    if len(fields) != len(old) or any(field.is_deferred for field in fields):
         block.arrange(name, fields, [addition(descriptor, value) for value in new])
         return
     before, after = list(map(_identity, old)), list(map(_identity, new))
@@ -156,14 +156,10 @@ def _set_fields(message: Proto) -> dict[str, Any]:
     return {descriptor.name: value for descriptor, value in message.ListFields()}
 
 
-def _is_map(descriptor: FieldDescriptor) -> bool:
-    return bool(descriptor.message_type and descriptor.message_type.GetOptions().map_entry)
-
-
 def _fingerprint(descriptor: FieldDescriptor, value: Any) -> object:
     if value is None or not descriptor.is_repeated:
         return _identity(value)
-    if _is_map(descriptor):
+    if is_map(descriptor):
         return {key: _identity(value[key]) for key in value}
     return list(map(_identity, value))
 

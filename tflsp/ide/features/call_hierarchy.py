@@ -8,7 +8,7 @@ from itertools import islice
 from tflsp.graph.model import Model
 from tflsp.graph.references import COLOCATION_PREFIX
 from tflsp.ide.features.navigation import MOST_REFERENCES, Definition, definition_of, uses_of
-from tflsp.ide.references import Mention, Symbol, SymbolKind, mentions_in
+from tflsp.ide.occurrences import Occurrence, Symbol, SymbolKind, occurrences_in
 from tflsp.ide.trees import Scope, document_of, tree_of
 from tflsp.text.edits import Span
 
@@ -40,10 +40,10 @@ def symbol_at(model: Model, address: Address) -> Symbol | None:
 
 
 def callers(model: Model, symbol: Symbol) -> list[Call]:
-    def found() -> Iterator[tuple[Symbol, Mention]]:
-        for user, mention in uses_of(model, symbol):
+    def found() -> Iterator[tuple[Symbol, Occurrence]]:
+        for user, occurrence in uses_of(model, symbol):
             if user is not None:
-                yield Symbol("node", user.name, Scope(*model.owner_of(user))), mention
+                yield Symbol("node", user.name, Scope(*model.owner_of(user))), occurrence
 
     return _calls(model, found())
 
@@ -53,20 +53,20 @@ def callees(model: Model, symbol: Symbol) -> list[Call]:
     if symbol.function is not None:
         scope = Scope(scope.graph, symbol.function)
         nodes = list(dict.fromkeys(call.node for call in scope.graph.calls.made_in(scope.body)))
-    mentions = (
-        mention
+    occurrences = (
+        occurrence
         for node in nodes
-        for mention in mentions_in(tree_of(document_of(model), node), scope)
-        if not mention.is_definition and (symbol.node or mention.symbol.kind == "function")
+        for occurrence in occurrences_in(tree_of(document_of(model), node), scope)
+        if not occurrence.is_definition and (symbol.node or occurrence.symbol.kind == "function")
     )
-    return _calls(model, ((mention.symbol, mention) for mention in mentions))
+    return _calls(model, ((occurrence.symbol, occurrence) for occurrence in occurrences))
 
 
-def _calls(model: Model, found: Iterable[tuple[Symbol, Mention]]) -> list[Call]:
+def _calls(model: Model, found: Iterable[tuple[Symbol, Occurrence]]) -> list[Call]:
     spans = defaultdict(list)
-    for other, mention in islice(found, MOST_REFERENCES):
-        if not mention.spelling.startswith(COLOCATION_PREFIX):
-            spans[other].append(mention.span)
+    for other, occurrence in islice(found, MOST_REFERENCES):
+        if not occurrence.text.startswith(COLOCATION_PREFIX):
+            spans[other].append(occurrence.span)
         if len(spans) == _MOST_CALLS:
             break
     definitions = (definition_of(model, other) for other in spans)

@@ -22,7 +22,7 @@ class Question(NamedTuple):
 
 @dataclass(frozen=True)
 class Action:
-    """With `keeps_outputs`, the transform's outputs are the graph's `present_outputs`."""
+    """With `keeps_outputs`, the transform's outputs are the graph's `unconsumed_nodes`."""
 
     title: str
     transform: str
@@ -55,51 +55,49 @@ def actions_at(snapshot: Snapshot, offset: int) -> list[Action]:
     return [*on_op, *_on_node(snapshot, scope, node, only), *_on_device(node, only, here_only=True)]
 
 
-def present_outputs(graph: Graph) -> list[str]:
+def unconsumed_nodes(graph: Graph) -> list[str]:
     """The nodes that nothing takes an input from."""
-    used = {
-        graph.body.producer_name(spelling) for node in graph.body.nodes for spelling in node.inputs
-    }
+    used = {graph.body.producer_name(text) for node in graph.body.nodes for text in node.inputs}
     return [name for name in graph.body.by_name if name not in used]
 
 
 def _on_attr(node: Node, key: str, only: dict[str, str]) -> Iterator[Action]:
-    reaches = {
+    extents = {
         "this node": only,
         f"every {quoted(node.op)} node": {"op_name": node.op},
         "all nodes": {},
     }
     question = Question("new_attribute_name", f"New name for attr {quoted(key)}", key)
-    for reach, narrowed in reaches.items():
+    for extent, narrowed in extents.items():
         arguments = {"old_attribute_name": key, **narrowed}
         yield Action(
-            f"Rename attr {quoted(key)} on {reach}…", "rename_attribute", arguments, question
+            f"Rename attr {quoted(key)} on {extent}…", "rename_attribute", arguments, question
         )
-    for reach, narrowed in reaches.items():
+    for extent, narrowed in extents.items():
         arguments = {"attribute_name": key, **narrowed}
-        yield Action(f"Remove attr {quoted(key)} from {reach}", "remove_attribute", arguments)
+        yield Action(f"Remove attr {quoted(key)} from {extent}", "remove_attribute", arguments)
 
 
 def _on_op(node: Node, only: dict[str, str]) -> Iterator[Action]:
     question = Question("new_op_name", f"Op to use instead of {quoted(node.op)}", node.op)
-    for reach, narrowed in (("this node", only), (f"every {quoted(node.op)} node", {})):
+    for extent, narrowed in (("this node", only), (f"every {quoted(node.op)} node", {})):
         arguments = {"old_op_name": node.op, **narrowed}
-        yield Action(f"Change the op of {reach}…", "rename_op", arguments, question)
+        yield Action(f"Change the op of {extent}…", "rename_op", arguments, question)
 
 
 def _on_device(node: Node, only: dict[str, str], here_only: bool = False) -> Iterator[Action]:
     question = Question("device", "Device", node.device or "/device:CPU:0")
-    for reach, narrowed in (("this node", only), ("all nodes", {}))[: 1 if here_only else 2]:
-        yield Action(f"Set the device of {reach}…", "set_device", narrowed, question)
+    for extent, narrowed in (("this node", only), ("all nodes", {}))[: 1 if here_only else 2]:
+        yield Action(f"Set the device of {extent}…", "set_device", narrowed, question)
         if node.device:
-            yield Action(f"Clear the device of {reach}", "remove_device", narrowed)
+            yield Action(f"Clear the device of {extent}", "remove_device", narrowed)
 
 
 def _on_node(
     snapshot: Snapshot, scope: Scope, node: Node, only: dict[str, str]
 ) -> Iterator[Action]:
     name, graph, body = quoted(node.name), scope.graph, scope.body
-    data = [spelling for spelling in node.inputs[:2] if not is_control_input(spelling)]
+    data = [text for text in node.inputs[:2] if not is_control_input(text)]
     if len(data) == 1:
         yield Action(f"Bypass {name}", "remove_nodes", {"op": node.op, **only})
     # Inputs and outputs are names at the top level, and would have to fit every meta graph.
@@ -110,7 +108,7 @@ def _on_node(
     if node.op != "Placeholder" and is_used and snapshot.outputs(graph, node) != ():
         title = f"Make {name} an input"
         yield Action(title, "strip_unused_nodes", inputs=(node.name,), keeps_outputs=True)
-    producers = [body.producer(spelling) for spelling in data]
+    producers = [body.producer(text) for text in data]
     if any(other is not None and other.op == "Const" for other in (node, *producers)):
         keep_shapes = {"clear_output_shapes": "false"}
         yield Action(

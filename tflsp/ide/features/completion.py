@@ -11,19 +11,19 @@ from tflsp.graph.attr_definitions import VALUE_FIELDS, attr_definition, element_
 from tflsp.graph.reference_fields import referent_of
 from tflsp.graph.references import COLOCATION_ATTR, COLOCATION_PREFIX, is_control_input
 from tflsp.graph.tensors import dtype_enum_name, dtype_name
-from tflsp.ide.name_search import matching
-from tflsp.ide.op_pages import describe_attr, signature_of, summary_of
-from tflsp.ide.page import Page, one_line
-from tflsp.ide.proposals import (
-    MOST_PROPOSALS,
-    Proposal,
-    ProposalKind,
-    node_proposals,
-    tensor_proposals,
+from tflsp.ide.completion_candidates import (
+    MOST_CANDIDATES,
+    Candidate,
+    CandidateKind,
+    node_candidates,
+    tensor_candidates,
 )
-from tflsp.ide.references import schema_name
-from tflsp.ide.sites import Site, site_at
-from tflsp.ide.templates import (
+from tflsp.ide.completion_context import CompletionContext, context_at
+from tflsp.ide.markup import Markup, one_line
+from tflsp.ide.name_search import matching
+from tflsp.ide.occurrences import schema_name
+from tflsp.ide.op_markup import describe_attr, signature_of, summary_of
+from tflsp.ide.snippets import (
     attr_template,
     escaped,
     field_template,
@@ -49,7 +49,7 @@ class Completion:
     """`text` replaces `span`. `typed_as` is what the user types to get it."""
 
     label: str
-    kind: ProposalKind
+    kind: CandidateKind
     span: Span
     text: str
     is_snippet: bool
@@ -62,13 +62,13 @@ class Completion:
 class _Request:
     snapshot: Snapshot
     scope: Scope | None
-    site: Site
+    context: CompletionContext
     markdown: bool
 
     @property
     def op_def(self) -> Proto | None:
         """That of the node being typed."""
-        node = self.site.tree.piece.node
+        node = self.context.tree.piece.node
         return node and self.scope and self.snapshot.ops_in(self.scope.graph).get(node.op)
 
 
@@ -77,107 +77,117 @@ def complete(
 ) -> list[Completion]:
     """The best first. Long lists are cut to what fits the typed text, so ask again as it grows."""
     document = document_of(snapshot.model)
-    site = site_at(document, offset)
-    if site is None or site.message is None:
+    context = context_at(document, offset)
+    if context is None or context.message is None:
         return []
-    request = _Request(snapshot, scope_of(snapshot.model, site.tree.piece), site, markdown)
-    proposals = _names(request) if site.field is None else _values(request, site.field)
+    request = _Request(snapshot, scope_of(snapshot.model, context.tree.piece), context, markdown)
+    candidates = _names(request) if context.field is None else _values(request, context.field)
     line_start = document.buffer.line_start(document.buffer.line_of(offset))
     margin = _MARGIN.match(document.buffer.slice(line_start, min(offset, line_start + 200)))
-    return [_completion(site, p, snippets, margin[0] if margin else "") for p in proposals]
+    return [_completion(context, p, snippets, margin[0] if margin else "") for p in candidates]
 
 
-def _completion(site: Site, proposal: Proposal, snippets: bool, margin: str) -> Completion:
-    span, label = site.span, proposal.label
-    text = label if proposal.template is None else render(proposal.template, snippets, margin)
-    if site.field is not None and site.field.type in TEXT_TYPES:
-        quote = site.quote or '"'
+def _completion(
+    context: CompletionContext, candidate: Candidate, snippets: bool, margin: str
+) -> Completion:
+    span, label = context.span, candidate.label
+    text = label if candidate.template is None else render(candidate.template, snippets, margin)
+    if context.field is not None and context.field.type in TEXT_TYPES:
+        quote = context.quote or '"'
         # The closing quote is written anew, as a template goes on after it.
-        has_closing = bool(site.quote) and site.is_finished
-        if proposal.template is None:
+        has_closing = bool(context.quote) and context.is_finished
+        if candidate.template is None:
             text = escaped(label) + quote * (not has_closing)
         else:
             text, span = label + quote + text, Span(span.start, span.end + has_closing)
-        text = quote * (not site.quote) + text
-    shown, detail = (one_line(part, _LONGEST_LABEL) for part in (label, proposal.detail))
-    is_snippet = snippets and proposal.template is not None
+        text = quote * (not context.quote) + text
+    shown, detail = (one_line(part, _LONGEST_LABEL) for part in (label, candidate.detail))
+    is_snippet = snippets and candidate.template is not None
     return Completion(
-        shown, proposal.kind, span, text, is_snippet, label, detail, proposal.documentation
+        shown, candidate.kind, span, text, is_snippet, label, detail, candidate.documentation
     )
 
 
-def _names(request: _Request) -> list[Proposal]:
-    site, fields = request.site, fields_of(request.site.message)
+def _names(request: _Request) -> list[Candidate]:
+    context, fields = request.context, fields_of(request.context.message)
     expected = _expected_value_field(request)
-    proposals = [
-        Proposal(
+    candidates = [
+        Candidate(
             name,
             "field",
             _type_name(field),
             "",
-            None if site.is_finished else field_template(field),
+            None if context.is_finished else field_template(field),
         )
         for name, field in sorted(fields.items(), key=lambda pair: pair[0] != expected)
     ]
-    if site.message is not None and site.message.name == "NodeDef" and not site.is_finished:
-        proposals += _attrs(request, as_entries=True)
-    fitting = matching(site.typed, [proposal.label for proposal in proposals], len(proposals))
-    proposals = [proposal for proposal in proposals if proposal.label in fitting]
-    for name in fields.keys() & {"node", "node_def"} if site.typed and not site.is_finished else ():
-        proposals += (
-            _op_proposal(request, op_def, "skeleton", node_template(name, op_def))
+    if (
+        context.message is not None
+        and context.message.name == "NodeDef"
+        and not context.is_finished
+    ):
+        candidates += _attrs(request, as_entries=True)
+    fitting = matching(
+        context.typed, [candidate.label for candidate in candidates], len(candidates)
+    )
+    candidates = [candidate for candidate in candidates if candidate.label in fitting]
+    for name in (
+        fields.keys() & {"node", "node_def"} if context.typed and not context.is_finished else ()
+    ):
+        candidates += (
+            _op_candidate(request, op_def, "skeleton", node_template(name, op_def))
             for op_def in _matching_ops(request)
         )
-    return proposals
+    return candidates
 
 
 def _expected_value_field(request: _Request) -> str | None:
-    attr = attr_definition(request.op_def, request.site.attr_key)
+    attr = attr_definition(request.op_def, request.context.attr_key)
     if attr is None:
         return None
-    if is_list(attr) and request.site.blocks[-1].name != "list":
+    if is_list(attr) and request.context.blocks[-1].name != "list":
         return "list"
     return VALUE_FIELDS.get(element_type(attr))
 
 
-def _values(request: _Request, field: FieldDescriptor) -> list[Proposal]:
+def _values(request: _Request, field: FieldDescriptor) -> list[Candidate]:
     if field.type in TEXT_TYPES:
         return [] if request.scope is None else _strings(request, request.scope, field)
-    if request.site.quote:
+    if request.context.quote:
         return []
     if field.type == Types.TYPE_BOOL:
-        return [Proposal(word, "value") for word in ("true", "false")]
+        return [Candidate(word, "value") for word in ("true", "false")]
     if field.enum_type is None:
         return []
     if field.enum_type.name != "DataType":
-        return [Proposal(value.name, "value") for value in field.enum_type.values]
-    attr = attr_definition(request.op_def, request.site.attr_key)
+        return [Candidate(value.name, "value") for value in field.enum_type.values]
+    attr = attr_definition(request.op_def, request.context.attr_key)
     allowed = attr.allowed_values.list.type if attr else ()
-    with_refs = "_R" in request.site.typed.upper()
+    with_refs = "_R" in request.context.typed.upper()
     dtypes = allowed or [
         value.number
         for value in field.enum_type.values
         if value.number and (with_refs or not value.name.endswith("_REF"))
     ]
-    return [Proposal(dtype_enum_name(dtype), "value", dtype_name(dtype)) for dtype in dtypes]
+    return [Candidate(dtype_enum_name(dtype), "value", dtype_name(dtype)) for dtype in dtypes]
 
 
-def _strings(request: _Request, scope: Scope, field: FieldDescriptor) -> list[Proposal]:
-    snapshot, site, function = request.snapshot, request.site, scope.body.function
+def _strings(request: _Request, scope: Scope, field: FieldDescriptor) -> list[Candidate]:
+    snapshot, context, function = request.snapshot, request.context, scope.body.function
     match referent_of(field) or schema_name(field):
-        case "tensor" if is_control_input(site.typed):
-            return node_proposals(snapshot, scope, site, "^")
+        case "tensor" if is_control_input(context.typed):
+            return node_candidates(snapshot, scope, context, "^")
         case "tensor":
-            return tensor_proposals(snapshot, scope, site)
+            return tensor_candidates(snapshot, scope, context)
         case "node":
-            return node_proposals(snapshot, scope, site)
+            return node_candidates(snapshot, scope, context)
         case "function":
-            names = matching(site.typed, scope.graph.functions, MOST_PROPOSALS)
-            return [Proposal(name, "function") for name in names]
+            names = matching(context.typed, scope.graph.functions, MOST_CANDIDATES)
+            return [Candidate(name, "function") for name in names]
         case "NodeDef.name":
-            missing = matching(site.typed, scope.body.unresolved, MOST_PROPOSALS)
+            missing = matching(context.typed, scope.body.unresolved, MOST_CANDIDATES)
             wanted = sorted(set(missing) - scope.body.arguments.keys() - {""})
-            return [Proposal(name, "node", "named by an input, but missing") for name in wanted]
+            return [Candidate(name, "node", "named by an input, but missing") for name in wanted]
         case "NodeDef.op":
             return _ops(request)
         case "NodeDef.device":
@@ -185,34 +195,34 @@ def _strings(request: _Request, scope: Scope, field: FieldDescriptor) -> list[Pr
         case "NodeDef.AttrEntry.key":
             return _attrs(request, as_entries=False)
         case "FunctionDef.RetEntry.key" if function is not None:
-            results = function.signature.output_arg[:MOST_PROPOSALS]
-            return [Proposal(result.name, "argument") for result in results]
-        case "AttrValue.ListValue.s" if site.attr_key == COLOCATION_ATTR:
-            return node_proposals(snapshot, scope, site, COLOCATION_PREFIX)
+            results = function.signature.output_arg[:MOST_CANDIDATES]
+            return [Candidate(result.name, "argument") for result in results]
+        case "AttrValue.ListValue.s" if context.attr_key == COLOCATION_ATTR:
+            return node_candidates(snapshot, scope, context, COLOCATION_PREFIX)
         case "AttrValue.s" | "AttrValue.ListValue.s":
-            attr = attr_definition(request.op_def, site.attr_key)
-            allowed = attr.allowed_values.list.s[:MOST_PROPOSALS] if attr else ()
-            return [Proposal(value.decode(errors="replace"), "value") for value in allowed]
+            attr = attr_definition(request.op_def, context.attr_key)
+            allowed = attr.allowed_values.list.s[:MOST_CANDIDATES] if attr else ()
+            return [Candidate(value.decode(errors="replace"), "value") for value in allowed]
     return []
 
 
-def _ops(request: _Request) -> list[Proposal]:
+def _ops(request: _Request) -> list[Candidate]:
     """In a node that has no more than its name, an op brings its inputs and attrs."""
-    node = request.site.tree.piece.node
+    node = request.context.tree.piece.node
     is_bare = node is not None and not node.inputs and not node.attrs
-    proposals = []
+    candidates = []
     for op_def in _matching_ops(request):
         lines = node_contents(op_def) if is_bare and op_def.name.isidentifier() else []
         template = "".join(f"\n{line}" for line in lines) or None
-        proposals.append(_op_proposal(request, op_def, "op", template))
-    return proposals
+        candidates.append(_op_candidate(request, op_def, "op", template))
+    return candidates
 
 
 def _matching_ops(request: _Request) -> list[Proto]:
     if request.scope is None:
         return []
     ops = request.snapshot.ops_in(request.scope.graph)
-    typed = request.site.typed.lower()
+    typed = request.context.typed.lower()
     if not typed and (used := [*filter(None, map(ops.get, sorted(request.scope.body.op_names)))]):
         # With no letter to go by, the graph's own ops are likelier than the shortest of all.
         return used[:_MOST_OPS]
@@ -226,37 +236,37 @@ def _matching_ops(request: _Request) -> list[Proto]:
     return [op_def for op_def in map(ops.get, names[:_MOST_OPS]) if op_def is not None]
 
 
-def _op_proposal(
-    request: _Request, op_def: Proto, kind: ProposalKind, template: str | None
-) -> Proposal:
-    summary = summary_of(Page(request.markdown), op_def)
-    return Proposal(op_def.name, kind, signature_of(op_def), summary, template)
+def _op_candidate(
+    request: _Request, op_def: Proto, kind: CandidateKind, template: str | None
+) -> Candidate:
+    summary = summary_of(Markup(request.markdown), op_def)
+    return Candidate(op_def.name, kind, signature_of(op_def), summary, template)
 
 
-def _attrs(request: _Request, as_entries: bool) -> list[Proposal]:
+def _attrs(request: _Request, as_entries: bool) -> list[Candidate]:
     """Those that the node lacks, the required ones first."""
-    op_def, node = request.op_def, request.site.tree.piece.node
+    op_def, node = request.op_def, request.context.tree.piece.node
     if op_def is None or node is None:
         return []
-    typed = document_of(request.snapshot.model).buffer.slice(*request.site.span)
+    typed = document_of(request.snapshot.model).buffer.slice(*request.context.span)
     lacking = [a for a in op_def.attr if a.name not in node.attrs or a.name == typed]
-    proposals = []
-    for attr in sorted(lacking, key=lambda a: a.HasField("default_value"))[:MOST_PROPOSALS]:
-        page = Page(request.markdown)
-        describe_attr(page, op_def, attr)
+    candidates = []
+    for attr in sorted(lacking, key=lambda a: a.HasField("default_value"))[:MOST_CANDIDATES]:
+        out = Markup(request.markdown)
+        describe_attr(out, op_def, attr)
         detail = attr.type + ", required" * (not attr.HasField("default_value"))
         template = attr_template(attr) if as_entries else None
-        proposals.append(Proposal(attr.name, "attr", detail, page.text(), template))
-    return proposals
+        candidates.append(Candidate(attr.name, "attr", detail, out.text(), template))
+    return candidates
 
 
-def _devices(request: _Request) -> list[Proposal]:
-    document, tree = document_of(request.snapshot.model), request.site.tree
+def _devices(request: _Request) -> list[Candidate]:
+    document, tree = document_of(request.snapshot.model), request.context.tree
     index = document.buffer.chunk_at(tree.base)
     near = document.nodes[max(index - _DEVICE_REACH, 0) : index + _DEVICE_REACH]
     used = [node.device for node in near if node and node.device and node is not tree.piece.node]
     devices = list(dict.fromkeys((*used, *_USUAL_DEVICES)))
-    return [Proposal(device, "value") for device in devices[:MOST_PROPOSALS]]
+    return [Candidate(device, "value") for device in devices[:MOST_CANDIDATES]]
 
 
 def _type_name(field: FieldDescriptor) -> str:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from itertools import islice
 
 from tflsp.ide.brackets import OPENERS, brackets
-from tflsp.ide.page import one_line
-from tflsp.ide.references import inside_quotes
+from tflsp.ide.markup import one_line
+from tflsp.ide.occurrences import inside_quotes
 from tflsp.ide.trees import tree_at
 from tflsp.syntax.document import Document
 from tflsp.syntax.pieces import Piece, Role

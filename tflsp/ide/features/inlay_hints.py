@@ -11,9 +11,9 @@ from tflsp.graph.reference_fields import referent_of
 from tflsp.graph.references import is_control_input
 from tflsp.graph.tensors import TensorType
 from tflsp.graph.value_text import type_text
-from tflsp.ide.node_pages import input_port
-from tflsp.ide.page import one_line
-from tflsp.ide.references import mention_of, scalars_in
+from tflsp.ide.markup import one_line
+from tflsp.ide.node_markup import input_port
+from tflsp.ide.occurrences import occurrence_of, scalars_in
 from tflsp.ide.trees import Scope, Tree, scoped_trees
 from tflsp.syntax.nodes import Node
 from tflsp.text.edits import Span
@@ -48,10 +48,10 @@ def _labels(snapshot: Snapshot, scope: Scope, tree: Tree, span: Span) -> Iterato
         yield from _node_labels(snapshot, scope, tree, node, span)
     elif tree.piece.field in ("signature", "ret", "signature_def", "collection_def"):
         for path in scalars_in(tree, span):
-            mention = mention_of(tree, scope, path)
-            is_argument = mention is not None and mention.symbol.kind == "argument"
-            if mention and (is_argument or referent_of(path[-1].descriptor) == "tensor"):
-                tensor = snapshot.input_type(scope.graph, scope.body, mention.spelling)
+            occurrence = occurrence_of(tree, scope, path)
+            is_argument = occurrence is not None and occurrence.symbol.kind == "argument"
+            if occurrence and (is_argument or referent_of(path[-1].descriptor) == "tensor"):
+                tensor = snapshot.input_type(scope.graph, scope.body, occurrence.text)
                 yield tree.base + path[-1].end, _known(tensor)
 
 
@@ -69,10 +69,10 @@ def _node_labels(
             if any(tensor.dtype for tensor in outputs[:_MOST_OUTPUTS]):
                 label = "→ " + ", ".join(shown + ["…"] * (len(outputs) > len(shown)))
         elif field.name == "input":
-            spelling = str(field.value or "")
-            if not is_control_input(spelling):
+            input_name = str(field.value or "")
+            if not is_control_input(input_name):
                 port = input_port(snapshot, scope.graph, node, index)
-                tensor = _known(snapshot.input_type(scope.graph, scope.body, spelling))
+                tensor = _known(snapshot.input_type(scope.graph, scope.body, input_name))
                 label = ": ".join(filter(None, (port and port.label, tensor)))
             index += 1
         yield tree.base + field.end, label

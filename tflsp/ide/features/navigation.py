@@ -6,7 +6,7 @@ from itertools import chain, islice
 
 from tflsp.graph.body import Body
 from tflsp.graph.model import Model
-from tflsp.ide.references import Mention, Symbol, mention_at, mentions_in
+from tflsp.ide.occurrences import Occurrence, Symbol, occurrence_at, occurrences_in
 from tflsp.ide.trees import Scope, document_of, scoped_trees, tree_of
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.pieces import Piece
@@ -35,12 +35,12 @@ def definition_of(model: Model, symbol: Symbol) -> Definition | None:
         owners += (piece for piece in scope.body.pieces if piece.field == "signature")
     for owner in owners:
         tree = tree_of(document, owner)
-        for mention in mentions_in(tree, scope, symbol.name):
-            if mention.is_definition and mention.symbol == symbol:
+        for occurrence in occurrences_in(tree, scope, symbol.name):
+            if occurrence.is_definition and occurrence.symbol == symbol:
                 whole = tree.span(*tree.fields[0].span)
                 if symbol.function is not None:
                     whole = function_span(model, symbol.function)
-                return Definition(symbol, mention.span, whole)
+                return Definition(symbol, occurrence.span, whole)
     return None
 
 
@@ -51,40 +51,40 @@ def function_span(model: Model, function: Body) -> Span:
 
 def references(model: Model, offset: int, with_definition: bool = True) -> list[Span]:
     """In text order, and at most `MOST_REFERENCES`."""
-    mention = mention_at(model, offset)
-    if mention is None:
+    occurrence = occurrence_at(model, offset)
+    if occurrence is None:
         return []
-    uses = (use.span for _, use in uses_of(model, mention.symbol))
-    defined = definition_of(model, mention.symbol) if with_definition else None
+    uses = (use.span for _, use in uses_of(model, occurrence.symbol))
+    defined = definition_of(model, occurrence.symbol) if with_definition else None
     return sorted(islice(chain([defined.name] if defined else [], uses), MOST_REFERENCES))
 
 
-def highlights(model: Model, offset: int) -> list[Mention]:
-    """The mentions of the name under the cursor that are near it."""
-    mention = mention_at(model, offset)
-    if mention is None:
+def highlights(model: Model, offset: int) -> list[Occurrence]:
+    """The occurrences of the name under the cursor that are near it."""
+    occurrence = occurrence_at(model, offset)
+    if occurrence is None:
         return []
-    symbol = mention.symbol
+    symbol = occurrence.symbol
     near = Span(offset - _HIGHLIGHT_REACH, offset + _HIGHLIGHT_REACH)
     found = [
         other
         for tree, scope in scoped_trees(model, near)
-        if _may_mention(tree.piece, symbol.name)
-        for other in mentions_in(tree, scope, symbol.name, near)
+        if _may_contain(tree.piece, symbol.name)
+        for other in occurrences_in(tree, scope, symbol.name, near)
         if other.symbol == symbol
     ]
     nearest = sorted(found, key=lambda other: abs(other.span.start - offset))[:_MOST_HIGHLIGHTS]
     return sorted(nearest, key=lambda other: other.span)
 
 
-def uses_of(model: Model, symbol: Symbol) -> Iterator[tuple[Node | None, Mention]]:
-    """Each mention but the definition, with the node that it stands in."""
+def uses_of(model: Model, symbol: Symbol) -> Iterator[tuple[Node | None, Occurrence]]:
+    """Each occurrence but the definition, with the node that it stands in."""
     document = document_of(model)
     for scope, owner in _possible_users(symbol):
         tree = tree_of(document, owner)
-        for mention in mentions_in(tree, scope, symbol.name):
-            if mention.symbol == symbol and not mention.is_definition:
-                yield tree.piece.node, mention
+        for occurrence in occurrences_in(tree, scope, symbol.name):
+            if occurrence.symbol == symbol and not occurrence.is_definition:
+                yield tree.piece.node, occurrence
 
 
 def _possible_users(symbol: Symbol) -> Iterator[tuple[Scope, Node | Piece]]:
@@ -99,7 +99,7 @@ def _possible_users(symbol: Symbol) -> Iterator[tuple[Scope, Node | Piece]]:
         yield from ((scope, piece) for piece in pieces if wire in piece.wire)
 
 
-def _may_mention(piece: Piece, name: str) -> bool:
+def _may_contain(piece: Piece, name: str) -> bool:
     node = piece.node
     if node is None:
         return name.encode() in piece.wire

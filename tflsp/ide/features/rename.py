@@ -11,7 +11,7 @@ from tflsp.errors import TflspError
 from tflsp.graph.model import Model
 from tflsp.graph.node_building import changed
 from tflsp.graph.references import VALID_NAME
-from tflsp.ide.references import Mention, inside_quotes, mention_at
+from tflsp.ide.occurrences import Occurrence, inside_quotes, occurrence_at
 from tflsp.ide.trees import Scope, document_of, scope_of, tree_at
 from tflsp.support.names import quoted
 from tflsp.syntax.nodes import Node
@@ -50,20 +50,20 @@ def renamable_at(model: Model, offset: int) -> Renamable | None:
     if scope and node and [field.name for field in path[1:]] == ["attr", "key"] and path[-1].value:
         span = tree.span(*inside_quotes(tree.piece.text, path[-1]))
         return Renamable("attr", str(path[-1].value), span, scope, node)
-    mention = mention_at(model, offset)
-    if mention is None or not mention.spelling:
+    occurrence = occurrence_at(model, offset)
+    if occurrence is None or not occurrence.text:
         return None
-    symbol = mention.symbol
-    target = Renamable(symbol.kind, symbol.name, mention.span, symbol.scope, node)
-    if symbol.kind == "node" and (length := _scope_length(mention, offset)):
-        span = Span(mention.span.start, mention.span.start + length)
+    symbol = occurrence.symbol
+    target = Renamable(symbol.kind, symbol.name, occurrence.span, symbol.scope, node)
+    if symbol.kind == "node" and (length := _scope_length(occurrence, offset)):
+        span = Span(occurrence.span.start, occurrence.span.start + length)
         target = replace(target, kind="scope", name=symbol.name[:length], span=span)
     if not symbol.exists:
         raise TflspError(f"{quoted(symbol.name)} names no {symbol.kind}, so it cannot be renamed")
     body = symbol.scope.body
     has_duplicates = target.kind == "node" and len(body.by_name) < len(body.nodes)
     if has_duplicates and sum(other.name == symbol.name for other in body.nodes) > 1:
-        if not mention.is_definition:
+        if not occurrence.is_definition:
             raise TflspError(
                 f"several nodes are named {quoted(symbol.name)}; rename at one of them"
             )
@@ -111,8 +111,8 @@ def rename(snapshot: Snapshot, target: Renamable, new_name: str) -> list[TextEdi
     return rename_edits(model, graph, body, names)
 
 
-def _scope_length(mention: Mention, offset: int) -> int:
-    name, span = mention.symbol.name, mention.span
+def _scope_length(occurrence: Occurrence, offset: int) -> int:
+    name, span = occurrence.symbol.name, occurrence.span
     if span.end - span.start != len(name) or offset < span.start:
         return 0
     return max(name.find("/", offset - span.start), 0)

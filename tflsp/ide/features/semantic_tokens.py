@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from tflsp.analysis.snapshot import Snapshot
-from tflsp.ide.references import inside_quotes, mention_of, scalars_in, schema_name
+from tflsp.ide.occurrences import inside_quotes, occurrence_of, scalars_in, schema_name
 from tflsp.ide.trees import Scope, Tree, scoped_trees
 from tflsp.syntax.tree import Field
 from tflsp.text.edits import Span
@@ -18,7 +18,7 @@ _SYMBOL_TYPES = {"node": "variable", "argument": "parameter", "function": "funct
 
 
 @dataclass(frozen=True)
-class ColoredToken:
+class SemanticToken:
     """It lies on one line."""
 
     span: Span
@@ -26,12 +26,12 @@ class ColoredToken:
     modifiers: tuple[str, ...] = ()
 
 
-def colored_tokens(snapshot: Snapshot, span: Span) -> list[ColoredToken]:
+def semantic_tokens(snapshot: Snapshot, span: Span) -> list[SemanticToken]:
     """In text order. A name that means nothing keeps the color of a plain string."""
     return list(islice(_tokens(snapshot, span), MOST_TOKENS))
 
 
-def _tokens(snapshot: Snapshot, span: Span) -> Iterator[ColoredToken]:
+def _tokens(snapshot: Snapshot, span: Span) -> Iterator[SemanticToken]:
     for tree, scope in scoped_trees(snapshot.model, span):
         for path in scalars_in(tree, span):
             if token := _token(snapshot, scope, tree, path):
@@ -40,20 +40,20 @@ def _tokens(snapshot: Snapshot, span: Span) -> Iterator[ColoredToken]:
                     yield token
 
 
-def _token(snapshot: Snapshot, scope: Scope, tree: Tree, path: list[Field]) -> ColoredToken | None:
+def _token(snapshot: Snapshot, scope: Scope, tree: Tree, path: list[Field]) -> SemanticToken | None:
     field = path[-1]
     if not isinstance(field.value, str | bytes):
         is_enum = field.descriptor is not None and field.descriptor.enum_type is not None
-        return ColoredToken(tree.span(*field.value_span), "enumMember") if is_enum else None
-    if mention := mention_of(tree, scope, path):
-        if not mention.symbol.exists:
+        return SemanticToken(tree.span(*field.value_span), "enumMember") if is_enum else None
+    if occurrence := occurrence_of(tree, scope, path):
+        if not occurrence.symbol.exists:
             return None
-        modifiers = ("declaration",) * mention.is_definition
-        return ColoredToken(mention.span, _SYMBOL_TYPES[mention.symbol.kind], modifiers)
+        modifiers = ("declaration",) * occurrence.is_definition
+        return SemanticToken(occurrence.span, _SYMBOL_TYPES[occurrence.symbol.kind], modifiers)
     place, span = schema_name(field.descriptor), tree.span(*inside_quotes(tree.piece.text, field))
     if place.endswith("AttrEntry.key"):
-        return ColoredToken(span, "property")
+        return SemanticToken(span, "property")
     if place == "NodeDef.op" and snapshot.ops and (op_def := snapshot.ops.get(str(field.value))):
         removed = ("deprecated",) * op_def.HasField("deprecation")
-        return ColoredToken(span, "function", ("defaultLibrary", *removed))
+        return SemanticToken(span, "function", ("defaultLibrary", *removed))
     return None

@@ -9,9 +9,9 @@ from typing import Literal
 
 from tflsp.graph.body import Body
 from tflsp.graph.model import Graph, Model
+from tflsp.ide.markup import one_line
 from tflsp.ide.name_search import matching
-from tflsp.ide.page import one_line
-from tflsp.ide.references import inside_quotes
+from tflsp.ide.occurrences import inside_quotes
 from tflsp.ide.trees import Tree, document_of, tree_of
 from tflsp.support.wording import counted
 from tflsp.syntax.document import Document
@@ -26,33 +26,33 @@ _LONGEST_NAME = 300
 _START = re.compile(rf'{TRIVIA}()(?:\w++\s*+:?\s*+\{{\s*+(?:name|key):\s*+"([^"\\\n]*+)")?')
 _META_FIELDS = ("saver_def", "signature_def", "collection_def")
 
-EntryKind = Literal["graph", "scope", "node", "function", "meta"]
+DocumentSymbolKind = Literal["graph", "scope", "node", "function", "meta"]
 
 
 @dataclass(frozen=True)
-class Entry:
+class DocumentSymbol:
     """`name` leaves out the scopes around it, and `full_name` does not."""
 
-    kind: EntryKind
+    kind: DocumentSymbolKind
     name: str
     full_name: str
     detail: str
     whole: Span
     selection: Span
-    children: list["Entry"] = field(default_factory=list)
+    children: list["DocumentSymbol"] = field(default_factory=list)
 
 
 # Nodes whose names share their first so many characters, and where their entries go.
-_Opening = tuple[list[Node], int, list[Entry]]
+_PendingScope = tuple[list[Node], int, list[DocumentSymbol]]
 
 
-def outline(model: Model) -> list[Entry]:
+def outline(model: Model) -> list[DocumentSymbol]:
     """A scope appears once for each run of its nodes, so that entries nest as the text does.
 
     Outer levels come first. Once `MOST_SYMBOLS` are taken, scopes stay closed.
     """
-    document, top = document_of(model), list[Entry]()
-    openings: deque[_Opening] = deque()
+    document, top = document_of(model), list[DocumentSymbol]()
+    pending: deque[_PendingScope] = deque()
     room = MOST_SYMBOLS
     for graph in model.graphs:
         entries = top
@@ -62,19 +62,19 @@ def outline(model: Model) -> list[Entry]:
             top.append(_entry("graph", tags, "", whole, Span(whole.start, whole.start)))
             entries = top[-1].children
         others = _meta_entries(document, graph, room // 4)
-        openings.append((graph.body.nodes, 0, entries))
+        pending.append((graph.body.nodes, 0, entries))
         for body in graph.library[: room // 2]:
             others.append(_function_entry(document, body))
-            openings.append((body.nodes, 0, others[-1].children))
+            pending.append((body.nodes, 0, others[-1].children))
         entries += others
         room -= len(others)
     for _ in range(_DEEPEST_SCOPE):
-        for _ in range(len(openings)):
-            room = _open(document, openings, room)
+        for _ in range(len(pending)):
+            room = _fill_scope(document, pending, room)
     return top
 
 
-def search(model: Model, typed: str, limit: int) -> Iterator[Entry]:
+def search(model: Model, typed: str, limit: int) -> Iterator[DocumentSymbol]:
     """Nodes and functions by their full names. `detail` is the function around, or the op."""
     document = document_of(model)
     for graph in model.graphs:
@@ -92,9 +92,9 @@ def search(model: Model, typed: str, limit: int) -> Iterator[Entry]:
                 yield _entry("node", name, body.name or "", entry.whole, entry.selection)
 
 
-def _open(document: Document, openings: deque[_Opening], room: int) -> int:
+def _fill_scope(document: Document, pending: deque[_PendingScope], room: int) -> int:
     """Fill in the next scope, and say how much room is left."""
-    nodes, skipped, entries = openings.popleft()
+    nodes, skipped, entries = pending.popleft()
     if room <= 0:
         return room
     done = 0
@@ -115,7 +115,7 @@ def _open(document: Document, openings: deque[_Opening], room: int) -> int:
             )
             if room <= 0:
                 break
-            openings.append((run, skipped + len(part) + 1, entries[-1].children))
+            pending.append((run, skipped + len(part) + 1, entries[-1].children))
             room -= 1
         done += len(run)
     entries.sort(key=lambda entry: entry.whole)
@@ -123,14 +123,14 @@ def _open(document: Document, openings: deque[_Opening], room: int) -> int:
 
 
 def _entry(
-    kind: EntryKind, name: str, detail: str, whole: Span, selection: Span, prefix: str = ""
-) -> Entry:
+    kind: DocumentSymbolKind, name: str, detail: str, whole: Span, selection: Span, prefix: str = ""
+) -> DocumentSymbol:
     # Editors refuse a blank name.
     shown, full = (one_line(text, _LONGEST_NAME).strip() or '""' for text in (name, prefix + name))
-    return Entry(kind, shown, full, one_line(detail, _LONGEST_NAME), whole, selection)
+    return DocumentSymbol(kind, shown, full, one_line(detail, _LONGEST_NAME), whole, selection)
 
 
-def _node_entry(document: Document, node: Node, skipped: int) -> Entry:
+def _node_entry(document: Document, node: Node, skipped: int) -> DocumentSymbol:
     if skipped >= len(node.name):
         # The node that its scope is named after, as a variable is.
         skipped = node.name.rstrip("/").rfind("/") + 1
@@ -138,7 +138,7 @@ def _node_entry(document: Document, node: Node, skipped: int) -> Entry:
     return _entry("node", node.name[skipped:], node.op, whole, selection, node.name[:skipped])
 
 
-def _function_entry(document: Document, body: Body) -> Entry:
+def _function_entry(document: Document, body: Body) -> DocumentSymbol:
     whole = _between(document, body.pieces[0], body.pieces[-1])
     signature = next((piece for piece in body.pieces if piece.field == "signature"), None)
     selection = Span(whole.start, whole.start)
@@ -147,7 +147,7 @@ def _function_entry(document: Document, body: Body) -> Entry:
     return _entry("function", body.name or "", counted(len(body.nodes), "node"), whole, selection)
 
 
-def _meta_entries(document: Document, graph: Graph, room: int) -> list[Entry]:
+def _meta_entries(document: Document, graph: Graph, room: int) -> list[DocumentSymbol]:
     entries = []
     for piece in [piece for piece in graph.pieces if piece.field in _META_FIELDS][:room]:
         whole, key = _spans(tree_of(document, piece), "key")

@@ -4,11 +4,11 @@ from collections.abc import Awaitable, Callable
 
 from lsprotocol import types
 
-from tflsp.lsp.command_call import Call
+from tflsp.lsp.command_call import CommandCall
 from tflsp.lsp.commands import inspecting, transforming
 from tflsp.lsp.server import Server
 
-_COMMANDS: dict[str, Callable[[Call], Awaitable[object]]] = {
+_COMMANDS: dict[str, Callable[[CommandCall], Awaitable[object]]] = {
     "tflsp.transform": transforming.transform,
     "tflsp.transforms": transforming.catalog,
     "tflsp.diff": inspecting.diff,
@@ -23,7 +23,7 @@ _COMMANDS: dict[str, Callable[[Call], Awaitable[object]]] = {
 
 def register(server: Server) -> None:
     async def execute(params: types.ExecuteCommandParams) -> object:
-        call = Call(server, params)
+        call = CommandCall(server, params)
         try:
             return await _COMMANDS[params.command](call)
         finally:

@@ -10,7 +10,7 @@ from tflsp.checks.runner import diagnose
 from tflsp.errors import TflspError
 from tflsp.graph.model import Model
 from tflsp.graph.places import Place, name_of, span_of
-from tflsp.lsp.command_call import Call
+from tflsp.lsp.command_call import CommandCall
 from tflsp.lsp.positions import Positions
 from tflsp.lsp.uris import require_path
 from tflsp.operations.checkpoint import checkpoint_listing
@@ -28,7 +28,7 @@ _LONGEST_TEXT = 300_000_000
 _FILE_START = {"start": {"line": 0, "character": 0}, "end": {"line": 0, "character": 0}}
 
 
-async def diff(call: Call) -> object:
+async def diff(call: CommandCall) -> object:
     uri, other = call.required("uri", str), call.optional("other", str)
     new, old = await call.model(uri), await _older(call, uri, other)
     if old is None:
@@ -53,7 +53,7 @@ async def diff(call: Call) -> object:
     return await asyncio.to_thread(compare)
 
 
-async def _older(call: Call, uri: str, other: str | None) -> Model | None:
+async def _older(call: CommandCall, uri: str, other: str | None) -> Model | None:
     if other:
         return await call.model(other)
     if revision := call.optional("revision", str):
@@ -65,21 +65,21 @@ async def _older(call: Call, uri: str, other: str | None) -> Model | None:
 
 def _range(model: Model, place: Place | None, positions: Positions | None) -> object:
     span = None if place is None else span_of(model, place)
-    return None if span is None or positions is None else positions.plain_range(span)
+    return None if span is None or positions is None else positions.range_json(span)
 
 
-async def summary(call: Call) -> object:
+async def summary(call: CommandCall) -> object:
     snapshot = await call.snapshot(call.required("uri", str))
     graph, _ = choose_graph(snapshot.model, call.names("tags"))
     result = await asyncio.to_thread(summarize, snapshot, graph)
     return result.to_json() | {"text": result.text()}
 
 
-async def checkpoint(call: Call) -> object:
+async def checkpoint(call: CommandCall) -> object:
     return checkpoint_listing(await call.snapshot(call.required("uri", str)))
 
 
-async def view(call: Call) -> object:
+async def view(call: CommandCall) -> object:
     uri, out = call.required("uri", str), call.out()
     snapshot = await call.snapshot(uri)
     old = await _older(call, uri, call.optional("against", str))
@@ -100,7 +100,7 @@ async def view(call: Call) -> object:
     return await asyncio.to_thread(draw)
 
 
-async def text(call: Call) -> object:
+async def text(call: CommandCall) -> object:
     uri = call.required("uri", str)
     model = await _older(call, uri, None) or await call.model(uri)
     if model.document is None:
@@ -112,7 +112,7 @@ async def text(call: Call) -> object:
     return {"text": content}
 
 
-async def node_at(call: Call) -> object:
+async def node_at(call: CommandCall) -> object:
     file, position = (
         call.server.file_at(call.required("uri", str)),
         call.required("position", dict),
@@ -126,7 +126,7 @@ async def node_at(call: Call) -> object:
     return node and {"node": node.name, "function": file.model.owner_of(node)[1].name}
 
 
-async def locate(call: Call) -> object:
+async def locate(call: CommandCall) -> object:
     uri, function = call.required("uri", str), call.optional("function", str)
     model = await call.model(uri)
     graph, _ = choose_graph(model, call.names("tags"))

@@ -5,8 +5,8 @@ import asyncio
 from lsprotocol import types
 
 from tflsp.errors import TflspError
-from tflsp.lsp.command_call import Call
-from tflsp.lsp.files import OpenFile
+from tflsp.lsp.command_call import CommandCall
+from tflsp.lsp.open_file import OpenFile
 from tflsp.operations.transform import TransformResult, transform_model
 from tflsp.support.files import is_same_file
 from tflsp.transforms.catalog import TRANSFORMS
@@ -15,7 +15,7 @@ _LONGEST_PREVIEW = 20_000_000
 _MOST_LINES = 1000
 
 
-async def transform(call: Call) -> object:
+async def transform(call: CommandCall) -> object:
     uri, transforms = call.required("uri", str), call.required("transforms", str)
     out, is_dry_run = call.out(), call.optional("dryRun", bool)
     file = call.server.file_at(uri)
@@ -43,7 +43,7 @@ async def transform(call: Call) -> object:
     return reply
 
 
-async def _apply(call: Call, file: OpenFile, result: TransformResult) -> None:
+async def _apply(call: CommandCall, file: OpenFile, result: TransformResult) -> None:
     server = call.server
     edit = await asyncio.to_thread(server.workspace_edit, file, result.edits)
     if file.model.document is not result.source.document or server.files.get(file.uri) is not file:
@@ -81,7 +81,7 @@ def _preview(result: TransformResult) -> dict[str, object]:
     return {"diff": diff, "text": text} if len(text) < _LONGEST_PREVIEW else {"diff": diff}
 
 
-async def catalog(call: Call) -> object:
+async def catalog(call: CommandCall) -> object:
     return [
         {
             "name": entry.name,

@@ -3,22 +3,22 @@
 from collections.abc import Callable
 
 from tflsp.lsp.features import (
-    actions,
-    annotations,
-    layout,
+    code_actions,
+    folding_and_formatting,
+    hints_and_tokens,
+    hover_and_completion,
     navigation,
     rename,
     symbols,
-    typing_aids,
 )
 from tflsp.lsp.server import Server
 
 FEATURES: list[Callable[[Server], None]] = [
-    typing_aids.register,
+    hover_and_completion.register,
     navigation.register,
     symbols.register,
     rename.register,
-    actions.register,
-    annotations.register,
-    layout.register,
+    code_actions.register,
+    hints_and_tokens.register,
+    folding_and_formatting.register,
 ]

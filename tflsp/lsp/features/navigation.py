@@ -14,9 +14,9 @@ from tflsp.ide.features.navigation import (
     highlights,
     references,
 )
-from tflsp.ide.page import one_line
-from tflsp.ide.references import Symbol, mention_at
-from tflsp.lsp.files import OpenFile
+from tflsp.ide.markup import one_line
+from tflsp.ide.occurrences import Symbol, occurrence_at
+from tflsp.lsp.open_file import OpenFile
 from tflsp.lsp.requests import on_file
 from tflsp.lsp.server import Server
 from tflsp.lsp.uris import uri_of
@@ -33,13 +33,13 @@ def _register_references(server: Server) -> None:
     @on_file(server, types.TEXT_DOCUMENT_DEFINITION)
     def on_definition(file: OpenFile, params: types.DefinitionParams) -> types.DefinitionResult:
         positions = file.positions
-        mention = mention_at(file.model, positions.offset(params.position))
-        found = definition_of(file.model, mention.symbol) if mention else None
-        if mention is None or found is None:
+        occurrence = occurrence_at(file.model, positions.offset(params.position))
+        found = definition_of(file.model, occurrence.symbol) if occurrence else None
+        if occurrence is None or found is None:
             return None
-        if not server.client_has("text_document.definition.link_support"):
+        if not server.client_capability("text_document.definition.link_support"):
             return [types.Location(file.uri, positions.range(found.name))]
-        whole, name, origin = map(positions.range, (found.whole, found.name, mention.span))
+        whole, name, origin = map(positions.range, (found.whole, found.name, occurrence.span))
         return [types.LocationLink(file.uri, whole, name, origin)]
 
     @on_file(server, types.TEXT_DOCUMENT_REFERENCES)
@@ -48,7 +48,7 @@ def _register_references(server: Server) -> None:
         offset = positions.offset(params.position)
         spans = references(file.model, offset, params.context.include_declaration)
         if len(spans) == MOST_REFERENCES:
-            server.tell_once(f"only the first {MOST_REFERENCES:,} references of a name are listed")
+            server.warn_once(f"only the first {MOST_REFERENCES:,} references of a name are listed")
         return [types.Location(file.uri, positions.range(span)) for span in spans]
 
     @on_file(server, types.TEXT_DOCUMENT_DOCUMENT_HIGHLIGHT)
@@ -58,9 +58,10 @@ def _register_references(server: Server) -> None:
         positions, kinds = file.positions, types.DocumentHighlightKind
         return [
             types.DocumentHighlight(
-                positions.range(mention.span), kinds.Write if mention.is_definition else kinds.Read
+                positions.range(occurrence.span),
+                kinds.Write if occurrence.is_definition else kinds.Read,
             )
-            for mention in highlights(file.model, positions.offset(params.position))
+            for occurrence in highlights(file.model, positions.offset(params.position))
         ]
 
     @on_file(server, types.TEXT_DOCUMENT_DOCUMENT_LINK)
@@ -77,8 +78,8 @@ def _register_hierarchy(server: Server) -> None:
     def on_prepare(
         file: OpenFile, params: types.CallHierarchyPrepareParams
     ) -> list[types.CallHierarchyItem] | None:
-        mention = mention_at(file.model, file.positions.offset(params.position))
-        found = definition_of(file.model, mention.symbol) if mention else None
+        occurrence = occurrence_at(file.model, file.positions.offset(params.position))
+        found = definition_of(file.model, occurrence.symbol) if occurrence else None
         return None if found is None else [_item(file, found)]
 
     def calls(

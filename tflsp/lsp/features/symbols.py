@@ -7,8 +7,8 @@ from itertools import islice
 from lsprotocol import types
 
 from tflsp.graph.model import Model
-from tflsp.ide.features.symbols import Entry, outline, search
-from tflsp.lsp.files import OpenFile
+from tflsp.ide.features.symbols import DocumentSymbol, outline, search
+from tflsp.lsp.open_file import OpenFile
 from tflsp.lsp.positions import Positions
 from tflsp.lsp.requests import on_file
 from tflsp.lsp.server import Server
@@ -27,7 +27,7 @@ def register(server: Server) -> None:
     @on_file(server, types.TEXT_DOCUMENT_DOCUMENT_SYMBOL)
     async def on_outline(file: OpenFile, params: types.DocumentSymbolParams) -> object:
         nests = "text_document.document_symbol.hierarchical_document_symbol_support"
-        uri = None if server.client_has(nests) else file.uri
+        uri = None if server.client_capability(nests) else file.uri
         return await asyncio.to_thread(_outline, file.model, file.positions, uri)
 
     @server.feature(types.WORKSPACE_SYMBOL)
@@ -46,7 +46,7 @@ def _outline(model: Model, positions: Positions, flat_uri: str | None) -> object
     return list(_flat(flat_uri, positions, entries, None))
 
 
-def _nested(positions: Positions, entry: Entry) -> types.DocumentSymbol:
+def _nested(positions: Positions, entry: DocumentSymbol) -> types.DocumentSymbol:
     return types.DocumentSymbol(
         name=entry.name,
         kind=_KINDS[entry.kind],
@@ -58,7 +58,7 @@ def _nested(positions: Positions, entry: Entry) -> types.DocumentSymbol:
 
 
 def _flat(
-    uri: str, positions: Positions, entries: list[Entry], container: str | None
+    uri: str, positions: Positions, entries: list[DocumentSymbol], container: str | None
 ) -> Iterator[types.SymbolInformation]:
     for entry in entries:
         if entry.kind != "scope" or not entry.children:
@@ -67,7 +67,7 @@ def _flat(
 
 
 def _information(
-    uri: str, positions: Positions, entry: Entry, container: str | None
+    uri: str, positions: Positions, entry: DocumentSymbol, container: str | None
 ) -> types.SymbolInformation:
     return types.SymbolInformation(
         name=entry.full_name,

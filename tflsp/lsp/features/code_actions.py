@@ -13,8 +13,8 @@ from tflsp.checks.diagnostic import DeferredEdits, Diagnostic, Fix
 from tflsp.checks.fixing import safe_edits
 from tflsp.checks.runner import diagnose
 from tflsp.errors import TflspError
-from tflsp.ide.features.code_actions import Action, actions_at, present_outputs
-from tflsp.lsp.files import OpenFile
+from tflsp.ide.features.code_actions import Action, actions_at, unconsumed_nodes
+from tflsp.lsp.open_file import OpenFile
 from tflsp.lsp.requests import on_file, require_version
 from tflsp.lsp.server import Server
 from tflsp.text.edits import Span, TextEdit
@@ -67,7 +67,7 @@ def register(server: Server) -> None:
             require_version(file, data["version"])
             action.edit = server.workspace_edit(file, edits)
         else:
-            outputs = present_outputs(file.model.graphs[0])
+            outputs = unconsumed_nodes(file.model.graphs[0])
             action.command = _transform_command(action.title, data | {"outputs": outputs})
         return action
 
@@ -78,8 +78,10 @@ def _is_wanted(kind: str, only: Any) -> bool:
 
 
 def _can_resolve(server: Server, part: str) -> bool:
-    parts = server.client_has("text_document.code_action.resolve_support.properties") or ()
-    return part in parts and bool(server.client_has("text_document.code_action.data_support"))
+    parts = server.client_capability("text_document.code_action.resolve_support.properties") or ()
+    return part in parts and bool(
+        server.client_capability("text_document.code_action.data_support")
+    )
 
 
 def _origin(file: OpenFile) -> dict[str, Any]:
@@ -115,7 +117,7 @@ def _diagnostics_near(file: OpenFile, span: Span) -> list[Diagnostic]:
 def _quick_fix(
     server: Server, file: OpenFile, diagnostic: Diagnostic, fix: Fix
 ) -> types.CodeAction:
-    (plain,) = file.plain_diagnostics([diagnostic])
+    (plain,) = file.diagnostics_json([diagnostic])
     span = file.spans.span(file.model, diagnostic.place)
     is_deferred = isinstance(fix.edits, DeferredEdits) and _can_resolve(server, "edit")
     shown = types.Diagnostic(
@@ -136,7 +138,7 @@ def _quick_fix(
 
 
 def _transforms(server: Server, file: OpenFile, offset: int) -> Iterator[types.CodeAction]:
-    can_ask = _PROMPT in (server.client_has("experimental.commands.commands") or ())
+    can_ask = _PROMPT in (server.client_capability("experimental.commands.commands") or ())
     for action in actions_at(file.snapshot, offset):
         offer = types.CodeAction(action.title, kind=Kind.RefactorRewrite)
         argument = _origin(file) | _transform_argument(action)
@@ -146,7 +148,7 @@ def _transforms(server: Server, file: OpenFile, offset: int) -> Iterator[types.C
             offer.data = argument
         else:
             if action.keeps_outputs:
-                argument["outputs"] = present_outputs(file.model.graphs[0])
+                argument["outputs"] = unconsumed_nodes(file.model.graphs[0])
             offer.command = _transform_command(action.title, argument)
         if action.question is None or can_ask:
             yield offer

@@ -11,11 +11,11 @@ from tflsp.syntax.tokens import TRIVIA, tokenize
 from tflsp.syntax.tree import Field
 
 # Text of fewer characters is read at once: it may be a shape that inference needs.
-BULK_LENGTH = 1 << 14
+LARGE_TENSOR_LENGTH = 1 << 14
 
 _FLOAT = r"-?(?:(?:0|[1-9][0-9]*+)(?:\.[0-9]*+)?(?:[eE][+-]?[0-9]++)?|inf)|nan"
 # Only spellings that are sure to be in range, so a run never hides a fault.
-_SURE_VALUES = {
+_IN_RANGE_VALUES = {
     Types.TYPE_FLOAT: _FLOAT,
     Types.TYPE_DOUBLE: _FLOAT,
     Types.TYPE_INT32: r"-?(?:0|[1-9][0-9]{0,8}+)",
@@ -25,15 +25,15 @@ _SURE_VALUES = {
     Types.TYPE_BOOL: r"true|false",
 }
 _RUN_VALUE = re.compile(r"(?<![\w.+-])[\w.+-]++(?!\s*+:)")
-_SPELLED_BYTE = r"\\(?:[0-7]{1,3}|x[0-9a-fA-F]{1,2}|u\w{4}|U\w{8}|.)|(?!\1)[^\\\n]"
+_BYTE_IN_LITERAL = r"\\(?:[0-7]{1,3}|x[0-9a-fA-F]{1,2}|u\w{4}|U\w{8}|.)|(?!\1)[^\\\n]"
 
 
 @cache
 def run_pattern(name: str, field_type: int, listed: bool) -> re.Pattern[str] | None:
     """Matches, from a value on, all the values of the same field that follow it."""
-    if field_type not in _SURE_VALUES:
+    if field_type not in _IN_RANGE_VALUES:
         return None
-    value = rf"(?:{_SURE_VALUES[field_type]})(?![\w.+-])"
+    value = rf"(?:{_IN_RANGE_VALUES[field_type]})(?![\w.+-])"
     between = r"\s*+,\s*+" if listed else rf"\s*+[,;]?\s*+{name}\s*+:\s*+"
     return re.compile(rf"{value}(?:{between}{value})*+")
 
@@ -62,9 +62,9 @@ def content_chunks(field: Field, text: str, base: int) -> Iterator[bytes]:
             return
 
 
-def content_head(field: Field, text: str, count: int) -> bytes:
+def content_prefix(field: Field, text: str, count: int) -> bytes:
     """About the first `count` bytes, at a cost that does not depend on how many follow."""
-    literal = re.compile(rf"""{TRIVIA}(["'])((?:{_SPELLED_BYTE}){{0,{count}}}+)(\1)?""")
+    literal = re.compile(rf"""{TRIVIA}(["'])((?:{_BYTE_IN_LITERAL}){{0,{count}}}+)(\1)?""")
     head, offset = b"", field.value_start
     while len(head) < count and (match := literal.match(text, offset, field.end)):
         head += unescape(match[2])

@@ -40,15 +40,15 @@ class Symbol:
 
 
 @dataclass(frozen=True)
-class Mention:
+class Occurrence:
     """`span` holds the name alone; where escapes hide it, all that is inside the quotes.
 
-    `spelling` is the whole string, such as `^a` or `a:1`; it is empty in a serialized message.
+    `text` is the whole string, such as `^a` or `a:1`; it is empty in a serialized message.
     """
 
     symbol: Symbol
     span: Span
-    spelling: str
+    text: str
     is_definition: bool = False
 
 
@@ -62,30 +62,32 @@ def schema_name(descriptor: FieldDescriptor | None) -> str:
     return "" if descriptor is None else str(descriptor.full_name).removeprefix("tensorflow.")
 
 
-def mention_at(model: Model, offset: int) -> Mention | None:
+def occurrence_at(model: Model, offset: int) -> Occurrence | None:
     """The cursor may be anywhere in the field. On a node's keyword or braces, it is that node."""
     tree = tree_at(document_of(model), offset)
     scope = scope_of(model, tree.piece)
     path = tree.path_at(offset) if scope else []
     if scope is None or not path:
         return None
-    if packed := packed_names(path):
-        return _packed_mention(tree, path[-1], Symbol("node", source_name(packed[0]), scope))
+    if serialized := serialized_names(path):
+        return _serialized_occurrence(
+            tree, path[-1], Symbol("node", source_name(serialized[0]), scope)
+        )
     if len(path) == 1 and tree.piece.node and (name := path[0].first("name")):
         path.append(name)
-    return mention_of(tree, scope, path)
+    return occurrence_of(tree, scope, path)
 
 
-def mentions_in(
+def occurrences_in(
     tree: Tree, scope: Scope, name: str = "", within: Span | None = None
-) -> Iterator[Mention]:
+) -> Iterator[Occurrence]:
     """In text order. `name` and `within` save looking at the others."""
     for path in scalars_in(tree, within, name):
-        mention = mention_of(tree, scope, path)
-        if mention is not None and name in ("", mention.symbol.name):
-            yield mention
-        elif name and name in map(source_name, packed_names(path)):
-            yield _packed_mention(tree, path[-1], Symbol("node", name, scope))
+        occurrence = occurrence_of(tree, scope, path)
+        if occurrence is not None and name in ("", occurrence.symbol.name):
+            yield occurrence
+        elif name and name in map(source_name, serialized_names(path)):
+            yield _serialized_occurrence(tree, path[-1], Symbol("node", name, scope))
 
 
 def scalars_in(tree: Tree, within: Span | None, holding: str = "") -> Iterator[list[Field]]:
@@ -109,23 +111,23 @@ def scalars_in(tree: Tree, within: Span | None, holding: str = "") -> Iterator[l
     return descend([], tree.fields)
 
 
-def mention_of(tree: Tree, scope: Scope, path: Sequence[Field]) -> Mention | None:
+def occurrence_of(tree: Tree, scope: Scope, path: Sequence[Field]) -> Occurrence | None:
     field = path[-1]
     if not field.value or not isinstance(field.value, str | bytes):
         return None
     value = field.value
-    spelling = value if isinstance(value, str) else value.decode(errors="replace")
-    found = _meaning(spelling, scope, path)
+    text = value if isinstance(value, str) else value.decode(errors="replace")
+    found = _resolve(text, scope, path)
     if found is None:
         return None
     symbol, skipped, is_definition = found
     start, end = inside_quotes(tree.piece.text, field)
-    if tree.piece.text[start:end] == spelling:
+    if tree.piece.text[start:end] == text:
         start, end = start + skipped, start + skipped + len(symbol.name)
-    return Mention(symbol, tree.span(start, end), spelling, is_definition)
+    return Occurrence(symbol, tree.span(start, end), text, is_definition)
 
 
-def packed_names(path: Sequence[Field]) -> list[str]:
+def serialized_names(path: Sequence[Field]) -> list[str]:
     """What a collection's entry names, if it is a serialized message such as a `VariableDef`."""
     value = path[-1].value
     if schema_name(path[-1].descriptor) != "CollectionDef.BytesList.value" or not value:
@@ -135,8 +137,8 @@ def packed_names(path: Sequence[Field]) -> list[str]:
     return node_references(meta)
 
 
-def _packed_mention(tree: Tree, field: Field, symbol: Symbol) -> Mention:
-    return Mention(symbol, tree.span(*inside_quotes(tree.piece.text, field)), "")
+def _serialized_occurrence(tree: Tree, field: Field, symbol: Symbol) -> Occurrence:
+    return Occurrence(symbol, tree.span(*inside_quotes(tree.piece.text, field)), "")
 
 
 def inside_quotes(text: str, field: Field) -> Span:
@@ -145,28 +147,28 @@ def inside_quotes(text: str, field: Field) -> Span:
     return Span(start, field.end - is_closed)
 
 
-def _meaning(spelling: str, scope: Scope, path: Sequence[Field]) -> tuple[Symbol, int, bool] | None:
+def _resolve(text: str, scope: Scope, path: Sequence[Field]) -> tuple[Symbol, int, bool] | None:
     """The symbol, the length of what stands before its name, and whether this defines it."""
     place = schema_name(path[-1].descriptor)
     referent = referent_of(path[-1].descriptor)
     if referent == "tensor":
-        reference = scope.body.parse_input(spelling)
+        reference = scope.body.parse_input(text)
         is_argument = reference.output is None and reference.node in scope.body.arguments
         symbol = Symbol("argument" if is_argument else "node", reference.node, scope)
         return symbol, int(reference.is_control), False
     if referent == "node" or place == "NodeDef.name":
-        return Symbol("node", spelling, scope), 0, referent is None
-    if referent == "function" or (place == "NodeDef.op" and spelling in scope.graph.functions):
-        return function_symbol(spelling, scope), 0, False
+        return Symbol("node", text, scope), 0, referent is None
+    if referent == "function" or (place == "NodeDef.op" and text in scope.graph.functions):
+        return function_symbol(text, scope), 0, False
     if place == "AttrValue.s" and len(path) > 2 and path[-3].key in FUNCTION_NAME_ATTRS:
-        return function_symbol(spelling, scope), 0, False
+        return function_symbol(text, scope), 0, False
     if place == "OpDef.name" and path[0].name == "signature":
-        return function_symbol(spelling, scope), 0, True
+        return function_symbol(text, scope), 0, True
     if place == "OpDef.ArgDef.name" and [f.name for f in path[:2]] == ["signature", "input_arg"]:
-        return Symbol("argument", spelling, scope), 0, True
-    is_colocation = place == "AttrValue.ListValue.s" and spelling.startswith(COLOCATION_PREFIX)
+        return Symbol("argument", text, scope), 0, True
+    is_colocation = place == "AttrValue.ListValue.s" and text.startswith(COLOCATION_PREFIX)
     if is_colocation and path[-4].key == COLOCATION_ATTR:
-        name = spelling.removeprefix(COLOCATION_PREFIX)
+        name = text.removeprefix(COLOCATION_PREFIX)
         kind: SymbolKind = "argument" if name in scope.body.arguments else "node"
         return Symbol(kind, name, scope), len(COLOCATION_PREFIX), False
     return None

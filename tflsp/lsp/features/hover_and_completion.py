@@ -5,7 +5,7 @@ from lsprotocol.types import CompletionItemKind as Kind
 
 from tflsp.ide.features.completion import Completion, complete
 from tflsp.ide.features.hover import hover
-from tflsp.lsp.files import OpenFile
+from tflsp.lsp.open_file import OpenFile
 from tflsp.lsp.requests import markup_kind, on_file
 from tflsp.lsp.server import Server
 
@@ -35,7 +35,9 @@ def register(server: Server) -> None:
     @on_file(server, types.TEXT_DOCUMENT_COMPLETION, _TRIGGERS)
     def on_completion(file: OpenFile, params: types.CompletionParams) -> types.CompletionList:
         kind = markup_kind(server, "completion.completion_item.documentation_format")
-        snippets = server.client_has("text_document.completion.completion_item.snippet_support")
+        snippets = server.client_capability(
+            "text_document.completion.completion_item.snippet_support"
+        )
         positions = file.positions
         offset = positions.offset(params.position)
         found = complete(file.snapshot, offset, bool(snippets), kind is types.MarkupKind.Markdown)

@@ -27,7 +27,7 @@ def move_between(old_name: str, new_name: str) -> Move:
     return Move("/".join(old), "/".join(new))
 
 
-def splits(name: str) -> Iterator[tuple[str, str]]:
+def enclosing_scopes(name: str) -> Iterator[tuple[str, str]]:
     """Each scope around a name, the innermost first, with the rest of the name."""
     end = len(name)
     while end > 0:
@@ -43,7 +43,7 @@ def rename_changes(old: Body, new: Body, renamed: list[tuple[Node, Node]]) -> It
     kept: Counter[str] = Counter()
     if len(groups) < len(renamed):
         unmoved = old.by_name.keys() & new.by_name.keys()
-        kept.update(scope for name in unmoved for scope, _ in splits(name))
+        kept.update(scope for name in unmoved for scope, _ in enclosing_scopes(name))
     for move, pairs in groups.items():
         names = tuple((one.name, other.name) for one, other in pairs)
         if len(pairs) == 1:

@@ -5,7 +5,7 @@ import asyncio
 from lsprotocol import types
 
 from tflsp.ide.features.folding import MOST_FOLDS, folds, selections
-from tflsp.lsp.files import OpenFile
+from tflsp.lsp.open_file import OpenFile
 from tflsp.lsp.requests import on_file, require_version
 from tflsp.lsp.server import Server
 from tflsp.syntax.formatting import format_edits
@@ -17,8 +17,10 @@ def register(server: Server) -> None:
     async def on_folds(
         file: OpenFile, params: types.FoldingRangeParams
     ) -> list[types.FoldingRange]:
-        limit = server.client_has("text_document.folding_range.range_limit") or MOST_FOLDS
-        labels = server.client_has("text_document.folding_range.folding_range.collapsed_text")
+        limit = server.client_capability("text_document.folding_range.range_limit") or MOST_FOLDS
+        labels = server.client_capability(
+            "text_document.folding_range.folding_range.collapsed_text"
+        )
         return [
             types.FoldingRange(
                 start_line=fold.first_line,

@@ -8,9 +8,9 @@ from lsprotocol import types
 from pygls.exceptions import JsonRpcException
 
 from tflsp.ide.features.inlay_hints import hints
-from tflsp.ide.features.semantic_tokens import TOKEN_MODIFIERS, TOKEN_TYPES, colored_tokens
+from tflsp.ide.features.semantic_tokens import TOKEN_MODIFIERS, TOKEN_TYPES, semantic_tokens
 from tflsp.ide.trees import window
-from tflsp.lsp.files import OpenFile
+from tflsp.lsp.open_file import OpenFile
 from tflsp.lsp.requests import on_file
 from tflsp.lsp.server import Server
 from tflsp.text.edits import Span
@@ -53,7 +53,7 @@ def register(server: Server) -> None:
         span = on_screen[file] = file.positions.span(params.range)
         covered = hinted.get(file, span)
         is_covered = covered.start <= span.start and span.end <= covered.end
-        if not is_covered and server.client_has("workspace.inlay_hint.refresh_support"):
+        if not is_covered and server.client_capability("workspace.inlay_hint.refresh_support"):
             del hinted[file]
             server.workspace_inlay_hint_refresh(None)
         return await _tokens(file, window(file.document, span, span.start))
@@ -64,10 +64,12 @@ def register(server: Server) -> None:
     ) -> types.SemanticTokens | None:
         whole = Span(0, len(file.document.buffer))
         span = window(file.document, whole, 0)
-        if span == whole or not server.client_has("text_document.semantic_tokens.requests.range"):
+        if span == whole or not server.client_capability(
+            "text_document.semantic_tokens.requests.range"
+        ):
             return await _tokens(file, span)
         # A client goes on asking for ranges until it has a full answer. VS Code takes null for one.
-        if server.client_has("text_document.semantic_tokens.server_cancel_support"):
+        if server.client_capability("text_document.semantic_tokens.server_cancel_support"):
             message = "the file is too large; ask for a range"
             raise JsonRpcException(message, types.LSPErrorCodes.ServerCancelled)
         return None
@@ -76,8 +78,8 @@ def register(server: Server) -> None:
 async def _tokens(file: OpenFile, span: Span) -> types.SemanticTokens:
     positions, data = file.positions, list[int]()
     last = {"line": 0, "character": 0}
-    for token in await asyncio.to_thread(colored_tokens, file.snapshot, span):
-        start, end = map(positions.plain_position, token.span)
+    for token in await asyncio.to_thread(semantic_tokens, file.snapshot, span):
+        start, end = map(positions.position_json, token.span)
         lines = start["line"] - last["line"]
         data += (
             lines,

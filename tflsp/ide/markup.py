@@ -10,7 +10,7 @@ _LONGEST_CODE = 300
 _BACKTICKS = re.compile(r"`+")
 
 
-class Page:
+class Markup:
     def __init__(self, markdown: bool) -> None:
         self._markdown = markdown
         self._blocks: list[str] = []

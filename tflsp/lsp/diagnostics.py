@@ -12,7 +12,7 @@ from tflsp.text.edits import Span
 _SEVERITIES = {"error": 1, "warning": 2, "information": 3, "hint": 4}
 
 
-class Spans:
+class SpanCache:
     """Remembers where places lie in their pieces, so that a keystroke parses none of them again."""
 
     def __init__(self) -> None:
@@ -40,11 +40,11 @@ def _within_piece(model: Model, place: Place) -> Span:
     return Span(span.start - base, span.end - base)
 
 
-def plain_diagnostic(
-    diagnostic: Diagnostic, uri: str, model: Model, spans: Spans, positions: Positions
+def diagnostic_json(
+    diagnostic: Diagnostic, uri: str, model: Model, spans: SpanCache, positions: Positions
 ) -> dict[str, Any]:
     plain = {
-        "range": positions.plain_range(spans.span(model, diagnostic.place)),
+        "range": positions.range_json(spans.span(model, diagnostic.place)),
         "severity": _SEVERITIES[diagnostic.severity],
         "code": diagnostic.code,
         "source": "tflsp",
@@ -53,7 +53,7 @@ def plain_diagnostic(
     if diagnostic.related:
         plain["relatedInformation"] = [
             {
-                "location": {"uri": uri, "range": positions.plain_range(spans.span(model, place))},
+                "location": {"uri": uri, "range": positions.range_json(spans.span(model, place))},
                 "message": message,
             }
             for place, message in diagnostic.related

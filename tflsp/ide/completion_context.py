@@ -34,7 +34,7 @@ class Block:
 
 
 @dataclass(frozen=True)
-class Site:
+class CompletionContext:
     """The place of `field`'s value; without a field, the place of a field's name.
 
     `typed` is the part of `span` before the cursor. `quote` is that of the string around the
@@ -59,7 +59,7 @@ class Site:
         return next((block.key for block in reversed(self.blocks) if block.name == "attr"), "")
 
 
-def site_at(document: Document, offset: int) -> Site | None:
+def context_at(document: Document, offset: int) -> CompletionContext | None:
     buffer = document.buffer
     tree = _tree_being_typed(document, offset)
     start, open_marks = _head_start(document, tree, offset)
@@ -100,7 +100,9 @@ def site_at(document: Document, offset: int) -> Site | None:
     field = fields_of(blocks[-1].message).get(name) if has_colon else None
     if field is None and (has_colon or quote):
         return None
-    return Site(tree, blocks, field, span, buffer.slice(span.start, offset), quote, is_finished)
+    return CompletionContext(
+        tree, blocks, field, span, buffer.slice(span.start, offset), quote, is_finished
+    )
 
 
 def _tree_being_typed(document: Document, offset: int) -> Tree:

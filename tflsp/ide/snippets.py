@@ -10,7 +10,7 @@ from tflsp.graph.attr_definitions import element_type, is_list
 from tflsp.graph.tensors import dtype_enum_name, dtype_number
 from tflsp.syntax.printer import print_string
 from tflsp.syntax.scalars import TEXT_TYPES
-from tflsp.syntax.schema import FieldDescriptor, Proto
+from tflsp.syntax.schema import FieldDescriptor, Proto, is_map
 
 _MOST_LISTED_INPUTS = 8
 # Names are escaped as string literals before they enter a template, so they hold neither mark.
@@ -44,7 +44,7 @@ def field_template(field: FieldDescriptor) -> str:
         return f'{field.name}: "{blank()}"' if field.type in TEXT_TYPES else f"{field.name}: "
     if field.message_type.name == "NodeDef":
         return _block(field.name, f'name: "{blank()}"', f'op: "{blank()}"')
-    if field.message_type.GetOptions().map_entry:
+    if is_map(field):
         key, value = field.message_type.fields
         key_line = f'key: "{blank()}"' if key.type == Types.TYPE_STRING else f"key: {blank()}"
         return _block(field.name, key_line, field_template(value))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from tflsp.engine.registry import op_docs
 from tflsp.graph.tensors import TensorType, dtype_name
 from tflsp.graph.value_text import value_text
-from tflsp.ide.page import Page
+from tflsp.ide.markup import Markup
 from tflsp.syntax.schema import Proto
 
 _MOST_SHOWN = 30
@@ -49,9 +49,9 @@ def _read_doc(doc: str) -> OpDoc:
     return OpDoc(" ".join(summary.split()), description.strip(), arguments)
 
 
-def summary_of(page: Page, op_def: Proto) -> str:
+def summary_of(out: Markup, op_def: Proto) -> str:
     """A custom op or a function brings its own summary, which is the user's text."""
-    return page.code(op_def.summary) if op_def.summary else op_doc(op_def.name).summary
+    return out.code(op_def.summary) if op_def.summary else op_doc(op_def.name).summary
 
 
 def signature_of(op_def: Proto) -> str:
@@ -63,33 +63,31 @@ def signature_of(op_def: Proto) -> str:
     return f"{op_def.name}({inputs})" + f" -> {outputs}" * bool(outputs)
 
 
-def describe_op(page: Page, op_def: Proto, outputs: Sequence[TensorType] = ()) -> None:
+def describe_op(out: Markup, op_def: Proto, outputs: Sequence[TensorType] = ()) -> None:
     """`outputs` are those of the node at hand."""
-    page.fence([signature_of(op_def)])
-    page.paragraph(summary_of(page, op_def))
+    out.fence([signature_of(op_def)])
+    out.paragraph(summary_of(out, op_def))
     if outputs:
-        page.fact("Outputs here", page.codes(outputs[:_MOST_SHOWN], len(outputs)))
+        out.fact("Outputs here", out.codes(outputs[:_MOST_SHOWN], len(outputs)))
     if op_def.HasField("deprecation"):
         deprecation = op_def.deprecation
-        advice = page.code(deprecation.explanation)
-        page.fact("Removed", f"at producer version {deprecation.version}: {advice}")
+        advice = out.code(deprecation.explanation)
+        out.fact("Removed", f"at producer version {deprecation.version}: {advice}")
     attrs = [
-        f"{page.code(f'{attr.name}: {attr.type}')}, {', '.join(_attr_rules(page, attr))}"
+        f"{out.code(f'{attr.name}: {attr.type}')}, {', '.join(_attr_rules(out, attr))}"
         for attr in op_def.attr[:_MOST_SHOWN]
     ]
-    page.bullets("Attrs", attrs, len(op_def.attr))
+    out.bullets("Attrs", attrs, len(op_def.attr))
     if description := op_doc(op_def.name).description:
-        page.rule()
-        page.paragraph(description)
+        out.rule()
+        out.paragraph(description)
 
 
-def describe_attr(page: Page, op_def: Proto, attr: Proto) -> None:
-    page.paragraph(
-        f"{page.bold(page.code(f'{attr.name}: {attr.type}'))} of {page.code(op_def.name)}"
-    )
-    page.paragraph(op_doc(op_def.name).arguments.get(attr.name, ""))
-    for rule in _attr_rules(page, attr):
-        page.paragraph(rule[0].upper() + rule[1:])
+def describe_attr(out: Markup, op_def: Proto, attr: Proto) -> None:
+    out.paragraph(f"{out.bold(out.code(f'{attr.name}: {attr.type}'))} of {out.code(op_def.name)}")
+    out.paragraph(op_doc(op_def.name).arguments.get(attr.name, ""))
+    for rule in _attr_rules(out, attr):
+        out.paragraph(rule[0].upper() + rule[1:])
     governed = [
         argument.name
         for argument in (*op_def.input_arg, *op_def.output_arg)
@@ -97,16 +95,16 @@ def describe_attr(page: Page, op_def: Proto, attr: Proto) -> None:
     ]
     if governed:
         what = "length" if attr.type == "int" else "dtype"
-        page.paragraph(f"Sets the {what} of {page.codes(governed[:_MOST_SHOWN], len(governed))}")
+        out.paragraph(f"Sets the {what} of {out.codes(governed[:_MOST_SHOWN], len(governed))}")
 
 
-def _attr_rules(page: Page, attr: Proto) -> list[str]:
+def _attr_rules(out: Markup, attr: Proto) -> list[str]:
     has_default = attr.HasField("default_value")
-    rules = [f"default {page.code(value_text(attr.default_value))}" if has_default else "required"]
+    rules = [f"default {out.code(value_text(attr.default_value))}" if has_default else "required"]
     allowed = attr.allowed_values.list
     choices = [*map(dtype_name, allowed.type), *(s.decode(errors="replace") for s in allowed.s)]
     if choices:
-        rules.append(f"one of {page.codes(choices[:_MOST_SHOWN], len(choices))}")
+        rules.append(f"one of {out.codes(choices[:_MOST_SHOWN], len(choices))}")
     if attr.has_minimum and (attr.minimum or attr.type == "int"):
         rules.append(f"at least {attr.minimum}" + " long" * attr.type.startswith("list"))
     return rules

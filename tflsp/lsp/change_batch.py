@@ -13,7 +13,7 @@ from tflsp.text.buffer import count_line_ends
 from tflsp.text.edits import TextEdit
 
 
-class Batch:
+class ChangeBatch:
     """`edits` are in order, with offsets in the text of `positions`."""
 
     def __init__(self, positions: Positions) -> None:

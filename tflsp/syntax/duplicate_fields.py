@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator
 from tflsp.syntax.tree import Fault, Field
 
 
-def repeat_faults(siblings: Iterable[Field]) -> Iterator[Fault]:
+def duplicate_field_faults(siblings: Iterable[Field]) -> Iterator[Fault]:
     taken: dict[str, Field] = {}
     for field in siblings:
         if field.children:
-            yield from repeat_faults(field.children)
+            yield from duplicate_field_faults(field.children)
         descriptor = field.descriptor
         if descriptor is None or descriptor.is_repeated or field.list_end is not None:
             continue
@@ -18,12 +18,12 @@ def repeat_faults(siblings: Iterable[Field]) -> Iterator[Fault]:
         slot = f"oneof {oneof.name}" if oneof else field.name
         earlier = taken.get(slot)
         if earlier is not None:
-            yield repeat_fault(field, earlier.name)
+            yield duplicate_field_fault(field, earlier.name)
         elif descriptor.has_presence or _is_set(field):
             taken[slot] = field
 
 
-def repeat_fault(field: Field, earlier: str) -> Fault:
+def duplicate_field_fault(field: Field, earlier: str) -> Fault:
     if earlier == field.name:
         message = f"{field.name} is given twice; keep one"
     else:
@@ -34,4 +34,8 @@ def repeat_fault(field: Field, earlier: str) -> Fault:
 def _is_set(field: Field) -> bool:
     """Protobuf cannot tell a scalar at its default from an absent one, so it may be set again."""
     value = field.value
-    return field.bulk or bool(value) or (isinstance(value, float) and math.copysign(1, value) < 0)
+    return (
+        field.is_deferred
+        or bool(value)
+        or (isinstance(value, float) and math.copysign(1, value) < 0)
+    )

@@ -16,9 +16,9 @@ from tflsp.checks.diagnostic import Diagnostic
 from tflsp.checks.runner import Checker
 from tflsp.engine.client import Engine
 from tflsp.graph.model import Model, model_from_text
-from tflsp.lsp.changes import Batch
+from tflsp.lsp.change_batch import ChangeBatch
+from tflsp.lsp.diagnostics import SpanCache, diagnostic_json
 from tflsp.lsp.positions import Positions
-from tflsp.lsp.publishing import Spans, plain_diagnostic
 from tflsp.lsp.uris import path_of
 from tflsp.support.garbage_collection import paused_collector
 from tflsp.syntax.document import Document
@@ -40,7 +40,7 @@ class OpenFile:
         self.checker = Checker()
         self.analysed = asyncio.Event()
         self.diagnostics: list[Diagnostic] = []
-        self.spans = Spans()
+        self.spans = SpanCache()
         self._encoding = encoding
         self._set_text(item.text)
         self.snapshot = Snapshot(self.model, settings)
@@ -55,14 +55,14 @@ class OpenFile:
         return Positions(self.document.buffer, self._encoding, self._bom_width)
 
     def apply(self, changes: Iterable[types.TextDocumentContentChangeEvent]) -> None:
-        batch = Batch(self.positions)
+        batch = ChangeBatch(self.positions)
         for change in changes:
             if not isinstance(change, types.TextDocumentContentChangePartial):
                 self._set_text(change.text)
-                batch = Batch(self.positions)
+                batch = ChangeBatch(self.positions)
             elif not batch.add(change.range, change.text):
                 self.model: Model = self.model.with_edits(batch.edits)
-                batch = Batch(self.positions)
+                batch = ChangeBatch(self.positions)
                 batch.add(change.range, change.text)
         self.model = self.model.with_edits(batch.edits)
 
@@ -71,10 +71,10 @@ class OpenFile:
         self.snapshot = self.analyzer.quick_snapshot(self.model, settings)
         self.diagnostics = self.checker.at_once(self.snapshot)
 
-    def plain_diagnostics(self, diagnostics: Iterable[Diagnostic]) -> list[dict[str, Any]]:
+    def diagnostics_json(self, diagnostics: Iterable[Diagnostic]) -> list[dict[str, Any]]:
         positions = self.positions
         return [
-            plain_diagnostic(d, self.uri, self.model, self.spans, positions) for d in diagnostics
+            diagnostic_json(d, self.uri, self.model, self.spans, positions) for d in diagnostics
         ]
 
     def workspace_edit(self, edits: Iterable[TextEdit], versioned: bool) -> types.WorkspaceEdit:
@@ -94,7 +94,7 @@ class OpenFile:
                     return file.read(32)
         return b""
 
-    def notice_bom(self) -> bool:
+    def update_bom(self) -> bool:
         """Whether the file gained or lost its byte order mark."""
         has_bom = bool(self._bom_width) or self.head_on_disk().startswith(codecs.BOM_UTF8)
         if has_bom == self.model.has_bom:
@@ -108,4 +108,4 @@ class OpenFile:
             self.model = model_from_text(text.removeprefix(_BOM), path_of(self.uri))
             # A model has no cycles, and walking a large one would stall a keystroke.
             gc.freeze()
-        self.notice_bom()
+        self.update_bom()
