@@ -13,6 +13,7 @@ import pytest
 from tests.lsp.client import PATIENCE, Client
 from tflsp.analysis.analyzer import analyze
 from tflsp.engine.client import Engine, WorkerDiedError, shared_engine
+from tflsp.engine.protocol import MISSING_NAMES, REGISTERED_OPS
 from tflsp.errors import TflspError
 from tflsp.graph.model import model_from_text
 from tflsp.syntax.schema import tensorflow_folder
@@ -67,7 +68,7 @@ def hovered(client, uri):
 
 
 def test_no_private_name_of_tensorflow_has_moved():
-    assert shared_engine().call("native.missing_names") == []
+    assert shared_engine().call(MISSING_NAMES) == []
 
 
 def test_a_killed_worker_is_replaced_and_the_user_is_told_once():
@@ -105,9 +106,9 @@ def test_a_node_that_brings_the_worker_down_twice_is_skipped(fault, words, tmp_p
     assert ["poison" in problem for problem in snapshot.problems] == [True]
 
 
-@pytest.mark.parametrize("module", ["ops", "inference", "checkpoints"])
-def test_a_job_that_always_kills_the_worker_leaves_the_server_at_work(module, cases, tmp_path):
-    in_job = f"frame.f_code.co_filename.endswith(os.path.join('jobs', '{module}.py'))"
+@pytest.mark.parametrize("job", ["registered_ops", "infer_shapes", "list_tensors"])
+def test_a_job_that_always_kills_the_worker_leaves_the_server_at_work(job, cases, tmp_path):
+    in_job = f"frame.f_code.co_name == '{job}'"
     env = fault_at(tmp_path, "os._exit(9)", in_job) | {"TFLSP_CACHE": str(tmp_path / "cache")}
     with Client(env=env) as client:
         path = cases / "saver_keys/graph.pbtxt"
@@ -119,11 +120,11 @@ def test_a_job_that_always_kills_the_worker_leaves_the_server_at_work(module, ca
 
 def test_closing_the_engine_cancels_its_job():
     engine = Engine()
-    engine.call("ops.registered")
+    engine.call(REGISTERED_OPS)
     psutil.Process(engine.pid).suspend()
     threading.Timer(0.1, engine.close).start()
     with pytest.raises(TflspError, match="cancelled") as caught:
-        engine.call("ops.registered")
+        engine.call(REGISTERED_OPS)
     assert not isinstance(caught.value, WorkerDiedError)
 
 
@@ -193,7 +194,7 @@ def test_the_server_exits_with_the_editor_even_if_its_input_stays_open(monkeypat
 
 
 def test_a_worker_that_dies_in_a_command_is_told_of(tmp_path):
-    in_job = "frame.f_code.co_filename.endswith(os.path.join('jobs', 'inference.py'))"
+    in_job = "frame.f_code.co_name == 'infer_shapes'"
     (tmp_path / "graph.pbtxt").write_text(GRAPH)
     with Client(env=fault_at(tmp_path, "os._exit(9)", in_job)) as client:
         summary = client.command("tflsp.summarize", {"uri": (tmp_path / "graph.pbtxt").as_uri()})
@@ -214,4 +215,4 @@ def test_the_worker_imports_nothing_from_the_workspace(tmp_path, monkeypatch):
     (tmp_path / "numpy.py").write_text("raise SystemExit(3)")
     monkeypatch.chdir(tmp_path)
     with closing(Engine()) as engine:
-        assert engine.call("ops.registered")
+        assert engine.call(REGISTERED_OPS)

@@ -7,69 +7,63 @@ from tflsp.analysis.snapshot import Snapshot
 from tflsp.graph.body import Body
 from tflsp.graph.facts import RECORDED_SHAPES_ATTR
 from tflsp.graph.model import Graph
-from tflsp.graph.op_kinds import CALL_OPS, CASE_OPS, IF_OPS, WHILE_OPS
+from tflsp.graph.op_kinds import WHILE_OPS
 from tflsp.graph.order import dependency_order
 from tflsp.graph.references import data_inputs
 from tflsp.graph.tensors import Shape, TensorType, shape_from_proto
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import Proto
 
-# Ops that pass their inputs on unchanged, and how many they keep for themselves first.
-_LEADING_INPUTS = dict.fromkeys(CALL_OPS, 0) | dict.fromkeys(IF_OPS | CASE_OPS, 1)
-
 
 def calls_in(graph: Graph, body: Body) -> Iterator[tuple[Node, Body]]:
     """Each node that names a function, as its op or in an attr, with that function."""
-    if graph.functions:
-        for node, _, name in body.function_attrs:
-            if name in graph.functions:
-                yield node, graph.functions[name]
-        if not graph.functions.keys().isdisjoint(body.op_names):
-            yield from ((n, graph.functions[n.op]) for n in body.nodes if n.op in graph.functions)
+    return ((call.node, call.callee) for call in graph.calls.made_in(body))
 
 
 _Given = tuple[TensorType | None, ...]
 
 
 class CallSites:
-    """`made_in` lists each body's calls. `earlier` is the same for the graph before an edit."""
+    """Collects what each call passes, and gives each function the types that fit all its calls."""
 
     def __init__(self, snapshot: Snapshot, graph: Graph, earlier: "CallSites | None") -> None:
+        """`earlier` is that of the graph before an edit; its results are reused."""
         self._snapshot = snapshot
         self._graph = graph
-        bodies = (graph.body, *graph.functions.values())
-        self.made_in = {body: list(calls_in(graph, body)) for body in bodies}
         self._given: dict[Body, list[_Given]] = defaultdict(list)
         self._arguments: dict[Body, tuple[list[_Given], tuple[TensorType, ...]]] = {}
         self._earlier_arguments = earlier._arguments if earlier else {}
 
-    def waves(self) -> list[list[Body]]:
-        """Each body comes in a later wave than its callers, recursion aside."""
-        callers = defaultdict(list)
-        for body, calls in self.made_in.items():
-            for _, callee in calls:
-                callers[callee].append(body)
-        depths: dict[Body, int] = {}
-        waves = defaultdict(list)
-        for body in dependency_order(self.made_in, callers.__getitem__)[0]:
-            depths[body] = 1 + max([depths.get(caller, 0) for caller in callers[body]], default=0)
-            waves[depths[body]].append(body)
-        return [waves[depth] for depth in sorted(waves)]
+    def by_call_depth(self) -> list[list[Body]]:
+        """Return the bodies in groups, each in a later group than its callers, recursion aside."""
+        graph = self._graph
+        # Of functions with one name, calls reach only the last.
+        bodies = dict.fromkeys([graph.body, *graph.functions.values()])
 
-    def note(self, body: Body) -> None:
-        """Record the calls in a body that has been inferred."""
-        for node, callee in self.made_in[body]:
+        def callers(body: Body) -> list[Body]:
+            return [call.caller for call in graph.calls.made_to(body) if call.caller in bodies]
+
+        depths: dict[Body, int] = {}
+        groups = defaultdict(list)
+        for body in dependency_order(bodies, callers)[0]:
+            depths[body] = 1 + max([depths.get(caller, 0) for caller in callers(body)], default=0)
+            groups[depths[body]].append(body)
+        return [groups[depth] for depth in sorted(groups)]
+
+    def record_calls_in(self, body: Body) -> None:
+        """Record what the calls of a body pass. The body has been inferred."""
+        for call in self._graph.calls.made_in(body):
             given: _Given = ()
-            if node.op in WHILE_OPS:
+            if call.first_input is not None and call.node.op in WHILE_OPS:
                 # A shape may change between iterations; only the loop's outputs hold for all.
-                given = self._snapshot.outputs(self._graph, node) or ()
-            elif node.op in _LEADING_INPUTS or node.op == callee.name:
-                data = data_inputs(node)
-                passed = data[_LEADING_INPUTS.get(node.op, 0) :]
+                given = self._snapshot.outputs(self._graph, call.node) or ()
+            elif call.first_input is not None:
+                passed = data_inputs(call.node)[call.first_input :]
                 given = tuple([self._snapshot.input_type(self._graph, body, s) for s in passed])
-            self._given[callee].append(given)
+            self._given[call.callee].append(given)
 
     def arguments_of(self, body: Body) -> tuple[TensorType, ...]:
+        """Return the types of a function's arguments, from the calls recorded so far."""
         calls = self._given[body].copy()
         known = self._earlier_arguments.get(body)
         if known is None or known[0] != calls:

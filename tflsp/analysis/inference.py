@@ -2,13 +2,15 @@
 
 from collections import defaultdict
 from dataclasses import replace
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from tflsp.analysis.function_arguments import CallSites
 from tflsp.analysis.snapshot import Snapshot
-from tflsp.analysis.worker_state import BodyMirror, LibraryMirror
+from tflsp.analysis.worker_state import SentBody, SentLibrary
 from tflsp.engine.client import Engine, WorkerDiedError
-from tflsp.engine.inference_request import Setting
+from tflsp.engine.inference_request import BodyContext, InferenceRequest
+from tflsp.engine.protocol import INFER_SHAPES
 from tflsp.graph.body import Body
 from tflsp.graph.facts import NodeFacts
 from tflsp.graph.model import Graph
@@ -19,53 +21,59 @@ from tflsp.syntax.nodes import Node
 _MOST_SKIPPED = 5
 _NODES_PER_DEADLINE = 20_000
 
-# The numbers of mirrors that the worker may forget; it hears of them with the next request.
+# The ids of bodies and libraries that the worker may forget. They go with the next request.
 _closed: WeakKeyDictionary[Engine, list[int]] = WeakKeyDictionary()
 
-_Wanted = tuple[BodyMirror, Body, Setting]
+
+class _Update(NamedTuple):
+    """A body as the worker holds it, and as it should."""
+
+    sent: SentBody
+    body: Body
+    context: BodyContext
 
 
 class Inference:
-    """One for each open file."""
+    """Infers the shapes of one file, sending the worker only what changed since last time."""
 
     def __init__(self, engine: Engine, use_recorded: bool = True) -> None:
         """Without `use_recorded`, `_output_shapes` is ignored."""
         self._engine = engine
         self._use_recorded = use_recorded
-        self._mirrors: dict[tuple[int, str | None], BodyMirror] = defaultdict(BodyMirror)
-        self._libraries: dict[int, LibraryMirror] = defaultdict(LibraryMirror)
+        self._bodies: dict[tuple[int, str | None], SentBody] = defaultdict(SentBody)
+        self._libraries: dict[int, SentLibrary] = defaultdict(SentLibrary)
         self._calls: dict[int, CallSites] = {}
         self._facts: dict[Node, NodeFacts] = {}
         self._skipped: frozenset[str] = frozenset()
 
     def infer(self, snapshot: Snapshot, installed: Ops) -> Snapshot:
-        """The snapshot with its facts. `installed` are the ops that the worker can build."""
+        """Return the snapshot with its facts. `installed` are the ops that the worker can build."""
         self._facts = self._facts.copy()
         arguments: dict[Body, tuple[TensorType, ...]] = {}
         snapshot = replace(snapshot, facts=self._facts, arguments=arguments)
         live = {(n, body.name) for n, g in enumerate(snapshot.model.graphs) for body in g.bodies}
-        for key in self._mirrors.keys() - live:
-            self._forget(self._mirrors.pop(key))
+        for key in self._bodies.keys() - live:
+            self._forget(self._bodies.pop(key))
         for number, graph in enumerate(snapshot.model.graphs):
             library = self._libraries[number]
-            library.want(graph.functions)
+            library.set_current(graph.functions)
             signatures = _custom_signatures(snapshot, graph, installed)
             calls = self._calls[number] = CallSites(snapshot, graph, self._calls.get(number))
-            for wave in calls.waves():
-                wanted = []
-                for body in wave:
+            for level in calls.by_call_depth():
+                updates = []
+                for body in level:
                     named = None
-                    if body.in_function:
+                    if body is not graph.body:
                         types = arguments[body] = calls.arguments_of(body)
                         named = tuple([(name, types[i]) for name, i in body.arguments.items()])
-                    version = library.version if calls.made_in[body] else 0
-                    setting = Setting(
+                    version = library.version if graph.calls.made_in(body) else 0
+                    context = BodyContext(
                         graph.producer, signatures, version, named, self._use_recorded
                     )
-                    wanted.append((self._mirrors[number, body.name], body, setting))
-                self._update(library, wanted)
-                for body in wave:
-                    calls.note(body)
+                    updates.append(_Update(self._bodies[number, body.name], body, context))
+                self._update(library, updates)
+                for body in level:
+                    calls.record_calls_in(body)
         skipped = tuple(
             f"TensorFlow fails on the node {name}, so its shapes are not inferred"
             for name in sorted(self._skipped)
@@ -74,52 +82,56 @@ class Inference:
 
     def close(self) -> None:
         self._facts = self._facts.copy()
-        while self._mirrors:
-            self._forget(self._mirrors.popitem()[1])
-        _closed.setdefault(self._engine, []).extend(m.number for m in self._libraries.values())
+        while self._bodies:
+            self._forget(self._bodies.popitem()[1])
+        _closed.setdefault(self._engine, []).extend(sent.id for sent in self._libraries.values())
 
-    def _forget(self, mirror: BodyMirror) -> None:
-        mirror.forget(self._facts)
-        _closed.setdefault(self._engine, []).append(mirror.number)
+    def _forget(self, sent: SentBody) -> None:
+        sent.forget(self._facts)
+        _closed.setdefault(self._engine, []).append(sent.id)
 
-    def _update(self, library: LibraryMirror, wanted: list[_Wanted]) -> None:
+    def _update(self, library: SentLibrary, updates: list[_Update]) -> None:
+        # A node is skipped once the worker has died on it twice.
         suspects: list[str | None] = []
-        while outdated := self._outdated(wanted):
+        while outdated := self._outdated(updates):
             try:
                 self._send(library, outdated)
             except BaseException as error:
-                for mirror, _, _ in outdated:
-                    self._forget(mirror)
+                for update in outdated:
+                    self._forget(update.sent)
                 if not isinstance(error, WorkerDiedError):
                     raise
-                if error.culprit not in suspects and len(suspects) <= _MOST_SKIPPED:
-                    suspects.append(error.culprit)
-                elif error.culprit and len(self._skipped) < _MOST_SKIPPED:
-                    self._skipped |= {error.culprit}
+                if error.node not in suspects and len(suspects) <= _MOST_SKIPPED:
+                    suspects.append(error.node)
+                elif error.node and len(self._skipped) < _MOST_SKIPPED:
+                    self._skipped |= {error.node}
                     suspects.clear()
                 else:
                     raise
 
-    def _outdated(self, wanted: list[_Wanted]) -> list[_Wanted]:
+    def _outdated(self, updates: list[_Update]) -> list[_Update]:
         if self._skipped:
-            wanted = [(m, body, s._replace(skipped=self._skipped)) for m, body, s in wanted]
-        return [(m, body, s) for m, body, s in wanted if m.body is not body or m.setting != s]
+            updates = [
+                _Update(sent, body, context._replace(skipped=self._skipped))
+                for sent, body, context in updates
+            ]
+        return [u for u in updates if u.sent.body is not u.body or u.sent.context != u.context]
 
-    def _send(self, library: LibraryMirror, outdated: list[_Wanted]) -> None:
-        changes = [mirror.change_to(body, setting) for mirror, body, setting in outdated]
-        request = (_closed.pop(self._engine, []), library.change(), changes)
-        weight = 1 + sum(len(body.nodes) for _, body, _ in outdated) / _NODES_PER_DEADLINE
+    def _send(self, library: SentLibrary, outdated: list[_Update]) -> None:
+        changes = [sent.change_to(body, context) for sent, body, context in outdated]
+        request = InferenceRequest(_closed.pop(self._engine, []), library.change(), changes)
+        weight = 1 + sum(len(update.body.nodes) for update in outdated) / _NODES_PER_DEADLINE
         # Until the worker has answered, it may be a new one that knows nothing.
         library.sent = None
-        answers = self._engine.call_once("inference.infer", *request, weight=weight)
-        if answers is None:
+        reply = self._engine.call_once(INFER_SHAPES, request, weight=weight)
+        if not reply.knows_library:
             return
-        library.sent = library.wanted
-        for (mirror, body, setting), changed in zip(outdated, answers, strict=True):
-            if changed is None:
-                self._forget(mirror)
+        library.sent = library.current
+        for sent, body, context in outdated:
+            if sent.id in reply.facts:
+                sent.confirm(body, context, reply.facts[sent.id], self._facts)
             else:
-                mirror.confirm(body, setting, changed, self._facts)
+                self._forget(sent)
 
 
 def _custom_signatures(snapshot: Snapshot, graph: Graph, installed: Ops) -> tuple[bytes, ...]:

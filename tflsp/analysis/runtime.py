@@ -9,6 +9,7 @@ from pathlib import Path
 from tflsp.analysis.opencv import OPENCV
 from tflsp.engine.client import Engine
 from tflsp.engine.foreign_ops import describe_interpreter, library_ops, read_op_list
+from tflsp.engine.protocol import GRAPH_VERSION
 from tflsp.engine.registry import installed_ops
 from tflsp.errors import TflspError
 from tflsp.graph.model import Model
@@ -58,7 +59,7 @@ def load_runtime(
 
 @lru_cache(maxsize=1)
 def _installed_graph_version(engine: Engine) -> int:
-    return int(engine.call("ops.graph_version"))
+    return engine.call(GRAPH_VERSION)
 
 
 def _stamp(name: str) -> tuple[str, int, int] | None:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from itertools import count
 
-from tflsp.engine.inference_request import BodyChange, LibraryChange, Setting
+from tflsp.engine.inference_request import BodyChange, BodyContext, LibraryChange
 from tflsp.graph.body import Body
 from tflsp.graph.facts import NodeFacts
 from tflsp.graph.references import COLOCATION_ATTR
@@ -12,19 +12,22 @@ from tflsp.syntax.wire import delimited
 
 _NODE_DEF_FIELD = 3
 _EMPTY = Body([])
-_numbers = count()
+_ids = count()
 
 
 @dataclass(eq=False)
-class BodyMirror:
-    """`body` is None while the worker has none. A node's serial is its `id`."""
+class SentBody:
+    """The version of a body that the worker holds; `body` is None while it holds none.
 
-    number: int = field(default_factory=lambda: next(_numbers))
+    Requests and replies refer to a node by its Python `id`.
+    """
+
+    id: int = field(default_factory=lambda: next(_ids))
     body: Body | None = None
-    setting: Setting | None = None
+    context: BodyContext | None = None
     nodes: dict[int, Node] = field(default_factory=dict)
 
-    def change_to(self, body: Body, setting: Setting) -> BodyChange:
+    def change_to(self, body: Body, context: BodyContext) -> BodyChange:
         start, old_stop, new_stop, _, added = body.change_since(self.body or _EMPTY)
         attr_sets: dict[tuple[tuple[str, bytes], ...], int] = {}
         numbers = {
@@ -32,9 +35,9 @@ class BodyMirror:
             for wire, attrs in {node.attrs.wire: node.attrs for node in added}.items()
         }
         return BodyChange(
-            self.number,
+            self.id,
             self.body is None,
-            setting,
+            context,
             start,
             old_stop,
             list(map(id, body.nodes[start:new_stop])),
@@ -45,18 +48,18 @@ class BodyMirror:
     def confirm(
         self,
         body: Body,
-        setting: Setting,
+        context: BodyContext,
         changed: dict[int, NodeFacts],
         facts: dict[Node, NodeFacts],
     ) -> None:
-        """The worker took the change, and answered with `changed`, which goes into `facts`."""
+        """Record that the worker now holds `body`, and add its answer `changed` to `facts`."""
         *_, removed, added = body.change_since(self.body or _EMPTY)
         for node in removed:
             del self.nodes[id(node)]
             facts.pop(node, None)
         self.nodes.update((id(node), node) for node in added)
-        facts.update((self.nodes[serial], found) for serial, found in changed.items())
-        self.body, self.setting = body, setting
+        facts.update((self.nodes[node_id], found) for node_id, found in changed.items())
+        self.body, self.context = body, context
 
     def forget(self, facts: dict[Node, NodeFacts]) -> None:
         for node in self.nodes.values():
@@ -65,37 +68,37 @@ class BodyMirror:
 
 
 @dataclass(eq=False)
-class LibraryMirror:
-    """`wanted` are the graph's functions; `sent` those that the worker has, if it has any."""
+class SentLibrary:
+    """A function library: `current` as the graph has it, and `sent` as the worker does."""
 
-    number: int = field(default_factory=lambda: next(_numbers))
+    id: int = field(default_factory=lambda: next(_ids))
     version: int = 0
-    wanted: dict[str, Body] = field(default_factory=dict)
+    current: dict[str, Body] = field(default_factory=dict)
     sent: dict[str, Body] | None = None
 
-    def want(self, functions: dict[str, Body]) -> None:
-        if functions != self.wanted:
-            self.wanted, self.version = functions, self.version + 1
+    def set_current(self, functions: dict[str, Body]) -> None:
+        if functions != self.current:
+            self.current, self.version = functions, self.version + 1
 
     def change(self) -> LibraryChange:
         changed: dict[str, bytes | None] = {}
-        if self.sent is not self.wanted:
+        if self.sent is not self.current:
             sent = self.sent or {}
-            changed.update(dict.fromkeys(sent.keys() - self.wanted.keys()))
+            changed.update(dict.fromkeys(sent.keys() - self.current.keys()))
             changed.update(
-                (name, _light_function(body))
-                for name, body in self.wanted.items()
+                (name, _without_tensor_data(body))
+                for name, body in self.current.items()
                 if sent.get(name) is not body
             )
-        return LibraryChange(self.number, self.sent is None, changed)
+        return LibraryChange(self.id, self.sent is None, changed)
 
 
 def _relevant(attrs: Attrs) -> tuple[tuple[str, bytes], ...]:
-    """Without its colocations, a node is far more often like another."""
+    """Return the attrs without colocations, so that far more nodes share one set."""
     return tuple([(key, attr.wire) for key, attr in attrs.items() if key != COLOCATION_ATTR])
 
 
-def _light_function(body: Body) -> bytes:
+def _without_tensor_data(body: Body) -> bytes:
     assert body.function is not None
     # A damaged node may lack an attr that its text has; without it, its outputs are unknown.
     nodes = (

@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from tflsp.checkpoint.files import CheckpointFiles, is_table
 from tflsp.checkpoint.paths import look_up
 from tflsp.engine.client import Engine, WorkerDiedError, shared_engine
+from tflsp.engine.protocol import LIST_TENSORS, READ_TENSOR, CheckpointRequest, TensorFlowError
 from tflsp.errors import TflspError
 from tflsp.graph.reading import lfs_pointer_problem
 from tflsp.graph.tensors import TensorType, dtype_enum, dtype_name, element_count, format_shape
@@ -41,11 +43,10 @@ class CheckpointReader:
         self._engine = engine or shared_engine()
         self._links: TemporaryDirectory[str] | None = None
         self._require_tables()
-        self._pattern = os.fsencode(self._pattern_for_tensorflow())
-        listed = self._call("checkpoints.index", weight=1)
-        self.tensors: Mapping[str, TensorType] = {
-            key: TensorType(dtype, shape) for key, dtype, shape in sorted(listed)
-        }
+        pattern = os.fsencode(self._pattern_for_tensorflow())
+        self._request = CheckpointRequest(pattern, (*self.files.tables, *self.files.data))
+        with self._reading():
+            self.tensors: Mapping[str, TensorType] = self._engine.call(LIST_TENSORS, self._request)
 
     def debug_string(self) -> str:
         """A line a tensor, as TensorFlow writes it: `name (DT_FLOAT) [3,3,64]`."""
@@ -72,8 +73,8 @@ class CheckpointReader:
         if self.files.absent:
             raise UnreadableCheckpointError(self.data_problem())
         weight = 1 + byte_count(tensor) / _BYTES_PER_DEADLINE
-        array: NDArray[Any] = self._call("checkpoints.tensor", name, tensor.dtype, weight=weight)
-        return array
+        with self._reading():
+            return self._engine.call(READ_TENSOR, self._request, name, tensor.dtype, weight=weight)
 
     def type_of(self, name: str) -> TensorType:
         if name not in self.tensors:
@@ -126,21 +127,21 @@ class CheckpointReader:
             return f"{path}{suffixes[0]}"
         return f"{path}-?????-of-{suffixes[0][-5:]}"
 
-    def _call(self, job: str, *arguments: Any, weight: float) -> Any:
-        files = self.files
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        """Turn a job's failure, or a change of the files during it, into the user's error."""
+        files, refusal = self.files, None
         try:
-            stamps = (*files.tables, *files.data)
-            value, refusal = self._engine.call(
-                job, self._pattern, stamps, *arguments, weight=weight
-            )
+            yield
+        except TensorFlowError as error:
+            refusal = error.reason
         except WorkerDiedError as error:
-            value, refusal = None, f"it may be damaged, as {error}"
+            refusal = f"it may be damaged, as {error}"
         if not self._anchored.is_current():
             raise UnreadableCheckpointError(f"{files.path} changed while it was read; try again")
         if refusal is not None:
-            refusal = refusal.replace(os.fsdecode(self._pattern), str(files.path))
+            refusal = refusal.replace(os.fsdecode(self._request.pattern), str(files.path))
             raise UnreadableCheckpointError(f"cannot read {files.path}: {refusal}")
-        return value
 
 
 def has_values(tensor: TensorType) -> bool:

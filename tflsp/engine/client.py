@@ -11,20 +11,21 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial
-from typing import IO, Any
+from typing import IO, cast
 
-from tflsp.engine.limits import CULPRIT_MARK, OUT_OF_MEMORY_STATUS, deadline_seconds
+from tflsp.engine.limits import NODE_MARK, OUT_OF_MEMORY_STATUS, deadline_seconds
+from tflsp.engine.protocol import GRAPH_VERSION, Arguments, Job, Reply, Request, Result
 from tflsp.errors import TensorFlowUnavailableError, TflspError
 
 _LOADING_SECONDS = 180
 
 
 class WorkerDiedError(TflspError):
-    """`culprit` is the last thing that the job marked as being in TensorFlow's hands."""
+    """The worker crashed, or exceeded a limit. `node` is the one that it was inferring, if any."""
 
-    def __init__(self, cause: str, culprit: str | None = None) -> None:
+    def __init__(self, cause: str, node: str | None = None) -> None:
         super().__init__(f"TensorFlow's worker {cause}")
-        self.culprit = culprit
+        self.node = node
 
 
 class _Worker:
@@ -40,29 +41,30 @@ class _Worker:
             env={**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
         )
 
-    def ask(self, job: str, arguments: tuple[Any, ...], seconds: float) -> tuple[str, Any]:
+    def ask(self, request: Request) -> Reply:
         if not self.is_loaded:
             # Loading from a cold disk is slow, and must not count against the first job.
-            self._exchange("native.graph_version", (), max(seconds, _LOADING_SECONDS))
+            seconds = max(request.deadline_seconds, _LOADING_SECONDS)
+            self._exchange(Request(GRAPH_VERSION.name, (), seconds))
             self.is_loaded = True
-        return self._exchange(job, arguments, seconds)
+        return self._exchange(request)
 
-    def _exchange(self, job: str, arguments: tuple[Any, ...], seconds: float) -> tuple[str, Any]:
+    def _exchange(self, request: Request) -> Reply:
         stdin, stdout = self.process.stdin, self.process.stdout
         assert stdin is not None and stdout is not None
-        timer = threading.Timer(seconds, self._stop_overrun)
+        timer = threading.Timer(request.deadline_seconds, self._stop_overrun)
         timer.daemon = True
         timer.start()
         try:
             # Windows appends for us only: the worker writes at the position that we share.
             self.log.seek(0)
             self.log.truncate()
-            pickle.dump((job, arguments, seconds), stdin, pickle.HIGHEST_PROTOCOL)
+            pickle.dump(request, stdin, pickle.HIGHEST_PROTOCOL)
             stdin.flush()
-            reply: tuple[str, Any] = pickle.load(stdout)
+            reply: Reply = pickle.load(stdout)
             return reply
         except (OSError, EOFError, ValueError, pickle.UnpicklingError):
-            raise self._post_mortem(seconds) from None
+            raise self._cause_of_death(request.deadline_seconds) from None
         finally:
             timer.cancel()
 
@@ -70,18 +72,18 @@ class _Worker:
         self.overran = True
         self.process.kill()
 
-    def _post_mortem(self, seconds: float) -> WorkerDiedError:
+    def _cause_of_death(self, seconds: float) -> WorkerDiedError:
         self.process.kill()
         status = self.process.wait()
         self.log.seek(max(self.log.seek(0, os.SEEK_END) - (1 << 16), 0))
-        _, marked, last_words = self.log.read().decode(errors="replace").rpartition(CULPRIT_MARK)
+        _, marked, log_end = self.log.read().decode(errors="replace").rpartition(NODE_MARK)
         if self.overran:
             cause = f"gave no answer in {seconds:g} s (TFLSP_WORKER_TIMEOUT sets that limit)"
-        elif status == OUT_OF_MEMORY_STATUS or "bad_alloc" in last_words:
+        elif status == OUT_OF_MEMORY_STATUS or "bad_alloc" in log_end:
             cause = "ran out of memory (TFLSP_WORKER_MEMORY_MB sets that limit)"
         else:
             cause = f"stopped unexpectedly with status {status}"
-        return WorkerDiedError(cause, last_words.partition("\n")[0] if marked else None)
+        return WorkerDiedError(cause, log_end.partition("\n")[0] if marked else None)
 
     def close(self) -> None:
         self.process.kill()
@@ -96,7 +98,7 @@ class Engine:
     """One worker, started on demand. Threads may share it; their jobs take turns."""
 
     def __init__(self, notify: Callable[[str], None] = lambda message: None) -> None:
-        """`notify` hears of the first restart."""
+        """`notify` is called with a message for the user, at the first restart."""
         self.notify = notify
         self.has_answered = False
         self._notified = False
@@ -111,18 +113,22 @@ class Engine:
             if self._worker is None and not self._closed and self._unavailable is None:
                 self._worker = _Worker()
 
-    def call(self, job: str, *arguments: Any, weight: float = 1) -> Any:
-        """Run `module.function` of `tflsp.engine.jobs`, a second time if the worker dies.
+    def call(
+        self, job: Job[Result, *Arguments], *arguments: *Arguments, weight: float = 1
+    ) -> Result:
+        """Return the result of a job of `protocol`. It is tried a second time if the worker dies.
 
-        Arguments and results are pickled, so pass messages as bytes. A job may take `weight`
-        times the usual deadline.
+        The job may take `weight` times the usual deadline.
         """
         try:
             return self.call_once(job, *arguments, weight=weight)
         except WorkerDiedError:
             return self.call_once(job, *arguments, weight=weight)
 
-    def call_once(self, job: str, *arguments: Any, weight: float = 1) -> Any:
+    def call_once(
+        self, job: Job[Result, *Arguments], *arguments: *Arguments, weight: float = 1
+    ) -> Result:
+        """Like `call`, but raise `WorkerDiedError` the first time that the worker dies."""
         with self._lock:
             self.start()
             if self._unavailable is not None:
@@ -130,7 +136,7 @@ class Engine:
             if self._worker is None:
                 raise TflspError("the job was cancelled")
             try:
-                outcome, value = self._worker.ask(job, arguments, deadline_seconds() * weight)
+                reply = self._worker.ask(Request(job.name, arguments, deadline_seconds() * weight))
             except BaseException as error:
                 # Also on Ctrl-C: the reply that is still to come would answer the next job.
                 self._discard_worker()
@@ -138,13 +144,13 @@ class Engine:
                     self._report(error)
                 raise
             self.has_answered = True
-            if outcome == "unavailable":
-                self._unavailable = value
+            if reply.load_failure is not None:
+                self._unavailable = reply.load_failure
                 self._discard_worker()
-                raise TensorFlowUnavailableError(value)
-        if outcome == "error":
-            raise TflspError(value)
-        return value
+                raise TensorFlowUnavailableError(reply.load_failure)
+        if reply.error is not None:
+            raise reply.error
+        return cast(Result, reply.result)
 
     def _report(self, error: WorkerDiedError) -> None:
         if self._closed:
@@ -174,7 +180,7 @@ class Engine:
 
 @cache
 def shared_engine() -> Engine:
-    """The one that the command line and the Python API use."""
+    """Return the engine that the command line and the Python API share."""
     engine = Engine(partial(logging.getLogger("tflsp").warning, "tflsp: %s"))
     atexit.register(engine.close)
     return engine

@@ -1,15 +1,17 @@
-"""What the worker is told of a body: its setting, and the nodes that changed since last time."""
+"""The messages of shape inference. The worker keeps each body, so only changes are sent."""
 
 from typing import NamedTuple
 
+from tflsp.graph.facts import NodeFacts
 from tflsp.graph.tensors import TensorType
 
 
-class Setting(NamedTuple):
-    """`signatures` are serialized `OpDef`s of the custom ops in use. `library_version` changes
-    with every edit of a function, and is 0 for a body that calls none.
+class BodyContext(NamedTuple):
+    """All that a body's inference depends on, besides its nodes.
 
-    `arguments` is None outside a function. `skipped` holds the culprits of earlier crashes.
+    `signatures` are serialized `OpDef`s of the custom ops in use. `library_version` changes with
+    every edit of a function, and is 0 for a body that calls none. `arguments` is None outside a
+    function. `skipped` names the nodes on which the worker crashed before.
     """
 
     producer: int
@@ -23,22 +25,42 @@ class Setting(NamedTuple):
 class LibraryChange(NamedTuple):
     """The serialized `FunctionDef`s that are new to the worker; None for one that is gone."""
 
-    number: int
+    library_id: int
     is_new: bool
     changed: dict[str, bytes | None]
 
 
 class BodyChange(NamedTuple):
-    """The nodes from `start` to `stop` are replaced by those with the serials in `run`.
+    """An edit of a body: the nodes from `start` to `stop` give way to those with `node_ids`.
 
-    Each of `added` is a serial, name, op, inputs, index in `attr_sets`, and whether it is damaged.
+    Each of `added` is a node's id, name, op, inputs, index in `attr_sets`, and whether it is
+    damaged. They are plain tuples, which pickle several times faster than named ones.
     """
 
-    number: int
+    body_id: int
     is_new: bool
-    setting: Setting
+    context: BodyContext
     start: int
     stop: int
-    run: list[int]
+    node_ids: list[int]
     added: list[tuple[int, str, str, tuple[str, ...], int, bool]]
     attr_sets: list[tuple[tuple[str, bytes], ...]]
+
+
+class InferenceRequest(NamedTuple):
+    """Edits of one graph's bodies. `closed` has the ids of bodies and libraries to forget."""
+
+    closed: list[int]
+    library: LibraryChange
+    bodies: list[BodyChange]
+
+
+class InferenceReply(NamedTuple):
+    """The facts that changed, by the body's id and then the node's.
+
+    A restarted worker has lost what it was sent. It leaves out each body that it does not know,
+    and infers nothing if it does not know the library.
+    """
+
+    knows_library: bool
+    facts: dict[int, dict[int, NodeFacts]]

@@ -6,14 +6,16 @@ import sys
 from tflsp.errors import TflspError
 
 OUT_OF_MEMORY_STATUS = 75
-CULPRIT_MARK = "\ntflsp culprit: "
+NODE_MARK = "\ntflsp node: "
 
 
 def deadline_seconds() -> float:
+    """Return how long an ordinary job may take."""
     return _setting("TFLSP_WORKER_TIMEOUT", 60)
 
 
 def cap_memory() -> None:
+    """Limit this process's memory, so that a huge tensor fails here and spares the machine."""
     # Windows has no such call, and macOS does not apply the limit to mapped memory.
     if sys.platform == "linux":
         import resource
@@ -25,9 +27,9 @@ def cap_memory() -> None:
             resource.setrlimit(resource.RLIMIT_DATA, (cap, hard))
 
 
-def mark_culprit(name: str) -> None:
-    """Leave word of what TensorFlow is about to be given, in case it does not come back."""
-    os.write(2, f"{CULPRIT_MARK}{name}\n".encode())
+def log_current_node(name: str) -> None:
+    """Log the node that TensorFlow is given next, so that the parent can name it after a crash."""
+    os.write(2, f"{NODE_MARK}{name}\n".encode())
 
 
 def _setting(variable: str, default: float) -> float:

@@ -8,6 +8,7 @@ from functools import cache
 
 from tflsp.engine.cache import cached, read_cached
 from tflsp.engine.client import Engine
+from tflsp.engine.protocol import REGISTERED_OPS
 from tflsp.graph.ops import Ops
 from tflsp.syntax.schema import protos, tensorflow_folder
 
@@ -21,7 +22,7 @@ _loaded: list[Ops] = []
 
 def installed_ops(engine: Engine) -> Ops:
     """Waits for the worker unless the cache has them."""
-    return ops_at_hand() or _keep(cached(_OP_LIST, lambda: engine.call("ops.registered")))
+    return ops_at_hand() or _keep(cached(_OP_LIST, lambda: engine.call(REGISTERED_OPS)))
 
 
 def ops_at_hand() -> Ops | None:

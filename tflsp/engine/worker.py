@@ -1,15 +1,15 @@
 """The child process. It reads pickled jobs from standard input and answers on standard output."""
 
 import faulthandler
-import importlib
 import os
 import pickle
 import queue
 import signal
 import threading
-from typing import IO, Any
+from typing import IO
 
 from tflsp.engine.limits import OUT_OF_MEMORY_STATUS, cap_memory
+from tflsp.engine.protocol import Reply, Request, TensorFlowError
 from tflsp.errors import TflspError
 from tflsp.support.garbage_collection import collect_rarely
 from tflsp.support.streams import take_standard_streams
@@ -21,20 +21,21 @@ def main() -> None:
     requests, replies = take_standard_streams()
     collect_rarely()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    jobs: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    jobs: queue.SimpleQueue[Request] = queue.SimpleQueue()
     threading.Thread(target=_receive, args=(requests, jobs), daemon=True).start()
     failure = _load_tensorflow()
     while True:
-        job, arguments, seconds = jobs.get()
+        request = jobs.get()
         # Native code that hangs keeps `_receive` from running; this watchdog needs no Python.
-        faulthandler.dump_traceback_later(seconds + _GRACE_SECONDS, exit=True)
-        pickle.dump(failure or _run(job, arguments), replies, pickle.HIGHEST_PROTOCOL)
+        faulthandler.dump_traceback_later(request.deadline_seconds + _GRACE_SECONDS, exit=True)
+        pickle.dump(failure or _run(request), replies, pickle.HIGHEST_PROTOCOL)
         replies.flush()
         faulthandler.cancel_dump_traceback_later()
-        del arguments
+        # Its arguments may be large, and the next job may be long in coming.
+        del request
 
 
-def _receive(requests: IO[bytes], jobs: "queue.SimpleQueue[Any]") -> None:
+def _receive(requests: IO[bytes], jobs: "queue.SimpleQueue[Request]") -> None:
     """Ends the process when the parent's end of the pipe closes, even in the middle of a job."""
     try:
         while True:
@@ -45,32 +46,33 @@ def _receive(requests: IO[bytes], jobs: "queue.SimpleQueue[Any]") -> None:
         os._exit(0)
 
 
-def _load_tensorflow() -> tuple[str, str] | None:
+def _load_tensorflow() -> Reply | None:
+    """Return the reply that every job is to get, if the worker cannot do any."""
     os.environ.update(TF_CPP_MIN_LOG_LEVEL="3", CUDA_VISIBLE_DEVICES="-1")
     try:
-        importlib.import_module("tflsp.engine.jobs.native")
+        import tflsp.engine.jobs.handlers  # noqa: F401
     except Exception as error:
         lines = [line for line in str(error).splitlines() if "Error" in line] or [str(error)]
-        return "unavailable", f"it does not load ({lines[-1].strip() or type(error).__name__})"
+        return Reply(load_failure=f"it does not load ({lines[-1].strip() or type(error).__name__})")
     try:
         cap_memory()
     except TflspError as error:
-        return "error", str(error)
+        return Reply(error=error)
     return None
 
 
-def _run(job: str, arguments: tuple[Any, ...]) -> tuple[str, Any]:
-    module, _, function = job.rpartition(".")
+def _run(request: Request) -> Reply:
+    from tflsp.engine.jobs.handlers import HANDLERS
+
     try:
-        run = getattr(importlib.import_module(f"tflsp.engine.jobs.{module}"), function)
-        return "done", run(*arguments)
+        return Reply(HANDLERS[request.job_name](*request.arguments))
     except MemoryError:
         os._exit(OUT_OF_MEMORY_STATUS)
     except TflspError as error:
-        return "error", str(error)
+        return Reply(error=error)
     except Exception as error:
         message = getattr(error, "message", None) or f"{type(error).__name__}: {error}"
-        return "error", f"TensorFlow failed: {message}"
+        return Reply(error=TensorFlowError(message))
 
 
 if __name__ == "__main__":

@@ -28,9 +28,11 @@ from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import Proto
 from tflsp.transforms.definition import require_output
 from tflsp.transforms.freezing.rewriting import Freezer
-from tflsp.transforms.freezing.values import SavedValues, after_initializers
+from tflsp.transforms.freezing.values import frozen_values
+from tflsp.variables.key_pairing import Checkpoint
 from tflsp.variables.restores import variable_type
 from tflsp.variables.tracker import declared_saver
+from tflsp.variables.values import VariableValues
 
 
 @dataclass(frozen=True)
@@ -165,18 +167,9 @@ def _values(
     if not options.checkpoint or dead_path is not None:
         reason = rule.value if dead_path is None else f"as {dead_path} is not there"
         notes.append(f"took the checkpoint {files.path} ({reason})")
-    reader = CheckpointReader(files, engine)
-    stored = SavedValues(graph, reader, options.saver or declared_saver(graph))
-    if not options.initializers or not variables:
-        stored.require(variables)
-        return ((node, stored.value(node)) for node in variables)
-    initializers = list(map(source_name, options.initializers))
-    body = _needed(graph.body, [*initializers, *(node.name for node in variables)])
-    restored = [node for node in body.nodes if node.op in VARIABLE_OPS and stored.has(node)]
-    stored.require(restored)
-    values = {node: stored.value(node) for node in restored}
-    graph_def = _graph_def(graph, body, graph.functions, clear_devices=True)
-    return after_initializers(graph_def, values, initializers, variables, engine).items()
+    checkpoint = Checkpoint(rule, files.path, CheckpointReader(files, engine))
+    stored = VariableValues(graph, [checkpoint], options.saver or declared_saver(graph))
+    return frozen_values(graph, variables, stored, options.initializers, engine)
 
 
 def _graph_def(

@@ -2,6 +2,14 @@
 
 import re
 
+from tflsp.errors import TflspError
+from tflsp.graph.body import Body
+from tflsp.graph.model import Graph
+from tflsp.graph.ops import Ops
+from tflsp.graph.references import named_functions
+from tflsp.run.subgraph import BrokenGraphError
+from tflsp.support.names import quoted
+from tflsp.support.wording import inside_function
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import Proto
 
@@ -34,8 +42,34 @@ _LOCAL_VALUES = {
 }
 
 
+class RefusedOpError(TflspError):
+    """A node that would have to run can reach files, the network or other programs."""
+
+
+def require_harmless(graph: Graph, body: Body, ops: Ops) -> None:
+    """Raise unless each node of `body` is known to touch nothing outside the process."""
+    where = inside_function(body.name)
+    for node in body.nodes:
+        for _, name in named_functions(node):
+            if name not in graph.functions:
+                # TensorFlow would run the op of that name.
+                raise TflspError(
+                    f"{quoted(node.name)} calls {quoted(name)}, which is no function of the graph"
+                )
+        op_def = ops.get(node.op)
+        if op_def is None and node.op not in graph.functions:
+            raise BrokenGraphError(
+                f"{quoted(node.name)}{where} has the unknown op {quoted(node.op)}"
+            )
+        if op_def is not None and reaches_outside(node, op_def):
+            raise RefusedOpError(
+                f"it would run {quoted(node.name)}{where}, and a {node.op} can reach files,"
+                " the network or other programs"
+            )
+
+
 def reaches_outside(node: Node, op_def: Proto) -> bool:
-    """Whether running it could touch files, the network or other code. Functions are not opened."""
+    """Return whether a node, apart from its callees, can reach files, the network or programs."""
     if _REACHING.fullmatch(node.op):
         return True
     if op_def.is_stateful and not _STATE_IN_MEMORY.fullmatch(node.op):

@@ -12,11 +12,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from tflsp.analysis.snapshot import Snapshot
 from tflsp.errors import TflspError
 from tflsp.graph.body import Body
-from tflsp.graph.references import parse_reference
+from tflsp.graph.call_graph import callee_name
+from tflsp.graph.model import Graph
+from tflsp.graph.op_kinds import CALL_OPS
 from tflsp.graph.tensors import Shape, TensorType, dtype_name, shape_from_proto
-from tflsp.run.runner import Program
+from tflsp.run.runner import Input
 from tflsp.support.names import quoted
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import protos
@@ -25,50 +28,57 @@ from tflsp.variables.restores import constant_strings
 _MOST_ELEMENTS = 1 << 28
 _IMAGE_SIZE = 32
 # Ops whose first input has their output's shape, so that what follows says what that must be.
-_PASSING = frozenset({"Identity", "Cast", "Add", "AddV2", "Sub", "Mul", "RealDiv", "Relu"})
+_SHAPE_KEEPING_OPS = frozenset(
+    {"Identity", "Cast", "Add", "AddV2", "Sub", "Mul", "RealDiv", "Relu"}
+)
 _MOST_STEPS = 8
 # Scalars that are often declared without a shape.
-_SETTING = re.compile(r"keep_?prob|dropout|(^|[/_])rate$", re.IGNORECASE)
+_SCALAR_NAME = re.compile(r"keep_?prob|dropout|(^|[/_])rate$", re.IGNORECASE)
 
 
-class Guess(NamedTuple):
-    """Sizes for an unknown first dimension and for the others, and a shape for an unknown rank."""
+class FallbackShape(NamedTuple):
+    """What to assume for an unknown first dimension, for any other, and for an unknown rank."""
 
     batch: int
     size: int
     shape: tuple[int, ...]
 
 
-class Reader(NamedTuple):
+class _Consumer(NamedTuple):
+    """The first node after an input that asks something of its shape or content."""
+
     body: Body
     node: Node
 
 
-# They are tried in turn until the original graph runs.
-GUESSES = (
-    Guess(2, 32, ()),
-    Guess(1, 32, (-1,)),
-    Guess(1, 224, (-1, -1, -1, 3)),
-    Guess(2, 2, (-1, -1)),
-    Guess(1, 1, (-1, -1, -1)),
-    Guess(1, 1, ()),
+# To be tried in turn, until the graph runs.
+FALLBACK_SHAPES = (
+    FallbackShape(2, 32, ()),
+    FallbackShape(1, 32, (-1,)),
+    FallbackShape(1, 224, (-1, -1, -1, 3)),
+    FallbackShape(2, 2, (-1, -1)),
+    FallbackShape(1, 1, (-1, -1, -1)),
+    FallbackShape(1, 1, ()),
 )
 
 
-def generator(name: str, trial: int = 0) -> np.random.Generator:
+def _generator(name: str, trial: int = 0) -> np.random.Generator:
     return np.random.default_rng([zlib.crc32(name.encode()), trial])
 
 
-def sample(
-    program: Program, node: Node, port: int, tensor: TensorType, guess: Guess, trial: int
+def made_up_input(
+    snapshot: Snapshot, graph: Graph, fed: Input, shape: Shape, fallback: FallbackShape, trial: int
 ) -> NDArray[Any]:
-    random, dtype = generator(f"{node.name}:{port}", trial), dtype_name(tensor.dtype)
-    reader = _reader(program, node, port)
-    is_setting = tensor.shape is None and (dtype == "bool" or _SETTING.search(node.name))
-    shape = () if is_setting else _shape(program, tensor, reader, guess)
+    """Return a value of the input's dtype and of `shape`, that suits the op which takes it."""
+    node, tensor = fed.node, TensorType(fed.dtype, shape)
+    random, dtype = _generator(fed.name, trial), dtype_name(fed.dtype)
+    consumer = _first_consumer(graph, fed)
+    wanted = consumer and _wanted_shape(snapshot, graph, *consumer)
+    is_scalar = tensor.shape is None and (dtype == "bool" or _SCALAR_NAME.search(node.name))
+    shape = () if is_scalar else _full_shape(shape, wanted, fallback)
     _require_room(node, shape)
     if dtype == "string":
-        strings = [_string(reader, random) for _ in range(math.prod(shape))]
+        strings = [_string(consumer, random) for _ in range(math.prod(shape))]
         return np.array(strings, object).reshape(shape)
     if dtype == "bool":
         # A lone flag is most often `is_training`.
@@ -85,12 +95,13 @@ def sample(
 
 
 def as_dtype(values: NDArray[Any], dtype: str) -> NDArray[Any]:
+    """Return integers as `dtype`. TensorFlow takes a quantized one as a record of one field."""
     values = values.astype(dtype.removeprefix("q"))
     return values.view([(dtype, values.dtype)]) if dtype.startswith("q") else values
 
 
 def made_up_variable(node: Node, name: str, tensor: TensorType) -> NDArray[Any]:
-    """Weights that keep activations near 1, and vectors that may serve as variances."""
+    """Return weights that keep activations near 1, or a vector that may serve as a variance."""
     dtype, shape = dtype_name(tensor.dtype), tuple(max(size, 1) for size in tensor.shape or ())
     _require_room(node, shape)
     if dtype == "string":
@@ -98,8 +109,8 @@ def made_up_variable(node: Node, name: str, tensor: TensorType) -> NDArray[Any]:
     if not dtype.startswith("float"):
         return np.zeros(shape, dtype if dtype in np.sctypeDict else "float32")
     if len(shape) < 2:
-        return np.asarray(generator(name).uniform(0.5, 1.5, shape), dtype)
-    return generator(name).normal(0, math.prod(shape[:-1]) ** -0.5, shape).astype(dtype)
+        return np.asarray(_generator(name).uniform(0.5, 1.5, shape), dtype)
+    return _generator(name).normal(0, math.prod(shape[:-1]) ** -0.5, shape).astype(dtype)
 
 
 def _require_room(node: Node, shape: tuple[int, ...]) -> None:
@@ -109,69 +120,68 @@ def _require_room(node: Node, shape: tuple[int, ...]) -> None:
         )
 
 
-def _reader(program: Program, node: Node, port: int) -> Reader | None:
-    """The first op after an input that asks something of its shape or content, through calls."""
-    graph, body, name = program.graph, program.graph.body, node.name
+def _first_consumer(graph: Graph, fed: Input) -> _Consumer | None:
+    """Follow an input through calls, and through ops that keep its shape."""
+    body, name, port = graph.body, fed.node.name, fed.port
     for _ in range(_MOST_STEPS):
         uses = (
             (user, index)
             for user in body.consumers(name)
-            for index, spelling in enumerate(user.inputs)
-            if parse_reference(spelling, body.in_function)[:3] == (name, port, False)
+            for index, text in enumerate(user.inputs)
+            if body.parse_input(text)[:3] == (name, port, False)
             and user.op != "Shape"
-            and (index == 0 or user.op.endswith("PartitionedCall"))
+            and (index == 0 or user.op in CALL_OPS)
         )
         user, index = next(uses, (None, 0))
         if user is None:
             return None
         name, port = user.name, 0
-        if callee := graph.functions.get((user.attr("f") or protos.AttrValue()).func.name):
+        if callee := graph.functions.get(callee_name(user)):
             body, name = callee, next(islice(callee.arguments, index, None), "")
-        elif user.op not in _PASSING:
-            return Reader(body, user)
+        elif user.op not in _SHAPE_KEEPING_OPS:
+            return _Consumer(body, user)
     return None
 
 
-def _shape(
-    program: Program, tensor: TensorType, reader: Reader | None, guess: Guess
-) -> tuple[int, ...]:
-    shape, wanted = tensor.shape, reader and _wanted_shape(program, *reader)
+def _full_shape(shape: Shape, wanted: Shape, fallback: FallbackShape) -> tuple[int, ...]:
     if shape is None:
-        shape = guess.shape if wanted is None else wanted
+        shape = fallback.shape if wanted is None else wanted
     elif wanted is not None and len(wanted) == len(shape):
         shape = tuple(
             other if size < 0 else size for size, other in zip(shape, wanted, strict=True)
         )
     return tuple(
-        size if size >= 0 else guess.size if axis else guess.batch
+        size if size >= 0 else fallback.size if axis else fallback.batch
         for axis, size in enumerate(shape)
     )
 
 
-def _wanted_shape(program: Program, body: Body, reader: Node) -> Shape:
-    if reader.op.startswith(("Decode", "ParseExample")):
-        return (-1,) if reader.op.startswith(("Parse", "DecodeCSV")) else ()
-    graph, second = program.graph, reader.inputs[1] if len(reader.inputs) > 1 else ""
-    weights = (program.snapshot.input_type(graph, body, second) or TensorType()).shape or ()
-    if reader.op.startswith(("MatMul", "BatchMatMul")) and len(weights) == 2:
-        is_transposed = (reader.attr("transpose_b") or reader.attr("adj_y") or protos.AttrValue()).b
+def _wanted_shape(snapshot: Snapshot, graph: Graph, body: Body, consumer: Node) -> Shape:
+    if consumer.op.startswith(("Decode", "ParseExample")):
+        return (-1,) if consumer.op.startswith(("Parse", "DecodeCSV")) else ()
+    second = consumer.inputs[1] if len(consumer.inputs) > 1 else ""
+    weights = (snapshot.input_type(graph, body, second) or TensorType()).shape or ()
+    if consumer.op.startswith(("MatMul", "BatchMatMul")) and len(weights) == 2:
+        is_transposed = (
+            consumer.attr("transpose_b") or consumer.attr("adj_y") or protos.AttrValue()
+        ).b
         return -1, weights[is_transposed]
-    if reader.op in ("Conv2D", "DepthwiseConv2dNative") and len(weights) == 4:
-        is_nchw = (reader.attr("data_format") or protos.AttrValue()).s == b"NCHW"
+    if consumer.op in ("Conv2D", "DepthwiseConv2dNative") and len(weights) == 4:
+        is_nchw = (consumer.attr("data_format") or protos.AttrValue()).s == b"NCHW"
         return (-1, weights[2], -1, -1) if is_nchw else (-1, -1, -1, weights[2])
-    outputs = program.snapshot.outputs(graph, reader)
-    return outputs[0].shape if reader.op == "Reshape" and outputs else None
+    outputs = snapshot.outputs(graph, consumer)
+    return outputs[0].shape if consumer.op == "Reshape" and outputs else None
 
 
-def _string(reader: Reader | None, random: np.random.Generator) -> bytes:
-    op = "" if reader is None else reader.node.op
+def _string(consumer: _Consumer | None, random: np.random.Generator) -> bytes:
+    op = "" if consumer is None else consumer.node.op
     if op == "DecodeWav":
         return _wav(random)
     if op in ("DecodeJpeg", "DecodePng", "DecodeImage"):
         # Each of these tells the format by the content.
         return _png(random)
-    if reader is not None and op.startswith("ParseExample"):
-        return _example(*reader, random)
+    if consumer is not None and op.startswith("ParseExample"):
+        return _example(*consumer, random)
     return str(random.integers(100)).encode()
 
 

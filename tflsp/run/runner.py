@@ -1,84 +1,164 @@
-"""The part of a graph that some outputs need, made ready to run."""
+"""Runs a graph in the worker: variables and tables are loaded, feeds go in, fetches come out.
+
+All that tflsp runs for a user goes through `Runner`, whose guard refuses ops that reach outside
+the process before anything runs.
+
+To compute tensors that need no feeds or variables, as constant folding does, call `evaluate`:
+
+    part = Graph(Body(nodes), [], graph.other_fields, None)
+    first, second = evaluate(part, ["a:0", "split:1"], engine)
+    tensor = make_tensor(first, dtype)
+
+`nodes` must hold all that those tensors depend on, control inputs included, with inputs written
+as at the top level (`split:1`, not `split:output:1`). The caller limits the size of the results.
+If a node fails, `TensorFlowError.node` names it, so the rest can be tried again without it.
+"""
 
 import re
-from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
 
-from tflsp.analysis.function_arguments import calls_in
-from tflsp.analysis.snapshot import Snapshot
-from tflsp.errors import TflspError
+from tflsp.engine.client import Engine
+from tflsp.engine.protocol import RUN_GRAPH, Array, Feeds, RunRequest, RunResult, SetupStep
+from tflsp.engine.registry import installed_ops
 from tflsp.graph.body import Body
 from tflsp.graph.facts import RECORDED_SHAPES_ATTR
 from tflsp.graph.model import Graph
 from tflsp.graph.op_kinds import VARIABLE_OPS
-from tflsp.graph.order import dependency_order
-from tflsp.graph.references import COLOCATION_ATTR, source_name
-from tflsp.graph.tensors import TensorType, base_dtype
-from tflsp.run.assignments import add_assignment, add_placeholder
-from tflsp.run.guard import reaches_outside
+from tflsp.graph.ops import Ops
+from tflsp.graph.references import COLOCATION_ATTR
+from tflsp.graph.tensors import base_dtype
+from tflsp.run.guard import require_harmless
+from tflsp.run.subgraph import (
+    BrokenGraphError,
+    called_functions,
+    needed_nodes,
+    node_named,
+    table_initializers,
+)
 from tflsp.support.names import quoted
-from tflsp.support.wording import inside_function
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import Proto, protos
+from tflsp.variables.restores import variable_type
 
-# Besides placeholders, the ends of input pipelines: what lies before them reads files or waits.
-_SOURCES = ("Placeholder", "QueueDequeue", "IteratorGetNext", "Unstage")
-_UPDATE = re.compile("Assign|Apply|Scatter|CountUpTo|LookupTableInsert")
-_TABLE_FILLERS = ("InitializeTable", "LookupTableImport")
-
-
-class BrokenGraphError(TflspError):
-    """The graph cannot run whatever it is fed."""
+_DEADLINE_WEIGHT = 10
+_UPDATING_OP = re.compile("Assign|Apply|Scatter|CountUpTo|LookupTableInsert")
 
 
-def is_source(node: Node) -> bool:
-    return node.op.startswith(_SOURCES) and node.op != "PlaceholderWithDefault"
+class Input(NamedTuple):
+    """A tensor that must be fed."""
 
-
-def feed_name(node: Node, port: int = 0) -> str:
-    """The tensor that stands for a source's output, or that fills a variable."""
-    return f"{node.name}/tflsp_feed_{port}:0"
-
-
-def assignment_name(variable: Node) -> str:
-    return f"{variable.name}/tflsp_assign"
-
-
-@dataclass(frozen=True)
-class Program:
-    """`sources` are fed, `variables` assigned, and `initializers` run once, to fill tables."""
-
-    snapshot: Snapshot
-    graph: Graph
-    nodes: list[Node]
-    sources: dict[Node, tuple[TensorType, ...]]
-    initializers: list[Node]
-    functions: list[Body]
+    node: Node
+    port: int
+    dtype: int
 
     @property
-    def variables(self) -> list[Node]:
-        return [node for node in self.nodes if node.op in VARIABLE_OPS and node not in self.sources]
+    def name(self) -> str:
+        """Its key in the feeds, such as `x:0`."""
+        return f"{self.node.name}:{self.port}"
+
+
+class Runner:
+    """The part of a graph that `fetches` need, ready to run. Making one runs nothing.
+
+    `inputs` lists the tensors that `run` must be fed, and `variables` those that it can be given
+    values for. A fetch that names a variable gives the variable's value.
+    """
+
+    def __init__(
+        self,
+        graph: Graph,
+        fetches: Sequence[str],
+        engine: Engine,
+        *,
+        fed: Collection[str] = (),
+        initializers: Sequence[str] | None = None,
+        guarded: bool = True,
+        seeded: bool = False,
+    ) -> None:
+        """Raise `RefusedOpError` or `BrokenGraphError` if that part may not or cannot run.
+
+        `fed` names the nodes whose outputs are fed, not computed. `initializers` run once, after
+        the variables are assigned; by default they are the nodes that fill the needed tables.
+        With `seeded`, random ops give the same numbers each time. Turn `guarded` off only for
+        nodes that the user asked by name to run.
+        """
+        self.graph = graph
+        self._fetches = fetches
+        self._engine = engine
+        self._seeded = seeded
+        installed = installed_ops(engine)
+        self._ops = Ops((f.function.signature for f in graph.library if f.function), installed)
+        nodes = needed_nodes(graph, [node_named(graph, fetch) for fetch in fetches], fed)
+        if initializers is None:
+            self._initializers = table_initializers(graph, nodes, fed)
+        else:
+            self._initializers = [node_named(graph, name) for name in initializers]
+        nodes = needed_nodes(graph, [*nodes, *self._initializers], fed)
+        self._computed = Body([node for node in nodes if node.name not in fed])
+        self._functions = called_functions(graph, self._computed)
+        if guarded:
+            for body in (self._computed, *self._functions):
+                require_harmless(graph, body, installed)
+        self._fed = {node: self._inputs_of(node) for node in nodes if node.name in fed}
+        self.inputs = [tensor for tensors in self._fed.values() for tensor in tensors]
+        self.variables = [node for node in self._computed.nodes if node.op in VARIABLE_OPS]
 
     @property
     def changes_state(self) -> bool:
-        ops = {node.op for node in self.nodes}.union(*(f.op_names for f in self.functions))
-        return any(_UPDATE.search(op) for op in ops)
+        """Whether a run may update a variable or a table."""
+        bodies = (self._computed, *self._functions)
+        return any(_UPDATING_OP.search(op) for body in bodies for op in body.op_names)
 
-    def graph_def(self) -> bytes:
+    def run(
+        self, feeds: Sequence[Feeds], variables: Mapping[Node, Array], one_by_one: bool = False
+    ) -> list[RunResult]:
+        """Return the fetches for each entry of `feeds`, all in one session.
+
+        A variable that is not in `variables` starts uninitialized. With `one_by_one`, each fetch
+        gets a run of its own, so that one that reads state cannot race with one that updates it.
+        Raises `TensorFlowError` if the graph does not load or an initializer fails.
+        """
+        graph_def = self._graph_def()
+        setup = [
+            _add_assignments(graph_def, variables),
+            SetupStep([node.name for node in self._initializers], {}),
+        ]
+        fetches = [self._add_fetch(graph_def, fetch) for fetch in self._fetches]
+        request = RunRequest(
+            graph_def.SerializeToString(),
+            [step for step in setup if step.targets],
+            [{_placeholder(i.node, i.port): given[i.name] for i in self.inputs} for given in feeds],
+            [[fetch] for fetch in fetches] if one_by_one else [fetches],
+        )
+        return self._engine.call(RUN_GRAPH, request, weight=_DEADLINE_WEIGHT)
+
+    def _inputs_of(self, node: Node) -> list[Input]:
+        binding = self._ops.bind(node.op, node.attrs)
+        dtypes = [base_dtype(port.dtype) for port in (binding and binding.outputs) or ()]
+        if not dtypes or not all(dtypes):
+            raise BrokenGraphError(f"the dtype of input {quoted(node.name)} is not known")
+        return [Input(node, port, dtype) for port, dtype in enumerate(dtypes)]
+
+    def _graph_def(self) -> Proto:
         graph_def = protos.GraphDef(versions=self.graph.other_fields.versions)
-        for node in self.nodes:
-            if node in self.sources:
-                _add_source(graph_def, node, self.sources[node])
-            else:
-                self._copy(node, graph_def.node.add())
-        for variable in self.variables:
-            add_assignment(graph_def, assignment_name(variable), variable, feed_name(variable))
-        for body in self.functions:
+        for node, inputs in self._fed.items():
+            # The node keeps its name and ports, and passes on a placeholder for each output.
+            placeholders = [_add_placeholder(graph_def, *tensor) for tensor in inputs]
+            identity = graph_def.node.add(name=node.name, op="IdentityN", input=placeholders)
+            identity.attr["T"].list.type.extend(tensor.dtype for tensor in inputs)
+        for node in self._computed.nodes:
+            self._copy(node, graph_def.node.add())
+        for body in self._functions:
             function = graph_def.library.function.add()
             function.CopyFrom(body.function)
             for node in body.nodes:
                 self._copy(node, function.node_def.add())
-        return bytes(graph_def.SerializeToString())
+        names = {body.name for body in self._functions}
+        for entry in self.graph.other_fields.library.gradient:
+            if entry.function_name in names and entry.gradient_func in names:
+                graph_def.library.gradient.append(entry)
+        return graph_def
 
     def _copy(self, node: Node, node_def: Proto) -> None:
         node_def.MergeFromString(node.wire())
@@ -86,102 +166,57 @@ class Program:
         node_def.ClearField("device")
         for key in (COLOCATION_ATTR, RECORDED_SHAPES_ATTR):
             node_def.attr.pop(key, None)
-        binding = self.snapshot.binding(self.graph, node)
-        if binding and binding.op_def.is_stateful:
-            declared = {attr.name for attr in binding.op_def.attr}
+        op_def = self._ops.get(node.op)
+        if self._seeded and op_def and op_def.is_stateful:
+            declared = {attr.name for attr in op_def.attr}
             if {"seed", "seed2"} <= declared and not node_def.attr["seed"].i:
                 node_def.attr["seed"].i, node_def.attr["seed2"].i = 1, node_def.attr["seed2"].i
 
-
-def program_for(
-    snapshot: Snapshot, graph: Graph, outputs: Iterable[str], fed: Collection[str]
-) -> Program:
-    """`fed` names the nodes to feed besides the placeholders. Nothing of the graph is run yet."""
-    body = graph.body
-
-    def is_fed(node: Node) -> bool:
-        return node.name in fed or is_source(node)
-
-    def needs(node: Node) -> Iterator[Node]:
-        for spelling in () if is_fed(node) else node.inputs:
-            producer = body.producer(spelling)
-            if producer is None:
-                raise BrokenGraphError(
-                    f"input {quoted(spelling)} of {quoted(node.name)} names no node"
-                )
-            yield producer
-
-    def closure(roots: Iterable[Node]) -> list[Node]:
-        return dependency_order(roots, needs)[0]
-
-    nodes = closure(body.by_name[source_name(spelling)] for spelling in outputs)
-    initializers = []
-    for filler in _table_fillers(graph, nodes):
-        # A saver fills tables too, from a file that it is told of.
-        if not any(is_fed(node) or node.op.startswith("Restore") for node in closure([filler])):
-            initializers.append(filler)
-    nodes = closure([*nodes, *initializers])
-    computed = [node for node in nodes if not is_fed(node)]
-    functions = _called_by(graph, computed)
-    for owner, members in ((body, computed), *((f, f.nodes) for f in functions)):
-        for node in members:
-            _require_harmless(snapshot, graph, owner, node)
-    sources = {node: snapshot.outputs(graph, node) or () for node in nodes if is_fed(node)}
-    for node, tensors in sources.items():
-        if not tensors or not all(tensor.dtype for tensor in tensors):
-            raise BrokenGraphError(f"the dtype of input {quoted(node.name)} is not known")
-    return Program(snapshot, graph, nodes, sources, initializers, functions)
+    def _add_fetch(self, graph_def: Proto, fetch: str) -> str:
+        """Return the tensor to ask the session for. A resource variable needs a node to read it."""
+        node = node_named(self.graph, fetch)
+        if node.op != "VarHandleOp":
+            return f"{node.name}:{self.graph.body.parse_input(fetch).port}"
+        name = f"{node.name}/tflsp_read_{len(graph_def.node)}"
+        read = graph_def.node.add(name=name, op="ReadVariableOp", input=[node.name])
+        read.attr["dtype"].type = variable_type(node).dtype
+        return f"{name}:0"
 
 
-def _table_fillers(graph: Graph, needed: list[Node]) -> Iterator[Node]:
-    tables = [node for node in needed if "HashTable" in node.op]
-    users = dict.fromkeys(user for table in tables for user in graph.body.consumers(table.name))
-    known = set(needed)
-    for user in users:
-        ops = {user.op}.union(*(function.op_names for function in _called_by(graph, [user])))
-        is_saver = any(op.startswith("Restore") for op in ops)
-        if user not in known and not is_saver and any(op.startswith(_TABLE_FILLERS) for op in ops):
-            yield user
+def evaluate(graph: Graph, tensors: Sequence[str], engine: Engine) -> list[Array]:
+    """Return the values of tensors that need no feeds or variables, computed under the guard."""
+    [result] = Runner(graph, tensors, engine).run([{}], {})
+    if result.error is not None:
+        raise result.error
+    return result.values
 
 
-def _called_by(graph: Graph, nodes: list[Node]) -> list[Body]:
-    """Also through other functions, and those that are handed to a function as an attr."""
-
-    def callees(body: Body) -> Iterator[Body]:
-        yield from (callee for _, callee in calls_in(graph, body))
-        for node, *_ in body.function_attrs:
-            pending = [attr.without_tensor_data for attr in node.attrs.values()]
-            while pending:
-                value = pending.pop()
-                for named in (value.func, *value.list.func):
-                    pending += named.attr.values()
-                    if named.name in graph.functions:
-                        yield graph.functions[named.name]
-                    elif named.name:
-                        # TensorFlow would run the op of that name.
-                        raise TflspError(
-                            f"{quoted(node.name)} calls {quoted(named.name)},"
-                            " which is no function of the graph"
-                        )
-
-    return dependency_order([Body(nodes)], callees)[0][:-1]
+def _placeholder(node: Node, port: int) -> str:
+    """Return the tensor that is fed in place of a node's output, or to fill a variable."""
+    return f"{node.name}/tflsp_feed_{port}:0"
 
 
-def _require_harmless(snapshot: Snapshot, graph: Graph, body: Body, node: Node) -> None:
-    op_def = snapshot.ops.get(node.op) if snapshot.ops else None
-    where = inside_function(body.name)
-    if op_def is None and node.op not in graph.functions:
-        raise BrokenGraphError(f"{quoted(node.name)}{where} has the unknown op {quoted(node.op)}")
-    if op_def is not None and reaches_outside(node, op_def):
-        raise TflspError(
-            f"it would run {quoted(node.name)}{where}, and a {node.op} can reach files, the network"
-            " or other programs. Name a later node in --inputs, or leave out --verify"
-        )
+def _add_placeholder(graph_def: Proto, node: Node, port: int, dtype: int) -> str:
+    tensor = _placeholder(node, port)
+    graph_def.node.add(name=tensor.removesuffix(":0"), op="Placeholder").attr["dtype"].type = dtype
+    return tensor
 
 
-def _add_source(graph_def: Proto, node: Node, outputs: tuple[TensorType, ...]) -> None:
-    feeds = [feed_name(node, port) for port in range(len(outputs))]
-    dtypes = [base_dtype(output.dtype) for output in outputs]
-    for feed, dtype in zip(feeds, dtypes, strict=True):
-        add_placeholder(graph_def, feed, dtype)
-    graph_def.node.add(name=node.name, op="IdentityN", input=feeds).attr["T"].list.type[:] = dtypes
+def _add_assignments(graph_def: Proto, variables: Mapping[Node, Array]) -> SetupStep:
+    """Add nodes that assign a fed value to each variable, and return the step that runs them."""
+    targets, feeds = [], {}
+    for variable, value in variables.items():
+        dtype = variable_type(variable).dtype
+        fed = _add_placeholder(graph_def, variable, 0, dtype)
+        name = f"{variable.name}/tflsp_assign"
+        assign = graph_def.node.add(name=name, input=[variable.name, fed])
+        if variable.op == "VarHandleOp":
+            assign.op = "AssignVariableOp"
+            assign.attr["dtype"].type = dtype
+        else:
+            assign.op = "Assign"
+            assign.attr["T"].type = dtype
+            assign.attr["validate_shape"].b = False
+        targets.append(name)
+        feeds[fed] = value
+    return SetupStep(targets, feeds)

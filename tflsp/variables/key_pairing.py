@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from tflsp.checkpoint.finding import Rule
+from tflsp.checkpoint.finding import Candidate, Rule
+from tflsp.checkpoint.reader import CheckpointReader, UnreadableCheckpointError
+from tflsp.engine.client import Engine
 from tflsp.graph.tensors import TensorType, element_count, shapes_agree
 from tflsp.syntax.nodes import Node
 from tflsp.variables.restores import Restore, Restores, Saver, Slice, variable_type
@@ -19,13 +21,34 @@ _PART = re.compile(r"/part_(\d{1,9})(?=/|$)")
 
 @dataclass(frozen=True, eq=False)
 class Checkpoint:
-    """One that a rule found. Without `tensors`, `problem` says why; with them, what data lacks."""
+    """A checkpoint that `rule` led to.
+
+    Without a `reader`, `problem` says why it cannot be read. With one, it says which data is
+    missing, if any. `dead_path` is what the state file named, if that does not exist.
+    """
 
     rule: Rule
     path: Path | None
-    tensors: Mapping[str, TensorType] | None = None
+    reader: CheckpointReader | None = None
     problem: str | None = None
     dead_path: str | None = None
+
+    @property
+    def tensors(self) -> Mapping[str, TensorType] | None:
+        """The types of its tensors by key; None if it cannot be read."""
+        return None if self.reader is None else self.reader.tensors
+
+
+def read_checkpoint(candidate: Candidate, engine: Engine) -> Checkpoint:
+    """Read the index of a checkpoint that was found. A fault in it becomes the `problem`."""
+    rule, (files, problem, dead_path) = candidate
+    if files is None:
+        return Checkpoint(rule, None, problem=problem)
+    try:
+        reader = CheckpointReader(files, engine)
+    except UnreadableCheckpointError as error:
+        return Checkpoint(rule, files.path, None, str(error), dead_path)
+    return Checkpoint(rule, files.path, reader, reader.data_problem(), dead_path)
 
 
 class Pairing(NamedTuple):
@@ -72,15 +95,24 @@ def mismatches_of(restore: Restore, stored: TensorType | None) -> tuple[Mismatch
 
 
 def pair_up(
-    restores: Restores, checkpoints: Sequence[Checkpoint], declared: str | None = None
+    restores: Restores,
+    checkpoints: Sequence[Checkpoint],
+    declared: str | None = None,
+    force_declared: bool = False,
 ) -> list[Pairing]:
-    """`declared` is the file name node of the saver that a meta graph names as its own."""
+    """Return a pairing for each key of each saver, those of the savers that fit best first.
+
+    `declared` is the file name node of a meta graph's own saver. That saver is taken for the
+    graph's own checkpoint; with `force_declared`, for one that the user named too.
+    """
     readable = [checkpoint for checkpoint in checkpoints if checkpoint.tensors is not None]
     if not restores.savers:
         return pair_by_name(restores.variables, readable)
     paired = [[_pair(r, readable) for r in saver.restores] for saver in restores.savers]
     is_clean = [bool(run) and not any(pairing.mismatches for pairing in run) for run in paired]
-    chosen = {_saver_for(c, restores.savers, paired, declared) for c in readable} or {0}
+    chosen = {
+        _saver_for(c, restores.savers, paired, declared, force_declared) for c in readable
+    } or {0}
     pairings = []
     for number, saver in enumerate(restores.savers):
         if number not in chosen:
@@ -97,7 +129,11 @@ def _any_other(is_clean: list[bool], chosen: set[int]) -> bool:
 
 
 def _saver_for(
-    checkpoint: Checkpoint, savers: list[Saver], paired: list[list[Pairing]], declared: str | None
+    checkpoint: Checkpoint,
+    savers: list[Saver],
+    paired: list[list[Pairing]],
+    declared: str | None,
+    force_declared: bool,
 ) -> int:
     """A graph may have several savers, each for a checkpoint of its own."""
     tensors = checkpoint.tensors or {}
@@ -106,7 +142,7 @@ def _saver_for(
         is_declared = savers[number].filename == declared
         fitting = {p.restore.key for p in paired[number] if not p.mismatches}
         faults = sum(bool(pairing.mismatches) for pairing in paired[number])
-        is_its_own = is_declared and not checkpoint.rule.is_users_choice
+        is_its_own = is_declared and (force_declared or not checkpoint.rule.is_users_choice)
         return is_its_own, len(fitting & tensors.keys()), -faults, is_declared
 
     return max(range(len(savers)), key=merit) if len(savers) > 1 else 0

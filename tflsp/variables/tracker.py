@@ -5,12 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from tflsp.checkpoint.finding import Candidate, find_checkpoints
-from tflsp.checkpoint.reader import CheckpointReader, UnreadableCheckpointError
 from tflsp.engine.client import Engine
 from tflsp.graph.model import Graph, Model
 from tflsp.graph.references import source_name
 from tflsp.syntax.nodes import Node
-from tflsp.variables.key_pairing import Checkpoint, Pairing, pair_up
+from tflsp.variables.key_pairing import Checkpoint, Pairing, pair_up, read_checkpoint
 from tflsp.variables.restores import Restores
 
 _ATTEMPTS = 3
@@ -71,7 +70,7 @@ class CheckpointTracker:
             candidates = find_checkpoints(model, named, has_variables)
             self._search = model, named, has_variables, candidates
             known = self._read
-            self._read = {c: known.get(c) or self._read_candidate(c) for c in candidates}
+            self._read = {c: known.get(c) or read_checkpoint(c, self._engine) for c in candidates}
             # A trainer may have been replacing what was read.
             if self._read.keys() <= known.keys() or not self.is_outdated():
                 break
@@ -86,13 +85,3 @@ class CheckpointTracker:
         """Whether the files that the rules lead to have changed since the last update."""
         search = self._search
         return search is not None and find_checkpoints(*search[:3]) != search[3]
-
-    def _read_candidate(self, candidate: Candidate) -> Checkpoint:
-        rule, (files, problem, dead_path) = candidate
-        if files is None:
-            return Checkpoint(rule, None, problem=problem)
-        try:
-            reader = CheckpointReader(files, self._engine)
-        except UnreadableCheckpointError as error:
-            return Checkpoint(rule, files.path, None, str(error), dead_path)
-        return Checkpoint(rule, files.path, reader.tensors, reader.data_problem(), dead_path)

@@ -1,31 +1,113 @@
-"""The values that a graph's checkpoint holds for its variables."""
+"""The values that checkpoints hold for a graph's variables."""
 
-from functools import cache
-from typing import Any
+from collections.abc import Sequence
 
-from tflsp.analysis.snapshot import Snapshot
-from tflsp.analysis.variable_keys import stored_as
-from tflsp.checkpoint.reader import CheckpointReader
+from tflsp.checkpoint.finding import Candidate, Rule
+from tflsp.checkpoint.key_names import former_keys
+from tflsp.checkpoint.paths import look_up
 from tflsp.engine.client import Engine
+from tflsp.engine.protocol import Array
+from tflsp.errors import TflspError
 from tflsp.graph.model import Graph
+from tflsp.graph.tensors import dtype_name
+from tflsp.support.names import quoted
+from tflsp.support.wording import counted_names
 from tflsp.syntax.nodes import Node
+from tflsp.variables.key_pairing import (
+    Checkpoint,
+    Pairing,
+    pair_by_name,
+    pair_up,
+    read_checkpoint,
+    shared_name,
+    wanted_type,
+)
+from tflsp.variables.restores import Restores, variable_type
+from tflsp.variables.tracker import declared_saver
 
 
-class StoredValues:
-    def __init__(self, snapshot: Snapshot, graph: Graph, engine: Engine) -> None:
-        self._snapshot = snapshot
-        self._graph = graph
-        self._reader = cache(lambda path: CheckpointReader(path, engine))
+class VariableValues:
+    """Reads each variable's value as restoring would: sliced, cast and reshaped as its saver says.
 
-    def get(self, variable: Node) -> Any:
-        """A NumPy array, only its own part for a partitioned variable; None if it is not stored."""
-        stored = stored_as(self._snapshot, self._graph, variable)
-        if stored is None or stored.type is None:
+    The keys are those of the saver that fits the checkpoint; failing that, the variables' names.
+    """
+
+    def __init__(
+        self, graph: Graph, checkpoints: Sequence[Checkpoint], saver: str | None = None
+    ) -> None:
+        """`saver` is the file name node of a saver to take, however well the others fit."""
+        self._checkpoints = checkpoints
+        restores = Restores(graph)
+        pairings = pair_up(restores, checkpoints, saver or declared_saver(graph), bool(saver))
+        pairings += pair_by_name(restores.variables, checkpoints)
+        self._pairings: dict[Node, Pairing] = {}
+        for pairing in sorted(pairings, key=lambda pairing: pairing.stored is None):
+            if (variable := pairing.restore.variable) is not None:
+                self._pairings.setdefault(variable, pairing)
+        # Nodes with one `shared_name` are one variable, and a saver names only one of them.
+        shared = {shared_name(node): p for node, p in self._pairings.items() if p.stored}
+        for node in [node for node in self._pairings if not self.has(node) and shared_name(node)]:
+            self._pairings[node] = shared.get(shared_name(node), self._pairings[node])
+        self._last_read: tuple[str, Checkpoint, Array] | None = None
+
+    @classmethod
+    def from_path(cls, graph: Graph, path: str, engine: Engine) -> "VariableValues":
+        """Return the values of the checkpoint that the user named; raise if it is unreadable."""
+        checkpoint = read_checkpoint(Candidate(Rule.SETTING, look_up(path)), engine)
+        if checkpoint.problem:
+            raise TflspError(checkpoint.problem)
+        return cls(graph, [checkpoint])
+
+    def has(self, variable: Node) -> bool:
+        """Return whether a checkpoint lists the variable's key."""
+        return variable in self._pairings and self._pairings[variable].stored is not None
+
+    def get(self, variable: Node) -> Array | None:
+        """Return the value, or None if no checkpoint has it or the data files are absent."""
+        checkpoint = self._pairings[variable].checkpoint if self.has(variable) else None
+        if checkpoint is None or checkpoint.reader is None or checkpoint.reader.files.absent:
             return None
-        reader = self._reader(stored.checkpoint)
-        if reader.files.absent:
-            return None
-        whole = reader.get_tensor(stored.key)
-        if stored.slice is None:
-            return whole
-        return whole[stored.slice.selection]
+        return self.value(variable)
+
+    def value(self, variable: Node) -> Array:
+        """Return the value of a variable that it `has`. One that does not fit comes as stored."""
+        restore, _, checkpoint, _, mismatches = self._pairings[variable]
+        assert checkpoint is not None and checkpoint.reader is not None
+        # The parts of a partitioned variable follow each other, and share one tensor.
+        if self._last_read is None or self._last_read[:2] != (restore.key, checkpoint):
+            self._last_read = restore.key, checkpoint, checkpoint.reader.get_tensor(restore.key)
+        value, declared = self._last_read[2], variable_type(variable)
+        if restore.slice is not None:
+            value = value[restore.slice.selection].copy()
+        if "Cast" in restore.steps:
+            value = value.astype(dtype_name(declared.dtype))
+        if "Reshape" in restore.steps and declared.shape is not None and not mismatches:
+            value = value.reshape(declared.shape)
+        return value
+
+    def require(self, variables: Sequence[Node], advice: str) -> None:
+        """Raise unless each variable has a value that fits. `advice` is for a missing one."""
+        paths = ", ".join(str(checkpoint.path) for checkpoint in self._checkpoints)
+        if missing := [node for node in variables if not self.has(node)]:
+            names = counted_names([node.name for node in missing], "variable")
+            hint = self._unused_key_hint(missing[0])
+            raise TflspError(f"{paths} lacks {names} that the outputs need{hint}. {advice}")
+        for node in variables:
+            restore, _, _, stored, mismatches = self._pairings[node]
+            if mismatches:
+                raise TflspError(
+                    f"{quoted(node.name)} needs {wanted_type(restore)}, but {quoted(restore.key)}"
+                    f" is {stored} in {paths}; `tflsp check` lists every mismatch"
+                )
+
+    def _unused_key_hint(self, variable: Node) -> str:
+        restore = self._pairings[variable].restore
+        used = {pairing.restore.key for pairing in self._pairings.values()}
+        unused = {
+            key: tensor
+            for checkpoint in self._checkpoints
+            for key, tensor in (checkpoint.tensors or {}).items()
+            if key not in used
+        }
+        former = former_keys({restore.key: wanted_type(restore)}, unused).get(restore.key)
+        return "" if former is None else f"; it has an unused {quoted(former)}"

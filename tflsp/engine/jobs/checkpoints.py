@@ -1,53 +1,47 @@
-"""Reading checkpoints. Each job returns its value and None, or None and TensorFlow's refusal.
-
-`stamps` differ whenever the files do, so a reader that is kept open never serves old files.
-"""
+"""Jobs that read checkpoints. They raise `TensorFlowError` for one that TensorFlow refuses."""
 
 import re
-from collections.abc import Hashable
 from contextlib import closing
 from functools import lru_cache
-from typing import Any
 
 from tflsp.engine.jobs import native
-from tflsp.graph.tensors import dtype_number
+from tflsp.engine.protocol import Array, CheckpointRequest, TensorFlowError
+from tflsp.graph.tensors import TensorType, dtype_number
 from tflsp.syntax.schema import protos
 
 _REFUSALS = (RuntimeError, UnicodeDecodeError, native.OpError)
 # What the reader says of V1 tensors that are partitioned or have a rarer dtype.
-_BEYOND_THE_READER = re.compile(r"Sliced checkpoints are not supported|Data type not supported")
+_NEEDS_RESTORE_OP = re.compile(r"Sliced checkpoints are not supported|Data type not supported")
 _ADVICE = re.compile(r":? perhaps your file is in a different file format.*", re.DOTALL)
 
 
-def index(pattern: bytes, stamps: Hashable) -> tuple[Any, str | None]:
-    """Each tensor's key, dtype and shape. The files are closed again, for a trainer to delete."""
+def list_tensors(checkpoint: CheckpointRequest) -> dict[str, TensorType]:
+    """Return each tensor's type by key. The files are closed again, for a trainer to delete."""
     try:
-        return native.NativeCheckpoint(pattern).index(), None
+        return native.NativeCheckpoint(checkpoint.pattern).tensor_types()
     except _REFUSALS as error:
-        return None, _explained(error)
+        raise TensorFlowError(_reason(error)) from None
 
 
-def tensor(pattern: bytes, stamps: Hashable, key: str, dtype: int) -> tuple[Any, str | None]:
-    import numpy
-
+def read_tensor(checkpoint: CheckpointRequest, key: str, dtype: int) -> Array:
+    """Return a whole tensor, even one that was saved in slices."""
     try:
-        value = _value(pattern, stamps, key, dtype)
+        return _read(checkpoint, key, dtype)
     except _REFUSALS as error:
-        return None, _explained(error)
-    return numpy.asarray(value, dtype=object if isinstance(value, bytes) else None), None
+        raise TensorFlowError(_reason(error)) from None
 
 
-def _value(pattern: bytes, stamps: Hashable, key: str, dtype: int) -> Any:
+def _read(checkpoint: CheckpointRequest, key: str, dtype: int) -> Array:
     try:
-        return _open_reader(pattern, stamps).tensor(key)
+        return _open_reader(checkpoint).tensor(key)
     except _REFUSALS as error:
-        if not _BEYOND_THE_READER.search(str(error)):
+        if not _NEEDS_RESTORE_OP.search(str(error)):
             raise
-    return _restored(pattern, key, dtype)
+    return _read_with_restore_op(checkpoint.pattern, key, dtype)
 
 
-def _restored(pattern: bytes, key: str, dtype: int) -> Any:
-    """The op that old savers use joins a tensor's parts."""
+def _read_with_restore_op(pattern: bytes, key: str, dtype: int) -> Array:
+    """Unlike the reader, the `Restore` op of V1 savers joins a tensor's slices."""
     graph = protos.GraphDef()
     for name, text in (("pattern", pattern), ("key", key.encode())):
         constant = graph.node.add(name=name, op="Const")
@@ -61,11 +55,11 @@ def _restored(pattern: bytes, key: str, dtype: int) -> Any:
 
 
 @lru_cache(maxsize=4)
-def _open_reader(pattern: bytes, stamps: Hashable) -> native.NativeCheckpoint:
-    return native.NativeCheckpoint(pattern)
+def _open_reader(checkpoint: CheckpointRequest) -> native.NativeCheckpoint:
+    return native.NativeCheckpoint(checkpoint.pattern)
 
 
-def _explained(error: Exception) -> str:
+def _reason(error: Exception) -> str:
     if isinstance(error, UnicodeDecodeError):
         return "it is damaged, or has a key that is not UTF-8"
     return _ADVICE.sub("", getattr(error, "message", None) or str(error)).partition("\n")[0]

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Mapping
 from functools import cache, lru_cache
 
-from tflsp.engine.inference_request import Setting
+from tflsp.engine.inference_request import BodyContext
 from tflsp.engine.jobs import native
 from tflsp.engine.jobs.function_nodes import passes_in_function
 from tflsp.engine.jobs.shapes import Outcome, Shapes, Value
@@ -31,7 +31,7 @@ class Library:
     def __init__(self) -> None:
         self.functions: dict[str, Body] = {}
         self.ops = Ops(())
-        self.results: dict[tuple[str, Setting, Shapes, tuple[Value, ...]], _Results] = {}
+        self.results: dict[tuple[str, BodyContext, Shapes, tuple[Value, ...]], _Results] = {}
 
     def update(self, changed: Mapping[str, bytes | None]) -> None:
         read = node_reader()
@@ -62,23 +62,23 @@ class Evaluator:
         self,
         shapes: Shapes,
         library: Library,
-        setting: Setting,
+        context: BodyContext,
         arguments: Mapping[str, Value],
         callers: tuple[str, ...] = (),
     ) -> None:
         self._shapes = shapes
         self._library = library
-        self._setting = setting
+        self._context = context
         self._arguments = arguments
         self._callers = callers
-        self._custom = _custom_ops(setting.signatures)
+        self._custom = _custom_ops(context.signatures)
 
     def infer(self, body: Body, node: Node, earlier: Earlier) -> Outcome:
-        shapes, use_recorded = self._shapes, self._setting.use_recorded
+        shapes, use_recorded = self._shapes, self._context.use_recorded
         binding = self._binding(node)
         if binding is not None and node.damaged:
             return shapes.faulty(binding, ())
-        is_skipped = self._setting.skipped and ascii(node.name) in self._setting.skipped
+        is_skipped = self._context.skipped and ascii(node.name) in self._context.skipped
         if binding is None or is_skipped or self._custom.get(node.op):
             return shapes.declared(node, binding, use_recorded)
         inputs = tuple(
@@ -95,7 +95,7 @@ class Evaluator:
         if body.function is not None and outcome.facts.refusal is not None:
             ports = zip(binding.inputs or (), inputs, strict=True)
             given = tuple(TensorType(port.dtype, value.type.shape) for port, value in ports)
-            passes = passes_in_function(node.op, node.attrs.wire, given, self._setting.producer)
+            passes = passes_in_function(node.op, node.attrs.wire, given, self._context.producer)
             return outcome._replace(facts=outcome.facts._replace(attrs_pass=passes))
         return outcome
 
@@ -105,12 +105,12 @@ class Evaluator:
                 return binding
         return None
 
-    def _value(self, body: Body, spelling: str, user: Node | None, earlier: Earlier) -> Value:
+    def _value(self, body: Body, text: str, user: Node | None, earlier: Earlier) -> Value:
         """An input that dangles or closes a cycle could be anything."""
         unknown = self._shapes.unknown
-        reference = parse_reference(spelling, body.function is not None)
+        reference = parse_reference(text, body.function is not None)
         if reference.output is None and body.function is not None:
-            return self._arguments.get(spelling, unknown)
+            return self._arguments.get(text, unknown)
         producer = body.by_name.get(reference.node)
         if producer is None or (user is not None and is_loop_edge(producer, user)):
             return unknown
@@ -139,19 +139,19 @@ class Evaluator:
                 shapes.opaque(result.type._replace(dtype=value.type.dtype), result.handle_data)
                 for value, result in zip(values, results, strict=True)
             )
-        return shapes.with_recorded(node, values, self._setting.use_recorded)
+        return shapes.with_recorded(node, values, self._context.use_recorded)
 
     def _results(self, name: str, inputs: tuple[Value, ...]) -> _Results:
         body = self._library.functions.get(name)
         if body is None or name in self._callers or len(self._callers) >= _DEEPEST_CALL:
             return ()
         # Import does not read `_output_shapes` inside a function.
-        setting = self._setting._replace(library_version=0, arguments=None, use_recorded=False)
-        key = (name, setting, self._shapes, inputs)
+        context = self._context._replace(library_version=0, arguments=None, use_recorded=False)
+        key = (name, context, self._shapes, inputs)
         if key not in self._library.results:
             arguments = dict(zip(body.arguments, inputs, strict=False))
             inner = Evaluator(
-                self._shapes, self._library, setting, arguments, (*self._callers, name)
+                self._shapes, self._library, context, arguments, (*self._callers, name)
             )
             self._library.results[key] = inner._go_through(name, body)
         return self._library.results[key]
@@ -165,7 +165,7 @@ class Evaluator:
             if facts.refusal is not None:
                 return facts._replace(refused_in=facts.refused_in or (name, node.name))
         returned = (body.function.ret.get(a.name, "") for a in body.function.signature.output_arg)
-        return tuple(self._value(body, spelling, None, outcomes.get) for spelling in returned)
+        return tuple(self._value(body, text, None, outcomes.get) for text in returned)
 
 
 @cache

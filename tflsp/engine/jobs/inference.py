@@ -4,7 +4,7 @@ import heapq
 from functools import cache
 from itertools import starmap
 
-from tflsp.engine.inference_request import BodyChange, LibraryChange
+from tflsp.engine.inference_request import BodyChange, InferenceReply, InferenceRequest
 from tflsp.engine.jobs.evaluation import Evaluator, Library
 from tflsp.engine.jobs.shapes import Outcome, Shapes
 from tflsp.graph.body import Body
@@ -14,38 +14,36 @@ from tflsp.support.garbage_collection import paused_collector
 from tflsp.syntax.nodes import Attr, Attrs, Node
 from tflsp.syntax.schema import protos
 
-# A native graph only grows, so past this many entries beyond its sessions' nodes it is replaced.
+# A native graph only grows, so past this many entries beyond the bodies' nodes it is replaced.
 _MOST_REMEMBERED = 100_000
 _MOST_PRODUCERS = 16
 
-_sessions: dict[int, "_Session"] = {}
+_bodies: dict[int, "_InferredBody"] = {}
 _libraries: dict[int, Library] = {}
 _shapes: dict[int, Shapes] = {}
 
 
-def infer(
-    closed: list[int], functions: LibraryChange, changes: list[BodyChange]
-) -> list[dict[int, NodeFacts] | None] | None:
-    """For each body, the facts that changed, by node serial.
-
-    None stands for a library or a body that is to be changed, but that this worker never saw.
-    """
-    for number in closed:
-        _sessions.pop(number, None)
-        _libraries.pop(number, None)
+def infer_shapes(request: InferenceRequest) -> InferenceReply:
+    """Apply the edits, and return the facts that they changed."""
+    closed, functions, changes = request
+    for closed_id in closed:
+        _bodies.pop(closed_id, None)
+        _libraries.pop(closed_id, None)
     if functions.is_new:
-        _libraries[functions.number] = Library()
-    library = _libraries.get(functions.number)
+        _libraries[functions.library_id] = Library()
+    library = _libraries.get(functions.library_id)
     if library is None:
-        return None
-    _sessions.update((change.number, _Session()) for change in changes if change.is_new)
-    shapes = _shapes_at(changes[0].setting.producer)
+        return InferenceReply(knows_library=False, facts={})
+    _bodies.update((change.body_id, _InferredBody()) for change in changes if change.is_new)
+    shapes = _shapes_at(changes[0].context.producer)
     with paused_collector():
         library.update(functions.changed)
-        return [
-            _sessions[c.number].update(c, shapes, library) if c.number in _sessions else None
-            for c in changes
-        ]
+        facts = {
+            change.body_id: _bodies[change.body_id].update(change, shapes, library)
+            for change in changes
+            if change.body_id in _bodies
+        }
+    return InferenceReply(knows_library=True, facts=facts)
 
 
 def _shapes_at(producer: int) -> Shapes:
@@ -60,27 +58,29 @@ def _shapes_at(producer: int) -> Shapes:
 
 
 def _is_overgrown(shapes: Shapes) -> bool:
-    return len(shapes) > _MOST_REMEMBERED + 4 * sum(len(s.body.nodes) for s in _sessions.values())
+    return len(shapes) > _MOST_REMEMBERED + 4 * sum(len(s.body.nodes) for s in _bodies.values())
 
 
-class _Session:
+class _InferredBody:
+    """The worker's copy of a body, with each node's outcome."""
+
     def __init__(self) -> None:
         self.body = Body([])
         self._nodes: dict[int, Node] = {}
-        self._serials: dict[Node, int] = {}
+        self._ids: dict[Node, int] = {}
         self._outcomes: dict[Node, Outcome] = {}
         # Every node ranks above its prerequisites.
         self._ranks: dict[Node, float] = {}
         self._closing: set[Node] = set()
-        self._setting: object = None
+        self._context: object = None
 
     def update(self, change: BodyChange, shapes: Shapes, library: Library) -> dict[int, NodeFacts]:
-        earlier, setting = self.body, change.setting
-        is_same = self._setting == (setting, shapes, library)
+        earlier, context = self.body, change.context
+        is_same = self._context == (context, shapes, library)
         if not is_same:
-            self._setting = (setting, shapes, library)
-            arguments = {name: shapes.opaque(given) for name, given in setting.arguments or ()}
-            self._evaluator = Evaluator(shapes, library, setting, arguments)
+            self._context = (context, shapes, library)
+            arguments = {name: shapes.opaque(given) for name, given in context.arguments or ()}
+            self._evaluator = Evaluator(shapes, library, context, arguments)
         removed, added = self._splice(change)
         renamed = {node.name for node in (*removed, *added)}
         users = {user for name in renamed for user in self.body.users.get(name, ())}
@@ -91,24 +91,24 @@ class _Session:
             changed = self._infer_all()
         for node in removed:
             del self._ranks[node]
-        return {self._serials[node]: self._outcomes[node].facts for node in changed}
+        return {self._ids[node]: self._outcomes[node].facts for node in changed}
 
     def _splice(self, change: BodyChange) -> tuple[list[Node], list[Node]]:
         attr = cache(Attr)
         attr_sets = [Attrs(starmap(attr, pairs)) for pairs in change.attr_sets]
         added = []
-        for serial, name, op, inputs, attr_set, damaged in change.added:
+        for node_id, name, op, inputs, attr_set, damaged in change.added:
             node = Node(name, op, inputs, "", attr_sets[attr_set], damaged=damaged)
-            self._nodes[serial], self._serials[node] = node, serial
+            self._nodes[node_id], self._ids[node] = node, node_id
             added.append(node)
         nodes = self.body.nodes.copy()
-        run = [self._nodes[serial] for serial in change.run]
-        kept = set(run)
+        replacement = [self._nodes[node_id] for node_id in change.node_ids]
+        kept = set(replacement)
         removed = [node for node in nodes[change.start : change.stop] if node not in kept]
-        nodes[change.start : change.stop] = run
+        nodes[change.start : change.stop] = replacement
         for node in removed:
-            del self._nodes[self._serials.pop(node)], self._outcomes[node]
-        function = None if change.setting.arguments is None else protos.FunctionDef()
+            del self._nodes[self._ids.pop(node)], self._outcomes[node]
+        function = None if change.context.arguments is None else protos.FunctionDef()
         self.body = Body(nodes, function, earlier=self.body)
         return removed, added
 

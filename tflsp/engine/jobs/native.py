@@ -9,7 +9,8 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from tflsp.graph.tensors import Shape
+from tflsp.engine.protocol import Array, Feeds
+from tflsp.graph.tensors import Shape, TensorType
 from tflsp.syntax.schema import protos
 
 # All that is used of each private module. A test names whatever a new release has moved.
@@ -172,15 +173,16 @@ class NativeSession:
         _c.ExtendSession(self._session)
 
     def run(
-        self, feeds: dict[str, Any], fetches: Sequence[str] = (), targets: Sequence[str] = ()
-    ) -> list[Any]:
+        self, feeds: Feeds, fetches: Sequence[str] = (), targets: Sequence[str] = ()
+    ) -> list[Array]:
         options = protos.CallableOptions(feed=feeds, fetch=fetches, target=targets)
         buffer = _c.TF_NewBufferFromString(options.SerializeToString())
         try:
             handle = _c.TF_SessionMakeCallable(self._session, buffer)
         finally:
             _c.TF_DeleteBuffer(buffer)
-        return list(_c.TF_SessionRunCallable(self._session, handle, list(feeds.values()), None))
+        values = _c.TF_SessionRunCallable(self._session, handle, list(feeds.values()), None)
+        return list(map(_as_array, values))
 
     def close(self) -> None:
         _c.TF_CloseSession(self._session)
@@ -199,10 +201,17 @@ class NativeCheckpoint:
     def __init__(self, pattern: bytes) -> None:
         self._reader = private("util._pywrap_checkpoint_reader").CheckpointReader(pattern)
 
-    def index(self) -> list[tuple[str, int, tuple[int, ...]]]:
+    def tensor_types(self) -> dict[str, TensorType]:
         dtypes = self._reader._GetVariableToDataTypeMap()
         shapes = self._reader.get_variable_to_shape_map()
-        return [(key, int(dtypes[key]), tuple(shape)) for key, shape in shapes.items()]
+        return {key: TensorType(int(dtypes[key]), tuple(shapes[key])) for key in sorted(shapes)}
 
-    def tensor(self, key: str) -> Any:
-        return self._reader.CheckpointReader_GetTensor(self._reader, key)
+    def tensor(self, key: str) -> Array:
+        return _as_array(self._reader.CheckpointReader_GetTensor(self._reader, key))
+
+
+def _as_array(value: Any) -> Array:
+    """TensorFlow returns a scalar as a NumPy scalar, or as `bytes`."""
+    import numpy
+
+    return numpy.asarray(value, object if isinstance(value, bytes) else None)

@@ -1,41 +1,34 @@
-"""Jobs that compute: TensorFlow's numeric rewrites, and running a graph."""
+"""Jobs that compute: running a graph, and TensorFlow's Graph Transform Tool."""
 
 from collections.abc import Sequence
 from contextlib import closing
-from typing import Any
 
 from tflsp.engine.jobs import native
+from tflsp.engine.protocol import Feeds, RunRequest, RunResult, TensorFlowError, TransformRequest
 from tflsp.errors import TflspError
 
 
-def rewrite(graph_def: bytes, inputs: Sequence[str], outputs: Sequence[str], call: str) -> bytes:
+def transform_graph(request: TransformRequest) -> bytes:
+    """Return the serialized `GraphDef` that the Graph Transform Tool makes."""
+    inputs, outputs = ",".join(request.inputs), ",".join(request.outputs)
     try:
-        return native.transform_graph(graph_def, ",".join(inputs), ",".join(outputs), call)
+        return native.transform_graph(request.graph_def, inputs, outputs, request.transforms)
     except (ValueError, RuntimeError) as error:
         raise TflspError(" ".join(str(error).split())) from None
 
 
-def run(
-    graph_def: bytes,
-    setup: Sequence[tuple[dict[str, Any], Sequence[str]]],
-    trials: Sequence[dict[str, Any]],
-    fetches: Sequence[Sequence[str]],
-) -> list[list[Any] | str]:
-    """For each trial's feeds, the fetched arrays or TensorFlow's complaint.
-
-    `setup` holds feeds and the nodes to run with them, in order, before the first trial. Each
-    group of `fetches` is a run of its own.
-    """
-    with closing(native.NativeSession(graph_def)) as session:
-        for feeds, targets in setup:
-            session.run(feeds, targets=targets)
-        return [_attempt(session, feeds, fetches) for feeds in trials]
+def run_graph(request: RunRequest) -> list[RunResult]:
+    """Return a result for each set of feeds. A failure to load or to set up is raised."""
+    with closing(native.NativeSession(request.graph_def)) as session:
+        for step in request.setup:
+            session.run(step.feeds, targets=step.targets)
+        return [_run(session, feeds, request.fetches) for feeds in request.feeds]
 
 
-def _attempt(
-    session: native.NativeSession, feeds: dict[str, Any], fetches: Sequence[Sequence[str]]
-) -> list[Any] | str:
+def _run(
+    session: native.NativeSession, feeds: Feeds, fetches: Sequence[Sequence[str]]
+) -> RunResult:
     try:
-        return [value for group in fetches for value in session.run(feeds, group)]
+        return RunResult([value for group in fetches for value in session.run(feeds, group)])
     except native.OpError as error:
-        return str(getattr(error, "message", error))
+        return RunResult([], TensorFlowError(str(getattr(error, "message", error))))

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from tflsp.engine.jobs.native import HandleData, NativeGraph, OpError
 from tflsp.engine.jobs.purity import SHAPE_READERS, SMALL, visible_size
-from tflsp.engine.limits import mark_culprit
+from tflsp.engine.limits import log_current_node
 from tflsp.graph.facts import RECORDED_SHAPES_ATTR, NodeFacts
 from tflsp.graph.ops import Binding
 from tflsp.graph.tensors import (
@@ -117,7 +117,7 @@ class Shapes:
         self, node: Node, binding: Binding, inputs: tuple[Value, ...]
     ) -> tuple[Value, ...] | str:
         grouped: dict[str, Any] = {argument.name: [] for argument in binding.op_def.input_arg}
-        mark_culprit(ascii(node.name))
+        log_current_node(ascii(node.name))
         try:
             for port, value in zip(binding.inputs or (), inputs, strict=True):
                 if port.element is None:

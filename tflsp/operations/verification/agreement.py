@@ -1,4 +1,4 @@
-"""How far two results may lie apart."""
+"""Compares an output's values before and after a transform, within a tolerance."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -17,6 +17,8 @@ _LEAST_TOLERANCE = 1e-6
 
 
 class Agreement(NamedTuple):
+    """The verdict on one output. `finding` gives the evidence, in words for the user."""
+
     agrees: bool
     finding: str
     largest_difference: float | None = None
@@ -28,8 +30,7 @@ def compare(
     is_lossy: bool,
     tolerance: float | None,
 ) -> Agreement:
-    """One output over all trials. NaN equals NaN."""
-    before, after = ([_as_array(value) for value in side] for side in (before, after))
+    """Return the verdict on one output, given its value in each trial. NaN equals NaN."""
     for old, new in zip(before, after, strict=True):
         if (old.dtype, old.shape) != (new.dtype, new.shape):
             return Agreement(False, f"was {_type_of(old)} and is {_type_of(new)}")
@@ -39,10 +40,6 @@ def compare(
     if old.dtype.kind in "biuO":
         return _compare_labels(old, new, is_lossy)
     return _compare_numbers(old, new, is_lossy, tolerance)
-
-
-def _as_array(value: Any) -> NDArray[Any]:
-    return np.asarray(value, object if isinstance(value, bytes) else None)
 
 
 def _type_of(values: NDArray[Any]) -> str:

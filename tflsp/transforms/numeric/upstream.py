@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from tflsp.edit.following import tidy_inputs
 from tflsp.engine.client import WorkerDiedError
+from tflsp.engine.protocol import TRANSFORM_GRAPH, TransformRequest
 from tflsp.errors import TflspError
 from tflsp.graph.node_building import changed
 from tflsp.graph.order import dependency_order
@@ -42,14 +43,8 @@ def run_pass(
     pairs = [f'{key}="{value}"' for key, value in (arguments or {}).items() if value is not None]
     call = f"{name}({', '.join(pairs)})"
     try:
-        wire = job.engine.call(
-            "numeric.rewrite",
-            graph_def.SerializeToString(),
-            inputs,
-            outputs,
-            call,
-            weight=_DEADLINE_WEIGHT,
-        )
+        request = TransformRequest(graph_def.SerializeToString(), inputs, outputs, call)
+        wire = job.engine.call(TRANSFORM_GRAPH, request, weight=_DEADLINE_WEIGHT)
     except WorkerDiedError as error:
         where = f" near {quoted(graph_def.node[len(given) - 1].name)}" if len(given) < 9 else ""
         raise TflspError(f"{error} in its {name} pass{where}") from None

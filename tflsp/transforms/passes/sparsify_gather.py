@@ -1,19 +1,14 @@
 """Looking up mostly zero weights in a table."""
 
-import os
 from collections.abc import Callable
 
-from tflsp.analysis.analyzer import analyze
-from tflsp.analysis.snapshot import Settings
 from tflsp.errors import TflspError
 from tflsp.graph import examples
-from tflsp.graph.model import Model
 from tflsp.graph.node_building import changed, new_node
 from tflsp.graph.op_kinds import REF_VARIABLE_OPS
 from tflsp.graph.references import control_inputs, data_inputs, source_name
 from tflsp.graph.tensors import dtype_name
 from tflsp.support.names import quoted
-from tflsp.syntax.kind import Kind
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import protos
 from tflsp.transforms.arguments import Argument
@@ -28,7 +23,7 @@ from tflsp.transforms.numeric.constants import (
 from tflsp.transforms.numeric.patterns import require, require_whole, rewrite_each
 from tflsp.transforms.numeric.surgery import Surgery
 from tflsp.transforms.numeric.upstream import run_pass
-from tflsp.variables.values import StoredValues
+from tflsp.variables.values import VariableValues
 
 
 def _sparsify_gather(job: Job) -> None:
@@ -69,12 +64,10 @@ def _stored_values(job: Job) -> Callable[[str], Array]:
     if path is None:
         return lambda name: None
     graph = job.draft.graph()
-    settings = Settings(checkpoints=(os.path.expanduser(path),))
-    snapshot = analyze(Model(Kind.GRAPH_DEF, [graph]), settings, job.engine)
-    for checkpoint in snapshot.checkpoints.found:
-        if checkpoint.problem:
-            raise TflspError(f"input_checkpoint: {checkpoint.problem}")
-    values = StoredValues(snapshot, graph, job.engine)
+    try:
+        values = VariableValues.from_path(graph, path, job.engine)
+    except TflspError as error:
+        raise TflspError(f"input_checkpoint: {error}") from None
     return lambda name: values.get(graph.body.by_name[name])
 
 

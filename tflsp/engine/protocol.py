@@ -1,0 +1,129 @@
+"""The jobs that the worker takes, with the types of their arguments and results.
+
+To add one, declare it here, write its function in `jobs/`, and pair the two in
+`jobs/handlers.py`. mypy then checks the function and every `Engine.call` against the declaration.
+All values are pickled, so protobuf messages travel as bytes.
+"""
+
+import re
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeAlias, TypeVar, TypeVarTuple
+
+from tflsp.engine.inference_request import InferenceReply, InferenceRequest
+from tflsp.errors import TflspError
+from tflsp.graph.tensors import TensorType
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    # Strings are `bytes` objects in an array of dtype `object`.
+    Array: TypeAlias = NDArray[Any]
+else:
+    # Importing NumPy would slow the start of every command.
+    Array = Any
+
+# Values by tensor name, such as `x:0`.
+Feeds: TypeAlias = Mapping[str, Array]
+
+Result = TypeVar("Result")
+Arguments = TypeVarTuple("Arguments")
+
+_FAILED_NODE = re.compile(r"\{\{node (\S+?)\}\}|[Nn]ode '(\S+?)'")
+
+
+@dataclass(frozen=True)
+class Job(Generic[Result, *Arguments]):
+    """A job of the worker. Its type parameters are its result, then its arguments."""
+
+    name: str
+
+
+class Request(NamedTuple):
+    """What the worker reads from its standard input."""
+
+    job_name: str
+    arguments: tuple[object, ...]
+    deadline_seconds: float
+
+
+class Reply(NamedTuple):
+    """What the worker writes back: a result, an error, or why TensorFlow does not load."""
+
+    result: Any = None
+    error: TflspError | None = None
+    load_failure: str | None = None
+
+
+class TensorFlowError(TflspError):
+    """TensorFlow refused or failed at a job, and the worker is still alive."""
+
+    def __str__(self) -> str:
+        return f"TensorFlow failed: {self.reason}"
+
+    @property
+    def reason(self) -> str:
+        """TensorFlow's own message."""
+        return str(self.args[0])
+
+    @property
+    def node(self) -> str | None:
+        """The name of the node that the message blames, if any."""
+        named = _FAILED_NODE.search(self.reason)
+        return (named[1] or named[2]) if named else None
+
+
+class CheckpointRequest(NamedTuple):
+    """A checkpoint to read. `stamps` change with its files, so no stale reader is reused."""
+
+    pattern: bytes
+    stamps: Hashable
+
+
+class TransformRequest(NamedTuple):
+    """The arguments of TensorFlow's Graph Transform Tool."""
+
+    graph_def: bytes
+    inputs: Sequence[str]
+    outputs: Sequence[str]
+    transforms: str
+
+
+class SetupStep(NamedTuple):
+    """Nodes to run for their effect, such as assigning variables."""
+
+    targets: Sequence[str]
+    feeds: Feeds
+
+
+class RunRequest(NamedTuple):
+    """One session: the `setup` steps in order, then `fetches` for each entry of `feeds`.
+
+    Each group of `fetches` is a `Session.run` of its own.
+    """
+
+    graph_def: bytes
+    setup: Sequence[SetupStep]
+    feeds: Sequence[Feeds]
+    fetches: Sequence[Sequence[str]]
+
+
+class RunResult(NamedTuple):
+    """The fetched values for one set of feeds; with an `error`, there are none."""
+
+    values: list[Array]
+    error: TensorFlowError | None = None
+
+
+GRAPH_VERSION: Job[int] = Job("graph_version")
+# A serialized `OpList`.
+REGISTERED_OPS: Job[bytes] = Job("registered_ops")
+# A message for each private name of TensorFlow that tflsp uses and this release lacks.
+MISSING_NAMES: Job[list[str]] = Job("missing_names")
+INFER_SHAPES: Job[InferenceReply, InferenceRequest] = Job("infer_shapes")
+LIST_TENSORS: Job[dict[str, TensorType], CheckpointRequest] = Job("list_tensors")
+# Takes the tensor's key and dtype.
+READ_TENSOR: Job[Array, CheckpointRequest, str, int] = Job("read_tensor")
+# A serialized `GraphDef`.
+TRANSFORM_GRAPH: Job[bytes, TransformRequest] = Job("transform_graph")
+RUN_GRAPH: Job[list[RunResult], RunRequest] = Job("run_graph")
