@@ -6,9 +6,9 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from docs.diagnostic_examples import EXAMPLES, Example
 from tflsp.analysis.analyzer import analyze
-from tflsp.checks.codes import CODES
+from tflsp.checks.catalog import RULES
+from tflsp.checks.rule import Example, Rule
 from tflsp.checks.runner import Checker
 from tflsp.cli import main
 from tflsp.graph.model import model_from_text
@@ -20,7 +20,7 @@ _EDITOR_ONLY = "too-many-diagnostics"
 _INTRODUCTION = """\
 # Diagnostics
 
-<!-- Made by `python -m docs.generate_diagnostics` from tflsp/checks/codes.py. Do not edit. -->
+<!-- Made by `python -m docs.generate_diagnostics` from tflsp/checks/rules. Do not edit. -->
 
 The editor and [`tflsp check`](check.md) report the same diagnostics. An error means that \
 TensorFlow, or the target, would refuse the graph. Inside a function, a fault is an error only \
@@ -34,7 +34,7 @@ A comment `# tflsp: ignore[code]` silences a code for the node that it stands in
 
 
 def output_of(code: str, example: Example) -> list[str]:
-    """The lines with this code that checking the example prints."""
+    """Return the lines with this code that checking the example prints."""
     if code == _EDITOR_ONLY:
         found = Checker().in_depth(analyze(model_from_text(example.graph)))
         return [f"{d.severity}: {d.message} [{d.code}]" for d in found if d.code == code]
@@ -50,23 +50,23 @@ def output_of(code: str, example: Example) -> list[str]:
 
 
 def page() -> str:
-    rows = [f"| [`{name}`](#{name}) | {code.severity} |\n" for name, code in CODES.items()]
-    return "\n".join([_INTRODUCTION + "".join(rows), *map(_section, CODES)])
+    rows = [f"| [`{name}`](#{name}) | {rule.severity} |\n" for name, rule in RULES.items()]
+    return "\n".join([_INTRODUCTION + "".join(rows), *map(_section, RULES.values())])
 
 
-def _section(name: str) -> str:
-    code, example = CODES[name], EXAMPLES[name]
+def _section(rule: Rule) -> str:
+    name, example = rule.code, rule.example
     output = output_of(name, example)
     if not output:
         raise ValueError(f"the example of {name} does not give that diagnostic")
     graph = example.graph.removeprefix("\ufeff")
     parts = [
         f"## {name}",
-        code.meaning,
-        example.setting,
+        rule.meaning,
+        example.introduction,
         "" if name == _EDITOR_ONLY else f"```textproto\n{graph}```",
         "```text\n" + "\n".join(output) + "\n```",
-        code.way_out,
+        rule.way_out,
     ]
     return "\n\n".join(filter(None, parts)) + "\n"
 

@@ -1,7 +1,7 @@
 import pytest
 from google.protobuf import text_format
 
-from tflsp.checks.attr_values import kind_problem
+from tflsp.checks.rules.attr_values import kind_problem
 from tflsp.syntax.schema import protos
 
 VALUES = {"string": '"a"', "int": "1", "float": "1", "bool": "true", "type": "DT_FLOAT"}

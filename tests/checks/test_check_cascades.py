@@ -2,8 +2,8 @@
 
 import pytest
 
-from docs.diagnostic_examples import FLOAT, node
-from tests.checks.graphs import X, findings, function, library
+from tests.checks.graphs import X, findings
+from tflsp.graph.examples import FLOAT, function, library, node
 
 USER = node("y", "Relu", "x", T=FLOAT, _class='list { s: "loc:@x" }')
 META = (

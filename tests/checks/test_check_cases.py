@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from docs import generate_diagnostics
-from docs.diagnostic_examples import EXAMPLES
-from tflsp.checks.codes import CODES
+from tflsp.checks.catalog import CATALOG, RULES
+from tflsp.checks.rule import Rule
 from tflsp.graph.reading import model_from_bytes, read_model
 from tflsp.operations.check import check_model
 
@@ -34,7 +34,7 @@ def test_a_case_gives_exactly_what_it_expects(path, saved_as):
 
 
 def test_each_example_gives_its_code_and_the_page_is_fresh():
-    assert list(EXAMPLES) == list(CODES)
+    assert list(RULES) == [entry.code for entry in CATALOG if isinstance(entry, Rule)]
     page = generate_diagnostics.PAGE.read_text(encoding="utf-8")
     assert page == generate_diagnostics.page(), "run `python -m docs.generate_diagnostics`"
 

@@ -3,14 +3,14 @@ from collections import Counter
 
 import pytest
 
-from docs.diagnostic_examples import EXAMPLES, FLOAT, INT, node, shape
 from tests.checks import mutations
-from tests.checks.graphs import X, constant, faults, findings, fixed, function, library
+from tests.checks.graphs import X, faults, findings, fixed
 from tests.checks.test_check_verdicts import GRAPHS, relu
 from tflsp.analysis.analyzer import analyze
-from tflsp.checks.codes import CODES
+from tflsp.checks.catalog import RULES
 from tflsp.checks.fixing import safe_edits
 from tflsp.checks.runner import diagnose
+from tflsp.graph.examples import FLOAT, INT, constant, function, library, node, shape
 from tflsp.graph.model import model_from_text
 from tflsp.syntax.printer import print_message
 from tflsp.text.edits import apply_edits
@@ -49,8 +49,8 @@ def same_graph(one, other):
             'value: "r"',
             'value: "r:activations:0"',
         ),
-        (EXAMPLES["dangling-reference"].graph, "Change to", "trian", "train"),
-        (EXAMPLES["removed-op"].graph, "Change the op", "BatchMatrixDiag", "MatrixDiag"),
+        (RULES["dangling-reference"].example.graph, "Change to", "trian", "train"),
+        (RULES["removed-op"].example.graph, "Change the op", "BatchMatrixDiag", "MatrixDiag"),
     ],
 )
 def test_a_fix_changes_one_token(before, title, wrong, right):
@@ -68,7 +68,7 @@ def test_a_cast_is_inserted():
 
 
 def test_an_assignment_to_a_frozen_variable_is_removed():
-    mean = constant("mean", "DT_FLOAT", [2, 3], "float_val: 1")
+    mean = constant("mean", "float_val: 1", 2, 3)
     update = node("update", "AssignSub", "mean", "x", T=FLOAT)
     users = relu("x", "^update", _class='list { s: "loc:@update" }') + relu("update", name="z")
     after = fixed(X + mean + update + users, "Remove this assignment")
@@ -123,6 +123,6 @@ def test_each_fix_removes_its_diagnostic_and_leaves_sound_text(cases):
                 left = [(d.code, d.message) for d in diagnose(analyze(model))]
                 assert (diagnostic.code, diagnostic.message) not in left, fix.title
                 assert len(model.document.faults) <= len(snapshot.model.document.faults)
-                assert CODES[diagnostic.code].has_safe_fix or not fix.is_safe
+                assert RULES[diagnostic.code].has_safe_fix or not fix.is_safe
                 tried[diagnostic.code] += 1
     assert len(tried) >= 15 and tried.total() > 100, tried

@@ -3,13 +3,13 @@ import re
 
 import pytest
 
-from docs.diagnostic_examples import FLOAT, node
-from tests.checks.graphs import X, faults, function, library
+from tests.checks.graphs import X, faults
 from tests.checks.test_check_verdicts import RELU, call, relu
 from tflsp.analysis.analyzer import Analyzer, analyze
 from tflsp.analysis.snapshot import Settings
 from tflsp.checks.runner import Checker, diagnose
 from tflsp.engine.client import shared_engine
+from tflsp.graph.examples import FLOAT, function, library, node
 from tflsp.graph.model import model_from_text
 from tflsp.graph.places import span_of
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from docs.diagnostic_examples import node
-from tests.checks.graphs import X, faults, function, library
+from tests.checks.graphs import X, faults
+from tflsp.graph.examples import function, library, node
 
 FLOATS = "list { type: DT_FLOAT }"
 

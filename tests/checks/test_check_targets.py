@@ -4,12 +4,12 @@ from pathlib import Path
 
 import pytest
 
-from docs.diagnostic_examples import FLOAT, node
-from tests.checks.graphs import X, constant, faults, findings, fixed
+from tests.checks.graphs import X, faults, findings, fixed
 from tflsp.analysis.analyzer import Analyzer
 from tflsp.analysis.snapshot import Settings
 from tflsp.engine.client import shared_engine
 from tflsp.engine.registry import installed_ops
+from tflsp.graph.examples import FLOAT, constant, node
 from tflsp.graph.model import model_from_text
 from tflsp.operations.check import IncompleteCheckError
 from tflsp.syntax.printer import print_message
@@ -88,7 +88,7 @@ NETWORK = (
 
 def with_weights(folder: Path) -> Path:
     names = ("conv/weights", "conv/biases")
-    weights = model_from_text("".join(constant(name, "DT_FLOAT", [1], "") for name in names))
+    weights = model_from_text("".join(constant(name, "", 1) for name in names))
     (folder / "frozen_uint8.pb").write_bytes(weights.message().SerializeToString())
     (folder / "another.pb").write_bytes(model_from_text(X).message().SerializeToString())
     return folder / "network.pbtxt"

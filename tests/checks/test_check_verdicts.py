@@ -4,9 +4,9 @@ import random
 
 import pytest
 
-from docs.diagnostic_examples import FLOAT, INT, node, shape
 from tests.checks import mutations
-from tests.checks.graphs import X, constant, faults, findings, function, library
+from tests.checks.graphs import X, faults, findings
+from tflsp.graph.examples import FLOAT, INT, constant, function, library, node, shape
 from tflsp.graph.model import model_from_text
 from tflsp.graph.reading import read_model
 from tflsp.syntax.schema import protos
@@ -73,18 +73,17 @@ GRAPHS = {
     "old device": (on("/gpu:0"), []),
     "bad device": (on("/gpu0"), ["error field-value y"]),
     "two devices": (on("/gpu:0/cpu:0"), ["error field-value y"]),
-    "repeated last value": (constant("c", "DT_FLOAT", [4], "float_val: 1"), []),
-    "unknown size": (constant("c", "DT_FLOAT", [-1], ""), ["error tensor-value c"]),
+    "repeated last value": (constant("c", "float_val: 1", 4), []),
+    "unknown size": (constant("c", "", -1), ["error tensor-value c"]),
     "short content, used": (
         X
-        + constant("c", "DT_INT32", [2], 'tensor_content: "abcd"')
+        + constant("c", 'tensor_content: "abcd"', 2, dtype="DT_INT32")
         + node("y", "Reshape", "x", "c", T=FLOAT),
         ["error tensor-value c"],
     ),
-    "wrong value field": (constant("c", "DT_FLOAT", [1], "int_val: 1"), ["warning tensor-value c"]),
+    "wrong value field": (constant("c", "int_val: 1", 1), ["warning tensor-value c"]),
     "constant's dtype attr": (
-        constant("c", "DT_FLOAT", [], "").replace("{ type: DT_FLOAT", "{ type: DT_BOOL")
-        + relu("c"),
+        constant("c", "").replace("{ type: DT_FLOAT", "{ type: DT_BOOL") + relu("c"),
         ["error tensor-value c"],
     ),
     "ref dtype": (node("x", "Placeholder", dtype="type: DT_FLOAT_REF"), ["error attr-value x"]),
@@ -294,7 +293,7 @@ def test_single_mutations_get_tensorflows_verdict(tf, cases):
     "data", ["float_val: [1, 2, 3]", 'tensor_content: "abcd"', f'tensor_content: "{"a" * 20000}"']
 )
 def test_data_that_does_not_fit_is_an_error_though_import_defers_it(data):
-    assert faults(constant("c", "DT_FLOAT", [2], data)) == ["error tensor-value c"]
+    assert faults(constant("c", data, 2)) == ["error tensor-value c"]
 
 
 def test_reading_a_variable_as_another_dtype_is_a_type_mismatch():
@@ -305,7 +304,7 @@ def test_reading_a_variable_as_another_dtype_is_a_type_mismatch():
 
 def test_a_bad_escape_in_a_large_constant():
     content = f'tensor_content: "{"a" * 19999}\\777"'
-    assert faults(constant("c", "DT_UINT8", [20000], content)) == ["error syntax c"]
+    assert faults(constant("c", content, 20000, dtype="DT_UINT8")) == ["error syntax c"]
 
 
 def test_users_of_a_node_that_lost_its_name_are_not_blamed():

@@ -6,10 +6,10 @@ import sys
 
 import pytest
 
-from docs.diagnostic_examples import FLOAT, node, shape
 from tests.checks.graphs import X
 from tflsp.engine.client import Engine
 from tflsp.errors import TensorFlowUnavailableError
+from tflsp.graph.examples import FLOAT, node, shape
 from tflsp.graph.model import model_from_text
 
 TYPO = X + node("y", "Relu", "xx", T=FLOAT)

@@ -1,4 +1,4 @@
-"""Leaves out the diagnostics that only echo damage to the text, and vanish once it is mended."""
+"""Leaves out the diagnostics that only follow from a syntax error, and vanish with it."""
 
 import re
 from dataclasses import replace
@@ -16,7 +16,8 @@ _CONFLICT_START = "<<<<<<< "
 _TEXT_CODES = ("syntax", "unknown-field", "field-value", "byte-order-mark")
 
 
-def without_echoes(model: Model, diagnostics: list[Diagnostic]) -> list[Diagnostic]:
+def without_cascades(model: Model, diagnostics: list[Diagnostic]) -> list[Diagnostic]:
+    """Return the diagnostics that are no mere consequence of damaged text."""
     document = model.document
     if document is None or not document.faults:
         return diagnostics
@@ -25,8 +26,8 @@ def without_echoes(model: Model, diagnostics: list[Diagnostic]) -> list[Diagnost
         return [replace(diagnostic, message=message) for diagnostic in conflicts]
     if hiding := [d for d in diagnostics if d.message == OVERRUNNING_COMMENT]:
         return hiding
-    if astray := next((piece for piece, _ in document.faults if _is_astray(piece)), None):
-        return _up_to(document, astray, diagnostics)
+    if misplaced := next((piece for piece, _ in document.faults if _is_misplaced(piece)), None):
+        return _up_to(document, misplaced, diagnostics)
     lost = _lost_names(document)
     return [d for d in diagnostics if not _misses(d, lost)] if lost else diagnostics
 
@@ -38,8 +39,8 @@ def _starts_conflict(document: Document, diagnostic: Diagnostic) -> bool:
     return document.pieces[document.index_of(owner)].text.startswith(_CONFLICT_START, within.start)
 
 
-def _is_astray(piece: Piece) -> bool:
-    """Nodes in a message that holds none of that kind: the braces above do not pair as meant."""
+def _is_misplaced(piece: Piece) -> bool:
+    """Return whether a node stands in a message that holds none, as after an unpaired brace."""
     message = piece.context.message
     return (
         message is not None
@@ -48,20 +49,20 @@ def _is_astray(piece: Piece) -> bool:
     )
 
 
-def _up_to(document: Document, astray: Piece, diagnostics: list[Diagnostic]) -> list[Diagnostic]:
-    """The rest of the file is read at the wrong level, and the graph lacks what stands there."""
-    last, kept = document.index_of(astray), []
+def _up_to(document: Document, misplaced: Piece, diagnostics: list[Diagnostic]) -> list[Diagnostic]:
+    """Return the syntax errors up to a misplaced node. The rest is read at the wrong level."""
+    last, kept = document.index_of(misplaced), []
     for diagnostic in diagnostics:
         owner = diagnostic.place.owner
         if diagnostic.code in _TEXT_CODES and (owner is None or document.index_of(owner) <= last):
-            hint = "; look for a brace too many or too few above" * (owner is astray)
+            hint = "; look for a brace too many or too few above" * (owner is misplaced)
             message = diagnostic.message.partition("; did you")[0] if hint else diagnostic.message
             kept.append(replace(diagnostic, message=message + hint))
     return kept
 
 
 def _lost_names(document: Document) -> set[str]:
-    """What may be the name of a node that lost it to a fault, or that is not read as a node."""
+    """Return the words that may name a node whose name, or whole text, could not be read."""
     words: set[str] = set()
     for piece in {piece for piece, _ in document.faults}:
         found = _WORD.findall(piece.text[:1000].partition("input:")[0])

@@ -1,4 +1,4 @@
-"""A finding. It holds no offsets, so it stays valid while the text around it is edited."""
+"""Diagnostics and quick fixes. A diagnostic holds no offsets, so it survives edits around it."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -26,7 +26,7 @@ class DeferredEdits(Sequence[TextEdit]):
 
 
 class Fix(NamedTuple):
-    """`is_safe` if it cannot change what the graph computes, so `--fix` may apply it."""
+    """A quick fix. `--fix` applies one that `is_safe`: it cannot change what the graph computes."""
 
     title: str
     edits: Sequence[TextEdit]
@@ -34,6 +34,8 @@ class Fix(NamedTuple):
 
 
 class Related(NamedTuple):
+    """Another place that explains a diagnostic."""
+
     place: Place
     message: str
 
@@ -44,7 +46,7 @@ def _no_fixes(snapshot: Snapshot) -> Sequence[Fix]:
 
 @dataclass(frozen=True)
 class Diagnostic:
-    """`fixes` is called only when they are wanted, with the newest snapshot of a text file."""
+    """A fault at a place. `fixes` is called on demand, with the newest snapshot of a text file."""
 
     code: str
     severity: Severity

@@ -11,6 +11,7 @@ from tflsp.text.edits import TextEdit
 
 
 def set_string(snapshot: Snapshot, place: Place, value: str) -> list[TextEdit]:
+    """Return the edit that replaces the string at a place."""
     span = span_of(snapshot.model, place)
     assert span is not None
     return [TextEdit(*span, print_string(value))]

@@ -4,20 +4,20 @@ from bisect import bisect_left, insort
 from collections.abc import Iterable
 
 from tflsp.analysis.snapshot import Snapshot
-from tflsp.checks.codes import CODES
+from tflsp.checks.catalog import RULES
 from tflsp.checks.diagnostic import Diagnostic
 from tflsp.text.edits import TextEdit
 
 
 def safe_edits(snapshot: Snapshot, diagnostics: Iterable[Diagnostic]) -> list[TextEdit]:
-    """Each diagnostic's first safe fix, in text order. One that overlaps an earlier one waits."""
+    """Return the edits of each diagnostic's first safe fix, but for fixes that overlap another."""
     # In damaged text, a node that seems to be missing may only be unreadable.
     if snapshot.model.document is None or snapshot.model.document.faults:
         return []
     taken: list[TextEdit] = []
     for diagnostic in diagnostics:
         # Working out a fix can be slow, as for the near names of 20,000 dangling inputs.
-        if not CODES[diagnostic.code].has_safe_fix:
+        if not RULES[diagnostic.code].has_safe_fix:
             continue
         fix = next((fix for fix in diagnostic.fixes(snapshot) if fix.is_safe), None)
         if fix is not None and not any(_collides(edit, taken) for edit in fix.edits):

@@ -13,7 +13,10 @@ _DIRECTIVE = re.compile(r"#\s*tflsp:\s*ignore\[([^\]\n]*)\]")
 
 
 def without_ignored(model: Model, diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
-    """A comment above the first node also silences what concerns the whole file."""
+    """Return the diagnostics that no comment silences.
+
+    A comment above the first node also silences what concerns the whole file.
+    """
     document = model.document
     if document is None:
         return list(diagnostics)

@@ -1,126 +1,118 @@
 """Runs every check: once for a command, or edit after edit for an editor."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 
 from tflsp.analysis.opencv import is_for_opencv
 from tflsp.analysis.snapshot import Settings, Snapshot
-from tflsp.checks.cache import DepthLedger, Ledgers, ReferenceLedger
-from tflsp.checks.cascades import without_echoes
+from tflsp.checks.cache import FactsCache, FileCache, NamesCache, run_node_checks
+from tflsp.checks.cascades import without_cascades
+from tflsp.checks.catalog import CATALOG
 from tflsp.checks.diagnostic import Diagnostic
+from tflsp.checks.function_severity import with_function_severity
 from tflsp.checks.ignoring import without_ignored
 from tflsp.checks.near_names import NearNames
-from tflsp.checks.rules.checkpoints import checkpoint_diagnostics
-from tflsp.checks.rules.devices import pinned_device
-from tflsp.checks.rules.functions import lenient_with_shapes, library_diagnostics
-from tflsp.checks.rules.meta_graphs import (
-    Section,
-    mention_diagnostics,
-    sections_of,
-    version_diagnostics,
-)
-from tflsp.checks.rules.opencv import absent_weights
-from tflsp.checks.rules.shapes import call_diagnostics
-from tflsp.checks.rules.text import text_diagnostics
+from tflsp.checks.rule import Cache, Check, Rule
+from tflsp.checks.rules.limit import MOST_DIAGNOSTICS, within_limit
+from tflsp.checks.schedule import Schedule
 from tflsp.checks.scope import Scope
-from tflsp.graph.model import Model
-from tflsp.graph.places import Place
+from tflsp.graph.body import Body
+from tflsp.graph.model import Graph, Model
 from tflsp.support.garbage_collection import paused_collector
-from tflsp.support.wording import how_many
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.pieces import Piece
 
-MOST_DIAGNOSTICS = 1000
-_SEVERITIES = ("error", "warning", "information", "hint")
-
 
 def diagnose(snapshot: Snapshot) -> list[Diagnostic]:
-    """All of them, in file order."""
+    """Return all of a file's diagnostics, in file order."""
     with paused_collector():
         return Checker().all_of(snapshot)
 
 
 class Checker:
-    """One for each open file. `at_once` may run while another thread is in `in_depth`."""
+    """Checks one open file. `at_once` may run while another thread is in `in_depth`."""
 
-    def __init__(self) -> None:
-        self._glance_references = Ledgers(ReferenceLedger)
-        self._references = Ledgers(ReferenceLedger)
-        self._depth = _Depth()
+    def __init__(self, catalog: Sequence[Rule | Check] = CATALOG) -> None:
+        self._for_tensorflow = Schedule(catalog, "tensorflow")
+        self._for_opencv = Schedule(catalog, "opencv")
+        # Each of the two threads has its own cache of names.
+        self._names_at_once = FileCache(NamesCache)
+        self._names = FileCache(NamesCache)
+        self._facts = FileCache(FactsCache)
         self._last: tuple[Settings | None, list[Diagnostic]] = (None, [])
 
     def at_once(self, snapshot: Snapshot) -> list[Diagnostic]:
-        """What needs no analysis, and the last deep findings that still have their place."""
-        found = _surface(snapshot, self._glance_references)
+        """Return what needs no analysis, and the last results of the rest that are still placed."""
+        found = _before_analysis(snapshot, self._schedule(snapshot), self._names_at_once)
         exists = _existence_in(snapshot.model)
-        settings, deep = self._last
+        settings, analyzed = self._last
         found += [
             diagnostic
-            for diagnostic in (deep if settings == snapshot.settings else ())
+            for diagnostic in (analyzed if settings == snapshot.settings else ())
             if exists(diagnostic.place.owner)
             and all(exists(related.place.owner) for related in diagnostic.related)
         ]
-        found = without_echoes(snapshot.model, found)
+        found = without_cascades(snapshot.model, found)
         if len(found) > MOST_DIAGNOSTICS:
-            return _bounded(_in_file_order(snapshot.model, found))
+            return within_limit(_in_file_order(snapshot.model, found))
         return found
 
     def in_depth(self, snapshot: Snapshot) -> list[Diagnostic]:
-        """What `diagnose` gives, up to the limit."""
-        return _bounded(self.all_of(snapshot))
+        """Return the diagnostics of an analyzed snapshot, up to an editor's limit."""
+        return within_limit(self.all_of(snapshot))
 
     def all_of(self, snapshot: Snapshot) -> list[Diagnostic]:
-        deep = self._depth.diagnostics(snapshot)
-        self._last = snapshot.settings, deep
-        found = without_echoes(snapshot.model, _surface(snapshot, self._references) + deep)
-        return _in_file_order(snapshot.model, found)
+        """Return all diagnostics of an analyzed snapshot, in file order."""
+        model, schedule = snapshot.model, self._schedule(snapshot)
+        around_nodes = [(g.pieces, [body.pieces for body in g.library]) for g in model.graphs]
+        conditions = (snapshot.settings, snapshot.ops, snapshot.runtime, around_nodes)
+        cached = self._facts.diagnostics(snapshot, schedule, conditions)
+        analyzed = list(with_function_severity(snapshot, cached))
+        analyzed += without_ignored(model, _run_uncached(snapshot, schedule))
+        self._last = snapshot.settings, analyzed
+        found = _before_analysis(snapshot, schedule, self._names) + analyzed
+        return _in_file_order(model, without_cascades(model, found))
+
+    def _schedule(self, snapshot: Snapshot) -> Schedule:
+        is_opencv = is_for_opencv(snapshot.model, snapshot.settings.target)
+        return self._for_opencv if is_opencv else self._for_tensorflow
 
 
-def _surface(snapshot: Snapshot, references: Ledgers[ReferenceLedger]) -> list[Diagnostic]:
-    model = snapshot.model
-    is_opencv = is_for_opencv(model, snapshot.settings.target)
-    found = references.diagnostics(snapshot, is_opencv, snapshot.opencv_weights)
-    return without_ignored(model, text_diagnostics(model)) + found
+def _before_analysis(snapshot: Snapshot, schedule: Schedule, names: FileCache) -> list[Diagnostic]:
+    of_model = (found for check in schedule.model_at_once for found in check.run(snapshot))
+    cached = names.diagnostics(snapshot, schedule, snapshot.opencv_weights)
+    return [*without_ignored(snapshot.model, of_model), *with_function_severity(snapshot, cached)]
 
 
-class _Depth:
-    """All that needs op definitions, shapes or other files."""
+def _run_uncached(snapshot: Snapshot, schedule: Schedule) -> Iterator[Diagnostic]:
+    def scope_of(graph: Graph, body: Body) -> Scope:
+        near = NearNames()
+        near.follow(body, None)
+        return Scope(snapshot, graph, body, schedule.is_opencv, near)
 
-    def __init__(self) -> None:
-        self._ledgers = Ledgers(DepthLedger)
-        self._sections: dict[tuple[Piece, ...], list[Section]] = {}
+    graphs = snapshot.model.graphs
+    if schedule.nodes[Cache.NONE] or schedule.uncached_bodies:
+        scopes = (scope_of(graph, body) for graph in graphs for body in graph.bodies)
+        found = {scope.body: list(_run_uncached_in_body(scope, schedule)) for scope in scopes}
+        yield from with_function_severity(snapshot, found)
+    for graph in graphs:
+        scope = scope_of(graph, graph.body)
+        for graph_check in schedule.graphs:
+            yield from graph_check.run(scope)
+    for model_check in schedule.model:
+        yield from model_check.run(snapshot)
 
-    def diagnostics(self, snapshot: Snapshot) -> list[Diagnostic]:
-        model = snapshot.model
-        is_opencv = is_for_opencv(model, snapshot.settings.target)
-        around = [(g.pieces, [body.pieces for body in g.library]) for g in model.graphs]
-        conditions = (snapshot.settings, snapshot.ops, snapshot.runtime, around)
-        found = self._ledgers.diagnostics(snapshot, is_opencv, conditions)
-        if not any(self._ledgers.by_body[graph.body].refused_calls for graph in model.graphs):
-            found = lenient_with_shapes(model, found)
-        others = absent_weights(snapshot) if is_opencv else self._of_whole_graphs(snapshot)
-        return found + without_ignored(model, others)
 
-    def _of_whole_graphs(self, snapshot: Snapshot) -> Iterator[Diagnostic]:
-        known, self._sections = self._sections, {}
-        for graph in snapshot.model.graphs:
-            sections = known.get(graph.pieces) or sections_of(graph)
-            if graph.pieces:
-                self._sections[graph.pieces] = sections
-            scope = Scope(snapshot, graph, graph.body, False, NearNames())
-            yield from mention_diagnostics(scope, sections)
-            for call in self._ledgers.by_body[graph.body].refused_calls:
-                yield from call_diagnostics(scope, call)
-            yield from library_diagnostics(snapshot, graph)
-            yield from version_diagnostics(snapshot, graph)
-        firsts: dict[str, Node] = {}
-        for ledger in reversed(self._ledgers.by_body.values()):
-            firsts.update(ledger.devices)
-        yield from map(pinned_device, firsts.values())
-        yield from checkpoint_diagnostics(snapshot)
+def _run_uncached_in_body(scope: Scope, schedule: Schedule) -> Iterator[Diagnostic]:
+    if node_checks := schedule.nodes[Cache.NONE]:
+        for node in scope.body.nodes:
+            yield from run_node_checks(node_checks, scope, node)
+    for check in schedule.uncached_bodies:
+        yield from check.run(scope)
 
 
 def _existence_in(model: Model) -> Callable[[Node | Piece | None], bool]:
+    """Return a test of whether a place's owner is still in the model."""
     tops = [graph.body.by_name for graph in model.graphs]
 
     @cache
@@ -145,7 +137,7 @@ def _existence_in(model: Model) -> Callable[[Node | Piece | None], bool]:
 
 
 def _in_file_order(model: Model, diagnostics: list[Diagnostic]) -> list[Diagnostic]:
-    """By node; within one, in the order of the checks."""
+    """Sort by node. Those of one node stay in the order of the checks."""
     if len(diagnostics) < 2:
         return diagnostics
     owners = {diagnostic.place.owner for diagnostic in diagnostics}
@@ -156,13 +148,3 @@ def _in_file_order(model: Model, diagnostics: list[Diagnostic]) -> list[Diagnost
         nodes = (node for graph in model.graphs for body in graph.bodies for node in body.nodes)
         ranks.update((node, rank) for rank, node in enumerate(nodes) if node in owners)
     return sorted(diagnostics, key=lambda diagnostic: ranks[diagnostic.place.owner])
-
-
-def _bounded(ordered: list[Diagnostic]) -> list[Diagnostic]:
-    if len(ordered) <= MOST_DIAGNOSTICS:
-        return ordered
-    gravest = sorted(ordered, key=lambda diagnostic: _SEVERITIES.index(diagnostic.severity))
-    left_out = len(ordered) - MOST_DIAGNOSTICS
-    message = f"{how_many(left_out, 'more diagnostic')} not shown; `tflsp check` lists them all"
-    notice = Diagnostic("too-many-diagnostics", "information", message, Place(None))
-    return [*gravest[:MOST_DIAGNOSTICS], notice]

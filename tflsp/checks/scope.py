@@ -1,31 +1,37 @@
 """What a check is given, and how its messages speak of nodes."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.checks.near_names import NearNames
 from tflsp.graph.body import Body
 from tflsp.graph.model import Graph
+from tflsp.graph.ops import Binding
+from tflsp.graph.tensors import TensorType
 from tflsp.support.names import quoted
 from tflsp.syntax.nodes import Node
 
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Scope:
-    """One body in one pass. Diagnostics outlive it, so their fixes must not hold on to it.
-
-    `sound_forms` describes the nodes found faultless so far: most nodes repeat a few forms.
-    """
+    """The body that is being checked. Diagnostics outlive it, so fixes must not hold on to it."""
 
     snapshot: Snapshot
     graph: Graph
     body: Body
     is_opencv: bool
     near: NearNames
-    sound_forms: set[object] = field(default_factory=set)
+
+    def binding(self, node: Node) -> Binding | None:
+        """Return the node's op with its inputs and outputs; None if the op is not known."""
+        return None if self.snapshot.ops is None else self.snapshot.binding(self.graph, node)
+
+    def input_type(self, input_name: str) -> TensorType | None:
+        """Return the type of the tensor that a data input names, if it is known."""
+        return self.snapshot.input_type(self.graph, self.body, input_name)
 
     def name(self, node: Node) -> str:
-        """A binary file has no line that would show which function a node is in."""
+        """Return the quoted name; in a binary file, which has no lines, with its function's."""
         if self.body.in_function and self.snapshot.model.document is None:
             return f"{quoted(node.name)} in function {quoted(self.body.name or '')}"
         return quoted(node.name)
@@ -35,5 +41,5 @@ class Scope:
 
 
 def bare(name: str) -> str:
-    """An op or an attr, in quotes only if it is odd."""
+    """Return the name of an op or an attr, in quotes only if it is no identifier."""
     return name if name.isidentifier() and len(name) < 100 else quoted(name)

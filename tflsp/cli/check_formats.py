@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from tflsp.checks.codes import CODES
+from tflsp.checks.catalog import RULES
 from tflsp.checks.diagnostic import Diagnostic
 from tflsp.cli.output import harmless, harmless_line, print_json
 from tflsp.operations.check import Finding, Report
@@ -145,7 +145,7 @@ class _Sarif(Writer):
         for finding, diagnostic in located:
             result = {
                 "ruleId": finding.code,
-                "ruleIndex": list(CODES).index(finding.code),
+                "ruleIndex": list(RULES).index(finding.code),
                 "level": finding.severity if finding.severity in ("error", "warning") else "note",
                 "message": _sarif_message(finding.message),
                 "locations": [_sarif_location(finding)],
@@ -161,8 +161,8 @@ class _Sarif(Writer):
         from importlib.metadata import version
 
         rules = [
-            {"id": name, "shortDescription": {"text": code.meaning}, "help": {"text": code.way_out}}
-            for name, code in CODES.items()
+            {"id": name, "shortDescription": {"text": rule.meaning}, "help": {"text": rule.way_out}}
+            for name, rule in RULES.items()
         ]
         notifications = [{"level": "error", "message": _sarif_message(text)} for text in failures]
         run = {

@@ -24,7 +24,7 @@ _MOST_FIX_PASSES = 2000
 
 @dataclass(frozen=True)
 class Finding:
-    """Lines and columns start at 1, and are None in a binary file."""
+    """A diagnostic with its position. Lines and columns start at 1, or are None in binary."""
 
     file: str | None
     code: str
@@ -50,7 +50,7 @@ class IncompleteCheckError(TflspError):
 
 
 class Report(NamedTuple):
-    """If there are `problems`, the diagnostics are not all. `fixed` counts those now gone."""
+    """A file's diagnostics: incomplete if there are `problems`. `fixed` counts those now gone."""
 
     snapshot: Snapshot
     diagnostics: list[Diagnostic]
@@ -58,7 +58,7 @@ class Report(NamedTuple):
     fixed: int = 0
 
     def located(self) -> list[tuple[Finding, Diagnostic]]:
-        """In file order."""
+        """Return each diagnostic with its position, in file order."""
         pairs = [(self._finding(d, d.place, d.message), d) for d in self.diagnostics]
         return sorted(pairs, key=lambda pair: (pair[0].line or 0, pair[0].column or 0))
 
@@ -79,7 +79,7 @@ class Report(NamedTuple):
 def check_model(
     model: Model, settings: Settings | None = None, engine: Engine | None = None
 ) -> list[Finding]:
-    """Raises `IncompleteCheckError` rather than pass a graph that could not be checked whole."""
+    """Return the findings. Raise `IncompleteCheckError` if not all could be checked."""
     report = report_on(model, settings or Settings(), engine or shared_engine())
     findings = [finding for finding, _ in report.located()]
     if report.problems:
@@ -88,7 +88,7 @@ def check_model(
 
 
 def report_on(model: Model, settings: Settings, engine: Engine, fix: bool = False) -> Report:
-    """With `fix`, the report is about the mended model, which is not saved."""
+    """Check a model. With `fix`, the report is about the mended model, which is not saved."""
     checker = Checker()
     fixed = 0
     with closing(Analyzer(engine)) as analyzer:
@@ -109,7 +109,7 @@ def report_on(model: Model, settings: Settings, engine: Engine, fix: bool = Fals
 
 
 def _measure_constants(model: Model) -> None:
-    """The checks need these sizes, and TensorFlow is probably still loading."""
+    """Measure the constants for the checks, while TensorFlow is probably still loading."""
     for node in (node for graph in model.graphs for node in graph.body.nodes):
         if node.op == "Const" and "value" in node.attrs:
             with suppress(ValueError):
@@ -117,7 +117,7 @@ def _measure_constants(model: Model) -> None:
 
 
 def _schema_problems() -> tuple[str, ...]:
-    """Without TensorFlow's schema no text is known as a graph, so none could be checked."""
+    """Return why TensorFlow's schema is missing. Without it no text is known as a graph."""
     try:
         find_message("tensorflow.GraphDef")
     except TensorFlowUnavailableError as error:

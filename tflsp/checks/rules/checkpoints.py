@@ -6,7 +6,8 @@ from weakref import WeakKeyDictionary
 
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.analysis.variable_keys import short_path
-from tflsp.checkpoint.finding import Rule, directives
+from tflsp.checkpoint import finding
+from tflsp.checkpoint.finding import directives
 from tflsp.checkpoint.key_names import (
     OBJECT_GRAPH_KEY,
     former_keys,
@@ -14,22 +15,37 @@ from tflsp.checkpoint.key_names import (
     is_optimizer_state,
     looks_local,
 )
-from tflsp.checks.checkpoint_keys import key_place, use_key
-from tflsp.checks.diagnostic import Diagnostic, Related, Severity
+from tflsp.checks.diagnostic import Diagnostic, Fix, Related, Severity
+from tflsp.checks.rule import (
+    Example,
+    ModelCheck,
+    Rule,
+)
+from tflsp.edit.renaming import rename_edits
+from tflsp.graph import examples
+from tflsp.graph.examples import FLOAT, INT
 from tflsp.graph.model import Graph, Model
-from tflsp.graph.places import Place, name_of
+from tflsp.graph.op_kinds import RESTORE_OPS
+from tflsp.graph.places import Place, attr_value_of, field_at, name_of
 from tflsp.graph.tensors import TensorType
 from tflsp.support.names import quoted
-from tflsp.variables.key_pairing import Checkpoint, Pairing, wanted_type
-from tflsp.variables.restores import Restore
+from tflsp.syntax.document import Document
+from tflsp.syntax.nodes import Node
+from tflsp.syntax.printer import print_string
+from tflsp.text.edits import TextEdit
+from tflsp.variables.key_pairing import Checkpoint, Pairing, shared_name, wanted_type
+from tflsp.variables.restores import Restore, constant_strings, is_warm_start
 from tflsp.variables.tracker import Checkpoints
 
 _NAMES_SHOWN = 3
+# Each has the keys as its second input.
+_NAMING_OPS = RESTORE_OPS | {"Save", "SaveSlices", "SaveV2"}
 
 _remembered: WeakKeyDictionary[Checkpoints, tuple[object, list[Diagnostic]]] = WeakKeyDictionary()
 
 
 def checkpoint_diagnostics(snapshot: Snapshot) -> Iterable[Diagnostic]:
+    """Return what is wrong with the checkpoints, and how the graph differs from them."""
     checkpoints, model = snapshot.checkpoints, snapshot.model
     if not checkpoints.found:
         return []
@@ -40,7 +56,7 @@ def checkpoint_diagnostics(snapshot: Snapshot) -> Iterable[Diagnostic]:
 
 
 def _about_the_files(model: Model, checkpoints: Checkpoints) -> Iterator[Diagnostic]:
-    comments = directives(model) if checkpoints.found[0].rule is Rule.COMMENT else []
+    comments = directives(model) if checkpoints.found[0].rule is finding.Rule.COMMENT else []
     for number, checkpoint in enumerate(checkpoints.found):
         place = Place(None)
         if number < len(comments) and model.document is not None:
@@ -115,7 +131,7 @@ class _Comparison:
                 yield diagnostic(message + cause, related=_related(restore))
             else:
                 message += f"; did you mean {quoted(key)}, an unused {wanted[restore.key]} there?"
-                fixes = partial(use_key, restore, key)
+                fixes = partial(_use_key, restore, key)
                 yield diagnostic(message, related=_related(restore), fixes=fixes)
 
     def _changed(self, pairings: list[Pairing], is_object_based: bool) -> Iterator[Diagnostic]:
@@ -159,7 +175,7 @@ class _Comparison:
 
 
 def _is_strict(restore: Restore) -> bool:
-    """A resource variable, or an `Assign` without `validate_shape`, takes any shape."""
+    """Return False for a resource variable or an `Assign` without `validate_shape`."""
     return restore.validates or restore.slice is not None or "Reshape" in restore.steps
 
 
@@ -186,12 +202,146 @@ def _subject(restore: Restore) -> str:
 
 def _place(restore: Restore) -> Place:
     if restore.variable is None:
-        return key_place(restore) or Place(None)
+        return _key_place(restore) or Place(None)
     return name_of(restore.variable)
 
 
 def _related(restore: Restore) -> tuple[Related, ...]:
-    place = key_place(restore)
+    place = _key_place(restore)
     if place is None or restore.variable is None:
         return ()
     return (Related(place, "the saver names its key here"),)
+
+
+def _key_place(restore: Restore) -> Place | None:
+    return None if restore.names is None else _string_of(restore.names, restore.position)
+
+
+def _use_key(restore: Restore, key: str, snapshot: Snapshot) -> list[Fix]:
+    """Return the fix that changes a key, in the ops that save as in those that restore."""
+    document = snapshot.model.document
+    anchor = restore.names or restore.variable
+    graph = next((g for g in snapshot.model.graphs if anchor and _holds(g, anchor)), None)
+    if document is None or anchor is None or graph is None:
+        return []
+    if restore.names is not None:
+        edits = [_set_key(document, place, key) for place in _places_of_key(graph, restore.key)]
+    elif shared_name(anchor) == restore.key:
+        edits = [_set_key(document, attr_value_of(anchor, "shared_name", "s"), key)]
+    elif anchor.name == restore.key and key not in graph.body.by_name:
+        edits = list(rename_edits(snapshot.model, graph, graph.body, {anchor.name: key}))
+    else:
+        return []
+    found = [edit for edit in edits if edit is not None]
+    return [Fix(f"Use the checkpoint's key {quoted(key)}", found)] if found else []
+
+
+def _holds(graph: Graph, node: Node) -> bool:
+    return any(body.by_name.get(node.name) is node for body in graph.bodies)
+
+
+def _places_of_key(graph: Graph, key: str) -> Iterator[Place]:
+    constants = dict.fromkeys(
+        body.producer(node.inputs[1])
+        for body in graph.bodies
+        if not body.op_names.isdisjoint(_NAMING_OPS)
+        for node in body.nodes
+        if node.op in _NAMING_OPS and len(node.inputs) > 1 and not is_warm_start(node)
+    )
+    for constant in constants:
+        for index, written in enumerate(constant_strings(constant) or ()):
+            if written == key and constant is not None:
+                yield _string_of(constant, index)
+
+
+def _string_of(constant: Node, index: int) -> Place:
+    return attr_value_of(constant, "value", "tensor", ("string_val", index))
+
+
+def _set_key(document: Document, place: Place, key: str) -> TextEdit | None:
+    field = field_at(document, place)
+    # A constant need not list the values that repeat its last.
+    if field is None or field.children is not None:
+        return None
+    return TextEdit(*field.value_span, print_string(key))
+
+
+def _variable(name: str, dtype: str, size: int) -> str:
+    return examples.node(name, "VariableV2", dtype=dtype, shape=examples.shape(size))
+
+
+_CHECKPOINT_CHECK = ModelCheck(checkpoint_diagnostics)
+_BESIDE = "With the checkpoint of `examples/classifier` beside it:"
+_BIAS = _variable("logits/bias", FLOAT, 10)
+
+
+_RESTORING = "error where restoring would fail, otherwise warning"
+
+
+MISSING_VARIABLE = Rule(
+    code="missing-variable",
+    severity=_RESTORING,
+    meaning="The checkpoint lacks a variable's key.",
+    way_out="If the variable was renamed, a quick fix uses the checkpoint's key. Otherwise"
+    " restore with a saver that leaves it out, and initialize it.",
+    example=Example(_variable("extra", FLOAT, 4), _BESIDE, checkpoint=True),
+    checks=(_CHECKPOINT_CHECK,),
+)
+
+
+VARIABLE_SHAPE = Rule(
+    code="variable-shape",
+    severity=_RESTORING,
+    meaning="A variable's shape differs from the one in the checkpoint.",
+    way_out="Use the checkpoint's shape, or leave the variable out of the saver.",
+    example=Example(_variable("logits/bias", FLOAT, 7), _BESIDE, checkpoint=True),
+    checks=(_CHECKPOINT_CHECK,),
+)
+
+
+VARIABLE_DTYPE = Rule(
+    code="variable-dtype",
+    severity=_RESTORING,
+    meaning="A variable's dtype differs from the one in the checkpoint.",
+    way_out="Use the checkpoint's dtype, or leave the variable out of the saver.",
+    example=Example(_variable("logits/bias", INT, 10), _BESIDE, checkpoint=True),
+    checks=(_CHECKPOINT_CHECK,),
+)
+
+
+CHECKPOINT_UNREADABLE = Rule(
+    code="checkpoint-unreadable",
+    severity="error if you named it, otherwise warning",
+    meaning="The checkpoint is absent, damaged, or without its data.",
+    way_out="Correct the path, or copy all of the checkpoint's files.",
+    example=Example(
+        _BIAS, "With `--checkpoint absent.ckpt`:", arguments=("--checkpoint", "absent.ckpt")
+    ),
+    checks=(_CHECKPOINT_CHECK,),
+)
+
+
+UNUSED_CHECKPOINT_TENSOR = Rule(
+    code="unused-checkpoint-tensor",
+    severity="information, one for the file",
+    meaning="The checkpoint holds tensors that the graph does not restore.",
+    way_out="Nothing, unless one of them was meant to be restored.",
+    example=Example(_BIAS, _BESIDE, checkpoint=True),
+    checks=(_CHECKPOINT_CHECK,),
+)
+
+
+CHECKPOINT_MOVED = Rule(
+    code="checkpoint-moved",
+    severity="information, one for the file",
+    meaning="The path in the `checkpoint` state file is dead, and the checkpoint of that name"
+    " beside the graph was used.",
+    way_out="Correct the state file, or `tf.train.latest_checkpoint` will find nothing.",
+    example=Example(
+        _BIAS,
+        _BESIDE.replace(":", ", and a state file that names `/mnt/run7/model.ckpt-100`:"),
+        checkpoint=True,
+        files=(("checkpoint", 'model_checkpoint_path: "/mnt/run7/model.ckpt-100"\n'),),
+    ),
+    checks=(_CHECKPOINT_CHECK,),
+)

@@ -1,4 +1,4 @@
-"""`tensor-value`: a constant whose data does not fit its dtype and shape."""
+"""A constant's data against its dtype and shape."""
 
 import re
 from collections.abc import Iterator
@@ -7,7 +7,14 @@ from functools import partial
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.checks.diagnostic import Diagnostic, Fix, Severity
 from tflsp.checks.edits import rewrite
+from tflsp.checks.rule import (
+    Cache,
+    Example,
+    NodeCheck,
+    Rule,
+)
 from tflsp.checks.scope import Scope
+from tflsp.graph import examples
 from tflsp.graph.places import Step, attr_value_of
 from tflsp.graph.tensors import (
     NUMBER_STORAGE,
@@ -21,9 +28,10 @@ from tflsp.syntax.nodes import Attr, Node
 from tflsp.syntax.schema import protos
 
 
-def constant_diagnostics(scope: Scope, node: Node) -> Iterator[Diagnostic]:
-    attr = node.attrs.get("value")
-    if attr is None:
+def check_constant(scope: Scope, node: Node) -> Iterator[Diagnostic]:
+    """Report a constant whose data does not fit."""
+    attr = node.attrs.get("value") if node.op == "Const" else None
+    if attr is None or scope.snapshot.ops is None:
         return
     try:
         problem = _data_problem(attr)
@@ -49,7 +57,7 @@ def constant_diagnostics(scope: Scope, node: Node) -> Iterator[Diagnostic]:
 
 
 def is_faulty_constant(node: Node) -> bool:
-    """Its consumers are not to blame for what they make of it."""
+    """Return whether a node is a constant with an error, for which no consumer is to blame."""
     if node.op != "Const" or "value" not in node.attrs:
         return False
     attr = node.attrs["value"]
@@ -103,3 +111,14 @@ def _declare(node: Node, dtype: int, snapshot: Snapshot) -> list[Fix]:
         return []
     edits = rewrite(snapshot, node, attrs={"dtype": protos.AttrValue(type=dtype)})
     return [Fix(f"Set dtype to {dtype_name(dtype)}", edits)]
+
+
+TENSOR_VALUE = Rule(
+    code="tensor-value",
+    severity="error; warning where it does no harm at run time",
+    meaning="A constant's data does not fit its shape or its dtype. Fewer values than elements"
+    " are fine: the last one repeats.",
+    way_out="Correct the shape, the dtype or the data.",
+    example=Example(examples.constant("c", "1, 2, 3", 2, dtype="DT_INT32")),
+    checks=(NodeCheck(check_constant, Cache.OP_AND_TYPES),),
+)

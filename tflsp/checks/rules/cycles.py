@@ -1,11 +1,18 @@
-"""`cycle`: nodes that wait for each other. One diagnostic for each such group."""
+"""Nodes that depend on each other. Each such group gets one diagnostic."""
 
 from collections import defaultdict, deque
 from collections.abc import Iterator
 from functools import partial
 
 from tflsp.checks.diagnostic import Diagnostic, Related
+from tflsp.checks.rule import (
+    ANY_DIALECT,
+    BodyCheck,
+    Example,
+    Rule,
+)
 from tflsp.checks.scope import Scope
+from tflsp.graph import examples
 from tflsp.graph.body import Body
 from tflsp.graph.order import dependency_order, is_loop_edge, prerequisites
 from tflsp.graph.places import Place, input_of
@@ -16,9 +23,9 @@ _MOST_NAMED = 6
 _MOST_RELATED = 50
 
 
-def cycle_diagnostics(scope: Scope) -> Iterator[Diagnostic]:
+def _check_cycles(scope: Scope) -> Iterator[Diagnostic]:
     body = scope.body
-    for group in _tangles(body):
+    for group in _strongly_connected_components(body):
         cycle = _shortest_cycle(body, min(group, key=body.positions.__getitem__), group)
         steps = list(zip(cycle, [*cycle[1:], cycle[0]], strict=True))
         names = [quoted(node.name) for node in cycle[:_MOST_NAMED]]
@@ -35,22 +42,27 @@ def cycle_diagnostics(scope: Scope) -> Iterator[Diagnostic]:
         yield Diagnostic("cycle", "error", message, _edge(body, *steps[0]), related)
 
 
-def is_loop_without_entry(body: Body, node: Node) -> bool:
-    """Whether it is a `Merge` with no data but that from the loop's previous iteration."""
+def _may_close_cycle(scope: Scope, node: Node) -> bool:
+    facts = scope.snapshot.facts.get(node)
+    return facts is None or facts.closes_cycle or _is_loop_without_entry(scope.body, node)
+
+
+def _is_loop_without_entry(body: Body, node: Node) -> bool:
+    """Return whether it is a `Merge` with no data but that from the loop's previous iteration."""
     if not node.op.endswith("Merge"):
         return False
-    producers = [body.producer(spelling) for spelling in node.inputs if spelling[:1] != "^"]
+    producers = [body.producer(input_name) for input_name in node.inputs if input_name[:1] != "^"]
     return all(producer is not None and is_loop_edge(producer, node) for producer in producers)
 
 
 def _needs(body: Body, node: Node) -> list[Node]:
-    if is_loop_without_entry(body, node):
+    if _is_loop_without_entry(body, node):
         return list(filter(None, map(body.producer, node.inputs)))
     return prerequisites(body, node)
 
 
-def _tangles(body: Body) -> Iterator[set[Node]]:
-    """The strongly connected components that hold a cycle, by Kosaraju's method."""
+def _strongly_connected_components(body: Body) -> Iterator[set[Node]]:
+    """Yield the components that hold a cycle, by Kosaraju's method."""
     order, closing = dependency_order(body.nodes, partial(_needs, body))
     if not closing:
         return
@@ -74,7 +86,7 @@ def _tangles(body: Body) -> Iterator[set[Node]]:
 
 
 def _shortest_cycle(body: Body, start: Node, group: set[Node]) -> list[Node]:
-    """From `start` on, each node needs the next, and the last needs `start`."""
+    """Return a cycle from `start`: each node needs the next, and the last needs `start`."""
     needed_by: dict[Node, Node] = {}
     pending = deque([start])
     while start not in needed_by:
@@ -91,3 +103,16 @@ def _shortest_cycle(body: Body, start: Node, group: set[Node]) -> list[Node]:
 
 def _edge(body: Body, user: Node, used: Node) -> Place:
     return input_of(user, [*map(body.producer, user.inputs)].index(used))
+
+
+CYCLE = Rule(
+    code="cycle",
+    severity="error",
+    meaning="Nodes depend on each other outside a TensorFlow loop, or a called function calls"
+    " itself.",
+    way_out="Change one of the cycle's inputs. The related locations show each step.",
+    example=Example(examples.node("a", "NoOp", "^b") + examples.node("b", "NoOp", "^a")),
+    checks=(
+        BodyCheck(_check_cycles, dialects=ANY_DIALECT, is_cached=True, only_if=_may_close_cycle),
+    ),
+)

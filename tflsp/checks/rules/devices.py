@@ -1,13 +1,20 @@
-"""Where nodes are placed: `pinned-device`, and a device that cannot be read."""
+"""The devices that nodes are placed on."""
 
 import re
 from collections.abc import Iterator
 from functools import partial
-from operator import attrgetter
+from weakref import WeakKeyDictionary
 
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.checks.diagnostic import DeferredEdits, Diagnostic, Fix
 from tflsp.checks.edits import rewrite
+from tflsp.checks.rule import (
+    Cache,
+    Example,
+    ModelCheck,
+    NodeCheck,
+    Rule,
+)
 from tflsp.checks.scope import Scope
 from tflsp.graph.body import Body
 from tflsp.graph.places import Place
@@ -19,14 +26,24 @@ _PLACE = re.compile(r"|job:[^:]*|(?:replica|task):-?\d+")
 _DEVICE = re.compile(r"(?i:cpu|gpu|tpu|custom|epu)(?::(?:\d+|\*))?|device:[^:]*:(?:\d+|\*)")
 
 
-def first_on_each_device(body: Body) -> dict[str, Node]:
-    backwards = body.nodes[::-1]
-    firsts = dict(zip(map(attrgetter("device"), backwards), backwards, strict=True))
-    firsts.pop("", None)
-    return firsts
+# A body never changes, so an edit costs a pass over the edited body only.
+_firsts: WeakKeyDictionary[Body, dict[str, Node]] = WeakKeyDictionary()
 
 
-def pinned_device(node: Node) -> Diagnostic:
+def _first_on_each_device(body: Body) -> dict[str, Node]:
+    if body not in _firsts:
+        _firsts[body] = {node.device: node for node in reversed(body.nodes) if node.device}
+    return _firsts[body]
+
+
+def _check_pinned(snapshot: Snapshot) -> Iterator[Diagnostic]:
+    firsts: dict[str, Node] = {}
+    for body in reversed([body for graph in snapshot.model.graphs for body in graph.bodies]):
+        firsts.update(_first_on_each_device(body))
+    return map(_pinned_device, firsts.values())
+
+
+def _pinned_device(node: Node) -> Diagnostic:
     return Diagnostic(
         "pinned-device",
         "hint",
@@ -37,9 +54,11 @@ def pinned_device(node: Node) -> Diagnostic:
     )
 
 
-def device_diagnostics(scope: Scope, node: Node) -> Iterator[Diagnostic]:
+def _check_syntax(scope: Scope, node: Node) -> Iterator[Diagnostic]:
+    if not node.device or scope.body.in_function:
+        return
     devices = [part for part in node.device.split("/") if not _PLACE.fullmatch(part)]
-    if scope.body.in_function or (len(devices) < 2 and all(map(_DEVICE.fullmatch, devices))):
+    if len(devices) < 2 and all(map(_DEVICE.fullmatch, devices)):
         return
     yield Diagnostic(
         "field-value",
@@ -52,7 +71,7 @@ def device_diagnostics(scope: Scope, node: Node) -> Iterator[Diagnostic]:
 
 
 def _clear(device: str, snapshot: Snapshot) -> list[Fix]:
-    """Never safe: a placement is often meant, as that of a variable on a parameter server."""
+    """Return the fixes. None is safe: a placement is often meant, as on a parameter server."""
     bodies = (body for graph in snapshot.model.graphs for body in graph.bodies)
     placed = [node for body in bodies for node in body.nodes if node.device and not node.damaged]
     own = [node for node in placed if node.device == device]
@@ -64,3 +83,17 @@ def _clear(device: str, snapshot: Snapshot) -> list[Fix]:
     if len(own) < len(placed):
         fixes.append(Fix("Clear all devices", cleared(placed)))
     return fixes
+
+
+DEVICE_SYNTAX_CHECK = NodeCheck(_check_syntax, Cache.OP_AND_TYPES)
+
+
+PINNED_DEVICE = Rule(
+    code="pinned-device",
+    severity="hint, one for each distinct device",
+    meaning="Nodes are placed on a device that another machine may lack.",
+    way_out="Quick fixes clear this device or all devices. `--fix` leaves them, as a placement is"
+    " often meant.",
+    example=Example('node { name: "init" op: "NoOp" device: "/device:GPU:1" }\n'),
+    checks=(ModelCheck(_check_pinned),),
+)

@@ -1,55 +1,44 @@
-"""The function library: names, results, gradients, and which faults inside a function count."""
+"""The function library: names, calls, results and gradients. These report other rules' codes."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import cache, partial
 
-from tflsp.analysis.function_arguments import calls_in
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.checks.diagnostic import Diagnostic, Fix, Related
 from tflsp.checks.edits import set_string
-from tflsp.checks.rules.inputs import has_sure_dtype, output_problem, producer_note
-from tflsp.checks.rules.references import resolves, respellings, why_unresolved
+from tflsp.checks.function_severity import (
+    expanded_calls,
+    skips_shape_inference,
+)
+from tflsp.checks.rule import (
+    ANY_DIALECT,
+    BodyCheck,
+    Cache,
+    GraphCheck,
+    NodeCheck,
+)
+from tflsp.checks.rules.attr_values import check_attr_values
+from tflsp.checks.rules.attrs import check_missing_attrs, check_unknown_attrs
+from tflsp.checks.rules.dtypes import has_sure_dtype
+from tflsp.checks.rules.inputs import output_problem, producer_note
+from tflsp.checks.rules.references import corrections, resolves, why_unresolved
 from tflsp.checks.scope import Scope
 from tflsp.graph.body import Body
-from tflsp.graph.model import Graph, Model
+from tflsp.graph.call_graph import callee_name
+from tflsp.graph.model import Graph
 from tflsp.graph.op_kinds import CALL_OPS
-from tflsp.graph.ops import Binding
 from tflsp.graph.order import dependency_order
 from tflsp.graph.places import Place, attr_key_of, attr_value_of, op_of
-from tflsp.graph.references import named_functions
 from tflsp.graph.tensors import accepts, dtype_name
 from tflsp.support.names import did_you_mean, quoted
 from tflsp.support.wording import how_many
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import Proto, protos
 
-_REFUSED_IN_ANY_FUNCTION = ("syntax", "duplicate-name")
-
-
-def expanded_functions(graph: Graph) -> set[Body]:
-    """Those that import looks into, to learn the shapes of a call's outputs."""
-    reached, seen = [graph.body], set()
-    for body in reached:
-        for callee in _expanded_calls(graph, body):
-            if callee not in seen:
-                seen.add(callee)
-                reached.append(callee)
-    return seen
-
-
-def _expanded_calls(graph: Graph, body: Body) -> dict[Body, Node]:
-    """The functions that import looks into from this body, each with a node that calls it."""
-    return {
-        callee: node
-        for node, callee in calls_in(graph, body)
-        if (node.op in CALL_OPS or node.op == callee.name) and not _opts_out(node)
-    }
-
 
 def _recursion_diagnostics(graph: Graph) -> Iterator[Diagnostic]:
-    """Import follows such calls until its stack overflows. It does not follow an `If`."""
-    calls_of = cache(partial(_expanded_calls, graph))
+    """Report recursion, which import follows until its stack overflows, except through an `If`."""
+    calls_of = cache(partial(expanded_calls, graph))
     order, closing = dependency_order([graph.body], calls_of)
     ranks = {body: rank for rank, body in enumerate(order)}
     for body in dict.fromkeys(closing):
@@ -69,14 +58,13 @@ def _recursion_diagnostics(graph: Graph) -> Iterator[Diagnostic]:
                 )
 
 
-def _opts_out(call: Node) -> bool:
-    disabled = call.attr("_disable_call_shape_inference")
-    return disabled is not None and bool(disabled.b)
-
-
-def arity_diagnostics(scope: Scope, call: Node, binding: Binding) -> Iterator[Diagnostic]:
-    """A `PartitionedCall` against its function. Import notices only a list that is too short."""
-    callee = scope.graph.functions.get(dict(named_functions(call)).get("f", ""))
+def check_arity(scope: Scope, call: Node) -> Iterator[Diagnostic]:
+    """Compare a `PartitionedCall` with its function. Import notices only a list that is short."""
+    binding = scope.binding(call) if call.op in CALL_OPS else None
+    attr_checks = (check_missing_attrs, check_attr_values, check_unknown_attrs)
+    if binding is None or any(any(check(scope, call)) for check in attr_checks):
+        return
+    callee = scope.graph.functions.get(callee_name(call))
     if callee is None or callee.function is None or any(piece.faults for piece in callee.pieces):
         return
     signature = callee.function.signature
@@ -88,7 +76,9 @@ def arity_diagnostics(scope: Scope, call: Node, binding: Binding) -> Iterator[Di
         if ports is not None and len(ports) != len(arguments) and not has_lists:
             yield Diagnostic(
                 "attr-value",
-                "error" if len(ports) < len(arguments) and not _opts_out(call) else "warning",
+                "error"
+                if len(ports) < len(arguments) and not skips_shape_inference(call)
+                else "warning",
                 f"attr {quoted(key)} of {scope.name_and_op(call)} lists"
                 f" {how_many(len(ports), 'dtype')}, but function {quoted(signature.name)} has"
                 f" {how_many(len(arguments), noun)}",
@@ -97,30 +87,10 @@ def arity_diagnostics(scope: Scope, call: Node, binding: Binding) -> Iterator[Di
             )
 
 
-def unnoticed_by_import(diagnostic: Diagnostic) -> Diagnostic:
-    """A fault in a function that import does not look into."""
-    if diagnostic.severity != "error" or diagnostic.code in _REFUSED_IN_ANY_FUNCTION:
-        return diagnostic
-    return replace(diagnostic, severity="warning")
-
-
-def lenient_with_shapes(model: Model, diagnostics: list[Diagnostic]) -> list[Diagnostic]:
-    """For when every call passes: a mismatch in a function then rests on its recorded shapes."""
-    if not any(graph.library for graph in model.graphs):
-        return diagnostics
-    return [
-        unnoticed_by_import(diagnostic)
-        if diagnostic.code == "shape-mismatch"
-        and not any(diagnostic.place.owner in graph.body.positions for graph in model.graphs)
-        else diagnostic
-        for diagnostic in diagnostics
-    ]
-
-
-def result_diagnostics(scope: Scope) -> Iterator[Diagnostic]:
+def _check_results(scope: Scope) -> Iterator[Diagnostic]:
     body = scope.body
-    function: Proto = body.function
-    if any(piece.faults for piece in body.pieces):
+    function = body.function
+    if function is None or any(piece.faults for piece in body.pieces):
         return
     of_function = f"of function {quoted(body.name or '')}"
     for number, output in enumerate(function.signature.output_arg):
@@ -140,34 +110,36 @@ def result_diagnostics(scope: Scope) -> Iterator[Diagnostic]:
             )
 
 
-def _check_result(scope: Scope, output: Proto, subject: str, spelling: str) -> Iterator[Diagnostic]:
+def _check_result(
+    scope: Scope, output: Proto, subject: str, input_name: str
+) -> Iterator[Diagnostic]:
     body = scope.body
-    subject += f" is {quoted(spelling)}, which"
-    if not resolves(body, spelling):
+    subject += f" is {quoted(input_name)}, which"
+    if not resolves(body, input_name):
         place = _entry(body, "ret", output.name)
-        message = f"{subject} {why_unresolved(scope, spelling)}"
-        fixes = partial(_respell, body.name, place, spelling)
+        message = f"{subject} {why_unresolved(scope, input_name)}"
+        fixes = partial(_correct, body.name, place, input_name)
         yield Diagnostic("dangling-reference", "error", message, place, fixes=fixes)
         return
-    given = scope.snapshot.input_type(scope.graph, body, spelling)
-    if problem := output_problem(scope, spelling):
+    given = scope.input_type(input_name)
+    if problem := output_problem(scope, input_name):
         code = "output-index"
-    elif given and not accepts(output.type, given.dtype) and has_sure_dtype(scope, spelling):
+    elif given and not accepts(output.type, given.dtype) and has_sure_dtype(scope, input_name):
         code = "type-mismatch"
         problem = f"is {dtype_name(given.dtype)}, but the signature says {dtype_name(output.type)}"
     else:
         return
     place = _entry(body, "ret", output.name)
-    yield Diagnostic(code, "error", f"{subject} {problem}", place, producer_note(scope, spelling))
+    yield Diagnostic(code, "error", f"{subject} {problem}", place, producer_note(scope, input_name))
 
 
-def _respell(function: str | None, place: Place, spelling: str, snapshot: Snapshot) -> list[Fix]:
+def _correct(function: str | None, place: Place, input_name: str, snapshot: Snapshot) -> list[Fix]:
     return [
         Fix(f"Change to {quoted(meant)}", set_string(snapshot, place, meant))
         for graph in snapshot.model.graphs
         for body in graph.library
         if body.name == function and place.owner in body.pieces
-        for meant in respellings(snapshot, graph, body, spelling)
+        for meant in corrections(snapshot, graph, body, input_name)
     ]
 
 
@@ -185,7 +157,8 @@ def _in_signature(body: Body, *steps: str | tuple[str, int]) -> Place:
     return Place(pieces[0], steps) if pieces else Place(None)
 
 
-def library_diagnostics(snapshot: Snapshot, graph: Graph) -> Iterator[Diagnostic]:
+def _check_library(scope: Scope) -> Iterator[Diagnostic]:
+    snapshot, graph = scope.snapshot, scope.graph
     yield from _recursion_diagnostics(graph)
     firsts: dict[str, Body] = {}
     for body in graph.library:
@@ -215,3 +188,8 @@ def library_diagnostics(snapshot: Snapshot, graph: Graph) -> Iterator[Diagnostic
 
 def _content(body: Body) -> tuple[Proto, dict[str, Proto]]:
     return body.function, {node.name: node.message(tensor_data=False) for node in body.nodes}
+
+
+CALL_ARITY_CHECK = NodeCheck(check_arity, Cache.OP_AND_TYPES)
+RESULTS_CHECK = BodyCheck(_check_results, dialects=ANY_DIALECT, is_cached=True)
+LIBRARY_CHECK = GraphCheck(_check_library)

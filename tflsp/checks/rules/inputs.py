@@ -1,45 +1,41 @@
-"""A node's inputs against its op: `output-index`, `input-count` and `type-mismatch`."""
+"""A node's inputs: how many there are, and whether the outputs that they name exist."""
 
 from collections.abc import Iterator
 from functools import partial
-from typing import NamedTuple
 
 from tflsp.analysis.snapshot import Snapshot
-from tflsp.checks.attr_values import value_problem
 from tflsp.checks.diagnostic import Diagnostic, Fix, Related
 from tflsp.checks.edits import rewrite, set_string
-from tflsp.checks.frozen_variables import frozen_variable_fixes
-from tflsp.checks.rules.attrs import deduce
-from tflsp.checks.rules.constants import is_faulty_constant
+from tflsp.checks.rule import (
+    Cache,
+    Example,
+    NodeCheck,
+    Rule,
+)
+from tflsp.checks.rules.attr_values import deduce, has_faulty_attr, value_problem
 from tflsp.checks.scope import Scope, bare
-from tflsp.graph.ops import Binding, Port
+from tflsp.graph import examples
+from tflsp.graph.examples import FLOAT
+from tflsp.graph.ops import Binding
 from tflsp.graph.places import input_of, name_of, op_of
-from tflsp.graph.references import parse_reference, unused_name
-from tflsp.graph.tensors import accepts, base_dtype, dtype_name, is_ref
 from tflsp.support.names import quoted
 from tflsp.support.wording import how_many, listed
 from tflsp.syntax.nodes import Node
-from tflsp.syntax.schema import protos
 
 
-class _Mismatch(NamedTuple):
-    position: int
-    port: Port
-    given: int
-
-
-def producer_note(scope: Scope, spelling: str) -> tuple[Related, ...]:
-    producer = scope.body.producer(spelling)
+def producer_note(scope: Scope, input_name: str) -> tuple[Related, ...]:
+    """Return the related location of the node that an input names, if there is one."""
+    producer = scope.body.producer(input_name)
     if producer is None:
         return ()
-    tensor = scope.snapshot.input_type(scope.graph, scope.body, spelling)
-    what = f"{quoted(spelling)} is {tensor}" if tensor else scope.name_and_op(producer)
+    tensor = scope.input_type(input_name)
+    what = f"{quoted(input_name)} is {tensor}" if tensor else scope.name_and_op(producer)
     return (Related(name_of(producer), what),)
 
 
-def output_problem(scope: Scope, spelling: str) -> str | None:
-    """The end of a sentence about a reference to an output that its node does not have."""
-    reference = parse_reference(spelling, scope.body.function is not None)
+def output_problem(scope: Scope, input_name: str) -> str | None:
+    """Return the end of a sentence about a reference to an output that its node does not have."""
+    reference = scope.body.parse_input(input_name)
     if scope.body.function is not None and reference.output is None:
         number = scope.body.arguments.get(reference.node)
         if number is None or not reference.port:
@@ -63,26 +59,28 @@ def output_problem(scope: Scope, spelling: str) -> str | None:
     if not binding.outputs:
         return f"{problem} none; to run after it, write {quoted('^' + producer.name)}"
     if reference.output is not None:
-        return f"{problem} {listed(_spellings(binding, in_function=True))}"
+        return f"{problem} {listed(_output_names(binding, in_function=True))}"
     return f"{problem} {how_many(len(binding.outputs), 'output')}, numbered from 0"
 
 
-def _spellings(binding: Binding, in_function: bool) -> list[str]:
+def _output_names(binding: Binding, in_function: bool) -> list[str]:
     return [
         port.name_in_function if in_function else str(index)
         for index, port in enumerate(binding.outputs or ())
     ]
 
 
-def output_diagnostics(scope: Scope, node: Node) -> Iterator[Diagnostic]:
-    for index, spelling in enumerate(node.inputs):
-        if problem := output_problem(scope, spelling):
+def _check_outputs(scope: Scope, node: Node) -> Iterator[Diagnostic]:
+    if scope.snapshot.ops is None:
+        return
+    for index, input_name in enumerate(node.inputs):
+        if problem := output_problem(scope, input_name):
             yield Diagnostic(
                 "output-index",
                 "error",
-                f"input {quoted(spelling)} of {scope.name(node)} {problem}",
+                f"input {quoted(input_name)} of {scope.name(node)} {problem}",
                 input_of(node, index),
-                producer_note(scope, spelling),
+                producer_note(scope, input_name),
                 partial(_choose_output, node, index),
             )
 
@@ -93,49 +91,30 @@ def _choose_output(node: Node, index: int, snapshot: Snapshot) -> list[Fix]:
     binding = None if producer is None else snapshot.binding(graph, producer)
     if producer is None or binding is None:
         return []
-    spellings = [
+    input_names = [
         producer.name if output == "0" else f"{producer.name}:{output}"
-        for output in _spellings(binding, body.in_function)[:4]
+        for output in _output_names(binding, body.in_function)[:4]
     ]
     return [
-        Fix(f"Change to {quoted(spelling)}", set_string(snapshot, input_of(node, index), spelling))
-        for spelling in spellings
+        Fix(
+            f"Change to {quoted(input_name)}",
+            set_string(snapshot, input_of(node, index), input_name),
+        )
+        for input_name in input_names
     ]
 
 
-def input_diagnostics(
-    scope: Scope, node: Node, binding: Binding, faulty_attrs: set[str]
-) -> Iterator[Diagnostic]:
-    """Nothing is said of what a faulty attr decides."""
-    ports = binding.inputs
-    if ports is None:
-        return
-    data = [index for index, spelling in enumerate(node.inputs) if spelling[:1] != "^"]
-    if len(data) != len(ports):
-        if faulty_attrs.isdisjoint(_counting_attrs(binding)):
-            yield _wrong_count(scope, node, binding, data)
-        return
-    # Inputs that one attr types are wrong together, and for one reason.
-    groups: dict[str, list[_Mismatch]] = {}
-    for index, port in zip(data, ports, strict=True):
-        given = scope.snapshot.input_type(scope.graph, scope.body, node.inputs[index])
-        if given is None or accepts(port.dtype, given.dtype) or port.type_attr in faulty_attrs:
-            continue
-        if has_sure_dtype(scope, node.inputs[index]):
-            group = groups.setdefault(port.type_attr or port.argument, [])
-            group.append(_Mismatch(index, port, given.dtype))
-    for group in groups.values():
-        yield _wrong_type(scope, node, group)
+def data_positions(node: Node) -> list[int]:
+    """Return the index of each data input."""
+    return [index for index, input_name in enumerate(node.inputs) if input_name[:1] != "^"]
 
 
-def has_sure_dtype(scope: Scope, spelling: str) -> bool:
-    producer = scope.body.producer(spelling)
-    if producer is None:
-        return True
-    facts = scope.snapshot.facts.get(producer)
-    is_sure = not producer.damaged and (facts is None or facts.sure_dtypes)
-    is_function = producer.op in scope.graph.functions
-    return (is_sure or is_function) and not is_faulty_constant(producer)
+def _check_count(scope: Scope, node: Node) -> Iterator[Diagnostic]:
+    binding, data = scope.binding(node), data_positions(node)
+    if binding is None or binding.inputs is None or len(data) == len(binding.inputs):
+        return
+    if not has_faulty_attr(scope, node, _counting_attrs(binding)):
+        yield _wrong_count(scope, node, binding, data)
 
 
 def _counting_attrs(binding: Binding) -> list[str]:
@@ -152,11 +131,13 @@ def _wrong_count(scope: Scope, node: Node, binding: Binding, data: list[int]) ->
     if keys:
         message += f" (as {listed(keys)} {'say' if keys[1:] else 'says'})"
     place = input_of(node, data[len(ports)]) if len(data) > len(ports) else op_of(node)
-    return Diagnostic("input-count", "error", message, place, fixes=partial(_retune, node, keys))
+    return Diagnostic(
+        "input-count", "error", message, place, fixes=partial(match_inputs, node, keys)
+    )
 
 
-def _retune(node: Node, keys: list[str], snapshot: Snapshot) -> list[Fix]:
-    """Make an attr say what the inputs are."""
+def match_inputs(node: Node, keys: list[str], snapshot: Snapshot) -> list[Fix]:
+    """Return the fixes that set one of these attrs to what the inputs are."""
     binding = snapshot.binding(snapshot.model.owner_of(node)[0], node)
     return [
         Fix(f"Set {bare(d.name)} to match the inputs", rewrite(snapshot, node, attrs={d.name: new}))
@@ -168,58 +149,21 @@ def _retune(node: Node, keys: list[str], snapshot: Snapshot) -> list[Fix]:
     ]
 
 
-def _wrong_type(scope: Scope, node: Node, group: list[_Mismatch]) -> Diagnostic:
-    index, port, given = group[0]
-    spelling = node.inputs[index]
-    message = f"input {quoted(spelling)} of {scope.name_and_op(node)} is "
-    if _lacks_only_ref(group[0]):
-        producer = scope.body.producer(spelling)
-        message += f"no variable, but {port.label} must be one"
-        if producer is not None and producer.op == "Const":
-            message += "; freezing made it a constant and left this node behind"
-    else:
-        message += f"{dtype_name(given)}, but {port.label} must be {dtype_name(port.dtype, True)}"
-        if port.type_attr:
-            source = "attr" if port.type_attr in node.attrs else "the default of attr"
-            message += f", as {source} {bare(port.type_attr)} says"
-    if group[1:]:
-        others = listed([quoted(node.inputs[other.position]) for other in group[1:]], most=4)
-        message += f"; {others} {'do' if group[2:] else 'does'} not fit either"
-    related = [note for m in group[:8] for note in producer_note(scope, node.inputs[m.position])]
-    fixes = partial(_mend_types, node, group)
-    return Diagnostic("type-mismatch", "error", message, input_of(node, index), (*related,), fixes)
+OUTPUT_INDEX = Rule(
+    code="output-index",
+    severity="error",
+    meaning="An input names an output that its node does not have.",
+    way_out="Outputs are numbered from 0. Quick fixes offer those that exist.",
+    example=Example(examples.placeholder("x") + examples.node("y", "Relu", "x:1", T=FLOAT)),
+    checks=(NodeCheck(_check_outputs, Cache.OP_AND_TYPES),),
+)
 
 
-def _lacks_only_ref(mismatch: _Mismatch) -> bool:
-    return base_dtype(mismatch.port.dtype) == mismatch.given
-
-
-def _mend_types(node: Node, group: list[_Mismatch], snapshot: Snapshot) -> list[Fix]:
-    first = group[0]
-    if any(is_ref(mismatch.port.dtype) for mismatch in group):
-        is_frozen = all(map(_lacks_only_ref, group))
-        return frozen_variable_fixes(snapshot, node, first.position) if is_frozen else []
-    fixes = _retune(node, [first.port.type_attr], snapshot)
-    names = {dtype_name(dtype) for m in group for dtype in (m.given, m.port.dtype)}
-    if dtype_name(first.port.dtype) == "resource":
-        fixes += frozen_variable_fixes(snapshot, node, first.position)
-    elif names.isdisjoint({"string", "resource", "variant"}) and len(group) <= 16:
-        fixes.insert(len(fixes) if len(group) > 1 else 0, _insert_casts(snapshot, node, group))
-    return fixes
-
-
-def _insert_casts(snapshot: Snapshot, node: Node, group: list[_Mismatch]) -> Fix:
-    from tflsp.edit.writer.text import insert_node_edit
-
-    document, (_, body) = snapshot.model.document, snapshot.model.owner_of(node)
-    assert document is not None
-    edits = []
-    for index, port, given in group:
-        stem = f"{node.name}/Cast" + (f"{index}" if group[1:] else "")
-        name = unused_name(stem, body.by_name, body.users)
-        cast = protos.NodeDef(name=name, op="Cast", input=[node.inputs[index]], device=node.device)
-        cast.attr["SrcT"].type, cast.attr["DstT"].type = base_dtype(given), port.dtype
-        edits.append(insert_node_edit(document, node, cast))
-        spelling = f"{name}:y:0" if body.in_function else name
-        edits += set_string(snapshot, input_of(node, index), spelling)
-    return Fix(f"Insert a Cast to {dtype_name(group[0].port.dtype)}", edits)
+INPUT_COUNT = Rule(
+    code="input-count",
+    severity="error",
+    meaning="A node has more or fewer data inputs than its op takes.",
+    way_out="Add or remove an input. If an attr such as `N` counts them, a quick fix sets it.",
+    example=Example(examples.placeholder("x") + examples.node("y", "Mul", "x", T=FLOAT)),
+    checks=(NodeCheck(_check_count, Cache.OP_AND_TYPES),),
+)

@@ -2,12 +2,17 @@
 
 from collections.abc import Iterator
 from copy import deepcopy
-from functools import partial
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.checks.diagnostic import Diagnostic, Fix, Severity
 from tflsp.checks.edits import set_string
+from tflsp.checks.rule import (
+    Example,
+    GraphCheck,
+    Rule,
+)
 from tflsp.checks.rules.inputs import output_problem
 from tflsp.checks.scope import Scope
 from tflsp.graph.model import Graph
@@ -29,69 +34,73 @@ _SECTIONS = {
 _MOST_SUGGESTIONS = 20
 
 
-class Section(NamedTuple):
+class _Section(NamedTuple):
     """A signature, a collection or the like, with the nodes and tensors that it names."""
 
     title: str
     severity: Severity
     piece: Piece | None
-    spellings: list[str]
+    references: list[str]
 
 
-def sections_of(graph: Graph) -> list[Section]:
+def _sections_of(graph: Graph) -> list[_Section]:
     if graph.meta is None:
         return []
-    if not graph.pieces:
-        return list(_sections(graph.meta, None))
-    pieces = (piece for piece in graph.pieces if piece.field in _SECTIONS and not piece.faults)
-    return [s for p in pieces for s in _sections(protos.MetaGraphDef.FromString(p.wire), p)]
+    return _sections_in_text(graph.pieces) if graph.pieces else list(_sections(graph.meta, None))
 
 
-def _sections(meta: Proto, piece: Piece | None) -> Iterator[Section]:
+# An edit of a node leaves these pieces as they are.
+@lru_cache(maxsize=8)
+def _sections_in_text(pieces: tuple[Piece, ...]) -> list[_Section]:
+    readable = (piece for piece in pieces if piece.field in _SECTIONS and not piece.faults)
+    return [s for p in readable for s in _sections(protos.MetaGraphDef.FromString(p.wire), p)]
+
+
+def _sections(meta: Proto, piece: Piece | None) -> Iterator[_Section]:
     for field, content in meta.ListFields():
         if field.name in ("signature_def", "collection_def"):
             for key in sorted(content):
-                spellings = node_references(
+                references = node_references(
                     protos.MetaGraphDef(**{field.name: {key: content[key]}})
                 )
                 # `import_meta_graph` looks up all that collections name, unless it is packed.
                 is_read = field.name == "collection_def" and not content[key].HasField("any_list")
                 title = f"{_SECTIONS[field.name]} {quoted(key)}"
-                yield Section(title, "error" if is_read else "warning", piece, spellings)
+                yield _Section(title, "error" if is_read else "warning", piece, references)
         elif field.name in _SECTIONS:
-            spellings = node_references(deepcopy(protos.MetaGraphDef(**{field.name: content})))
-            yield Section(_SECTIONS[field.name], "warning", piece, spellings)
+            references = node_references(deepcopy(protos.MetaGraphDef(**{field.name: content})))
+            yield _Section(_SECTIONS[field.name], "warning", piece, references)
 
 
-def mention_diagnostics(scope: Scope, sections: list[Section]) -> Iterator[Diagnostic]:
+def _check_references(scope: Scope) -> Iterator[Diagnostic]:
     known = scope.body.by_name
     found = 0
-    for section in sections:
-        for spelling in section.spellings:
-            name, _, port = spelling.partition(":")
+    for section in _sections_of(scope.graph):
+        for reference in section.references:
+            name, _, port = reference.partition(":")
             if name in known and port in ("", "0"):
                 continue
-            name = source_name(spelling)
+            name = source_name(reference)
             near = nearest(name, known) if name not in known and found < _MOST_SUGGESTIONS else []
-            problem = output_problem(scope, spelling) if name in known else "names no node"
+            problem = output_problem(scope, reference) if name in known else "names no node"
             if problem is None:
                 continue
             found += 1
-            message = f"{quoted(spelling)} in {section.title} {problem}"
+            message = f"{quoted(reference)} in {section.title} {problem}"
             message += f"; did you mean {quoted(near[0])}?" if near else ""
-            place, is_spelled_out = _place(section.piece, spelling)
-            meant = [spelling.replace(name, other, 1) for other in near if is_spelled_out]
-            fixes = partial(_respell, place, meant)
+            place, is_literal = _place(section.piece, reference)
+            meant = [reference.replace(name, other, 1) for other in near if is_literal]
+            fixes = partial(_correct, place, meant)
             yield Diagnostic("dangling-reference", section.severity, message, place, fixes=fixes)
 
 
-def _place(piece: Piece | None, spelling: str) -> tuple[Place, bool]:
-    """The string that is the spelling, or else the serialized message that holds it."""
+def _place(piece: Piece | None, reference: str) -> tuple[Place, bool]:
+    """Return the place of a name, and False if that is only a serialized message that holds it."""
     if piece is None:
         return Place(None), False
     for literal, is_whole in (
-        (print_string(spelling), True),
-        (print_string(spelling)[1:-1], False),
+        (print_string(reference), True),
+        (print_string(reference)[1:-1], False),
     ):
         start = piece.text.find(literal, piece.text.find("value") + 1)
         if start >= 0:
@@ -99,12 +108,13 @@ def _place(piece: Piece | None, spelling: str) -> tuple[Place, bool]:
     return Place(piece), False
 
 
-def _respell(place: Place, spellings: list[str], snapshot: Snapshot) -> list[Fix]:
-    return [Fix(f"Change to {quoted(s)}", set_string(snapshot, place, s)) for s in spellings]
+def _correct(place: Place, references: list[str], snapshot: Snapshot) -> list[Fix]:
+    return [Fix(f"Change to {quoted(s)}", set_string(snapshot, place, s)) for s in references]
 
 
-def version_diagnostics(snapshot: Snapshot, graph: Graph) -> Iterator[Diagnostic]:
-    versions, runtime = graph.other_fields.versions, snapshot.runtime
+def _check_versions(scope: Scope) -> Iterator[Diagnostic]:
+    graph = scope.graph
+    versions, runtime = graph.other_fields.versions, scope.snapshot.runtime
     reader = f"{runtime.name} is at graph version {runtime.graph_version}"
     if versions.producer < 0:
         field, message = "producer", "producer cannot be negative"
@@ -118,3 +128,20 @@ def version_diagnostics(snapshot: Snapshot, graph: Graph) -> Iterator[Diagnostic
         return
     piece = next((piece for piece in graph.pieces if piece.field == "versions"), None)
     yield Diagnostic("field-value", "error", message, Place(piece, (field,)))
+
+
+VERSIONS_CHECK = GraphCheck(_check_versions)
+
+
+DANGLING_REFERENCE = Rule(
+    code="dangling-reference",
+    severity="warning; error where import fails",
+    meaning="A signature, saver, collection or function result names no node, or an attr or a"
+    " gradient names no function.",
+    way_out="Correct the name or remove the entry. A quick fix takes the nearest node name.",
+    example=Example(
+        'graph_def { node { name: "train" op: "NoOp" } }\n'
+        'collection_def { key: "train_op" value { node_list { value: "trian" } } }\n'
+    ),
+    checks=(GraphCheck(_check_references),),
+)

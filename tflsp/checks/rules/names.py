@@ -1,4 +1,4 @@
-"""A node's own name: `invalid-name` and `duplicate-name`."""
+"""A node's own name."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -6,7 +6,15 @@ from functools import partial
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.checks.diagnostic import Diagnostic, Fix, Related
 from tflsp.checks.edits import set_string
+from tflsp.checks.rule import (
+    ANY_DIALECT,
+    Cache,
+    Example,
+    NodeCheck,
+    Rule,
+)
 from tflsp.checks.scope import Scope
+from tflsp.graph import examples
 from tflsp.graph.body import Body
 from tflsp.graph.places import name_of
 from tflsp.graph.references import VALID_NAME, unused_name
@@ -14,12 +22,23 @@ from tflsp.support.names import quoted
 from tflsp.syntax.nodes import Node
 
 
-def name_diagnostics(scope: Scope, node: Node) -> Iterator[Diagnostic]:
-    body = scope.body
-    if not node.damaged and not scope.is_opencv and (problem := _problem(body, node.name)):
+def _check_valid(scope: Scope, node: Node) -> Iterator[Diagnostic]:
+    if problem := _problem(scope.body, node.name):
         message = f"the name {scope.name(node)} {problem}" if node.name else "this node has no name"
         yield Diagnostic("invalid-name", "error", message, name_of(node))
-    first = body.by_name[node.name]
+
+
+def _may_be_invalid(body: Body) -> list[Node]:
+    is_valid, arguments = VALID_NAME.fullmatch, body.arguments
+    return [node for node in body.nodes if not is_valid(node.name) or node.name in arguments]
+
+
+def _may_be_duplicates(body: Body) -> list[Node]:
+    return body.nodes if len(body.by_name) < len(body.nodes) else []
+
+
+def _check_unique(scope: Scope, node: Node) -> Iterator[Diagnostic]:
+    first = scope.body.by_name[node.name]
     if first is not node and node.name:
         yield Diagnostic(
             "duplicate-name",
@@ -48,3 +67,32 @@ def _number_it(node: Node, snapshot: Snapshot) -> list[Fix]:
     _, body = snapshot.model.owner_of(node)
     name = unused_name(node.name, body.by_name, body.users)
     return [Fix(f"Rename this node to {quoted(name)}", set_string(snapshot, name_of(node), name))]
+
+
+INVALID_NAME = Rule(
+    code="invalid-name",
+    severity="error",
+    meaning="A node's name is empty, starts with `_`, or holds a character that TensorFlow"
+    " refuses.",
+    way_out="Rename the node. An editor's rename also changes the references to it.",
+    example=Example(examples.node("my init", "NoOp")),
+    checks=(NodeCheck(_check_valid, Cache.NAMES, candidates=_may_be_invalid),),
+)
+
+
+DUPLICATE_NAME = Rule(
+    code="duplicate-name",
+    severity="error",
+    meaning="Two nodes, or two different functions, have one name.",
+    way_out="Rename or remove one. A quick fix numbers the later node.",
+    example=Example(examples.node("init", "NoOp") + examples.node("init", "NoOp")),
+    checks=(
+        NodeCheck(
+            _check_unique,
+            Cache.NAMES,
+            dialects=ANY_DIALECT,
+            sees_damaged=True,
+            candidates=_may_be_duplicates,
+        ),
+    ),
+)

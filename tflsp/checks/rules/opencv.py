@@ -6,8 +6,16 @@ from functools import partial
 from tflsp.analysis.opencv import LAYERS_WITH_WEIGHTS, OPENCV
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.checks.diagnostic import Diagnostic
+from tflsp.checks.rule import (
+    Cache,
+    Example,
+    ModelCheck,
+    NodeCheck,
+    Rule,
+)
 from tflsp.checks.rules.ops import change_op, misspelled_ops
 from tflsp.checks.scope import Scope
+from tflsp.graph import examples
 from tflsp.graph.places import Place, op_of
 from tflsp.graph.references import source_name
 from tflsp.support.names import quoted
@@ -48,28 +56,29 @@ _READING_DATA = LAYERS_WITH_WEIGHTS.union(
 
 
 def weight_names(snapshot: Snapshot) -> Collection[str]:
+    """Return the names of the constants in the `.pb` beside the graph."""
     return () if snapshot.opencv_weights is None else snapshot.opencv_weights.names
 
 
 def may_be_weight(snapshot: Snapshot, node: Node, index: int) -> bool:
-    """For an input that names no node of the text."""
-    spelling = node.inputs[index]
+    """Return whether an input that names no node of the text may name a weight."""
+    input_name = node.inputs[index]
     if snapshot.model.document is None:
         return False
     if snapshot.opencv_weights is None:
         return index > 0 or node.op not in _READING_DATA
-    return source_name(spelling) in snapshot.opencv_weights.names
+    return source_name(input_name) in snapshot.opencv_weights.names
 
 
-def absent_weights(snapshot: Snapshot) -> Iterator[Diagnostic]:
+def _check_weights(snapshot: Snapshot) -> Iterator[Diagnostic]:
     if snapshot.opencv_weights is not None:
         return
     body = snapshot.model.graphs[0].body
     weights = {
-        spelling
+        input_name
         for user in {user for name in body.unresolved for user in body.users[name]}
-        for index, spelling in enumerate(user.inputs)
-        if body.producer(spelling) is None and may_be_weight(snapshot, user, index)
+        for index, input_name in enumerate(user.inputs)
+        if body.producer(input_name) is None and may_be_weight(snapshot, user, index)
     }
     if weights:
         message = (
@@ -79,7 +88,7 @@ def absent_weights(snapshot: Snapshot) -> Iterator[Diagnostic]:
         yield Diagnostic("opencv-weights-absent", "information", message, Place(None))
 
 
-def layer_diagnostics(scope: Scope, node: Node) -> Iterator[Diagnostic]:
+def _check_layer(scope: Scope, node: Node) -> Iterator[Diagnostic]:
     if node.op in _LAYERS:
         return
     ops = scope.snapshot.ops
@@ -98,3 +107,20 @@ def layer_diagnostics(scope: Scope, node: Node) -> Iterator[Diagnostic]:
         op_of(node),
         fixes=partial(change_op, node, near),
     )
+
+
+LAYER_CHECK = NodeCheck(_check_layer, Cache.NEIGHBORS, dialects=("opencv",))
+
+
+OPENCV_WEIGHTS_ABSENT = Rule(
+    code="opencv-weights-absent",
+    severity="information, one for the file",
+    meaning="The graph is in OpenCV's dialect, and no `.pb` in its folder holds its weights.",
+    way_out="Put the `.pb` in the same folder to have the names of the weights checked.",
+    example=Example(
+        examples.node("image", "Placeholder")
+        + examples.node("conv", "Conv2D", "image", "conv/weights")
+        + examples.node("biased", "BiasAdd", "conv", "conv/biases")
+    ),
+    checks=(ModelCheck(_check_weights, dialects=("opencv",)),),
+)

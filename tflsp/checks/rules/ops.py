@@ -1,4 +1,4 @@
-"""A node's op: `unknown-op` and `removed-op`."""
+"""Ops that TensorFlow does not have, or no longer has."""
 
 import json
 import re
@@ -9,7 +9,15 @@ from pathlib import Path
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.checks.diagnostic import Diagnostic, Fix
 from tflsp.checks.edits import set_string
+from tflsp.checks.rule import (
+    Cache,
+    Example,
+    NodeCheck,
+    Rule,
+)
 from tflsp.checks.scope import Scope, bare
+from tflsp.graph import examples
+from tflsp.graph.examples import FLOAT
 from tflsp.graph.model import Graph
 from tflsp.graph.ops import Ops
 from tflsp.graph.places import op_of
@@ -18,12 +26,15 @@ from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import Proto
 
 
-def unknown_op(scope: Scope, node: Node) -> Diagnostic:
+def _check_known(scope: Scope, node: Node) -> Iterator[Diagnostic]:
+    if scope.snapshot.ops is None or scope.binding(node) is not None:
+        return
     if not node.op:
-        return Diagnostic("unknown-op", "error", f"{scope.name(node)} has no op", op_of(node))
+        yield Diagnostic("unknown-op", "error", f"{scope.name(node)} has no op", op_of(node))
+        return
     runtime = scope.snapshot.runtime
     way_out, candidates = _explain(scope, node.op)
-    return Diagnostic(
+    yield Diagnostic(
         "unknown-op",
         "error" if runtime.is_target else "warning",
         f"op {quoted(node.op)} of {scope.name(node)} is unknown to {runtime.name}; {way_out}",
@@ -33,7 +44,7 @@ def unknown_op(scope: Scope, node: Node) -> Diagnostic:
 
 
 def _explain(scope: Scope, op: str) -> tuple[str, tuple[str, ...]]:
-    """Tells a newer op, a contrib op, a typing slip and a custom op apart."""
+    """Return advice for a newer, contrib, misspelled or custom op, and the ops to offer."""
     snapshot, graph = scope.snapshot, scope.graph
     name_it = "name its library or op list with --op-library (tflsp.opLibraries in an editor)"
     installed = snapshot.runtime.installed
@@ -58,7 +69,7 @@ def _explain(scope: Scope, op: str) -> tuple[str, tuple[str, ...]]:
 
 
 def recorded_op(graph: Graph, op: str) -> Proto | None:
-    """The definition that the op had where the meta graph was written."""
+    """Return the definition that the op had where the meta graph was written."""
     op_defs = () if graph.meta is None else graph.meta.meta_info_def.stripped_op_list.op
     return next((op_def for op_def in op_defs if op_def.name == op), None)
 
@@ -75,22 +86,27 @@ def _op_names(ops: Ops, internal: bool) -> list[str]:
 
 
 def misspelled_ops(op: str, known: Collection[str]) -> tuple[str, ...]:
-    """Stricter than for node names, as custom ops are named much like TensorFlow's own."""
+    """Return the known ops that are a typo away. Custom ops are named much like built-in ones."""
     from rapidfuzz.distance import OSA
 
-    slips = 1 if len(op) < 8 else 2
+    typos = 1 if len(op) < 8 else 2
     near = nearest(op, known)
-    return tuple(name for name in near if OSA.distance(name.lower(), op.lower()) <= slips)
+    return tuple(name for name in near if OSA.distance(name.lower(), op.lower()) <= typos)
 
 
 @cache
 def _contrib_modules() -> dict[str, str]:
-    """The ops of TensorFlow 1.15's `tf.contrib`, which no later release can be asked for."""
+    """Return the module of each op of TensorFlow 1.15's `tf.contrib`."""
     modules = json.loads(Path(__file__).with_name("contrib_ops.json").read_bytes())
     return {op: module for module, ops in modules.items() for op in ops.split()}
 
 
-def removed_op(scope: Scope, node: Node, op_def: Proto) -> Iterator[Diagnostic]:
+def check_removed_op(scope: Scope, node: Node) -> Iterator[Diagnostic]:
+    """Report an op that was removed before the graph's producer version."""
+    binding = scope.binding(node)
+    if binding is None:
+        return
+    op_def = binding.op_def
     version, producer = op_def.deprecation.version, scope.graph.producer
     if not 0 < version <= producer:
         return
@@ -108,6 +124,33 @@ def removed_op(scope: Scope, node: Node, op_def: Proto) -> Iterator[Diagnostic]:
 
 
 def change_op(node: Node, ops: tuple[str, ...], snapshot: Snapshot) -> list[Fix]:
+    """Return a fix for each op that the node could have instead."""
     return [
         Fix(f"Change the op to {bare(op)}", set_string(snapshot, op_of(node), op)) for op in ops
     ]
+
+
+UNKNOWN_OP = Rule(
+    code="unknown-op",
+    severity="warning; error with a target",
+    meaning="TensorFlow has no such op. The message tells a typo from a newer, a `tf.contrib` or"
+    " a custom op. Nothing downstream is blamed for it.",
+    way_out="A quick fix takes the nearest op. For a custom op, name its library or op list with"
+    " `--op-library`.",
+    example=Example(examples.placeholder("x") + examples.node("y", "ReLU", "x", T=FLOAT)),
+    checks=(NodeCheck(_check_known, Cache.OP_AND_TYPES),),
+)
+
+
+REMOVED_OP = Rule(
+    code="removed-op",
+    severity="error",
+    meaning="The op was removed before this graph's producer version.",
+    way_out="The message gives TensorFlow's advice, and a quick fix takes the op that it names.",
+    example=Example(
+        examples.placeholder("x")
+        + examples.node("y", "BatchMatrixDiag", "x", T=FLOAT)
+        + "versions { producer: 27 }\n"
+    ),
+    checks=(NodeCheck(check_removed_op, Cache.OP_AND_TYPES),),
+)

@@ -1,4 +1,4 @@
-"""What a node says of others: `dangling-input`, `dangling-colocation` and `control-input-order`."""
+"""The names of other nodes in inputs and colocations. These checks need no op definitions."""
 
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -6,48 +6,51 @@ from functools import partial
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.checks.diagnostic import Diagnostic, Fix
 from tflsp.checks.edits import rewrite, set_string
-from tflsp.checks.rules.names import name_diagnostics
+from tflsp.checks.rule import (
+    ANY_DIALECT,
+    Cache,
+    Example,
+    NodeCheck,
+    Rule,
+)
 from tflsp.checks.rules.opencv import may_be_weight, weight_names
 from tflsp.checks.scope import Scope, bare
+from tflsp.graph import examples
 from tflsp.graph.body import Body
+from tflsp.graph.examples import FLOAT
 from tflsp.graph.model import Graph
 from tflsp.graph.places import attr_value_of, input_of
 from tflsp.graph.references import (
     COLOCATION_ATTR,
-    VALID_NAME,
     Reference,
     colocations,
-    parse_reference,
     without_colocations,
 )
 from tflsp.support.names import nearest, quoted
 from tflsp.syntax.nodes import Node
 
 
-def suspects(body: Body) -> Iterable[Node]:
-    """All nodes that `reference_diagnostics` may object to: a first pass skips the others."""
-    if body.in_function or len(body.by_name) < len(body.nodes):
+def _may_dangle(body: Body) -> Iterable[Node]:
+    # In a function, an input may name a node and still lack the name of an output.
+    if body.in_function:
         return body.nodes
-    is_valid = VALID_NAME.fullmatch
-    found = {
-        node
-        for node in body.nodes
-        if not is_valid(node.name) or (len(node.inputs) > 1 and _first_misplaced(node) is not None)
-    }
-    return found.union(*(body.users[name] for name in body.unresolved))
+    return (user for name in body.unresolved for user in body.users[name])
 
 
-def reference_diagnostics(scope: Scope, node: Node) -> Iterator[Diagnostic]:
-    """All that needs no op definition."""
-    yield from name_diagnostics(scope, node)
-    for index, spelling in enumerate(node.inputs):
-        if resolves(scope.body, spelling) or (node.damaged and len(spelling.split()) != 1):
+def _may_be_misordered(body: Body) -> list[Node]:
+    return [n for n in body.nodes if len(n.inputs) > 1 and _first_misplaced(n) is not None]
+
+
+def _check_inputs(scope: Scope, node: Node) -> Iterator[Diagnostic]:
+    for index, input_name in enumerate(node.inputs):
+        if resolves(scope.body, input_name) or (node.damaged and len(input_name.split()) != 1):
             continue
         if not (scope.is_opencv and may_be_weight(scope.snapshot, node, index)):
             yield _dangling_input(scope, node, index)
-    if scope.is_opencv:
-        return
-    if not node.damaged and (misplaced := _first_misplaced(node)) is not None:
+
+
+def _check_order(scope: Scope, node: Node) -> Iterator[Diagnostic]:
+    if (misplaced := _first_misplaced(node)) is not None:
         yield Diagnostic(
             "control-input-order",
             "error",
@@ -56,12 +59,11 @@ def reference_diagnostics(scope: Scope, node: Node) -> Iterator[Diagnostic]:
             input_of(node, misplaced),
             fixes=partial(_move_controls_last, node),
         )
-    if not scope.body.in_function:
-        yield from _colocation_diagnostics(scope, node)
 
 
-def resolves(body: Body, spelling: str) -> bool:
-    reference = parse_reference(spelling, body.function is not None)
+def resolves(body: Body, input_name: str) -> bool:
+    """Return whether an input names a node or an argument of the body."""
+    reference = body.parse_input(input_name)
     if body.function is None or reference.output is not None:
         return reference.node in body.by_name
     return reference.node in body.arguments or (
@@ -69,10 +71,10 @@ def resolves(body: Body, spelling: str) -> bool:
     )
 
 
-def why_unresolved(scope: Scope, spelling: str, user: str | None = None) -> str:
-    """The end of a sentence about a reference that does not resolve."""
+def why_unresolved(scope: Scope, input_name: str, user: str | None = None) -> str:
+    """Return the end of a sentence about a reference that does not resolve."""
     body = scope.body
-    reference = parse_reference(spelling, body.in_function)
+    reference = body.parse_input(input_name)
     if reference.node in body.by_name:
         return 'lacks the name of an output: a function spells it "node:output_name:index"'
     if reference.is_control and ":" in reference.node:
@@ -90,19 +92,19 @@ def why_unresolved(scope: Scope, spelling: str, user: str | None = None) -> str:
     return problem if meant is None else f"{problem}; did you mean {quoted(meant)}?"
 
 
-def respellings(snapshot: Snapshot, graph: Graph, body: Body, spelling: str) -> list[str]:
-    """What a reference that does not resolve may have meant, the likeliest first."""
-    reference = parse_reference(spelling, body.in_function)
+def corrections(snapshot: Snapshot, graph: Graph, body: Body, input_name: str) -> list[str]:
+    """Return what a reference that does not resolve may have meant, the likeliest first."""
+    reference = body.parse_input(input_name)
     if reference.node in body.by_name:
         binding = snapshot.binding(graph, body.by_name[reference.node])
         ports = (binding and binding.outputs) or ()
         chosen = ports[reference.port : reference.port + 1]
         return [f"{reference.node}:{port.name_in_function}" for port in chosen]
     if reference.is_control and reference.node.rpartition(":")[0] in body.by_name:
-        return [spelling.rpartition(":")[0]]
+        return [input_name.rpartition(":")[0]]
     known = [*body.arguments] if _wants_argument(body, reference) else [*body.by_name]
     near = nearest(reference.node, [*known, *weight_names(snapshot)])
-    return [spelling.replace(reference.node, name, 1) for name in near]
+    return [input_name.replace(reference.node, name, 1) for name in near]
 
 
 def _wants_argument(body: Body, reference: Reference) -> bool:
@@ -110,13 +112,13 @@ def _wants_argument(body: Body, reference: Reference) -> bool:
 
 
 def _dangling_input(scope: Scope, node: Node, index: int) -> Diagnostic:
-    spelling = node.inputs[index]
-    kind = "control input" if spelling.startswith("^") else "input"
-    problem = why_unresolved(scope, spelling, node.name)
+    input_name = node.inputs[index]
+    kind = "control input" if input_name.startswith("^") else "input"
+    problem = why_unresolved(scope, input_name, node.name)
     return Diagnostic(
         "dangling-input",
         "error",
-        f"{kind} {quoted(spelling)} of {scope.name(node)} {problem}",
+        f"{kind} {quoted(input_name)} of {scope.name(node)} {problem}",
         input_of(node, index),
         fixes=partial(_mend_input, node, index),
     )
@@ -124,23 +126,23 @@ def _dangling_input(scope: Scope, node: Node, index: int) -> Diagnostic:
 
 def _mend_input(node: Node, index: int, snapshot: Snapshot) -> list[Fix]:
     graph, body = snapshot.model.owner_of(node)
-    spelling = node.inputs[index]
+    input_name = node.inputs[index]
     fixes = [
         Fix(f"Change to {quoted(meant)}", set_string(snapshot, input_of(node, index), meant))
-        for meant in respellings(snapshot, graph, body, spelling)
+        for meant in corrections(snapshot, graph, body, input_name)
         if body.producer(meant) is not node
     ]
-    if spelling.startswith("^") and not node.damaged:
+    if input_name.startswith("^") and not node.damaged:
         others = node.inputs[:index] + node.inputs[index + 1 :]
         fixes.append(Fix("Remove this control input", rewrite(snapshot, node, inputs=others)))
     return fixes
 
 
 def _first_misplaced(node: Node) -> int | None:
-    """The first control input, if a data input follows it."""
+    """Return the index of the first control input, if a data input follows it."""
     first = None
-    for index, spelling in enumerate(node.inputs):
-        if spelling[:1] != "^":
+    for index, input_name in enumerate(node.inputs):
+        if input_name[:1] != "^":
             if first is not None:
                 return first
         elif first is None:
@@ -149,11 +151,13 @@ def _first_misplaced(node: Node) -> int | None:
 
 
 def _move_controls_last(node: Node, snapshot: Snapshot) -> list[Fix]:
-    inputs = sorted(node.inputs, key=lambda spelling: spelling.startswith("^"))
+    inputs = sorted(node.inputs, key=lambda input_name: input_name.startswith("^"))
     return [Fix("Move the control inputs last", rewrite(snapshot, node, inputs), is_safe=True)]
 
 
-def _colocation_diagnostics(scope: Scope, node: Node) -> Iterator[Diagnostic]:
+def _check_colocations(scope: Scope, node: Node) -> Iterator[Diagnostic]:
+    if scope.body.in_function:
+        return
     for index, name in colocations(node):
         if name not in scope.body.by_name:
             yield Diagnostic(
@@ -173,3 +177,49 @@ def _drop_colocations(node: Node, snapshot: Snapshot) -> list[Fix]:
     value = without_colocations(node, lambda name: name not in body.by_name)
     edits = rewrite(snapshot, node, attrs={COLOCATION_ATTR: value})
     return [Fix("Remove the stale colocation", edits, is_safe=True)]
+
+
+DANGLING_INPUT = Rule(
+    code="dangling-input",
+    severity="error",
+    meaning="A data or control input names no node.",
+    way_out="A quick fix takes the nearest node name, or removes a control input.",
+    example=Example(
+        examples.placeholder("weights") + examples.node("y", "Relu", "weigths", T=FLOAT)
+    ),
+    checks=(
+        NodeCheck(
+            _check_inputs,
+            Cache.NAMES,
+            dialects=ANY_DIALECT,
+            sees_damaged=True,
+            candidates=_may_dangle,
+        ),
+    ),
+)
+
+
+CONTROL_INPUT_ORDER = Rule(
+    code="control-input-order",
+    severity="error",
+    meaning="A data input stands after a control input.",
+    way_out="A quick fix moves the control inputs last.",
+    example=Example(
+        examples.placeholder("x")
+        + examples.node("init", "NoOp")
+        + examples.node("y", "Relu", "^init", "x", T=FLOAT)
+    ),
+    checks=(NodeCheck(_check_order, Cache.NAMES, candidates=_may_be_misordered),),
+    has_safe_fix=True,
+)
+
+
+DANGLING_COLOCATION = Rule(
+    code="dangling-colocation",
+    severity="error",
+    meaning="A `loc:@name` in the attr `_class` names no node, often after nodes were removed.",
+    way_out="A quick fix removes the entry.",
+    example=Example(examples.node("init", "NoOp", _class='list { s: "loc:@moving_mean" }')),
+    checks=(NodeCheck(_check_colocations, Cache.NAMES, sees_damaged=True, candidates=_may_dangle),),
+    has_safe_fix=True,
+)

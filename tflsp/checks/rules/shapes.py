@@ -1,4 +1,4 @@
-"""What TensorFlow's shape functions say: `shape-mismatch` and `stale-output-shapes`."""
+"""What TensorFlow's shape functions refuse, and recorded shapes that disagree with them."""
 
 import re
 from collections.abc import Iterator
@@ -7,29 +7,55 @@ from functools import cache, partial
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.checks.diagnostic import DeferredEdits, Diagnostic, Fix, Related
 from tflsp.checks.edits import rewrite
-from tflsp.checks.rules.constants import is_faulty_constant
+from tflsp.checks.function_severity import (
+    refused_calls,
+)
+from tflsp.checks.rule import (
+    Cache,
+    Example,
+    GraphCheck,
+    NodeCheck,
+    Rule,
+)
+from tflsp.checks.rules.attr_values import check_attr_values
+from tflsp.checks.rules.attrs import check_missing_attrs
+from tflsp.checks.rules.constants import check_constant, is_faulty_constant
+from tflsp.checks.rules.functions import check_arity
 from tflsp.checks.rules.inputs import producer_note
+from tflsp.checks.rules.ops import check_removed_op
 from tflsp.checks.scope import Scope
+from tflsp.graph import examples
+from tflsp.graph.examples import FLOAT
 from tflsp.graph.facts import RECORDED_SHAPES_ATTR, NodeFacts
-from tflsp.graph.ops import Binding
 from tflsp.graph.places import attr_key_of, attr_value_of, op_of
-from tflsp.graph.references import data_inputs, source_name
+from tflsp.graph.references import data_inputs
 from tflsp.graph.tensors import format_shape, shape_from_proto, shape_to_proto, shapes_agree
 from tflsp.support.names import quoted
 from tflsp.support.wording import as_clause, how_many, listed
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import protos
 
+_CAUSES_OF_REFUSAL = (
+    check_removed_op,
+    check_missing_attrs,
+    check_attr_values,
+    check_constant,
+    check_arity,
+)
 _MOST_SHOWN = 6
 # Shape functions also check the dtype of what a variable's handle or a list holds.
 _ABOUT_HANDLE_DTYPE = re.compile(r"(wrong|element) d?type")
 
 
-def refusal_diagnostics(
-    scope: Scope, node: Node, binding: Binding, refusal: str
-) -> Iterator[Diagnostic]:
-    """For a node in which the op's definition shows no fault."""
+def _check_refusal(scope: Scope, node: Node) -> Iterator[Diagnostic]:
+    """Report TensorFlow's own reason to refuse a node, unless another rule gives the cause."""
     snapshot, body = scope.snapshot, scope.body
+    facts = snapshot.facts.get(node)
+    if facts is None or facts.refusal is None or facts.refused_in:
+        return
+    binding = scope.binding(node)
+    if binding is None or any(any(check(scope, node)) for check in _CAUSES_OF_REFUSAL):
+        return
     data = data_inputs(node)
     if any(producer and is_faulty_constant(producer) for producer in map(body.producer, data)):
         return
@@ -39,7 +65,7 @@ def refusal_diagnostics(
         for attr in node.attrs.values()
     ):
         return
-    reason = as_clause(refusal)
+    reason = as_clause(facts.refusal)
     key = _blamed_attr(node, reason)
     if key is not None or not data:
         subject = f"attr {quoted(key)}" if key else "an attr"
@@ -47,44 +73,50 @@ def refusal_diagnostics(
         place = attr_key_of(node, key) if key else op_of(node)
         yield Diagnostic("attr-value", "error", message, place)
         return
-    tensors = (snapshot.input_type(scope.graph, body, spelling) for spelling in data)
+    tensors = (scope.input_type(input_name) for input_name in data)
     given = [
-        f"{port.label} = {quoted(spelling)} {tensor or ''}"
-        for port, spelling, tensor in zip(binding.inputs or (), data, tensors, strict=False)
+        f"{port.label} = {quoted(input_name)} {tensor or ''}"
+        for port, input_name, tensor in zip(binding.inputs or (), data, tensors, strict=False)
     ]
     inputs = listed([words.rstrip() for words in given], most=_MOST_SHOWN)
     message = f"{scope.name_and_op(node)} cannot take {inputs}: {reason}"
-    related = [note for spelling in data[:_MOST_SHOWN] for note in producer_note(scope, spelling)]
-    # In a function this may rest on recorded handles alone, which `lenient_with_shapes` excuses.
+    related = [
+        note for input_name in data[:_MOST_SHOWN] for note in producer_note(scope, input_name)
+    ]
+    # In a function this may rest on recorded handles alone, which makes it a warning.
     is_about_dtype = not body.in_function and _ABOUT_HANDLE_DTYPE.search(reason)
     code = "type-mismatch" if is_about_dtype else "shape-mismatch"
     yield Diagnostic(code, "error", message, op_of(node), tuple(related))
 
 
-def call_diagnostics(scope: Scope, call: Node) -> Iterator[Diagnostic]:
-    """For a call whose function is at fault only with the shapes that this call gives it."""
-    facts = scope.snapshot.facts[call]
-    assert facts.refused_in is not None and facts.refusal is not None
-    function, name = facts.refused_in
-    inner = scope.graph.functions[function].by_name[name]
-    if scope.snapshot.facts.get(inner, NodeFacts()).refusal is None:
-        message = (
-            f"{scope.name_and_op(call)} passes shapes that {quoted(name)} in function"
-            f" {quoted(function)} cannot take: {as_clause(facts.refusal)}"
-        )
-        related = (Related(op_of(inner), "the node that refuses them"),)
-        yield Diagnostic("shape-mismatch", "error", message, op_of(call), related)
+def _check_calls(scope: Scope) -> Iterator[Diagnostic]:
+    """Report each call whose function is at fault only with the shapes that this call gives it."""
+    for call in refused_calls(scope.snapshot, scope.graph):
+        facts = scope.snapshot.facts[call]
+        assert facts.refused_in is not None and facts.refusal is not None
+        function, name = facts.refused_in
+        inner = scope.graph.functions[function].by_name[name]
+        if scope.snapshot.facts.get(inner, NodeFacts()).refusal is None:
+            message = (
+                f"{scope.name_and_op(call)} passes shapes that {quoted(name)} in function"
+                f" {quoted(function)} cannot take: {as_clause(facts.refusal)}"
+            )
+            related = (Related(op_of(inner), "the node that refuses them"),)
+            yield Diagnostic("shape-mismatch", "error", message, op_of(call), related)
 
 
 def _blamed_attr(node: Node, reason: str) -> str | None:
-    """The attr that TensorFlow's words are about, if they are not about a shape."""
+    """Return the attr that TensorFlow's words are about, if they are not about a shape."""
     if not re.search(r"\battr(ibute)?s?\b|strides? must|must be > 0|data format", reason, re.I):
         return None
     words = set(re.findall(r"\w+", reason.lower().replace("data format", "data_format")))
     return next((key for key in node.attrs if {key, key.removesuffix("s")} & words), None)
 
 
-def stale_shapes(scope: Scope, node: Node, facts: NodeFacts) -> Diagnostic:
+def _check_recorded_shapes(scope: Scope, node: Node) -> Iterator[Diagnostic]:
+    facts = scope.snapshot.facts.get(node)
+    if facts is None or not facts.stale or scope.binding(node) is None:
+        return
     outputs = facts.outputs or ()
     recorded = [
         *map(shape_from_proto, node.attrs[RECORDED_SHAPES_ATTR].without_tensor_data.list.shape)
@@ -106,7 +138,7 @@ def stale_shapes(scope: Scope, node: Node, facts: NodeFacts) -> Diagnostic:
         message = f"{subject} records a shape that no tensor can have"
     # Shapes come from the installed release, and releases differ on auxiliary outputs.
     is_unsure = scope.snapshot.runtime.is_target and bool(index)
-    return Diagnostic(
+    yield Diagnostic(
         "stale-output-shapes",
         "warning" if scope.body.in_function or is_unsure else "error",
         f"{message}; refresh or remove the attr",
@@ -138,7 +170,7 @@ def _downstream(snapshot: Snapshot, node: Node) -> list[Node]:
 
     @cache
     def data_sources(user: Node) -> set[str]:
-        return {source_name(s, body.in_function) for s in user.inputs if not s.startswith("^")}
+        return {body.producer_name(name) for name in data_inputs(user)}
 
     for producer in reached:
         for user in body.users.get(producer.name, ()):
@@ -146,3 +178,32 @@ def _downstream(snapshot: Snapshot, node: Node) -> list[Node]:
                 seen.add(user)
                 reached.append(user)
     return reached[1:]
+
+
+SHAPE_MISMATCH = Rule(
+    code="shape-mismatch",
+    severity="error",
+    meaning="The op's shape function refuses the shapes of its inputs.",
+    way_out="The message gives each input's shape. Hover upstream to find where it goes wrong.",
+    example=Example(
+        examples.placeholder("x", 2, 3) + examples.node("y", "MatMul", "x", "x", T=FLOAT)
+    ),
+    checks=(NodeCheck(_check_refusal, Cache.OP_AND_TYPES), GraphCheck(_check_calls)),
+)
+
+
+STALE_OUTPUT_SHAPES = Rule(
+    code="stale-output-shapes",
+    severity="error where import fails, otherwise warning",
+    meaning="The attr `_output_shapes` disagrees with the inferred shapes.",
+    way_out="Quick fixes refresh or remove the attr, which does not affect what the graph"
+    " computes.",
+    example=Example(
+        examples.placeholder("x", 2, 3)
+        + examples.node(
+            "y", "Relu", "x", T=FLOAT, _output_shapes=f"list {{ {examples.shape(2, 4)} }}"
+        )
+    ),
+    checks=(NodeCheck(_check_recorded_shapes, Cache.OP_AND_TYPES),),
+    has_safe_fix=True,
+)

@@ -1,11 +1,17 @@
-"""Faults of the text itself: `syntax`, `unknown-field`, `field-value` and `byte-order-mark`."""
+"""Faults of the text itself, which the parser finds."""
 
 from collections.abc import Iterator
 from functools import partial
 
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.checks.diagnostic import Diagnostic, Fix
-from tflsp.graph.model import Model
+from tflsp.checks.rule import (
+    ANY_DIALECT,
+    Example,
+    ModelCheck,
+    Rule,
+)
+from tflsp.graph import examples
 from tflsp.graph.places import Place, span_of
 from tflsp.graph.reading import lfs_pointer_problem
 from tflsp.support.names import nearest
@@ -13,7 +19,8 @@ from tflsp.syntax.parser import fields_of
 from tflsp.text.edits import Span, TextEdit
 
 
-def text_diagnostics(model: Model) -> Iterator[Diagnostic]:
+def _check_text(snapshot: Snapshot) -> Iterator[Diagnostic]:
+    model = snapshot.model
     document = model.document
     if document is None:
         return
@@ -34,7 +41,7 @@ def text_diagnostics(model: Model) -> Iterator[Diagnostic]:
 
 
 def _nearest_words(place: Place, snapshot: Snapshot) -> list[Fix]:
-    """For a misspelled field or enum value."""
+    """Return the fixes for a misspelled field or enum value."""
     document, span = snapshot.model.document, span_of(snapshot.model, place)
     assert document is not None and span is not None
     path = document.path_at(span.start)
@@ -52,3 +59,51 @@ def _nearest_words(place: Place, snapshot: Snapshot) -> list[Fix]:
     unquoted = written.strip("\"'")
     meant = [unquoted] if unquoted in words and unquoted != written else nearest(unquoted, words)
     return [Fix(f"Change to {word}", [TextEdit(*span, word)]) for word in meant]
+
+
+_TEXT_CHECK = ModelCheck(_check_text, dialects=ANY_DIALECT, at_once=True)
+
+
+SYNTAX = Rule(
+    code="syntax",
+    severity="error",
+    meaning="The text is not protobuf text format.",
+    way_out="Mend the text at the marked place. The nodes around it are still checked.",
+    example=Example('node { name: "a" op: "NoOp"\nnode { name: "b" op: "NoOp" }\n'),
+    checks=(_TEXT_CHECK,),
+)
+
+
+UNKNOWN_FIELD = Rule(
+    code="unknown-field",
+    severity="error",
+    meaning="The message has no field of this name.",
+    way_out="A quick fix takes the nearest field name.",
+    example=Example(
+        examples.node("init", "NoOp") + 'node { name: "train" op: "NoOp" inputs: "^init" }\n'
+    ),
+    checks=(_TEXT_CHECK,),
+)
+
+
+FIELD_VALUE = Rule(
+    code="field-value",
+    severity="error",
+    meaning="A value has the wrong type, range or enum, a singular field is given twice, a device"
+    " cannot be read, or `versions` rules out this TensorFlow.",
+    way_out="Correct the value. For an enum, a quick fix takes the nearest name.",
+    example=Example(examples.node("x", "Placeholder", dtype="type: DT_FLOAT32")),
+    checks=(_TEXT_CHECK,),
+)
+
+
+BYTE_ORDER_MARK = Rule(
+    code="byte-order-mark",
+    severity="information",
+    meaning="The file starts with a UTF-8 byte order mark, which TensorFlow's parser refuses.",
+    way_out="Save the file as UTF-8 without the mark.",
+    example=Example(
+        "\ufeff" + examples.node("init", "NoOp"), "Saved as UTF-8 with a byte order mark:"
+    ),
+    checks=(_TEXT_CHECK,),
+)

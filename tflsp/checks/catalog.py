@@ -1,0 +1,66 @@
+"""The one list of rules."""
+
+from tflsp.checks.rule import Check, Rule
+from tflsp.checks.rules import (
+    attr_values,
+    attrs,
+    checkpoints,
+    constants,
+    cycles,
+    devices,
+    dtypes,
+    functions,
+    inputs,
+    limit,
+    meta_graphs,
+    names,
+    opencv,
+    ops,
+    references,
+    shapes,
+    text,
+)
+
+# A check that stands alone reports the code of a rule in another file. Causes come before their
+# consequences, as a node's diagnostics are given in this order.
+CATALOG: tuple[Rule | Check, ...] = (
+    text.SYNTAX,
+    text.UNKNOWN_FIELD,
+    text.FIELD_VALUE,
+    text.BYTE_ORDER_MARK,
+    names.INVALID_NAME,
+    names.DUPLICATE_NAME,
+    references.DANGLING_INPUT,
+    references.CONTROL_INPUT_ORDER,
+    references.DANGLING_COLOCATION,
+    meta_graphs.DANGLING_REFERENCE,
+    cycles.CYCLE,
+    devices.DEVICE_SYNTAX_CHECK,
+    inputs.OUTPUT_INDEX,
+    ops.UNKNOWN_OP,
+    ops.REMOVED_OP,
+    attrs.MISSING_ATTR,
+    attr_values.ATTR_VALUE,
+    attrs.UNKNOWN_ATTR,
+    constants.TENSOR_VALUE,
+    functions.CALL_ARITY_CHECK,
+    inputs.INPUT_COUNT,
+    dtypes.TYPE_MISMATCH,
+    shapes.SHAPE_MISMATCH,
+    shapes.STALE_OUTPUT_SHAPES,
+    functions.RESULTS_CHECK,
+    functions.LIBRARY_CHECK,
+    meta_graphs.VERSIONS_CHECK,
+    devices.PINNED_DEVICE,
+    checkpoints.MISSING_VARIABLE,
+    checkpoints.VARIABLE_SHAPE,
+    checkpoints.VARIABLE_DTYPE,
+    checkpoints.CHECKPOINT_UNREADABLE,
+    checkpoints.UNUSED_CHECKPOINT_TENSOR,
+    checkpoints.CHECKPOINT_MOVED,
+    opencv.OPENCV_WEIGHTS_ABSENT,
+    opencv.LAYER_CHECK,
+    limit.TOO_MANY_DIAGNOSTICS,
+)
+
+RULES = {entry.code: entry for entry in CATALOG if isinstance(entry, Rule)}

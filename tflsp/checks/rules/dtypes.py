@@ -1,0 +1,173 @@
+"""The dtypes of a node's inputs, and nodes that take a variable that was frozen."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
+
+from tflsp.analysis.snapshot import Snapshot
+from tflsp.checks.diagnostic import Diagnostic, Fix
+from tflsp.checks.edits import rewrite, set_string
+from tflsp.checks.rule import (
+    Cache,
+    Example,
+    NodeCheck,
+    Rule,
+)
+from tflsp.checks.rules.attr_values import has_faulty_attr
+from tflsp.checks.rules.constants import is_faulty_constant
+from tflsp.checks.rules.inputs import data_positions, match_inputs, producer_note
+from tflsp.checks.rules.ops import change_op
+from tflsp.checks.scope import Scope, bare
+from tflsp.graph import examples
+from tflsp.graph.examples import FLOAT
+from tflsp.graph.ops import Port
+from tflsp.graph.places import input_of
+from tflsp.graph.references import (
+    COLOCATION_ATTR,
+    colocations,
+    parse_reference,
+    unused_name,
+    without_colocations,
+)
+from tflsp.graph.tensors import accepts, base_dtype, dtype_name, is_ref
+from tflsp.support.names import quoted
+from tflsp.support.wording import listed
+from tflsp.syntax.nodes import Node
+from tflsp.syntax.schema import protos
+
+_ASSIGNMENTS = ("Assign", "Scatter", "Apply", "SparseApply", "ResourceApply", "ResourceScatter")
+
+
+class _Mismatch(NamedTuple):
+    position: int
+    port: Port
+    given: int
+
+
+def _check_dtypes(scope: Scope, node: Node) -> Iterator[Diagnostic]:
+    binding, data = scope.binding(node), data_positions(node)
+    if binding is None or binding.inputs is None or len(data) != len(binding.inputs):
+        return
+    # Inputs that one attr types are wrong together, and for one reason.
+    groups: dict[str, list[_Mismatch]] = {}
+    for index, port in zip(data, binding.inputs, strict=True):
+        given = scope.input_type(node.inputs[index])
+        if given is None or accepts(port.dtype, given.dtype):
+            continue
+        if has_sure_dtype(scope, node.inputs[index]):
+            group = groups.setdefault(port.type_attr or port.argument, [])
+            group.append(_Mismatch(index, port, given.dtype))
+    for group in groups.values():
+        type_attr = group[0].port.type_attr
+        if not (type_attr and has_faulty_attr(scope, node, [type_attr])):
+            yield _wrong_type(scope, node, group)
+
+
+def has_sure_dtype(scope: Scope, input_name: str) -> bool:
+    """Return False if a fault of the producer leaves an input's dtype in doubt."""
+    producer = scope.body.producer(input_name)
+    if producer is None:
+        return True
+    facts = scope.snapshot.facts.get(producer)
+    is_sure = not producer.damaged and (facts is None or facts.sure_dtypes)
+    is_function = producer.op in scope.graph.functions
+    return (is_sure or is_function) and not is_faulty_constant(producer)
+
+
+def _wrong_type(scope: Scope, node: Node, group: list[_Mismatch]) -> Diagnostic:
+    index, port, given = group[0]
+    input_name = node.inputs[index]
+    message = f"input {quoted(input_name)} of {scope.name_and_op(node)} is "
+    if _lacks_only_ref(group[0]):
+        producer = scope.body.producer(input_name)
+        message += f"no variable, but {port.label} must be one"
+        if producer is not None and producer.op == "Const":
+            message += "; freezing made it a constant and left this node behind"
+    else:
+        message += f"{dtype_name(given)}, but {port.label} must be {dtype_name(port.dtype, True)}"
+        if port.type_attr:
+            source = "attr" if port.type_attr in node.attrs else "the default of attr"
+            message += f", as {source} {bare(port.type_attr)} says"
+    if group[1:]:
+        others = listed([quoted(node.inputs[other.position]) for other in group[1:]], most=4)
+        message += f"; {others} {'do' if group[2:] else 'does'} not fit either"
+    related = [note for m in group[:8] for note in producer_note(scope, node.inputs[m.position])]
+    fixes = partial(_mend_types, node, group)
+    return Diagnostic("type-mismatch", "error", message, input_of(node, index), (*related,), fixes)
+
+
+def _lacks_only_ref(mismatch: _Mismatch) -> bool:
+    return base_dtype(mismatch.port.dtype) == mismatch.given
+
+
+def _mend_types(node: Node, group: list[_Mismatch], snapshot: Snapshot) -> list[Fix]:
+    first = group[0]
+    if any(is_ref(mismatch.port.dtype) for mismatch in group):
+        is_frozen = all(map(_lacks_only_ref, group))
+        return _frozen_variable_fixes(snapshot, node, first.position) if is_frozen else []
+    fixes = match_inputs(node, [first.port.type_attr], snapshot)
+    names = {dtype_name(dtype) for m in group for dtype in (m.given, m.port.dtype)}
+    if dtype_name(first.port.dtype) == "resource":
+        fixes += _frozen_variable_fixes(snapshot, node, first.position)
+    elif names.isdisjoint({"string", "resource", "variant"}) and len(group) <= 16:
+        fixes.insert(len(fixes) if len(group) > 1 else 0, _insert_casts(snapshot, node, group))
+    return fixes
+
+
+def _insert_casts(snapshot: Snapshot, node: Node, group: list[_Mismatch]) -> Fix:
+    from tflsp.edit.writer.text import insert_node_edit
+
+    document, (_, body) = snapshot.model.document, snapshot.model.owner_of(node)
+    assert document is not None
+    edits = []
+    for index, port, given in group:
+        stem = f"{node.name}/Cast" + (f"{index}" if group[1:] else "")
+        name = unused_name(stem, body.by_name, body.users)
+        cast = protos.NodeDef(name=name, op="Cast", input=[node.inputs[index]], device=node.device)
+        cast.attr["SrcT"].type, cast.attr["DstT"].type = base_dtype(given), port.dtype
+        edits.append(insert_node_edit(document, node, cast))
+        input_name = f"{name}:y:0" if body.in_function else name
+        edits += set_string(snapshot, input_of(node, index), input_name)
+    return Fix(f"Insert a Cast to {dtype_name(group[0].port.dtype)}", edits)
+
+
+def _frozen_variable_fixes(snapshot: Snapshot, node: Node, position: int) -> list[Fix]:
+    """`position` is the input that should be a variable."""
+    graph, body = snapshot.model.owner_of(node)
+    plain_op = node.op.removeprefix("Ref")
+    if plain_op != node.op and snapshot.ops_in(graph).get(plain_op):
+        return change_op(node, (plain_op,), snapshot)
+    users = [user for user in body.users.get(node.name, ()) if user is not node]
+    if not node.op.startswith(_ASSIGNMENTS) or body.in_function or any(u.damaged for u in users):
+        return []
+    from tflsp.edit.writer.text import remove_node_edit
+
+    assert snapshot.model.document is not None
+    edits = [remove_node_edit(snapshot.model.document, node)]
+    for user in users:
+        # An assignment's output is its variable, so consumers get the constant instead.
+        inputs = [
+            node.inputs[position] if parse_reference(input_name).node == node.name else input_name
+            for input_name in user.inputs
+            if input_name != f"^{node.name}"
+        ]
+        attrs = {}
+        if any(name == node.name for _, name in colocations(user)):
+            attrs[COLOCATION_ATTR] = without_colocations(user, lambda name: name == node.name)
+        edits += rewrite(snapshot, user, inputs, attrs)
+    return [Fix("Remove this assignment to a frozen variable", edits)]
+
+
+TYPE_MISMATCH = Rule(
+    code="type-mismatch",
+    severity="error",
+    meaning="An input's dtype is not the one that the op takes there.",
+    way_out="Quick fixes insert a `Cast`, set the type attr to match the inputs, or remove an"
+    " assignment to a variable that freezing made a constant.",
+    example=Example(
+        examples.placeholder("x")
+        + examples.placeholder("ids", dtype="DT_INT32")
+        + examples.node("y", "Mul", "x", "ids", T=FLOAT)
+    ),
+    checks=(NodeCheck(_check_dtypes, Cache.OP_AND_TYPES),),
+)
