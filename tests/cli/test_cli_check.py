@@ -29,7 +29,7 @@ def binary(text):
 def test_plain_lines(cli):
     status, out, err = cli("check", "g.pbtxt")
     message = 'input "xx" of "y" names no node; did you mean "x"?'
-    assert (status, out) == (1, f"g.pbtxt:4:36: error: {message} [dangling-input]\n")
+    assert (status, out) == (1, f"g.pbtxt:2:36: error: {message} [dangling-input]\n")
     assert err == "tflsp: 1 error and no warnings in 1 file\n"
 
 
@@ -37,7 +37,7 @@ def test_json_of_text_and_binary(cli, folder):
     (folder / "g.pb").write_bytes(binary(TYPO))
     text, other = json.loads(cli("check", "g.pbtxt", "g.pb", "--format=json").out)
     same = {"code": "dangling-input", "severity": "error", "message": text["message"], "node": "y"}
-    place = {"line": 4, "column": 36, "end_line": 4, "end_column": 40}
+    place = {"line": 2, "column": 36, "end_line": 2, "end_column": 40}
     assert text == {"file": "g.pbtxt", **same, **place}
     assert other == {"file": "g.pb", **same, **dict.fromkeys(place)}
 
@@ -115,7 +115,7 @@ def test_sarif(cli, folder):
     assert run["tool"]["driver"]["rules"][duplicate["ruleIndex"]]["id"] == "duplicate-name"
     assert duplicate["locations"][0]["physicalLocation"] == {
         "artifactLocation": {"uri": "a%20b.pbtxt"},
-        "region": {"startLine": 4, "startColumn": 14, "endLine": 4, "endColumn": 17},
+        "region": {"startLine": 2, "startColumn": 14, "endLine": 2, "endColumn": 17},
     }
     assert duplicate["relatedLocations"][0]["physicalLocation"]["region"]["startLine"] == 1
     assert "region" not in dangling["locations"][0]["physicalLocation"]

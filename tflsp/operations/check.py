@@ -24,7 +24,10 @@ _MOST_FIX_PASSES = 2000
 
 @dataclass(frozen=True)
 class Finding:
-    """A diagnostic with its position. Lines and columns start at 1, or are None in binary."""
+    """A diagnostic with its position.
+
+    Lines and columns start at 1, and are None in a binary file.
+    """
 
     file: str | None
     code: str

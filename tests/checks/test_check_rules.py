@@ -1,0 +1,139 @@
+"""The catalog, the example in CONTRIBUTING.md, and what the caches may skip."""
+
+import os
+import pkgutil
+import random
+import re
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from tests.checks import mutations
+from tests.checks.graphs import X, findings
+from tests.checks.test_check_incremental import WITH_FUNCTIONS, random_edit, seen
+from tests.checks.test_check_verdicts import GRAPHS, RELU
+from tflsp.analysis.analyzer import Analyzer, analyze
+from tflsp.analysis.snapshot import Settings
+from tflsp.checks import rules
+from tflsp.checks.catalog import CATALOG
+from tflsp.checks.diagnostic import Diagnostic
+from tflsp.checks.rule import BodyCheck, Cache, Check, GraphCheck, ModelCheck, NodeCheck, Rule
+from tflsp.checks.runner import Checker
+from tflsp.engine.client import shared_engine
+from tflsp.graph.examples import float_node, function, library, node
+from tflsp.graph.model import model_from_text
+from tflsp.graph.places import Place, op_of
+from tflsp.syntax.printer import print_message
+from tflsp.text.edits import apply_edits
+
+SEEDS = int(os.environ.get("TFLSP_SEEDS", 12))
+
+
+def test_every_rule_and_every_check_that_stands_alone_is_listed_once():
+    names = [f"{rules.__name__}.{module.name}" for module in pkgutil.iter_modules(rules.__path__)]
+    values = [item for name in names for item in vars(import_module(name)).items()]
+    public = {v for key, v in values if isinstance(v, Rule | Check) and not key.startswith("_")}
+    assert public == set(CATALOG) and len(public) == len(CATALOG)
+
+
+@pytest.fixture(scope="module")
+def single_sum():
+    """The rule that CONTRIBUTING.md's file defines and its line names."""
+    page = (Path(__file__).parents[2] / "CONTRIBUTING.md").read_text("utf-8")
+    section = page.partition("## Add a check")[2]
+    module = {}
+    exec(re.search(r"```python\n(.*?)```", section, re.DOTALL)[1], module)
+    line = re.search(r"add the line `(.*?)`", section)[1]
+    (rule,) = eval(line, {"sums": SimpleNamespace(**module)})
+    return rule
+
+
+def test_the_example_rule_runs_as_printed(single_sum):
+    text = single_sum.example.graph
+    snapshot = analyze(model_from_text(text))
+    (found,) = Checker([*CATALOG, single_sum]).all_of(snapshot)
+    (fix,) = found.fixes(snapshot)
+    after = apply_edits(text, fix.edits)
+    assert found.code == single_sum.code
+    assert float_node("y", "Identity", "x") in after and findings(after) == []
+
+
+def test_a_rule_is_not_skipped_for_a_node_that_resembles_an_earlier_one(single_sum):
+    sums = float_node("a", "AddN", "x", "^x", N="i: 1") + float_node("b", "AddN", "x", N="i: 1")
+    found = Checker([*CATALOG, single_sum]).all_of(analyze(model_from_text(X + sums)))
+    assert [(d.code, d.place.owner.name) for d in found] == [("single-sum", "b")]
+
+
+def count_nodes(snapshot, place):
+    count = len(snapshot.model.graphs[0].body.nodes)
+    return [Diagnostic("cycle", "warning", str(count), place)]
+
+
+@pytest.mark.parametrize(
+    ("check", "times"),
+    [
+        (NodeCheck(lambda scope, n: count_nodes(scope.snapshot, op_of(n))), 3),
+        (BodyCheck(lambda scope: count_nodes(scope.snapshot, Place(None))), 2),
+        (GraphCheck(lambda scope: count_nodes(scope.snapshot, Place(None))), 1),
+        (ModelCheck(lambda snapshot: count_nodes(snapshot, Place(None))), 1),
+    ],
+)
+def test_an_uncached_check_sees_an_edit_anywhere(check, times):
+    model, checker = model_from_text(X + library(function(RELU))), Checker([*CATALOG, check])
+    analyzer = Analyzer(shared_engine())
+    assert {d.message for d in checker.all_of(analyzer.analyze(model, Settings()))} == {"1"}
+    model = model.edit(len(X), len(X), node("far", "NoOp"))
+    assert [d.message for d in checker.all_of(analyzer.analyze(model, Settings()))] == ["2"] * times
+    analyzer.close()
+
+
+def uncached(check):
+    if isinstance(check, NodeCheck):
+        return replace(check, cache=Cache.NONE)
+    return replace(check, is_cached=False) if isinstance(check, BodyCheck) else check
+
+
+CHECKS = [check for e in CATALOG for check in (e.checks if isinstance(e, Rule) else [e])]
+
+
+def assert_same_as_uncached(checker, snapshot):
+    expected = Checker([*map(uncached, CHECKS)]).all_of(snapshot)
+    model = snapshot.model
+    assert sorted(seen(model, checker.all_of(snapshot))) == sorted(seen(model, expected))
+
+
+def test_cached_results_equal_uncached_ones_on_faulty_graphs(cases):
+    texts = [text for text, _ in GRAPHS.values()]
+    texts += [path.read_text("utf-8") for path in sorted(cases.glob("*.pbtxt"))]
+    for text in texts:
+        assert_same_as_uncached(Checker(), analyze(model_from_text(text)))
+
+
+@pytest.mark.parametrize("seed", range(SEEDS))
+def test_cached_results_equal_uncached_ones_after_mutations(seed, cases):
+    rng = random.Random(seed)
+    graph_def = model_from_text((cases / "saver_keys" / "graph.pbtxt").read_text()).message()
+    for _ in range(6):
+        graph_def, _ = mutations.mutated(graph_def, rng)
+        assert_same_as_uncached(Checker(), analyze(model_from_text(print_message(graph_def))))
+
+
+@pytest.mark.parametrize("seed", range(SEEDS))
+def test_cached_results_equal_uncached_ones_after_edits(seed, cases):
+    rng = random.Random(f"uncached {seed}")
+    path = cases / "renamed_variables" / "graph.pbtxt" if seed % 2 else None
+    model = model_from_text(path.read_text("utf-8") if path else WITH_FUNCTIONS, path)
+    analyzer, checker, undo = Analyzer(shared_engine()), Checker(), []
+    for _ in range(30):
+        text = model.document.buffer.text()
+        if undo and rng.random() < 0.25 * len(undo):
+            start, end, new = undo.pop()
+        else:
+            start, end, new = random_edit(rng, text)
+            undo.append((start, start + len(new), text[start:end]))
+        model = model.edit(start, end, new)
+        assert_same_as_uncached(checker, analyzer.analyze(model, Settings()))
+    analyzer.close()
