@@ -4,23 +4,12 @@ from random import Random
 import pytest
 
 from tflsp.compare.graphs import compare_graphs
-from tflsp.graph import examples
+from tflsp.graph.examples import constant, function, library, node
 from tflsp.graph.model import model_from_message, model_from_text
 from tflsp.graph.places import span_of
 from tflsp.graph.reading import read_model
 from tflsp.graph.references import source_name
 from tflsp.syntax.printer import print_string
-
-
-def node(name, op, *inputs, rest="", **attrs):
-    fields = [f'input: "{spelling}"' for spelling in inputs]
-    fields += [f'attr {{ key: "{key}" value {{ {value} }} }}' for key, value in attrs.items()]
-    return f'node {{ name: "{name}" op: "{op}" {" ".join(fields)} {rest} }}\n'
-
-
-def constant(name, values, shape=(), dtype="DT_FLOAT"):
-    tensor = f"tensor {{ dtype: {dtype} tensor_{examples.shape(*shape)} {values} }}"
-    return node(name, "Const", value=tensor)
 
 
 def layer(scope, source, weight=1):
@@ -31,29 +20,18 @@ def layer(scope, source, weight=1):
     )
 
 
-def function(name, body, result="y:output:0", argument="DT_FLOAT"):
-    signature = f'name: "{name}" input_arg {{ name: "x" type: {argument} }}'
-    return (
-        f'function {{ signature {{ {signature} output_arg {{ name: "out" type: DT_FLOAT }} }}\n'
-        f'{body.replace("node {", "node_def {")} ret {{ key: "out" value: "{result}" }} }}\n'
-    )
-
-
-def library(*functions):
-    return f"library {{\n{''.join(functions)}}}\n"
-
-
 def messages(old, new, **options):
     graphs = (model_from_text(text).graphs[0] for text in (old, new))
     return [change.message for change in compare_graphs(*graphs, **options)]
 
 
 X = node("x", "Placeholder")
+COPY = node("y", "Identity", "a")
 
 
 def test_every_difference_is_listed_at_its_token():
     old = X + node("gone", "NoOp") + node("y", "Relu", "x", "^gone", T="type: DT_FLOAT", n="i: 1")
-    new = X + node("z", "Abs", "x") + node("y", "Elu", "z", rest='device: "/cpu:0"', T="type: 3")
+    new = X + node("z", "Abs", "x") + node("y", "Elu", "z", device="/cpu:0", T="type: 3")
     before, after = model_from_text(old), model_from_text(new)
 
     def token(change):
@@ -127,8 +105,8 @@ def obfuscated(model, random):
     names = {each.name: f"n{number}" for each, number in zip(nodes, numbers, strict=True)}
     for each in nodes:
         each.name = names[each.name]
-        sources = [(spelling, source_name(spelling)) for spelling in each.input]
-        each.input[:] = [spelling.replace(name, names[name], 1) for spelling, name in sources]
+        sources = [(text, source_name(text)) for text in each.input]
+        each.input[:] = [text.replace(name, names[name], 1) for text, name in sources]
     return model_from_message(message)
 
 
@@ -198,13 +176,13 @@ def content(*values):
     ids=["large", "filled", "int64", "strings", "sign of zero", "too little data"],
 )
 def test_a_changed_constant_is_measured(shape, dtype, old, new, expected):
-    graphs = (constant("c", values, shape, dtype) for values in (old, new))
+    graphs = (constant("c", values, *shape, dtype=dtype) for values in (old, new))
     assert messages(*graphs) == [f'"c": attr value {expected}']
 
 
 def test_a_large_constant_equals_its_other_spelling():
-    listed = constant("c", " ".join(f"float_val: {i}" for i in range(9000)), (9000,))
-    assert messages(listed, constant("c", content(*range(9000)), (9000,))) == []
+    listed = constant("c", " ".join(f"float_val: {i}" for i in range(9000)), 9000)
+    assert messages(listed, constant("c", content(*range(9000)), 9000)) == []
 
 
 def test_defaults_are_ignored_only_on_request():
@@ -217,31 +195,31 @@ def test_defaults_are_ignored_only_on_request():
 
 
 def test_functions_are_compared_unless_ignored():
-    old = library(function("f", node("y", "Identity", "x")), function("gone", ""))
+    old = library(function(COPY, ret="y:output:0"), function(name="gone"))
     new = library(
-        function("f", node("y", "Snapshot", "x"), result="x", argument="DT_HALF"),
+        function(node("y", "Snapshot", "a"), ret="a").replace("DT_FLOAT", "DT_HALF", 1),
         'gradient { function_name: "f" gradient_func: "df" }',
     )
     assert messages(old, new, ignore_library=True) == []
     assert messages(old, new) == [
         'removed function "gone"',
-        'in function "f": type of argument "x" changed from float32 to float16',
-        'in function "f": ret "out" changed from "y:output:0" to "x"',
+        'in function "f": type of argument "a" changed from float32 to float16',
+        'in function "f": ret "o" changed from "y:output:0" to "a"',
         'in function "f": "y": op changed from Identity to Snapshot',
         'in function "f": gradient added: "df"',
     ]
 
 
 def test_a_node_renamed_in_a_function_takes_its_result_along():
-    old = library(function("f", node("y", "Identity", "x")))
-    new = library(function("f", node("z", "Identity", "x"), result="z:output:0"))
+    old = library(function(COPY, ret="y:output:0"))
+    new = library(function(node("z", "Identity", "a"), ret="z:output:0"))
     assert messages(old, new) == ['in function "f": renamed "y" to "z"']
 
 
 def test_a_retraced_function_is_one_change():
     def graph(name):
         calls = node("a", name, "x") + node("b", "PartitionedCall", f=f'func {{ name: "{name}" }}')
-        return X + calls + library(function(name, node("y", "Identity", "x")))
+        return X + calls + library(function(COPY, ret="y:output:0", name=name))
 
     assert messages(graph("__inference_f_12"), graph("__inference_f_345")) == [
         'renamed function "__inference_f_12" to "__inference_f_345"'
@@ -250,5 +228,5 @@ def test_a_retraced_function_is_one_change():
 
 def test_calls_that_a_renaming_left_behind_have_not_changed():
     call = node("b", "PartitionedCall", f='func { name: "f" }') + node("c", "f")
-    old, new = (call + library(function(name, node("y", "Identity", "x"))) for name in "fg")
+    old, new = (call + library(function(COPY, ret="y:output:0", name=name)) for name in "fg")
     assert messages(old, new) == ['renamed function "f" to "g"']

@@ -3,20 +3,10 @@
 from textwrap import dedent
 
 from tflsp.analysis.analyzer import analyze
-from tflsp.graph.examples import node, shape
 from tflsp.graph.model import model_from_text
 from tflsp.text.edits import TextEdit, apply_edits
 
-FLOAT = 'attr { key: "T" value { type: DT_FLOAT } }'
-
-
-def placeholder(name, *sizes, dtype="DT_FLOAT"):
-    return node(name, "Placeholder", dtype=f"type: {dtype}", shape=shape(*sizes))
-
-
-def constant(name, dtype, sizes, values):
-    tensor = f"tensor {{ dtype: {dtype} tensor_{shape(*sizes)} {values} }}"
-    return node(name, "Const", dtype=f"type: {dtype}", value=tensor)
+T_FLOAT = 'attr { key: "T" value { type: DT_FLOAT } }'
 
 
 def at_cursor(text, path=None):

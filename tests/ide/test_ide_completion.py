@@ -1,8 +1,9 @@
 import pytest
 
-from tests.ide.screen import FLOAT, META_GRAPH, at_cursor, placeholder, point
+from tests.ide.screen import META_GRAPH, T_FLOAT, at_cursor, point
 from tflsp.engine.client import shared_engine
 from tflsp.engine.registry import installed_ops
+from tflsp.graph.examples import float_node, placeholder
 from tflsp.graph.model import model_from_text
 from tflsp.ide.completion_candidates import MOST_CANDIDATES
 from tflsp.ide.features.completion import complete
@@ -12,7 +13,7 @@ from tflsp.text.edits import TextEdit, apply_edits
 SOURCES = (
     placeholder("sizes", 2, dtype="DT_INT32")
     + placeholder("images", 4)
-    + f'node {{ name: "top" op: "TopKV2" input: "images" input: "sizes" {FLOAT} }}\n'
+    + float_node("top", "TopKV2", "images", "sizes")
 )
 CONV = 'node { name: "c" op: "Conv2D" '
 AFTER = '\nnode { name: "after" op: "NoOp" }\n'
@@ -37,7 +38,7 @@ def accept(text, label, snippets=False):
         (CONV + "\n  inp$0", ["input"]),
         (CONV + "\n  $0", ["name", "op", "input"]),
         (CONV + 'attr { key: "$0', ["T", "strides", "padding", "use_cudnn_on_gpu"]),
-        (CONV + FLOAT + ' attr < key: "$0" > }', ["strides", "padding"]),
+        (CONV + T_FLOAT + ' attr < key: "$0" > }', ["strides", "padding"]),
         (CONV + 'attr { key: "padding" value { s: "$0', ["SAME", "VALID", "EXPLICIT"]),
         (CONV + 'attr { key: "T" value { type: $0', ["DT_HALF", "DT_BFLOAT16", "DT_FLOAT"]),
         (CONV + 'attr { key: "T" value { $0', ["type"]),
@@ -46,7 +47,7 @@ def accept(text, label, snippets=False):
         (CONV + 'attr { key: "use_cudnn_on_gpu" value { b: $0', ["true", "false"]),
         ('node { name: "c" op: "conv2$0', ["Conv2D", "Conv2DBackpropInput"]),
         ("saver_def { version: $0", ["LEGACY", "V1", "V2"]),
-        (SOURCES + 'node { op: "Relu" ' + FLOAT + ' input: "$0', ["top", "images", "top:1"]),
+        (SOURCES + 'node { op: "Relu" ' + T_FLOAT + ' input: "$0', ["top", "images", "top:1"]),
         (SOURCES + 'node { op: "Fill" input: "$0', ["top:1", "sizes", "top"]),
         (SOURCES + 'node { op: "Add" input: ["sizes", "$0', ["top:1", "sizes", "top"]),
         (SOURCES + 'node { op: "Add" input: "top:$0', ["top:0", "top:1"]),

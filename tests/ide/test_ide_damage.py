@@ -6,8 +6,9 @@ from itertools import pairwise
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.ide.screen import META_GRAPH, at_cursor, constant
+from tests.ide.screen import META_GRAPH, at_cursor
 from tflsp.errors import TflspError
+from tflsp.graph.examples import constant
 from tflsp.ide.features.call_hierarchy import callees, callers
 from tflsp.ide.features.code_actions import actions_at
 from tflsp.ide.features.completion import complete
@@ -26,7 +27,7 @@ TEXTS = [
     META_GRAPH,
     f"meta_graphs: [{{ {META_GRAPH} }}, {{}}]",
     "# tflsp: checkpoint=x\r\n"
-    + constant("é/😀", "DT_HALF", [2], "half_val: 1")
+    + constant("é/😀", "half_val: 1", 2, dtype="DT_HALF")
     + r"""node: [<name: 'a\x2f' "b" op: "Add" input: ["é/😀", "^a/b"]>, { op: "NoOp" }]""",
 ]
 SCRAPS = [*"{}<>[]\"':,#\\\n\r^/-", "", "", "node {", 'input: "', "attr {", "function {", "value"]

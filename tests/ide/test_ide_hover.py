@@ -3,10 +3,11 @@ import struct
 
 import pytest
 
-from tests.ide.screen import FLOAT, META_GRAPH, at_cursor, constant, placeholder, point
+from tests.ide.screen import META_GRAPH, T_FLOAT, at_cursor, point
 from tflsp.analysis.analyzer import Analyzer
 from tflsp.analysis.snapshot import Settings
 from tflsp.engine.client import shared_engine
+from tflsp.graph.examples import constant, float_node, placeholder
 from tflsp.graph.model import model_from_text
 from tflsp.ide.features.hover import hover
 from tflsp.syntax import tensor_data
@@ -14,10 +15,9 @@ from tflsp.syntax.printer import print_string
 
 PRODUCT = (
     placeholder("x", -1, 3)
-    + constant("w", "DT_FLOAT", [3, 2], "float_val: [1, 2, 3, 4, 5.5]")
-    + f'node {{ name: "y" op: "MatMul" input: "x" input: "w" input: "^w" device: "/gpu:0" {FLOAT}'
-    ' attr { key: "transpose_a" value { b: false } } }\n'
-    + f'node {{ name: "z" op: "Relu" input: "y" {FLOAT} }}\n'
+    + constant("w", "float_val: [1, 2, 3, 4, 5.5]", 3, 2)
+    + f'node {{ name: "y" op: "MatMul" input: "x" input: "w" input: "^w" device: "/gpu:0" {T_FLOAT}'
+    ' attr { key: "transpose_a" value { b: false } } }\n' + float_node("z", "Relu", "y")
 )
 
 
@@ -133,13 +133,13 @@ def test_previews_agree_with_tensorflow(tf, dtype, size):
     ids=range(6),
 )
 def test_previews(dtype, sizes, values, expected):
-    assert f"Values: {expected}\n" in shown(constant("c", dtype, sizes, values), '"$0c"')
+    assert f"Values: {expected}\n" in shown(constant("c", values, *sizes, dtype=dtype), '"$0c"')
 
 
 def test_a_large_constant_is_read_only_as_far_as_it_is_shown(monkeypatch):
     content = print_string(struct.pack("<50000f", *range(50_000)))
     # Adjacent strings join.
-    text = constant("c", "DT_FLOAT", [50_001], rf'tensor_content: "\000\000" "\200?" {content}')
+    text = constant("c", rf'tensor_content: "\000\000" "\200?" {content}', 50_001)
     snapshot, offset = at_cursor(point(text, '"$0c"'))
     read = []
     unescape = tensor_data.unescape
@@ -160,7 +160,7 @@ def test_names_stay_text():
 def test_long_lists_are_cut():
     inputs = 'input: "x" ' * 3000
     count = 'attr { key: "N" value { i: 3000 } }'
-    text = placeholder("x", 2) + f'node {{ name: "sum" op: "AddN" {inputs} {count} {FLOAT} }}'
+    text = placeholder("x", 2) + f'node {{ name: "sum" op: "AddN" {inputs} {count} {T_FLOAT} }}'
     page = shown(text, '"su$0m"')
     assert "- inputs[15]: float32[2] from x\n- … and 2,984 more" in page
     assert "input inputs[2999] of AddN" in shown(text, '$0"  attr')

@@ -1,6 +1,7 @@
 import pytest
 
-from tests.ide.screen import META_GRAPH, at_cursor, marked, placeholder, point
+from tests.ide.screen import META_GRAPH, at_cursor, marked, point
+from tflsp.graph.examples import function, library, node, placeholder
 from tflsp.graph.model import model_from_text
 from tflsp.ide.features import navigation, symbols
 from tflsp.ide.features.call_hierarchy import address_of, callees, callers, symbol_at
@@ -231,7 +232,7 @@ def test_hints():
 
 
 def test_tokens_say_what_strings_mean():
-    text = placeholder("x") + 'node { name: "y" op: "Inv" input: "^x" input: "gone" }'
+    text = placeholder("x", 2) + 'node { name: "y" op: "Inv" input: "^x" input: "gone" }'
     text += 'node { op: "BatchMatrixInverse" }'
     tokens = semantic_tokens(at_cursor(text)[0], Span(0, len(text)))
     assert [(text[slice(*token.span)], token.type, *token.modifiers) for token in tokens] == [
@@ -245,3 +246,10 @@ def test_tokens_say_what_strings_mean():
         ("x", "variable"),
         ("BatchMatrixInverse", "function", "defaultLibrary", "deprecated"),
     ]
+
+
+def test_a_function_named_by_a_string_attr_is_a_reference():
+    forward = node("y", "NoOp", backward_function_name='s: "f"')
+    snapshot, offset = at_cursor(point(forward + library(function()), 'name: "$0f"'))
+    lines = marked(snapshot, navigation.references(snapshot.model, offset))
+    assert ['s: "«f»"' in lines[0], 'name: "«f»"' in lines[1]] == [True, True]

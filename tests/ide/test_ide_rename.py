@@ -4,9 +4,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.ide.screen import META_GRAPH, at_cursor, placeholder, point
+from tests.ide.screen import META_GRAPH, at_cursor, point
 from tflsp.checks.runner import diagnose
 from tflsp.errors import TflspError
+from tflsp.graph.examples import placeholder
 from tflsp.graph.places import name_of, span_of
 from tflsp.ide.features.rename import attr_renaming, renamable_at, rename
 from tflsp.text.edits import apply_edits

@@ -2,8 +2,9 @@
 
 import pytest
 
-from tests.ide.screen import FLOAT, META_GRAPH, constant, placeholder
+from tests.ide.screen import META_GRAPH, T_FLOAT
 from tests.lsp.client import Client, ServerError
+from tflsp.graph.examples import constant, float_node, placeholder
 
 RICH = {
     "workspace": {
@@ -31,8 +32,8 @@ RICH = {
 WIDE = 'experimental_debug_info { original_node_names: "é😀" }'
 CHAIN = (
     placeholder("in/x", -1, 3)
-    + f'node {{ {WIDE} name: "in/copy" op: "Identity" input: "in/x" device: "/gpu:0" {FLOAT} }}\n'
-    + f'node {{ name: "out" op: "Relu" input: "in/copy" {FLOAT} }}\n'
+    + f'node {{ {WIDE} name: "in/copy" op: "Identity" input: "in/x" device: "/gpu:0" {T_FLOAT} }}\n'
+    + float_node("out", "Relu", "in/copy")
 ).replace("\n", "\r\n")
 EVERYTHING = {"start": {"line": 0, "character": 0}, "end": {"line": 10**6, "character": 0}}
 
@@ -179,7 +180,12 @@ def test_fix_all(client):
 @pytest.mark.parametrize(
     ("marker", "title", "gone", "present"),
     [
-        ('key: "T"', 'Remove attr "T" from this node', f'"/gpu:0" {FLOAT}', f'"in/copy" {FLOAT}'),
+        (
+            'key: "T"',
+            'Remove attr "T" from this node',
+            f'"/gpu:0" {T_FLOAT}',
+            f'"in/copy" {T_FLOAT}',
+        ),
         ("device", "Clear the device of this node", "device", "in/copy"),
         ("in/copy", 'Bypass "in/copy"', "in/copy", 'op: "Relu" input: "in/x"'),
         ("in/copy", 'Keep only what "in/copy" needs', '"out"', "in/x"),
@@ -198,9 +204,9 @@ def test_transform_actions(client, marker, title, gone, present):
 def test_folding_constants_keeps_the_graphs_outputs(rich):
     text = (
         placeholder("x")
-        + constant("two", "DT_FLOAT", [], "float_val: 2")
-        + f'node {{ name: "four" op: "Square" input: "two" {FLOAT} }}\n'
-        + f'node {{ name: "out" op: "Mul" input: "x" input: "four" {FLOAT} }}\n'
+        + constant("two", "float_val: 2")
+        + float_node("four", "Square", "two")
+        + float_node("out", "Mul", "x", "four")
     )
     uri = opened(rich, text)
     choose(rich, actions(rich, uri, '"two"')["Fold the graph's constants"])

@@ -5,33 +5,20 @@ import pytest
 
 from tflsp.analysis.analyzer import analyze
 from tflsp.checks.runner import diagnose
+from tflsp.graph.examples import INT, float_node, function, library, node, placeholder
 from tflsp.graph.model import model_from_text
 from tflsp.operations.view import view_model
 
-FLOAT = "value { type: DT_FLOAT }"
-IMAGE = f"""
-    node {{ name: "image" op: "Placeholder" attr {{ key: "dtype" {FLOAT} }}
-           attr {{ key: "shape" value {{ shape {{ dim {{ size: -1 }} dim {{ size: 4 }} }} }} }} }}
-"""
+IMAGE = placeholder("image", -1, 4)
 
 
-def node(name, op, *inputs, more=""):
-    wired = "".join(f' input: "{source}"' for source in inputs)
-    return f'node {{ name: "{name}" op: "{op}"{wired} attr {{ key: "T" {FLOAT} }} {more} }}\n'
-
-
-def library(name, op="Neg"):
-    return f"""
-        library {{ function {{
-          signature {{ name: "{name}" input_arg {{ name: "x" type: DT_FLOAT }}
-                       output_arg {{ name: "y" type: DT_FLOAT }} }}
-          node_def {{ name: "unique" op: "Unique" input: "x" attr {{ key: "T" {FLOAT} }} }}
-          node_def {{ name: "shape" op: "Shape" input: "unique:idx:0"
-                      attr {{ key: "T" value {{ type: DT_INT32 }} }} }}
-          node_def {{ name: "last" op: "{op}" input: "unique:y:0" attr {{ key: "T" {FLOAT} }} }}
-          ret {{ key: "y" value: "last:y:0" }}
-        }} }}
-    """
+def unique_library(name, op="Neg"):
+    nodes = (
+        float_node("unique", "Unique", "a"),
+        node("shape", "Shape", "unique:idx:0", T=INT),
+        float_node("last", op, "unique:y:0"),
+    )
+    return library(function(*nodes, ret="last:y:0", name=name))
 
 
 def draw(text, against=None):
@@ -45,23 +32,22 @@ def draw(text, against=None):
 
 
 def test_edges_carry_ports_and_inferred_shapes():
-    unpack = 'attr { key: "num" value { i: 4 } } attr { key: "axis" value { i: 1 } }'
     model, nodes = draw(
         IMAGE
-        + node("columns", "Unpack", "image", more=unpack)
-        + node("out", "Neg", "columns:3", "^image")
+        + float_node("columns", "Unpack", "image", num="i: 4", axis="i: 1")
+        + float_node("out", "Neg", "columns:3", "^image")
     )
     assert nodes["out"]["inputs"] == [("columns", 3), ("image", -1)]
     assert nodes["columns"]["outputs"] == ["float32[?]"] * 4
     assert [model["attrs"][i] for i in nodes["columns"]["attrs"]] == [
         ["T", "float32"],
-        ["num", "4"],
         ["axis", "1"],
+        ["num", "4"],
     ]
 
 
 def test_a_problem_is_on_its_node_or_else_on_the_file():
-    model, nodes = draw(IMAGE + node("out", "Neg", "imgae") + "versions { producer: x }")
+    model, nodes = draw(IMAGE + float_node("out", "Neg", "imgae") + "versions { producer: x }")
     [problem] = nodes["out"]["problems"]
     assert problem["severity"] == "error" and '"imgae"' in problem["message"]
     assert nodes["out"]["inputs"] == []
@@ -70,10 +56,10 @@ def test_a_problem_is_on_its_node_or_else_on_the_file():
 
 
 def test_a_function_has_its_arguments_and_named_outputs():
-    _, nodes = draw(IMAGE + 'node { name: "call" op: "f" input: "image" }' + library("f"))
+    _, nodes = draw(IMAGE + 'node { name: "call" op: "f" input: "image" }' + unique_library("f"))
     assert nodes["call"]["calls"] == ["f"]
-    assert (nodes["x"]["op"], nodes["x"]["function"]) == ("argument", "f")
-    assert nodes["unique"]["inputs"] == [("x", 0)]
+    assert (nodes["a"]["op"], nodes["a"]["function"]) == ("argument", "f")
+    assert nodes["unique"]["inputs"] == [("a", 0)]
     assert nodes["shape"]["inputs"] == [("unique", 1)]
 
 
@@ -81,17 +67,17 @@ def test_training_and_saving_are_support_and_the_model_is_not():
     text = "".join(
         [
             IMAGE,
-            node("w/initial_value", "Const"),
-            node("w", "VariableV2"),
-            node("w/Assign", "Assign", "w", "w/initial_value"),
-            node("w/read", "Identity", "w"),
-            node("w/Momentum", "VariableV2"),
-            node("w/Momentum/read", "Identity", "w/Momentum"),
-            node("loss", "Mul", "image", "w/read"),
-            node("gradients/loss", "Mul", "loss", "image"),
-            node("clip", "Mul", "gradients/loss", "loss"),
-            node("train", "ApplyMomentum", "w", "w/Momentum", "clip"),
-            node("save/SaveV2", "SaveV2", "w", "w/Momentum"),
+            float_node("w/initial_value", "Const"),
+            float_node("w", "VariableV2"),
+            float_node("w/Assign", "Assign", "w", "w/initial_value"),
+            float_node("w/read", "Identity", "w"),
+            float_node("w/Momentum", "VariableV2"),
+            float_node("w/Momentum/read", "Identity", "w/Momentum"),
+            float_node("loss", "Mul", "image", "w/read"),
+            float_node("gradients/loss", "Mul", "loss", "image"),
+            float_node("clip", "Mul", "gradients/loss", "loss"),
+            float_node("train", "ApplyMomentum", "w", "w/Momentum", "clip"),
+            float_node("save/SaveV2", "SaveV2", "w", "w/Momentum"),
         ]
     )
     model = {name for name, entry in draw(text)[1].items() if not entry.get("support")}
@@ -99,8 +85,8 @@ def test_training_and_saving_are_support_and_the_model_is_not():
 
 
 def test_a_diff_marks_nodes_and_edges():
-    old = IMAGE + node("gone", "Relu", "image") + node("out", "Neg", "gone")
-    new = IMAGE + node("new", "Add", "image", "image") + node("out", "Neg", "new")
+    old = IMAGE + float_node("gone", "Relu", "image") + float_node("out", "Neg", "gone")
+    new = IMAGE + float_node("new", "Add", "image", "image") + float_node("out", "Neg", "new")
     _, nodes = draw(new, against=old)
     changes = {name: entry.get("change") for name, entry in nodes.items()}
     assert changes == {"image": None, "gone": "removed", "new": "added", "out": "changed"}
@@ -109,7 +95,7 @@ def test_a_diff_marks_nodes_and_edges():
 
 
 def test_a_renamed_node_keeps_its_edges():
-    old = IMAGE + node("before", "Relu", "image") + node("out", "Neg", "before")
+    old = IMAGE + float_node("before", "Relu", "image") + float_node("out", "Neg", "before")
     _, nodes = draw(old.replace("before", "after"), against=old)
     assert list(nodes) == ["image", "after", "out"]
     assert nodes["after"]["change"] == "changed" and '"before"' in nodes["after"]["changes"][0]
@@ -117,7 +103,7 @@ def test_a_renamed_node_keeps_its_edges():
 
 
 def test_a_renamed_function_is_drawn_once_with_its_changes():
-    model, nodes = draw(IMAGE + library("f_2", "Abs"), against=IMAGE + library("f_1"))
+    model, nodes = draw(IMAGE + unique_library("f_2", "Abs"), against=IMAGE + unique_library("f_1"))
     assert {entry.get("function") for entry in model["nodes"]} == {None, "f_2"}
     assert [name for name, entry in nodes.items() if "change" in entry] == ["last"]
     assert model["changes"] == ['renamed function "f_1" to "f_2"']

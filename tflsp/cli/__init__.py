@@ -29,6 +29,8 @@ _INTERRUPTED = 130
 
 
 class _Parser(argparse.ArgumentParser):
+    """An argument parser that raises `TflspError`, and suggests the flag that was meant."""
+
     def error(self, message: str) -> NoReturn:
         raise TflspError(f"{message}\nSee `{self.prog} --help`.")
 
@@ -89,6 +91,7 @@ def _without_command(word: str) -> int:
 
 
 def run() -> NoReturn:
+    """Run the command line of this process, and exit with its status."""
     for stream in (sys.stdout, sys.stderr):
         # A name that the terminal's encoding lacks must not end the run.
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]

@@ -8,7 +8,7 @@ _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 
 
 def add_boolean(parser: argparse.ArgumentParser, flag: str, help: str) -> None:
-    """As upstream's: `--flag`, `--flag=true` or `--flag=false`. It never takes the next word."""
+    """Add a flag as TensorFlow's tools take it: `--flag`, `--flag=true` or `--flag=false`."""
     action = parser.add_argument(flag, action="store_true", help=help)
     for word, value in _BOOLEANS.items():
         for variant in dict.fromkeys((word, word.capitalize())):
@@ -23,6 +23,7 @@ def add_boolean(parser: argparse.ArgumentParser, flag: str, help: str) -> None:
 
 
 def add_tags(parser: argparse.ArgumentParser) -> None:
+    """Add `--tags`, which chooses a meta graph."""
     parser.add_argument(
         "--tags",
         type=name_list,

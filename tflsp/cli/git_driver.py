@@ -11,12 +11,12 @@ from tflsp.graph.reading import model_from_bytes
 from tflsp.operations.diff import Diff
 
 _UNMERGED, _CHANGED, _RENAMED = 1, 7, 9
-# Git's spelling on every system, for the side on which a file does not exist.
+# The path that git passes, on every system, for the side on which a file does not exist.
 _ABSENT = "/dev/null"
 
 
 def run_as_git_driver(arguments: list[str], compare: Callable[[Model, Model], Diff]) -> int:
-    """Any status but 0 would make git stop at this file."""
+    """Print the diff that git asks for, and return 0: any other status would stop git."""
     if len(arguments) not in (_UNMERGED, _CHANGED, _RENAMED):
         raise TflspError(
             "--git-driver is for git to call. Set it up with\n"
@@ -46,7 +46,7 @@ def _lines(arguments: list[str], compare: Callable[[Model, Model], Diff]) -> Ite
 
 
 def _line_diff(old: str, new: str, names: tuple[str, str]) -> list[str]:
-    """By git, as `difflib` is quadratic in a graph's many equal lines."""
+    """Return a line diff made by git, as `difflib` is quadratic in a graph's many equal lines."""
     command = ["git", "diff", "--no-index", "--no-ext-diff", "--no-color", "--", old, new]
     printed = subprocess.run(command, capture_output=True, check=False).stdout
     _, start, hunks = printed.decode(errors="replace").partition("\n@@")

@@ -8,19 +8,21 @@ _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def harmless(text: str) -> str:
-    """Text from a file must not drive the terminal."""
+    """Return a text with its control characters escaped, so that it cannot drive the terminal."""
     return _CONTROL_CHARACTER.sub(lambda match: f"\\x{ord(match[0]):02x}", text)
 
 
 def harmless_line(text: str) -> str:
-    """Nor may it start a line of its own."""
+    """Return `harmless(text)` with its line breaks escaped too."""
     return harmless(text).replace("\n", "\\n")
 
 
 def say(*messages: str) -> None:
+    """Print each message to standard error, after `tflsp: `."""
     for message in messages:
         print(f"tflsp: {harmless(message)}", file=sys.stderr)
 
 
 def print_json(value: object) -> None:
+    """Print a value as indented JSON."""
     print(json.dumps(value, indent=2, allow_nan=False))

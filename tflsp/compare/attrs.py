@@ -12,15 +12,15 @@ from tflsp.syntax.schema import Proto
 
 
 def is_internal(key: str) -> bool:
-    """Such attrs hold hints, as `_output_shapes` does, and `compare_graphs` ignores them."""
+    """Return whether an attr starts with `_`, like `_output_shapes`. A diff ignores those."""
     return key.startswith("_")
 
 
 class Normalizer:
-    """What the nodes of one side mean, as values that equal those of the other side.
+    """Turns one graph's ops and attrs into hashable values, equal where their meaning is.
 
-    `functions` gives the name that a renamed function has on the other side. With `op_def`, an
-    attr that holds its default counts as absent.
+    `functions` gives the name that a renamed function has on the other side. With `op_def`, an attr
+    that holds its default counts as absent.
     """
 
     def __init__(
@@ -36,7 +36,7 @@ class Normalizer:
         return self._functions.get(node.op, node.op)
 
     def attr(self, node: Node, key: str) -> Hashable:
-        """None if the attr is absent or ignored."""
+        """Return a node's attr, normalized; None if it is absent or ignored."""
         attr = node.attrs.get(key)
         if attr is None or is_internal(key):
             return None
@@ -77,7 +77,7 @@ def _decoded(attr: Attr | None) -> Proto | None:
 
 
 def value_change(old: Proto | None, new: Proto | None) -> tuple[str | None, str | None, str]:
-    """Both values as text, and the end of a sentence that says how they differ."""
+    """Return both values as text, and the end of a sentence that says how they differ."""
     before, after = (
         None if value is None else value_text(value, exact=True) for value in (old, new)
     )

@@ -10,12 +10,12 @@ Kind = Literal["added", "removed", "renamed", "op", "inputs", "device", "attr", 
 
 @dataclass(frozen=True, slots=True)
 class Change:
-    """`node` and `function` are the names in the new graph, or in the old one for a removal.
+    """One difference between two graphs or two checkpoints.
 
-    `node` is None for a change of a function itself, and the new scope for a renamed scope.
-    `old` and `new` are the two values as text, None where there is none. `renames` holds the old
-    and the new name of each node that a `renamed` change covers. `near` is, for a removal, the
-    place in the new graph where the node stood.
+    `node` and `function` are the names in the new graph, or in the old one for a removal. `node` is
+    None for a change of a function itself, and the new scope for a renamed scope. `old` and `new`
+    are the two values as text. `renames` holds the old and new name of each node that a `renamed`
+    change covers. `near` is where a removed node stood, in the new graph.
     """
 
     kind: Kind
@@ -32,7 +32,7 @@ class Change:
 
 
 def from_to(old: str | None, new: str | None) -> str:
-    """Ends a sentence whose subject is an attr, an input or the like."""
+    """Return `changed from a to b`, `added: b` or `removed: a`."""
     if old is None:
         return f"added: {new}"
     return f"removed: {old}" if new is None else f"changed from {old} to {new}"

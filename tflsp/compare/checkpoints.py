@@ -14,7 +14,7 @@ from tflsp.syntax.schema import protos
 def compare_checkpoints(
     old: CheckpointReader, new: CheckpointReader, with_values: bool = True
 ) -> list[Change]:
-    """By key. A change's `node` is the key, and its `attr` is `dtype`, `shape` or `value`."""
+    """Return the changes by key. `node` is the key, and `attr` is `dtype`, `shape` or `value`."""
     before, after = old.tensors, new.tensors
     added = {key: tensor for key, tensor in after.items() if key not in before}
     removed = {key: tensor for key, tensor in before.items() if key not in after}
@@ -53,7 +53,7 @@ def _changed(old: CheckpointReader, new: CheckpointReader, with_values: bool) ->
 def _value_change(
     old: CheckpointReader, old_key: str, new: CheckpointReader, new_key: str
 ) -> str | None:
-    """Bits are compared, so NaN equals NaN."""
+    """Return how two tensors' values differ, or None. Bits are compared, so NaN equals NaN."""
     before, after = old.get_tensor(old_key), new.get_tensor(new_key)
     if before.dtype == object:
         is_same = before.tolist() == after.tolist()

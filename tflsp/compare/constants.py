@@ -1,4 +1,4 @@
-"""Constants, compared by their bits however they are spelled: NaN equals NaN, and 0 is not -0."""
+"""Compares constants by their bits, however they are stored: NaN equals NaN, and 0 is not -0."""
 
 from hashlib import blake2b
 from typing import Any
@@ -18,6 +18,7 @@ _SLICE = 1 << 20
 
 
 def tensor_digest(tensor: Proto) -> bytes:
+    """Return a hash of a tensor's dtype, shape and values."""
     values = stored_values(tensor)
     if values is None:
         return blake2b(canonical(tensor)).digest()
@@ -28,6 +29,7 @@ def tensor_digest(tensor: Proto) -> bytes:
 
 
 def tensor_change(old: Proto, new: Proto) -> str:
+    """Return the end of a sentence that says how two tensors differ."""
     kind = tensor_type(old)
     count, before, after = element_count(kind.shape), stored_values(old), stored_values(new)
     if kind != tensor_type(new) or count == 1:
@@ -60,7 +62,7 @@ def _without_repeated_end(values: NDArray[Any]) -> NDArray[Any]:
 
 
 def _measure(before: NDArray[Any], after: NDArray[Any], count: int) -> tuple[int, float | None]:
-    """How many values differ, and by how much at most if they are numbers."""
+    """Return how many values differ, and by how much at most if they are numbers."""
     stored = max(len(before), len(after))
     differing = (count - stored) * int(_unequal(before[-1:], after[-1:])[0])
     largest = []

@@ -29,7 +29,7 @@ def compare_graphs(
     ignore_defaults: bool = False,
     engine: Engine | None = None,
 ) -> list[Change]:
-    """`engine` is asked only for `ignore_defaults`, and only if the op list is not in the cache."""
+    """Return every change. `engine` is needed only for the op list, with `ignore_defaults`."""
     with paused_collector():
         pairs = {} if ignore_library else pair_functions(old, new)
         names = {a.name or "": b.name or "" for a, b in pairs.items() if a.name != b.name}

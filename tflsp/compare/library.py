@@ -1,4 +1,4 @@
-"""The function library: which functions are the same one, and how their heads differ."""
+"""Pairs the functions of two graphs, and compares all of them but their nodes."""
 
 import re
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
@@ -25,7 +25,7 @@ _Parts = dict[str, tuple[Hashable, str, str]]
 
 
 def pair_functions(old: Graph, new: Graph) -> dict[Body, Body]:
-    """The new function of each old function that has one."""
+    """Return the new function of each old function that has one."""
 
     def outline(body: Body) -> Hashable:
         nodes = frozenset((node.name, _stem(node.op), node.inputs) for node in body.nodes)
@@ -55,7 +55,7 @@ def _trace_order(body: Body) -> list[int]:
 
 
 def function_place(body: Body, field: str = "signature") -> Place:
-    """The first piece with that field, else the function's opening."""
+    """Return the place of a function's field, or else of the function's opening."""
     pieces = (piece for piece in body.pieces if piece.field == field)
     piece = next(pieces, body.pieces[0] if body.pieces else None)
     return Place(piece, ("name",) if field == "signature" else ())
@@ -64,7 +64,7 @@ def function_place(body: Body, field: str = "signature") -> Place:
 def definition_changes(
     old: Body, new: Body, with_new_name: Callable[[str], str]
 ) -> Iterator[Change]:
-    """All of a function but its name and its nodes."""
+    """Yield the changes in a function's signature, results and attrs."""
     before, after = _parts(old.function, with_new_name), _parts(new.function, str)
     for part in after | before:
         one, other = before.get(part), after.get(part)
@@ -118,7 +118,7 @@ def _attr_parts(label: str, attrs: Mapping[str, Proto], field: str) -> _Parts:
 
 
 def gradient_changes(old: Graph, new: Graph, names: Mapping[str, str]) -> Iterator[Change]:
-    """`names` gives the new name of each renamed function."""
+    """Yield the changed gradients. `names` gives the new name of each renamed function."""
     before, after = _gradients(old, names), _gradients(new, {})
     for owner in after | before:
         if before.get(owner) != after.get(owner):

@@ -18,6 +18,8 @@ _MOST_LISTED = 4
 
 
 class BodyComparison:
+    """The comparison of an old and a new body, with their nodes paired."""
+
     def __init__(self, old: Body, new: Body, normalizers: tuple[Normalizer, Normalizer]) -> None:
         self._old, self._new = old, new
         self._normalizers = normalizers
@@ -26,13 +28,13 @@ class BodyComparison:
         self._differing_keys: dict[Hashable, list[str]] = {}
 
     def with_new_name(self, input_name: str) -> str:
-        """An input of the old side, with its node's new name."""
+        """Return an input of the old side, with its node's new name."""
         if not self._names:
             return input_name
         return self._old.renamed_input(input_name, self._names)
 
     def changes(self) -> Iterator[Change]:
-        """Renamings, then the rest in the new side's order, a removal where its node stood."""
+        """Yield the renamings, then the other changes in the new body's order."""
         olds = {new: old for old, new in self._pairs.items()}
         renamed = [(olds[n], n) for n in self._new.nodes if n in olds and olds[n].name != n.name]
         yield from rename_changes(self._old, self._new, renamed)
@@ -120,7 +122,7 @@ class BodyComparison:
         return text, (_input_of(old, found[0][1]), _input_of(new, found[0][2]))
 
     def _attr_keys(self, old: Node, new: Node) -> list[str]:
-        """Nodes share their attrs, so each pair of sets is compared once."""
+        """Return the keys of the attrs that differ. Nodes share attrs, so the answer is cached."""
         pair = old.op, new.op, id(old.attrs), id(new.attrs)
         if pair not in self._differing_keys:
             keys = (key for key in new.attrs | old.attrs if not is_internal(key))
@@ -137,7 +139,7 @@ class BodyComparison:
 
 
 def _data_count(inputs: tuple[str, ...]) -> int:
-    """As for `compare_graphs`, everything after the first control input is one."""
+    """Return how many inputs precede the first control input, as `compare_graphs` counts."""
     return next(
         (i for i, input_name in enumerate(inputs) if is_control_input(input_name)), len(inputs)
     )

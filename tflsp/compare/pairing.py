@@ -23,7 +23,7 @@ _MOVES_TRIED_PER_SCOPE = 4
 def pair_nodes(
     old: Body, new: Body, normalizers: tuple[Normalizer, Normalizer]
 ) -> dict[Node, Node]:
-    """The new node of each old node that has one."""
+    """Return the new node of each old node that has one."""
     pairs = dict(matches(old.nodes, new.nodes, lambda node: node.name))
     if len(pairs) < min(len(old.nodes), len(new.nodes)):
         _Renames(_Side(old, normalizers[0]), _Side(new, normalizers[1]), pairs).find()
@@ -33,7 +33,7 @@ def pair_nodes(
 def matches(
     old: Iterable[T], new: Iterable[T], key: Callable[[T], Hashable], only_unique: bool = False
 ) -> Iterator[tuple[T, T]]:
-    """Items of equal key, the first with the first, the second with the second."""
+    """Yield pairs of items with equal keys, the first with the first and so on."""
     groups: dict[Hashable, tuple[list[T], list[T]]] = defaultdict(lambda: ([], []))
     for side, items in enumerate((old, new)):
         for item in items:
@@ -44,7 +44,7 @@ def matches(
 
 
 class _Side:
-    """`identity` numbers the paired nodes alike on both sides; `unpaired` holds the others."""
+    """One of the two bodies. `identity` gives a paired node the same number on both sides."""
 
     def __init__(self, body: Body, normalizer: Normalizer) -> None:
         self.body = body
@@ -54,7 +54,7 @@ class _Side:
         self._contents: dict[Hashable, int] = {}
 
     def content(self, node: Node) -> int:
-        """A hash of what a node is, apart from its name and inputs."""
+        """Return a hash of what a node is, apart from its name and inputs."""
         key = node.op, id(node.attrs)
         if key not in self._contents:
             self._contents[key] = hash((self.normalizer.op(node), self.normalizer.attrs(node)))
@@ -84,12 +84,12 @@ class _Side:
         return hashes
 
     def is_used_constant(self, node: Node) -> bool:
-        """Unrelated constants are often equal, so only their consumers or scope can pair them."""
+        """Return whether only consumers or scope may pair a node: equal constants are common."""
         return node.op == "Const" and node.name in self.body.users
 
 
 class _Renames:
-    """Each step is linear, and surer steps come first."""
+    """Finds the renamed nodes, in linear passes from the surest evidence to the weakest."""
 
     def __init__(self, old: _Side, new: _Side, pairs: dict[Node, Node]) -> None:
         self.old, self.new, self.pairs = old, new, pairs
@@ -116,7 +116,7 @@ class _Renames:
         return True
 
     def _pair_inputs(self, pending: list[tuple[Node, Node]]) -> None:
-        """Like nodes that feed the same input of a pair are a pair too."""
+        """Pair similar nodes that feed the same input of a pair."""
         while pending and self.old.unpaired and self.new.unpaired:
             consumer, counterpart = pending.pop()
             for input_names in zip(consumer.inputs, counterpart.inputs, strict=False):
@@ -142,7 +142,7 @@ class _Renames:
         return self.old.normalizer.op(old) == self.new.normalizer.op(new)
 
     def _pair_alike(self, only_unique: bool) -> None:
-        """Nodes that compute the same. Consumers go first, as they tell their inputs apart."""
+        """Pair nodes that compute the same. Consumers go first, as they tell their inputs apart."""
         if not self.old.unpaired or not self.new.unpaired:
             return
         hashes = self.old.fingerprints() | self.new.fingerprints()
@@ -158,7 +158,7 @@ class _Renames:
                     self._pair_inputs([(old, new)])
 
     def _count_likely_moves(self) -> None:
-        """A changed input hides a moved scope from the fingerprints, but not from the names."""
+        """Count scope moves by names, since a changed input hides them from the fingerprints."""
         if not self.old.unpaired or not self.new.unpaired:
             return
         keys = {
@@ -169,7 +169,7 @@ class _Renames:
         self.moves.update({move: count for move, count in votes.items() if count > 1})
 
     def _pair_moved(self) -> None:
-        """What is left in a scope goes where its other nodes went."""
+        """Pair what is left in a scope with the same names in the scope that it moved to."""
         targets: dict[str, list[str]] = defaultdict(list)
         for move, _ in self.moves.most_common():
             if len(targets[move.old]) < _MOVES_TRIED_PER_SCOPE:

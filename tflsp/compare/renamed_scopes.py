@@ -13,14 +13,14 @@ from tflsp.syntax.nodes import Node
 
 
 class Move(NamedTuple):
-    """Two scopes; "" is the top level."""
+    """An old name scope and the new one that its nodes moved to; "" is the top level."""
 
     old: str
     new: str
 
 
 def move_between(old_name: str, new_name: str) -> Move:
-    """The names without the trailing parts that they share."""
+    """Return the names without the trailing parts that they share."""
     old, new = old_name.split("/"), new_name.split("/")
     while old and new and old[-1] == new[-1]:
         del old[-1], new[-1]
@@ -28,7 +28,7 @@ def move_between(old_name: str, new_name: str) -> Move:
 
 
 def enclosing_scopes(name: str) -> Iterator[tuple[str, str]]:
-    """Each scope around a name, the innermost first, with the rest of the name."""
+    """Yield each scope around a name, the innermost first, with the rest of the name."""
     end = len(name)
     while end > 0:
         yield name[:end], name[end + 1 :]
@@ -37,6 +37,7 @@ def enclosing_scopes(name: str) -> Iterator[tuple[str, str]]:
 
 
 def rename_changes(old: Body, new: Body, renamed: list[tuple[Node, Node]]) -> Iterator[Change]:
+    """Yield one change for each renamed node, or for each group that moved together."""
     groups: dict[Move, list[tuple[Node, Node]]] = defaultdict(list)
     for pair in renamed:
         groups[move_between(pair[0].name, pair[1].name)].append(pair)
@@ -57,7 +58,7 @@ def rename_changes(old: Body, new: Body, renamed: list[tuple[Node, Node]]) -> It
 
 
 def _narrowed(move: Move, names: tuple[tuple[str, str], ...]) -> Move:
-    """From `a` to `b` is from `a/x` to `b/x`, if nothing else has moved."""
+    """Return the innermost scopes that hold all of `names`: `a/x` to `b/x`, not `a` to `b`."""
     depth = len(move.old.split("/")) if move.old else 0
     levels = zip(*(old.split("/")[depth:] for old, _ in names), strict=False)
     shared = [parts[0] for parts in takewhile(lambda parts: len(set(parts)) == 1, levels)]

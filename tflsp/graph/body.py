@@ -25,7 +25,7 @@ from tflsp.syntax.schema import Proto
 
 
 class Change(NamedTuple):
-    """`new[start:new_stop]` stands where `old[start:old_stop]` stood."""
+    """How two node lists differ: `new[start:new_stop]` replaces `old[start:old_stop]`."""
 
     start: int
     old_stop: int
@@ -35,7 +35,7 @@ class Change(NamedTuple):
 
 
 class Body:
-    """Immutable.
+    """An immutable list of nodes with its indexes: a graph's top level, or a function's body.
 
     `by_name` holds the first node of each name. `users` maps a name to the nodes that refer to it
     by an input or a colocation, in no fixed order, and `unresolved` holds those of its names that
@@ -117,7 +117,7 @@ class Body:
         return self.by_name.get(source_name(text, self.function is not None))
 
     def consumers(self, name: str, in_file_order: bool = True) -> list[Node]:
-        """The nodes with a data or control input from `name`."""
+        """Return the nodes with a data or control input from `name`."""
         found = [
             user
             for user in self.users.get(name, ())
@@ -160,7 +160,7 @@ class Body:
         in_function = self.function is not None
         names = set()
         for input_name in node.inputs:
-            # Spelled out, as this loop is a tenth of the time to open a file.
+            # Inlined, as this loop is a tenth of the time to open a file.
             is_bare = ":" not in input_name and "^" not in input_name
             names.add(input_name if is_bare else source_name(input_name, in_function))
         if COLOCATION_ATTR in node.attrs:

@@ -58,7 +58,7 @@ class Graph:
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """Text has a `document`; a binary file has `binary`, its message, which may not be changed."""
+    """An immutable graph file: a `document` if it is text, or else its `binary` message."""
 
     kind: Kind
     graphs: list[Graph]
@@ -89,7 +89,7 @@ class Model:
         return replace(self, kind=document.kind, graphs=graphs, document=document)
 
     def with_edits(self, edits: Sequence[TextEdit]) -> "Model":
-        """`edits` are in order."""
+        """Return the model after edits that are sorted by offset."""
         assert self.document is not None
         if len(edits) > _MOST_EDITS_IN_PLACE:
             text = apply_edits(self.document.buffer.text(), edits)
@@ -115,13 +115,14 @@ class Model:
 
 
 def model_from_text(text: str, path: Path | None = None, has_bom: bool = False) -> Model:
+    """Parse a text into a model. It never fails: faults are in its `document`."""
     with paused_collector():
         document = parse(text)
         return Model(document.kind, _graphs_of(document, []), path, document, has_bom=has_bom)
 
 
 def model_from_message(message: Proto, path: Path | None = None) -> Model:
-    """The model keeps `message`, which must not change afterwards."""
+    """Return a model that keeps `message`, which must not change afterwards."""
     kind = Kind(message.DESCRIPTOR.name)
     read = node_reader()
     graphs = []
@@ -141,7 +142,7 @@ def model_from_message(message: Proto, path: Path | None = None) -> Model:
 
 
 def graph_defs(message: Proto) -> list[tuple[Proto, Proto | None]]:
-    """Each `GraphDef` inside a message of any kind, with its `MetaGraphDef`."""
+    """Return each `GraphDef` inside a message of any kind, with its `MetaGraphDef`."""
     kind = Kind(message.DESCRIPTOR.name)
     if kind is Kind.GRAPH_DEF:
         return [(message, None)]
@@ -203,7 +204,7 @@ def _graphs_of(document: Document, earlier: list[Graph]) -> list[Graph]:
 
 
 def _graph(part: _Part, kind: Kind, earlier: Graph | None) -> Graph:
-    """Whatever an edit left alone stays the same object, so later layers can skip it."""
+    """Build a graph that reuses what an edit left alone, so that later layers can skip it."""
     body = _body(part, None, (), earlier.body if earlier else None)
     known = {old.pieces[0]: old for old in earlier.library} if earlier else {}
     library = [_function(function, known.get(function.pieces[0])) for function in part.functions]

@@ -33,14 +33,14 @@ class Port(NamedTuple):
 
 
 class Binding(NamedTuple):
-    """`inputs` or `outputs` is None if the attr that counts them is missing or faulty."""
+    """An op with the ports that a node's attrs give it; None where an attr is missing or faulty."""
 
     op_def: Proto
     inputs: tuple[Port, ...] | None
     outputs: tuple[Port, ...] | None
 
     def output_index(self, reference: Reference) -> int | None:
-        """Which output a reference means, in either spelling; None if there is no such output."""
+        """Return the index of the output that a reference means, or None if there is none."""
         outputs = self.outputs or ()
         index = reference.port
         if reference.output is not None:
@@ -55,7 +55,7 @@ class Binding(NamedTuple):
 
 
 class Ops:
-    """`OpDef` messages by name, in front of those of a `parent`."""
+    """A registry of `OpDef` messages by name, which falls back on its `parent`."""
 
     def __init__(self, op_defs: Iterable[Proto], parent: "Ops | None" = None) -> None:
         self._own = {op_def.name: op_def for op_def in op_defs}
@@ -72,7 +72,7 @@ class Ops:
         return list(dict.fromkeys((*inherited, *self._own)))
 
     def bind(self, op: str, attrs: Attrs) -> Binding | None:
-        """None for an unknown op."""
+        """Return the ports of a node with this op and these attrs; None for an unknown op."""
         if op not in self._own:
             return self._parent.bind(op, attrs) if self._parent else None
         binding = self._bindings.get((op, attrs.wire))
@@ -88,7 +88,7 @@ class Ops:
 
 
 def attr_or_default(op_def: Proto, attrs: Attrs, key: str) -> Proto | None:
-    """The light `AttrValue` in force."""
+    """Return a node's `AttrValue`, less a large tensor's values, or else the op's default."""
     return attrs[key].without_tensor_data if key in attrs else default_value(op_def, key)
 
 

@@ -14,25 +14,25 @@ _NEXT_ITERATIONS = frozenset({"NextIteration", "RefNextIteration"})
 
 
 def is_loop_edge(producer: Node, consumer: Node) -> bool:
-    """The one kind of edge that may close a cycle."""
+    """Return whether an edge runs from `NextIteration` to `Merge`, the only legal back edge."""
     return consumer.op in _MERGES and producer.op in _NEXT_ITERATIONS
 
 
 def prerequisites(body: Body, node: Node) -> list[Node]:
-    """The nodes that must run first: its data and control inputs, loop edges aside."""
+    """Return the nodes that must run first: its data and control inputs, loop edges aside."""
     producers = map(body.producer, node.inputs)
     return [found for found in producers if found is not None and not is_loop_edge(found, node)]
 
 
 def execution_order(body: Body) -> tuple[list[Node], list[Node]]:
-    """Every node after its prerequisites, otherwise in file order; and those that close a cycle."""
+    """Return the nodes in an order in which they can run; and those that close a cycle."""
     return dependency_order(body.nodes, lambda node: prerequisites(body, node))
 
 
 def dependency_order(
     items: Iterable[T], needs: Callable[[T], Iterable[T]]
 ) -> tuple[list[T], list[T]]:
-    """`items` and all that they need, each after its needs; and the items that close a cycle."""
+    """Return `items` and all that they need, each after its needs; and those that close a cycle."""
     order: list[T] = []
     closing: list[T] = []
     finished: dict[T, bool] = {}

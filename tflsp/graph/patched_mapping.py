@@ -11,7 +11,7 @@ _SMALL = 256
 
 
 def patched(mapping: Mapping[str, V], changes: Mapping[str, V | None]) -> Mapping[str, V]:
-    """None removes a key. `mapping` stays as it is."""
+    """Return `mapping` with changes, where None removes a key. `mapping` stays as it is."""
     size = len(mapping) + sum((v is not None) - (k in mapping) for k, v in changes.items())
     if isinstance(mapping, _Patched):
         changes = {**mapping.changes, **changes}
@@ -21,6 +21,8 @@ def patched(mapping: Mapping[str, V], changes: Mapping[str, V | None]) -> Mappin
 
 
 class _Patched(Mapping[str, V]):
+    """A read-only view of `base` with `changes` laid over it."""
+
     def __init__(self, base: Mapping[str, V], changes: Mapping[str, V | None], size: int) -> None:
         self.base = base
         self.changes = changes

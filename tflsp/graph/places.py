@@ -19,7 +19,7 @@ _LONGEST_REMEMBERED = 1 << 12
 
 
 class Place(NamedTuple):
-    """Steps down from the field of a node or another piece; without an owner, the whole file.
+    """A location as a path of fields from a node or a piece; without an owner, the whole file.
 
     `Place(node, (("input", 1),))` is the second input, and `Place(node, (("attr", "T"), "key"))`
     that attr's key. `within` is instead a span relative to the owner's piece.
@@ -31,27 +31,32 @@ class Place(NamedTuple):
 
 
 def name_of(node: Node) -> Place:
+    """Return the place of a node's name."""
     return Place(node, ("name",))
 
 
 def op_of(node: Node) -> Place:
+    """Return the place of a node's op."""
     return Place(node, ("op",))
 
 
 def input_of(node: Node, index: int) -> Place:
+    """Return the place of one of a node's inputs."""
     return Place(node, (("input", index),))
 
 
 def attr_key_of(node: Node, key: str) -> Place:
+    """Return the place of an attr's key."""
     return Place(node, (("attr", key), "key"))
 
 
 def attr_value_of(node: Node, key: str, *inside: Step) -> Place:
+    """Return the place of an attr's value, or of a field inside it."""
     return Place(node, (("attr", key), "value", *inside))
 
 
 def field_at(document: Document, place: Place) -> Field | None:
-    """The field that the steps lead to, or the last that exists on their way."""
+    """Return the field that the steps lead to, or the last that exists on their way."""
     fields = [] if place.owner is None else document.fields(document.index_of(place.owner))
     return _descend(fields[0], place.steps) if fields else None
 
@@ -71,7 +76,7 @@ def _descend(field: Field, steps: tuple[Step, ...]) -> Field:
 
 
 def span_of(model: Model, place: Place) -> Span | None:
-    """A scalar's value with its quotes, or a block's name; None in a binary file."""
+    """Return a place's span: a scalar's value with quotes, or a block's name. None if binary."""
     document = model.document
     if document is None:
         return None
@@ -88,7 +93,7 @@ def span_of(model: Model, place: Place) -> Span | None:
 
 
 def _span_in_plain_node(piece: Piece, steps: tuple[Step, ...]) -> Span | None:
-    """Spares parsing each of the thousands of nodes that a diff may point at."""
+    """Return a span without parsing the node, as a diff may point at thousands; else None."""
     is_asked = steps and (steps[0] in ("name", "op") or steps[0][0] == "attr")
     head = plain_head(piece.text) if is_asked and piece.node and not piece.faults else None
     if head is None:

@@ -36,6 +36,7 @@ def read_model(path: Path) -> Model:
 
 
 def model_from_bytes(content: bytes, path: Path | None = None) -> Model:
+    """Return the model of a file's content, text or binary."""
     label = path or "the content"
     head = content[:4096]
     if problem := utf16_problem(head) or lfs_pointer_problem(head.decode("latin-1")):
@@ -59,12 +60,14 @@ def model_from_bytes(content: bytes, path: Path | None = None) -> Model:
 
 
 def lfs_pointer_problem(head: str) -> str | None:
+    """Return the end of an error message if a file starts like a Git LFS pointer."""
     if head.startswith(_LFS_POINTER):
         return "is a Git LFS pointer, not the file itself; run `git lfs pull`"
     return None
 
 
 def utf16_problem(head: bytes) -> str | None:
+    """Return the end of an error message if a file starts like UTF-16 text."""
     has_mark = head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     if has_mark or _BARE_UTF16.match(head):
         return "is UTF-16, which TensorFlow cannot read; save it as UTF-8"

@@ -17,7 +17,7 @@ _PORT = re.compile(r"(.+):([0-9]{1,18})", re.DOTALL)
 
 
 class Reference(NamedTuple):
-    """`name`, `name:1` or `^name`; in a function, `argument` or `name:output:1`."""
+    """A parsed input: `name`, `name:1` or `^name`; in a function, `argument` or `name:output:1`."""
 
     node: str
     port: int = 0
@@ -26,6 +26,7 @@ class Reference(NamedTuple):
 
 
 def parse_reference(input_name: str, in_function: bool = False) -> Reference:
+    """Return the parts of an input. For a node's input, use `Body.parse_input`."""
     if ":" in input_name:
         numbered = _PORT.fullmatch(input_name)
         name, port = (numbered[1], int(numbered[2])) if numbered else (input_name, 0)
@@ -40,6 +41,7 @@ def parse_reference(input_name: str, in_function: bool = False) -> Reference:
 
 
 def source_name(input_name: str, in_function: bool = False) -> str:
+    """Return the node's name in an input. For a node's input, use `Body.producer_name`."""
     if ":" in input_name or input_name[:1] == "^":
         return parse_reference(input_name, in_function).node
     return input_name
@@ -51,23 +53,25 @@ def is_control_input(text: str) -> bool:
 
 
 def data_inputs(node: Node) -> list[str]:
+    """Return a node's inputs without its control inputs."""
     return [input_name for input_name in node.inputs if not input_name.startswith("^")]
 
 
 def control_inputs(*nodes: Node) -> list[str]:
+    """Return the control inputs of the nodes, each with its `^`."""
     return [
         input_name for node in nodes for input_name in node.inputs if input_name.startswith("^")
     ]
 
 
 def with_new_name(input_name: str, names: Mapping[str, str], in_function: bool = False) -> str:
-    """A reference with its node's new name, and its `^` or port as they were."""
+    """Return a reference with its node's new name, and its `^` or port as they were."""
     name = source_name(input_name, in_function)
     return input_name.replace(name, names[name], 1) if name in names else input_name
 
 
 def unused_name(stem: str, *taken: Container[str]) -> str:
-    """`stem`, numbered if need be."""
+    """Return `stem`, or `stem_1` and so on if that is taken."""
     name, number = stem, 0
     while any(name in names for names in taken):
         number += 1
@@ -76,7 +80,7 @@ def unused_name(stem: str, *taken: Container[str]) -> str:
 
 
 def colocations(node: Node) -> tuple[tuple[int, str], ...]:
-    """Each node named by `loc:@`, with its index in the attr's list."""
+    """Return each node named by `loc:@`, with its index in the attr's list."""
     attr = node.attrs.get(COLOCATION_ATTR)
     return () if attr is None else _colocations(attr.wire)
 

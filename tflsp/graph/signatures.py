@@ -4,7 +4,7 @@ from tflsp.syntax.schema import Proto
 
 
 def served_outputs(meta: Proto | None) -> dict[str, list[str]]:
-    """The output tensors by signature, both in the order of their keys.
+    """Return the output tensors by signature, both in the order of their keys.
 
     TensorFlow's own entries, such as `__saved_model_init_op`, serve nothing.
     """

@@ -36,7 +36,7 @@ NUMBER_STORAGE = {
 
 
 class TensorType(NamedTuple):
-    """`dtype` is a `DataType` number. `handle` is what a resource or a variant holds."""
+    """A tensor's `DataType` number and shape. `handle` is what a resource or a variant holds."""
 
     dtype: int = UNKNOWN_DTYPE
     shape: Shape = None
@@ -47,30 +47,33 @@ class TensorType(NamedTuple):
 
 
 def base_dtype(dtype: int) -> int:
+    """Return the dtype without `_REF`."""
     return dtype - _REF_OFFSET if dtype > _REF_OFFSET else dtype
 
 
 def is_ref(dtype: int) -> bool:
+    """Return whether a dtype is a reference, such as `DT_FLOAT_REF`."""
     return dtype > _REF_OFFSET
 
 
 def ref_dtype(dtype: int) -> int:
+    """Return the `_REF` form of a dtype."""
     return base_dtype(dtype) + _REF_OFFSET if dtype else dtype
 
 
 def accepts(expected: int, given: int) -> bool:
-    """Whether an input may have that dtype. An unknown one fits everything."""
+    """Return whether an input may have that dtype. An unknown one fits everything."""
     return not expected or not given or expected in (given, base_dtype(given))
 
 
 @cache
 def dtype_enum() -> Proto:
-    """The descriptor of `DataType`."""
+    """Return the descriptor of `DataType`."""
     return protos.TensorProto.DESCRIPTOR.fields_by_name["dtype"].enum_type
 
 
 def dtype_number(enum_name: str) -> int:
-    """`DT_FLOAT` is 1."""
+    """Return the number of an enum name: 1 for `DT_FLOAT`."""
     return int(dtype_enum().values_by_name[enum_name].number)
 
 
@@ -82,7 +85,7 @@ def dtype_enum_name(dtype: int) -> str:
 
 @cache
 def dtype_name(dtype: int, show_ref: bool = False) -> str:
-    """`float32`, as TensorFlow's Python spells it; `?` if unknown."""
+    """Return a dtype's name in TensorFlow's Python, such as `float32`; `?` if unknown."""
     value = dtype_enum().values_by_number.get(base_dtype(dtype))
     if value is None or not dtype:
         return "?"
@@ -110,28 +113,31 @@ def _dtype_numbers() -> dict[str, int]:
 
 
 def format_shape(shape: Sequence[int] | None) -> str:
+    """Return a shape as `[?,3]`, or `[*]` for an unknown rank."""
     if shape is None:
         return "[*]"
     return "[" + ",".join("?" if size < 0 else str(size) for size in shape) + "]"
 
 
 def shape_from_proto(shape: Proto) -> Shape:
+    """Return the shape in a `TensorShapeProto`."""
     return None if shape.unknown_rank else tuple([dim.size for dim in shape.dim])
 
 
 def shape_to_proto(shape: Sequence[int] | None) -> Proto:
+    """Return a shape as a `TensorShapeProto`."""
     if shape is None:
         return protos.TensorShapeProto(unknown_rank=True)
     return protos.TensorShapeProto(dim=[{"size": size} for size in shape])
 
 
 def tensor_type(tensor: Proto) -> TensorType:
-    """That of a `TensorProto`."""
+    """Return the dtype and shape of a `TensorProto`."""
     return TensorType(tensor.dtype, shape_from_proto(tensor.tensor_shape))
 
 
 def element_count(shape: Shape) -> int | None:
-    """None unless every dimension is known."""
+    """Return the number of elements; None unless every dimension is known."""
     total = 1
     for size in (-1,) if shape is None else shape:
         if size < 0:
@@ -141,6 +147,7 @@ def element_count(shape: Shape) -> int | None:
 
 
 def shapes_agree(one: Shape, other: Shape) -> bool:
+    """Return whether one tensor could have both shapes."""
     if one is None or other is None:
         return True
     return len(one) == len(other) and all(
@@ -149,7 +156,7 @@ def shapes_agree(one: Shape, other: Shape) -> bool:
 
 
 def merge_shapes(one: Shape, other: Shape) -> Shape:
-    """All that two agreeing shapes know."""
+    """Return the most specific shape that two agreeing shapes give."""
     if one is None or other is None:
         return other if one is None else one
     return tuple(map(max, one, other))

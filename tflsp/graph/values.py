@@ -17,11 +17,11 @@ from tflsp.syntax.schema import Proto, protos
 
 
 def stored_values(tensor: Proto, limit: int | None = None) -> NDArray[Any] | None:
-    """The flat values that are written down: the last stands for all the elements after it.
+    """Return the flat values that are written down: the last stands for all after it.
 
-    So a huge constant of one value stays small. Strings are `bytes` objects, and bfloat16 comes
-    as float32. None if the data does not fit the shape, or NumPy has no such dtype.
-    With `limit`, only that many are read, and the others may be absent.
+    So a huge constant of one value stays small. Strings are `bytes` objects, and bfloat16 comes as
+    float32. None if the data does not fit the shape, or NumPy has no such dtype. With `limit`, only
+    that many are read, and the others may be absent.
     """
     count = element_count(shape_from_proto(tensor.tensor_shape))
     name = dtype_name(tensor.dtype)
@@ -105,7 +105,7 @@ def _converted(array: NDArray[Any], name: str) -> NDArray[Any]:
 
 
 def fill_tensor(tensor: Proto, values: NDArray[Any], dtype: int) -> None:
-    """A lone value is written as a number, which a reader of the text can see."""
+    """Store an array in a `TensorProto`. A lone value is written as a number, to be readable."""
     tensor.dtype = dtype
     tensor.tensor_shape.CopyFrom(shape_to_proto(values.shape))
     name = dtype_name(dtype)
@@ -128,7 +128,7 @@ def _listed(numbers: Any, field: str, dtype: np.dtype[Any]) -> NDArray[Any]:
 
 
 def _packed_strings(content: bytes, count: int) -> list[bytes] | None:
-    """In `tensor_content`, all the lengths come first, as varints, and then all the strings."""
+    """Return the strings in `tensor_content`: all the lengths as varints, then all the bytes."""
     if not content:
         return []
     lengths: list[int] = []

@@ -12,7 +12,7 @@ _NEXT = re.compile(r"""(?:[^{}<>\[\]"'#]++|"[^"\\\n]{0,400}+"|#[^\n]*+\n)*+(.|)"
 
 
 def brackets(text: str, start: int = 0) -> Iterator[int]:
-    """The offset of each one outside strings and comments.
+    """Yield the offset of each bracket outside strings and comments.
 
     If the text ends in a comment or an unclosed string, the last offset is where that starts.
     """

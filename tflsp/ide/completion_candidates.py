@@ -1,4 +1,4 @@
-"""What completion proposes, and the candidates for a reference to a node or a tensor."""
+"""Completion candidates, and those for a reference to a node or a tensor."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ CandidateKind = Literal["field", "value", "op", "skeleton", "attr", "node", "arg
 
 @dataclass(frozen=True)
 class Candidate:
-    """`template` is inserted if there is one, else the label. `documentation` is for a `Markup`."""
+    """Something that completion can insert: its `template` if it has one, or else its label."""
 
     label: str
     kind: CandidateKind
@@ -35,7 +35,7 @@ class Candidate:
 def node_candidates(
     snapshot: Snapshot, scope: Scope, context: CompletionContext, prefix: str = ""
 ) -> list[Candidate]:
-    """Nodes, each after a `prefix` such as `^`."""
+    """Return the nodes that fit what was typed, each after a `prefix` such as `^`."""
     nodes = _matching_nodes(snapshot, scope, context, context.typed[len(prefix) :])
     return [
         Candidate(prefix + node.name, "node", node.op) for node in islice(nodes, MOST_CANDIDATES)
@@ -45,7 +45,7 @@ def node_candidates(
 def tensor_candidates(
     snapshot: Snapshot, scope: Scope, context: CompletionContext
 ) -> list[Candidate]:
-    """Those of a fitting dtype first, and among them the nearest."""
+    """Return the tensors that fit what was typed: the right dtype first, then the nearest."""
     name, colon, _ = context.typed.partition(":")
     expected = _expected_dtype(snapshot, scope, context)
     arguments = [
@@ -79,7 +79,7 @@ def tensor_candidates(
 def _matching_nodes(
     snapshot: Snapshot, scope: Scope, context: CompletionContext, typed: str
 ) -> Iterator[Node]:
-    """The one with that very name, the nodes just above, those just below, then any other."""
+    """Yield the node of that very name, those just above, those just below, then any other."""
     document, by_name = document_of(snapshot.model), scope.body.by_name
     index, folded = document.buffer.chunk_at(context.tree.base), typed.lower()
     above = document.nodes[max(index - _MOST_NODES, 0) : index]

@@ -25,7 +25,7 @@ _MARK = re.compile(r"[ \t]*+[:{<]")
 
 @dataclass(frozen=True)
 class Block:
-    """An open brace, or an open list, whose `message` is then the one around it."""
+    """A brace or a list that is open at the cursor. A list's `message` is the one around it."""
 
     name: str
     message: Descriptor | None
@@ -35,7 +35,7 @@ class Block:
 
 @dataclass(frozen=True)
 class CompletionContext:
-    """The place of `field`'s value; without a field, the place of a field's name.
+    """What the cursor stands in: the value of `field`, or a field's name if that is None.
 
     `typed` is the part of `span` before the cursor. `quote` is that of the string around the
     cursor. `is_finished` if the closing quote, or a name's colon or brace, is there already.
@@ -60,6 +60,7 @@ class CompletionContext:
 
 
 def context_at(document: Document, offset: int) -> CompletionContext | None:
+    """Return the context at the cursor, or None where nothing can be completed."""
     buffer = document.buffer
     tree = _tree_being_typed(document, offset)
     start, open_marks = _head_start(document, tree, offset)
@@ -106,7 +107,7 @@ def context_at(document: Document, offset: int) -> CompletionContext | None:
 
 
 def _tree_being_typed(document: Document, offset: int) -> Tree:
-    """The parser ends an unfinished field at its last token, which may be before the cursor."""
+    """Return the piece being typed, which may end before the cursor if it is unfinished."""
     tree = tree_at(document, offset)
     if tree.base and offset - tree.base < _LOOK_AROUND:
         earlier, typed = tree_at(document, tree.base - 1), tree.piece.text[: offset - tree.base]
@@ -116,7 +117,7 @@ def _tree_being_typed(document: Document, offset: int) -> Tree:
 
 
 def _cuts_a_list_short(document: Document, tree: Tree) -> bool:
-    """A bare word ends a list of nodes, with an empty piece in the place of its bracket."""
+    """Return whether the piece is a bare word that ended a `[...]` list of nodes early."""
     before = document.pieces[document.buffer.chunk_at(tree.base) - 1]
     return not tree.fields and not before.text and before.context.closer == "]"
 
@@ -146,7 +147,7 @@ def _block(document: Document, outer: Block, mark: int) -> Block:
 
 
 def _name_before(document: Document, offset: int) -> tuple[str, bool]:
-    """The word before an offset, and whether a colon follows it."""
+    """Return the word before an offset, and whether a colon follows it."""
     text = _backwards(document, offset)
     match = _NAME_BEFORE.match(text)
     assert match is not None

@@ -1,4 +1,4 @@
-"""Text for a pop-up, as Markdown or plain. What comes from a user's file goes through `code`."""
+"""Builds the text of a hover or of a completion item's documentation."""
 
 import json
 import re
@@ -11,12 +11,14 @@ _BACKTICKS = re.compile(r"`+")
 
 
 class Markup:
+    """Text being built, as Markdown or plain. What comes from a user's file goes through `code`."""
+
     def __init__(self, markdown: bool) -> None:
         self._markdown = markdown
         self._blocks: list[str] = []
 
     def code(self, value: object) -> str:
-        """One line that no renderer takes for markup."""
+        """Return a value as inline code, on one line that no renderer takes for markup."""
         text = one_line(str(value), _LONGEST_CODE) or '""'
         if not self._markdown:
             return text
@@ -25,7 +27,7 @@ class Markup:
         return f"{ticks}{padding}{text}{padding}{ticks}"
 
     def codes(self, values: Iterable[object], total: int = 0) -> str:
-        """The first values of `total`, and how many are left out."""
+        """Return the first values of `total`, and how many are left out."""
         return and_more([self.code(value) for value in values], total)
 
     def bold(self, text: str) -> str:
@@ -58,6 +60,7 @@ class Markup:
 
 
 def one_line(text: str, longest: int) -> str:
+    """Return a text cut to a length, with its unprintable characters escaped."""
     if len(text) > longest:
         text = text[: longest - 1] + "…"
     if text.isprintable():

@@ -1,4 +1,4 @@
-"""The few of very many names that fit what was typed."""
+"""Fuzzy search among very many names."""
 
 import re
 from collections.abc import Collection, Iterator
@@ -10,10 +10,7 @@ _MOST_FOR_SCATTERED = 5000
 
 
 def matching(typed: str, names: Collection[str], limit: int) -> list[str]:
-    """Those that start with it, then those that hold it, then those that hold its letters.
-
-    Case is ignored.
-    """
+    """Return the names that start with `typed`, contain it, or have its letters, in any case."""
     if not typed:
         return list(islice(names, limit))
     lines, folded = _joined(tuple(names))
@@ -39,13 +36,13 @@ def matching(typed: str, names: Collection[str], limit: int) -> list[str]:
 
 @lru_cache(maxsize=4)
 def _joined(names: tuple[str, ...]) -> tuple[str, str]:
-    """A name a line, as it is and in small letters. Typing a reference changes no name."""
+    """Return a name a line, as it is and in small letters. Typing a reference changes no name."""
     lines = "\n".join(("", *names, ""))
     return lines, lines.lower()
 
 
 def _finds(text: str, part: str) -> Iterator[int]:
-    """An offset in each line where `part` is found."""
+    """Yield an offset in each line where `part` is found."""
     at = 0
     while (at := text.find(part, at)) >= 0:
         yield at + part.startswith("\n")

@@ -1,4 +1,4 @@
-"""What a pop-up says of a node, a function or a function's argument."""
+"""The hover text of a node, a function or a function's argument."""
 
 from itertools import islice
 
@@ -26,12 +26,14 @@ _LONGEST_READ = 1 << 20
 
 
 def input_port(snapshot: Snapshot, graph: Graph, node: Node, index: int) -> Port | None:
+    """Return the op's port for one of a node's inputs, or None if it has none."""
     binding = snapshot.binding(graph, node)
     ports = (binding and binding.inputs) or ()
     return ports[index] if index < len(ports) else None
 
 
 def describe_node(out: Markup, snapshot: Snapshot, scope: Scope, node: Node) -> None:
+    """Write a node's op, inputs, outputs, attrs, device and consumers."""
     binding = snapshot.binding(scope.graph, node)
     owner = f" in {out.code(scope.body.name)}" if scope.body.name else ""
     out.paragraph(f"{out.bold(out.code(node.name))} · {out.code(node.op)}{owner}")
@@ -53,11 +55,13 @@ def describe_node(out: Markup, snapshot: Snapshot, scope: Scope, node: Node) -> 
 
 
 def describe_constant(out: Markup, attr: Attr) -> None:
+    """Write the first values of a tensor attr."""
     if values := constant_text(attr):
         out.fact("Values", out.code(values))
 
 
 def describe_function(out: Markup, snapshot: Snapshot, graph: Graph, body: Body) -> None:
+    """Write a function's arguments and results, with their types."""
     assert body.function is not None
     signature, results = body.function.signature, body.function.ret
     size = counted(len(body.nodes), "node")
@@ -82,6 +86,7 @@ def describe_function(out: Markup, snapshot: Snapshot, graph: Graph, body: Body)
 
 
 def describe_argument(out: Markup, snapshot: Snapshot, scope: Scope, name: str) -> None:
+    """Write the type and consumers of a function's argument."""
     out.paragraph(f"{out.bold(out.code(name))} · argument of {out.code(scope.body.name)}")
     if tensor := snapshot.input_type(scope.graph, scope.body, name):
         out.fact("Type", out.code(type_text(tensor)))

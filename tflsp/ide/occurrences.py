@@ -20,7 +20,7 @@ SymbolKind = Literal["node", "argument", "function"]
 
 @dataclass(frozen=True)
 class Symbol:
-    """What a name means. It need not exist. A function's scope is its graph's top level."""
+    """A node, argument or function, which need not exist. A function's scope is the top level."""
 
     kind: SymbolKind
     name: str
@@ -41,9 +41,10 @@ class Symbol:
 
 @dataclass(frozen=True)
 class Occurrence:
-    """`span` holds the name alone; where escapes hide it, all that is inside the quotes.
+    """One place where a symbol's name is written.
 
-    `text` is the whole string, such as `^a` or `a:1`; it is empty in a serialized message.
+    `span` holds the name alone; where escapes hide it, all that is inside the quotes. `text` is the
+    whole string, such as `^a` or `a:1`; it is empty in a serialized message.
     """
 
     symbol: Symbol
@@ -58,12 +59,12 @@ def function_symbol(name: str, scope: Scope) -> Symbol:
 
 @cache
 def schema_name(descriptor: FieldDescriptor | None) -> str:
-    """Such as `NodeDef.input`."""
+    """Return a field's name with its message's, such as `NodeDef.input`."""
     return "" if descriptor is None else str(descriptor.full_name).removeprefix("tensorflow.")
 
 
 def occurrence_at(model: Model, offset: int) -> Occurrence | None:
-    """The cursor may be anywhere in the field. On a node's keyword or braces, it is that node."""
+    """Return the occurrence in the field at the cursor; on a node's keyword or braces, its name."""
     tree = tree_at(document_of(model), offset)
     scope = scope_of(model, tree.piece)
     path = tree.path_at(offset) if scope else []
@@ -81,7 +82,7 @@ def occurrence_at(model: Model, offset: int) -> Occurrence | None:
 def occurrences_in(
     tree: Tree, scope: Scope, name: str = "", within: Span | None = None
 ) -> Iterator[Occurrence]:
-    """In text order. `name` and `within` save looking at the others."""
+    """Yield a piece's occurrences in text order, optionally only of `name` or `within` a span."""
     for path in scalars_in(tree, within, name):
         occurrence = occurrence_of(tree, scope, path)
         if occurrence is not None and name in ("", occurrence.symbol.name):
@@ -91,7 +92,7 @@ def occurrences_in(
 
 
 def scalars_in(tree: Tree, within: Span | None, holding: str = "") -> Iterator[list[Field]]:
-    """The path to each scalar that has a value; with `holding`, only to strings that hold it."""
+    """Yield the path to each scalar with a value; with `holding`, only to strings with it."""
     encoded, whole = holding.encode(), tree.span(0, len(tree.piece.text))
     if within is not None and within.start <= whole.start and whole.end <= within.end:
         within = None
@@ -112,6 +113,7 @@ def scalars_in(tree: Tree, within: Span | None, holding: str = "") -> Iterator[l
 
 
 def occurrence_of(tree: Tree, scope: Scope, path: Sequence[Field]) -> Occurrence | None:
+    """Return the occurrence in the last field of `path`, or None if it names nothing."""
     field = path[-1]
     if not field.value or not isinstance(field.value, str | bytes):
         return None
@@ -128,7 +130,7 @@ def occurrence_of(tree: Tree, scope: Scope, path: Sequence[Field]) -> Occurrence
 
 
 def serialized_names(path: Sequence[Field]) -> list[str]:
-    """What a collection's entry names, if it is a serialized message such as a `VariableDef`."""
+    """Return the names in a collection's serialized entry, such as a `VariableDef`."""
     value = path[-1].value
     if schema_name(path[-1].descriptor) != "CollectionDef.BytesList.value" or not value:
         return []
@@ -142,13 +144,14 @@ def _serialized_occurrence(tree: Tree, field: Field, symbol: Symbol) -> Occurren
 
 
 def inside_quotes(text: str, field: Field) -> Span:
+    """Return the span of a string field's value without its quotes."""
     start = field.value_start + 1
     is_closed = field.end > start and text[field.end - 1] in "\"'"
     return Span(start, field.end - is_closed)
 
 
 def _resolve(text: str, scope: Scope, path: Sequence[Field]) -> tuple[Symbol, int, bool] | None:
-    """The symbol, the length of what stands before its name, and whether this defines it."""
+    """Return the symbol, the length of what stands before its name, and whether this defines it."""
     place = schema_name(path[-1].descriptor)
     referent = referent_of(path[-1].descriptor)
     if referent == "tensor":

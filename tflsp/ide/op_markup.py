@@ -1,4 +1,4 @@
-"""What an op's definition and TensorFlow's documentation say of it, its inputs and its attrs."""
+"""The hover text of an op or an attr, from its definition and TensorFlow's documentation."""
 
 import re
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ _PYTHON_TYPE = re.compile(
 
 
 class OpDoc(NamedTuple):
-    """TensorFlow's own Markdown."""
+    """The parts of an op's documentation, in TensorFlow's own Markdown."""
 
     summary: str
     description: str
@@ -50,12 +50,12 @@ def _read_doc(doc: str) -> OpDoc:
 
 
 def summary_of(out: Markup, op_def: Proto) -> str:
-    """A custom op or a function brings its own summary, which is the user's text."""
+    """Return an op's summary. That of a custom op or a function is user text, so is escaped."""
     return out.code(op_def.summary) if op_def.summary else op_doc(op_def.name).summary
 
 
 def signature_of(op_def: Proto) -> str:
-    """`MatMul(a: T, b: T) -> product: T`"""
+    """Return an op's signature, such as `MatMul(a: T, b: T) -> product: T`."""
     inputs, outputs = (
         ", ".join([*map(_argument_text, side[:_MOST_SHOWN]), *["…"] * (len(side) > _MOST_SHOWN)])
         for side in (op_def.input_arg, op_def.output_arg)
@@ -64,7 +64,7 @@ def signature_of(op_def: Proto) -> str:
 
 
 def describe_op(out: Markup, op_def: Proto, outputs: Sequence[TensorType] = ()) -> None:
-    """`outputs` are those of the node at hand."""
+    """Write an op's signature, attrs and documentation, and the `outputs` of the hovered node."""
     out.fence([signature_of(op_def)])
     out.paragraph(summary_of(out, op_def))
     if outputs:
@@ -84,6 +84,7 @@ def describe_op(out: Markup, op_def: Proto, outputs: Sequence[TensorType] = ()) 
 
 
 def describe_attr(out: Markup, op_def: Proto, attr: Proto) -> None:
+    """Write an attr's type, documentation, default and allowed values."""
     out.paragraph(f"{out.bold(out.code(f'{attr.name}: {attr.type}'))} of {out.code(op_def.name)}")
     out.paragraph(op_doc(op_def.name).arguments.get(attr.name, ""))
     for rule in _attr_rules(out, attr):

@@ -1,4 +1,4 @@
-"""Text to insert, with the places that the user will want to fill in."""
+"""Templates of text to insert, rendered as LSP snippets or as plain text."""
 
 import re
 from itertools import count
@@ -22,7 +22,7 @@ def blank(suggestion: str = "") -> str:
 
 
 def render(template: str, as_snippet: bool, margin: str) -> str:
-    """Editors indent a snippet themselves; plain text gets the `margin` of its line."""
+    """Return a template as a snippet, or as plain text indented by its line's `margin`."""
     if not as_snippet:
         return _BLANK.sub(r"\1", template).replace("\n", "\n" + margin)
     numbers = count(1)
@@ -35,11 +35,12 @@ def render(template: str, as_snippet: bool, margin: str) -> str:
 
 
 def escaped(text: str | bytes) -> str:
-    """As it stands between quotes."""
+    """Return a string as it is written between quotes."""
     return print_string(text)[1:-1]
 
 
 def field_template(field: FieldDescriptor) -> str:
+    """Return the template of a field with an empty value."""
     if field.message_type is None:
         return f'{field.name}: "{blank()}"' if field.type in TEXT_TYPES else f"{field.name}: "
     if field.message_type.name == "NodeDef":
@@ -52,12 +53,13 @@ def field_template(field: FieldDescriptor) -> str:
 
 
 def node_template(field_name: str, op_def: Proto) -> str:
+    """Return the template of a whole node of an op."""
     name = f'name: "{blank(escaped(op_def.name))}"'
     return _block(field_name, name, f'op: "{escaped(op_def.name)}"', *node_contents(op_def))
 
 
 def node_contents(op_def: Proto) -> list[str]:
-    """The op's inputs, and its attrs that have no default."""
+    """Return the op's inputs, and its attrs that have no default."""
     lengths = {attr.name: _length_set_by(attr) for attr in op_def.attr}
     lines = []
     for argument in op_def.input_arg:
@@ -67,6 +69,7 @@ def node_contents(op_def: Proto) -> list[str]:
 
 
 def attr_template(attr: Proto) -> str:
+    """Return the template of an `attr` entry with a likely value."""
     value = _item(element_type(attr), attr)
     if is_list(attr):
         value = _block("list", *[value] * _list_length(attr.minimum))
@@ -102,7 +105,7 @@ def _item(kind: str, attr: Proto) -> str:
 
 
 def _length_set_by(attr: Proto) -> int:
-    """How many inputs a list argument has, with the attr as a skeleton leaves it."""
+    """Return how many inputs a list argument has, with the attr as a skeleton leaves it."""
     if not attr.HasField("default_value"):
         return _list_length(attr.minimum)
     return min(attr.default_value.i or len(attr.default_value.list.type), _MOST_LISTED_INPUTS)

@@ -1,5 +1,6 @@
 """The syntax tree of one piece, with the graph and the body that it belongs to."""
 
+import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,20 +14,22 @@ from tflsp.support.garbage_collection import paused_collector
 from tflsp.syntax.document import Document
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.pieces import Piece, Role
-from tflsp.syntax.tree import Field
+from tflsp.syntax.tokens import TRIVIA
+from tflsp.syntax.tree import Field, path_at
 from tflsp.text.edits import Span
 
 LARGE_PIECE = 1 << 14
 _WINDOW_PIECES = 500
 
-# A large tree is dear both to parse and to keep, so it lives exactly as long as its piece.
+# A large tree is costly both to parse and to keep, so it lives exactly as long as its piece.
 _large_trees: WeakKeyDictionary[Piece, list[Field]] = WeakKeyDictionary()
+_TRIVIA = re.compile(TRIVIA)
 _END = attrgetter("end")
 
 
 @dataclass(frozen=True)
 class Tree:
-    """The spans of its fields count from `base`, so they outlast edits to other pieces."""
+    """A piece's syntax tree and its offset, `base`. Field spans count from `base`."""
 
     piece: Piece
     base: int
@@ -43,20 +46,21 @@ class Tree:
                 _large_trees[piece] = piece.fields(0)
         return _large_trees[piece]
 
+    @property
+    def field_end(self) -> int:
+        """The length of the piece's text without its last line end."""
+        text = self.piece.text
+        return len(text) - (2 if text.endswith("\r\n") else text.endswith("\n"))
+
     def span(self, start: int, end: int) -> Span:
         return Span(self.base + start, self.base + end)
 
     def path_at(self, offset: int) -> list[Field]:
-        """The fields around an offset in the file, from the outermost to the innermost."""
-        path = []
-        siblings = self.fields
-        while field := _field_at(siblings, offset - self.base):
-            path.append(field)
-            siblings = field.children or []
-        return path
+        """Return the fields around an offset in the file, from the outermost to the innermost."""
+        return path_at(self.fields, offset - self.base)
 
     def touching(self, siblings: list[Field], span: Span) -> list[Field]:
-        """Those of some fields that reach into a span of the file."""
+        """Return the sibling fields that overlap a span of the file."""
         first = bisect_left(siblings, span.start - self.base, key=_END)
         stop = bisect_right(siblings, span.end - self.base, first, key=lambda f: f.span.start)
         return siblings[first:stop]
@@ -71,18 +75,33 @@ class Scope:
 
 
 def document_of(model: Model) -> Document:
+    """Return the document of a model that is known to be text."""
     assert model.document is not None, "editors hold text"
     return model.document
 
 
 def tree_at(document: Document, offset: int) -> Tree:
+    """Return the tree of the piece at an offset."""
     index = document.buffer.chunk_at(offset)
     return Tree(document.pieces[index], document.buffer.starts[index])
 
 
 def tree_of(document: Document, owner: Node | Piece) -> Tree:
+    """Return the tree of a node or a piece."""
     index = document.index_of(owner)
     return Tree(document.pieces[index], document.buffer.starts[index])
+
+
+def field_start(piece: Piece) -> int:
+    """Return the offset of a piece's field in its text, after the comments above it."""
+    match = _TRIVIA.match(piece.text)
+    return match.end() if match else 0
+
+
+def span_between(document: Document, first: Node | Piece, last: Node | Piece) -> Span:
+    """Return the span from the start of one node or piece to the end of another."""
+    opening, closing = tree_of(document, first), tree_of(document, last)
+    return Span(opening.base + field_start(opening.piece), closing.base + closing.field_end)
 
 
 def trees_in(document: Document, span: Span) -> Iterator[Tree]:
@@ -92,7 +111,7 @@ def trees_in(document: Document, span: Span) -> Iterator[Tree]:
 
 
 def window(document: Document, span: Span, focus: int) -> Span:
-    """As much of a span as can be annotated after each keystroke, with `focus` inside it."""
+    """Return the part of a span around `focus` that is small enough to annotate per keystroke."""
     buffer = document.buffer
     first, last = buffer.chunk_at(span.start), buffer.chunk_at(span.end)
     start = max(first, min(buffer.chunk_at(focus) - _WINDOW_PIECES // 2, last - _WINDOW_PIECES))
@@ -101,7 +120,7 @@ def window(document: Document, span: Span, focus: int) -> Span:
 
 
 def scope_of(model: Model, piece: Piece) -> Scope | None:
-    """None outside every graph."""
+    """Return the graph and body that a piece belongs to; None outside every graph."""
     if len(model.graphs) == 1 and "function" not in (*piece.context.path, piece.field):
         return Scope(model.graphs[0], model.graphs[0].body)
     if piece.node is not None:
@@ -116,7 +135,7 @@ def scope_of(model: Model, piece: Piece) -> Scope | None:
 
 
 def scoped_trees(model: Model, span: Span) -> Iterator[tuple[Tree, Scope]]:
-    """The scope changes only where a container opens or closes, which saves searching for it."""
+    """Yield the tree and scope of each piece in a span."""
     opened_by: dict[Piece, tuple[Graph, Body]] = {}
     scope = None
     for tree in trees_in(document_of(model), span) if model.graphs else ():
@@ -134,9 +153,3 @@ def scoped_trees(model: Model, span: Span) -> Iterator[tuple[Tree, Scope]]:
 @lru_cache(maxsize=1024)
 def _small_tree(piece: Piece) -> list[Field]:
     return piece.fields(0)
-
-
-def _field_at(siblings: list[Field], offset: int) -> Field | None:
-    # The elements of a list share its name, which belongs to the first of them.
-    index = bisect_left(siblings, offset, key=_END)
-    return siblings[index] if index < len(siblings) and siblings[index].start <= offset else None

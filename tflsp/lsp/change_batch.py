@@ -1,7 +1,7 @@
 """Gathers a client's changes into batches that can be applied at once.
 
-Each change is spelled for the text that the one before it left. A transform or its undo comes
-back as thousands of them, running up or down the file, and one by one they would take minutes.
+Each change's range refers to the text that the one before it left. A transform or its undo comes
+back as thousands of them, up or down the file, and one by one they would take minutes.
 """
 
 from collections import deque
@@ -14,7 +14,7 @@ from tflsp.text.edits import TextEdit
 
 
 class ChangeBatch:
-    """`edits` are in order, with offsets in the text of `positions`."""
+    """Content changes as sorted `edits`, with offsets in the text of `positions`."""
 
     def __init__(self, positions: Positions) -> None:
         self.edits: deque[TextEdit] = deque()
@@ -23,7 +23,7 @@ class ChangeBatch:
         self._last_line = self._added_lines = 0
 
     def add(self, where: types.Range, text: str) -> bool:
-        """False if the change lies among the earlier ones, and so must start a new batch."""
+        """Add a change, or return False if it lies among the earlier ones and needs a new batch."""
         buffer, is_first = self._positions.buffer, not self.edits
         is_above = is_first or max(where.start, where.end) <= self._top
         if not is_above:

@@ -27,7 +27,7 @@ _KINDS = {str: "a string", bool: "true or false", int: "a number", dict: "an obj
 
 
 class CommandCall:
-    """It has a worker of its own, started on demand: cancelling kills it, and analysis goes on."""
+    """One running command. It has its own worker, so cancelling it does not stop analysis."""
 
     def __init__(self, server: Server, params: types.ExecuteCommandParams) -> None:
         self.server = server
@@ -55,7 +55,7 @@ class CommandCall:
         return value
 
     def names(self, key: str) -> list[str]:
-        """A list, or names joined by commas as on the command line."""
+        """Return an argument that is a list of names, or names joined by commas."""
         value = self._argument.get(key) or []
         listed = name_list(value) if isinstance(value, str) else value
         if not isinstance(listed, list) or not all(isinstance(name, str) for name in listed):
@@ -63,7 +63,7 @@ class CommandCall:
         return name_list(listed)
 
     def out(self) -> Path | None:
-        """A relative path starts at the workspace's root."""
+        """Return the `out` argument as a path. A relative one starts at the workspace's root."""
         out = self.optional("out", str)
         if not out:
             return None
@@ -74,7 +74,7 @@ class CommandCall:
         return (self.server.root or Path()) / os.path.expanduser(out)
 
     async def model(self, uri: str) -> Model:
-        """The unsaved text if the file is open, and otherwise what is on disk."""
+        """Return the unsaved text if the file is open, and otherwise what is on disk."""
         file = self.server.file_at(uri)
         return require_graph(
             file.model if file else await asyncio.to_thread(read_model, require_path(uri))
@@ -99,7 +99,7 @@ class CommandCall:
         return None if document is None else Positions(document.buffer, self.server.encoding)
 
     async def show_progress(self, title: str) -> None:
-        """From here on, the user can cancel the command."""
+        """Begin to show progress, through which the user can cancel the command."""
         progress = self.server.work_done_progress
         if self._token is None and self.server.client_capability("window.work_done_progress"):
             with suppress(JsonRpcException):
@@ -113,7 +113,7 @@ class CommandCall:
             progress.tokens[self._token].add_done_callback(lambda _: task.cancel())
 
     def report(self, step: str, done: int, total: int) -> None:
-        """For the job's thread. It stops a job that was cancelled."""
+        """Report progress from the job's thread. Raises if the job was cancelled."""
         if self._is_over:
             raise TflspError("the job was cancelled")
         self._loop.call_soon_threadsafe(self._report, step, 100 * done // max(total, 1))

@@ -13,7 +13,7 @@ _SEVERITIES = {"error": 1, "warning": 2, "information": 3, "hint": 4}
 
 
 class SpanCache:
-    """Remembers where places lie in their pieces, so that a keystroke parses none of them again."""
+    """The spans of diagnostics within their pieces, so that a keystroke parses none again."""
 
     def __init__(self) -> None:
         self._within: dict[Place, Span] = {}
@@ -43,6 +43,7 @@ def _within_piece(model: Model, place: Place) -> Span:
 def diagnostic_json(
     diagnostic: Diagnostic, uri: str, model: Model, spans: SpanCache, positions: Positions
 ) -> dict[str, Any]:
+    """Return an LSP `Diagnostic` as JSON, which is faster to send than its class."""
     plain = {
         "range": positions.range_json(spans.span(model, diagnostic.place)),
         "severity": _SEVERITIES[diagnostic.severity],

@@ -21,6 +21,7 @@ _THREAD_SWITCH_SECONDS = 0.0001
 
 
 def serve() -> NoReturn:
+    """Run the language server until the editor exits, then end the process."""
     sys.setswitchinterval(_THREAD_SWITCH_SECONDS)
     # pygls logs a traceback for every refusal, and a warning for every late cancellation.
     logging.getLogger("pygls").setLevel(logging.CRITICAL)

@@ -29,7 +29,7 @@ _BOM = "\ufeff"
 
 
 class OpenFile:
-    """`snapshot` and `diagnostics` belong to the newest text, and deepen when analysis ends."""
+    """An open document, with the `snapshot` and `diagnostics` known so far for its newest text."""
 
     def __init__(
         self, item: types.TextDocumentItem, encoding: Encoding, engine: Engine, settings: Settings
@@ -78,7 +78,7 @@ class OpenFile:
         ]
 
     def workspace_edit(self, edits: Iterable[TextEdit], versioned: bool) -> types.WorkspaceEdit:
-        """With `versioned`, the client refuses it if the text has changed since."""
+        """Return edits for the client, which refuses `versioned` ones if the text has changed."""
         text_edits = self.positions.text_edits(edits)
         if not versioned:
             return types.WorkspaceEdit(changes={self.uri: text_edits})
@@ -86,7 +86,7 @@ class OpenFile:
         return types.WorkspaceEdit(document_changes=[types.TextDocumentEdit(document, text_edits)])
 
     def head_on_disk(self) -> bytes:
-        """Editors hide how a file is encoded, but TensorFlow will not."""
+        """Return the saved file's first bytes, which show the encoding that editors hide."""
         path = self.model.path
         with suppress(OSError):
             if path is not None and self.uri.startswith("file:") and path.is_file():
@@ -95,7 +95,7 @@ class OpenFile:
         return b""
 
     def update_bom(self) -> bool:
-        """Whether the file gained or lost its byte order mark."""
+        """Look for a byte order mark, and return whether the file gained or lost one."""
         has_bom = bool(self._bom_width) or self.head_on_disk().startswith(codecs.BOM_UTF8)
         if has_bom == self.model.has_bom:
             return False

@@ -11,7 +11,7 @@ from tflsp.text.edits import Span, TextEdit, in_order
 
 @dataclass(frozen=True)
 class Positions:
-    """`bom_width` is the width of a byte order mark that the client has and the buffer has not."""
+    """Converts offsets to LSP positions and back. Only the client's text has the BOM."""
 
     buffer: Buffer
     encoding: Encoding

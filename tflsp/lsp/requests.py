@@ -17,7 +17,7 @@ Handler = Callable[[OpenFile, Params], Any]
 def on_file(
     server: Server, method: str, options: object = None
 ) -> Callable[[Handler[Params]], Handler[Params]]:
-    """Registers the handler of a request about a document. One that is not open gets null."""
+    """Register the handler of a request about a document. One that is not open gets null."""
 
     def register(handler: Handler[Params]) -> Handler[Params]:
         def answer(params: Any) -> Any:
@@ -35,7 +35,7 @@ def on_file(
 
 
 def markup_kind(server: Server, capability: str) -> types.MarkupKind:
-    """The format that the client prefers."""
+    """Return the format that the client prefers."""
     formats = server.client_capability(f"text_document.{capability}") or [
         types.MarkupKind.PlainText
     ]
@@ -43,5 +43,6 @@ def markup_kind(server: Server, capability: str) -> types.MarkupKind:
 
 
 def require_version(file: OpenFile, version: int) -> None:
+    """Raise `TflspError` if the document has changed since `version`."""
     if file.version != version:
         raise TflspError("the text has changed in the meantime; try again")

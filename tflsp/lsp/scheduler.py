@@ -16,7 +16,7 @@ _DISK_POLL_SECONDS = 1
 
 
 class Scheduler:
-    """There is no delay: edits that arrive during an analysis are taken together by the next."""
+    """Analyzes changed files on one thread. Edits made meanwhile go into the next analysis."""
 
     def __init__(self, server: Server) -> None:
         self._server = server
@@ -25,7 +25,7 @@ class Scheduler:
         self._wake = asyncio.Event()
 
     def refresh(self, file: OpenFile) -> None:
-        """Call when the text or the settings have changed."""
+        """Publish the quick diagnostics and queue an analysis, after text or settings changed."""
         self._waiting[file] = None
         self._wake.set()
         # Freeing a large model takes milliseconds, so that waits until the client has its answer.

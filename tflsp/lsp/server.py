@@ -24,7 +24,7 @@ _MOST_MESSAGES = 50
 
 
 class Server(LanguageServer):
-    """Use it only on the event loop."""
+    """The language server's state: open files, settings and workers. For the event loop only."""
 
     protocol: Protocol
 
@@ -50,7 +50,7 @@ class Server(LanguageServer):
         return None if uri is None else path_of(uri)
 
     def file_at(self, uri: str) -> OpenFile | None:
-        """The open document, however its URI is spelled: `%C3%A9` or `%c3%a9`, `c%3A` or `C:`."""
+        """Return the open document, however its URI is escaped: `%C3%A9` or `%c3%a9`."""
         if uri in self.files or not uri.startswith("file:"):
             return self.files.get(uri)
         path = path_of(uri)

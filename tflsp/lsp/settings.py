@@ -11,12 +11,14 @@ _KEYS = ("checkpoint", "target", "opLibraries", "inlayHints")
 
 @dataclass(frozen=True)
 class EditorSettings:
+    """The `tflsp.*` settings."""
+
     analysis: Settings = field(default_factory=Settings)
     inlay_hints: bool = True
 
 
 def read_settings(given: object, root: Path | None) -> EditorSettings | None:
-    """From `{"tflsp": {...}}` or the inner object; None if `given` says nothing of tflsp."""
+    """Return the settings in `{"tflsp": {...}}` or the inner object; None if there are none."""
     if not isinstance(given, dict):
         return None
     if "tflsp" in given:

@@ -15,6 +15,7 @@ _CHECKPOINT_FILES = ("**/checkpoint", "**/*.index")
 
 
 def register(server: Server, scheduler: Scheduler) -> None:
+    """Register the notifications about documents and settings."""
     _follow_documents(server, scheduler)
     _follow_settings(server, scheduler)
 

@@ -22,7 +22,7 @@ _log = logging.getLogger(__name__)
 
 
 class Protocol(LanguageServerProtocol):
-    """Keeps no copy of the documents: pygls' buffer is slow, and ends lines where LSP does not."""
+    """pygls' protocol without its copy of the documents, which is slow and splits lines wrongly."""
 
     @lsp_method(types.TEXT_DOCUMENT_DID_OPEN)
     def lsp_text_document__did_open(self, params: Any) -> Any:
@@ -55,7 +55,7 @@ class Protocol(LanguageServerProtocol):
         self._send_response(msg_id, error=types.ResponseError(code=code, message=message))
 
     def notify_json(self, method: str, params: object) -> None:
-        """A notification that is plain JSON already, which spares converting it."""
+        """Send a notification that is JSON already, which spares converting it."""
         self._send_data({"jsonrpc": "2.0", "method": method, "params": params})
 
     def receive(self, content: Any) -> None:
@@ -71,6 +71,7 @@ class Protocol(LanguageServerProtocol):
 
 
 def explain(error: BaseException) -> str:
+    """Return an error's message for the user, and log it if it is a bug."""
     if isinstance(error, TflspError):
         return str(error)
     if isinstance(error, MemoryError):
@@ -80,7 +81,7 @@ def explain(error: BaseException) -> str:
 
 
 async def listen(stream: IO[bytes], protocol: Protocol) -> None:
-    """Returns when the editor closes its end."""
+    """Pass each incoming message to the protocol, until the editor closes the stream."""
     loop = asyncio.get_running_loop()
     closed = asyncio.Event()
 
@@ -101,7 +102,7 @@ async def listen(stream: IO[bytes], protocol: Protocol) -> None:
 
 
 def _content_length(stream: IO[bytes]) -> int:
-    """0 at the end of the stream."""
+    """Read a message's headers and return its length; 0 at the end of the stream."""
     length = 0
     for line in stream:
         name, _, value = line.partition(b":")

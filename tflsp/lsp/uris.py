@@ -11,7 +11,7 @@ _TEXT_VIEW_SCHEME = "tflsp:"
 
 
 def path_of(uri: str) -> Path | None:
-    """None for a document that is not on this machine's disk, such as `untitled:`."""
+    """Return a URI's local path; None for a document that is not on disk, such as `untitled:`."""
     if uri.startswith(_TEXT_VIEW_SCHEME):
         uri = "file:" + uri.removeprefix(_TEXT_VIEW_SCHEME)
     path = uris.to_fs_path(uri) if uri.startswith("file:") else None
@@ -19,6 +19,7 @@ def path_of(uri: str) -> Path | None:
 
 
 def require_path(uri: str) -> Path:
+    """Return a URI's local path, or raise `TflspError`."""
     path = path_of(uri)
     if path is None:
         raise TflspError(f"{uri} is neither open nor a file on disk")
@@ -26,4 +27,5 @@ def require_path(uri: str) -> Path:
 
 
 def uri_of(path: Path) -> str:
+    """Return the `file:` URI of a path."""
     return path.absolute().as_uri()

@@ -9,6 +9,7 @@ from tflsp.graph.tensors import TensorType, dtype_name
 
 
 def tensor_listing(tensors: Mapping[str, TensorType]) -> list[dict[str, Any]]:
+    """Return each tensor's name, dtype and shape as JSON, sorted by name."""
     return [
         {"name": key, "dtype": dtype_name(tensor.dtype), "shape": list(tensor.shape or ())}
         for key, tensor in sorted(tensors.items())
@@ -16,7 +17,7 @@ def tensor_listing(tensors: Mapping[str, TensorType]) -> list[dict[str, Any]]:
 
 
 def checkpoint_listing(snapshot: Snapshot) -> list[dict[str, Any]]:
-    """The tensors of all the graph's checkpoints; where two hold a key, those of the first."""
+    """Return the tensors of the graph's checkpoints as JSON. The first to hold a key wins."""
     found = snapshot.checkpoints.found
     if not found:
         raise TflspError(

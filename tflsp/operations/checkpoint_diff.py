@@ -17,7 +17,7 @@ from tflsp.support.names import quoted
 
 @dataclass(frozen=True)
 class CheckpointDiff:
-    """`notes` say what could not be compared."""
+    """The changes between two checkpoints. `notes` say what could not be compared."""
 
     changes: list[Change]
     old: Path
@@ -29,7 +29,7 @@ class CheckpointDiff:
         return not self.changes
 
     def to_json(self) -> dict[str, object]:
-        """With the fields of a graph's diff."""
+        """Return JSON with the same fields as a graph's diff."""
         entries = [
             change_json(change, str(self.old if change.kind == "removed" else self.new))
             for change in self.changes
@@ -42,7 +42,7 @@ class CheckpointDiff:
 
 
 def names_checkpoint(path_text: str) -> bool:
-    """False for what may be a graph: a `.meta` file or a SavedModel folder."""
+    """Return whether a path names a checkpoint. A `.meta` file or a SavedModel is a graph."""
     path = Path(path_text)
     if stamp_of(path) is not None:
         is_part = prefix_of(path.name) != path.name and path.suffix != ".meta"
@@ -53,6 +53,7 @@ def names_checkpoint(path_text: str) -> bool:
 
 
 def diff_checkpoints(old: str, new: str, engine: Engine | None = None) -> CheckpointDiff:
+    """Compare two checkpoints; only names and shapes if the data of one is missing."""
     # NumPy loads with it, which comparing graphs mostly does without.
     from tflsp.compare.checkpoints import compare_checkpoints
 

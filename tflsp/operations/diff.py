@@ -17,7 +17,7 @@ from tflsp.support.wording import counted
 
 @dataclass(frozen=True)
 class Diff:
-    """`notes` say which meta graphs were taken, where there was a choice."""
+    """The changes between two graph files. `notes` say which meta graphs were chosen."""
 
     changes: list[Change]
     old: Model = field(repr=False)
@@ -43,7 +43,7 @@ class Diff:
         return "\n".join(self.lines())
 
     def _location(self, change: Change) -> tuple[str, int | None, int | None]:
-        """In the new file, or in the old one for what only that has."""
+        """Return a change's file, line and column: in the old file for a removal, else the new."""
         model = self.old if change.new_place is None else self.new
         place = change.new_place or change.old_place
         span = None if place is None else span_of(model, place)
@@ -56,6 +56,7 @@ class Diff:
 def change_json(
     change: Change, file: str, line: int | None = None, column: int | None = None
 ) -> dict[str, object]:
+    """Return a change as JSON."""
     return {
         "kind": change.kind,
         "node": change.node,
@@ -71,7 +72,7 @@ def change_json(
 
 
 def summary_line(changes: Sequence[Change], compared: str) -> str:
-    """A diff's last line."""
+    """Return a diff's last line."""
     return f"{counted(len(changes), 'difference')}." if changes else f"{compared} are equal."
 
 
@@ -83,6 +84,7 @@ def diff_models(
     tags: Sequence[str] = (),
     engine: Engine | None = None,
 ) -> Diff:
+    """Compare two graph files. A damaged text raises `TflspError`."""
     (before, old_note), (after, new_note) = (
         choose_side(require_undamaged(require_graph(model)), tags) for model in (old, new)
     )
@@ -91,5 +93,5 @@ def diff_models(
 
 
 def model_at_revision(path: Path, revision: str) -> Model:
-    """Its `path` is `PATH@REVISION`, which names no file."""
+    """Return a file as it was at a git revision, with the `path` `PATH@REVISION`."""
     return model_from_bytes(content_at_revision(path, revision), Path(f"{path}@{revision}"))

@@ -16,7 +16,7 @@ _SKIPPED_FOLDERS = ("node_modules", "site-packages", "__pycache__")
 
 
 def files_in(folder: Path) -> Iterator[Path]:
-    """Regular files with a graph's suffix, outside hidden folders and installed packages."""
+    """Yield the files with a graph's suffix, outside hidden folders and installed packages."""
 
     def refuse(error: OSError) -> None:
         raise TflspError(f"cannot read {error.filename}: {error.strerror or error}")
@@ -31,7 +31,7 @@ def files_in(folder: Path) -> Iterator[Path]:
 
 
 def read_found(path: Path) -> Model | None:
-    """None for a file that is plainly something else. A damaged one is still an error."""
+    """Read a file found in a folder; None if it is plainly no graph. A damaged one raises."""
     if path.suffix.lower() in TEXT_SUFFIXES:
         return read_model(path)
     # Without TensorFlow's schema, this raises: no graph could be told from another file.

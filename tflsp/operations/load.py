@@ -11,10 +11,12 @@ from tflsp.syntax.schema import protos
 
 
 def load_graph_file(path: str | Path) -> Model:
+    """Read a file or a SavedModel folder that must hold a graph."""
     return require_graph(read_model(Path(path)))
 
 
 def require_graph(model: Model) -> Model:
+    """Return the model, or raise `TflspError` if it holds no graph."""
     if not model.graphs:
         # Without TensorFlow no text is known as a graph; asking for the schema says so.
         kinds = f"{protos.GraphDef.DESCRIPTOR.name}, MetaGraphDef or SavedModel"
@@ -24,7 +26,7 @@ def require_graph(model: Model) -> Model:
 
 
 def require_undamaged(model: Model) -> Model:
-    """For jobs whose result would silently lack what could not be parsed."""
+    """Return the model, or raise `TflspError` if part of its text could not be parsed."""
     if model.document is not None and model.document.faults:
         _, fault = model.document.faults[0]
         line, column = model.document.buffer.position(fault.start)
@@ -36,7 +38,7 @@ def require_undamaged(model: Model) -> Model:
 
 
 def choose_graph(model: Model, tags: Sequence[str] = ()) -> tuple[Graph, str | None]:
-    """The meta graph with these tags, else the first; and a note to show if there was a choice."""
+    """Return the meta graph with these tags, else the first; and a note if there was a choice."""
     graphs = require_graph(model).graphs
     choices = "; ".join(",".join(graph.tags) or "(no tags)" for graph in graphs)
     if tags:
@@ -53,5 +55,5 @@ def choose_graph(model: Model, tags: Sequence[str] = ()) -> tuple[Graph, str | N
 
 
 def choose_side(model: Model, tags: Sequence[str]) -> tuple[Graph, str | None]:
-    """For a comparison, where the other side may be a plain graph, with no tags to choose by."""
+    """Like `choose_graph`, but ignore `tags` for a plain graph, as one side of a diff may be."""
     return choose_graph(model, tags if any(graph.tags for graph in model.graphs) else ())

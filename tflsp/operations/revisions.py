@@ -8,7 +8,7 @@ from tflsp.support.names import quoted
 
 
 def content_at_revision(path: Path, revision: str) -> bytes:
-    """As a checkout would write it, so a file under Git LFS comes as itself."""
+    """Return a file's bytes as a checkout would write them, so Git LFS is resolved."""
     if not revision or revision.startswith("-") or not revision.isprintable():
         raise TflspError(f"{quoted(revision)} is no git revision; try HEAD, a branch or a commit")
     file = path.resolve()

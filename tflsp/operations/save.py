@@ -27,7 +27,7 @@ from tflsp.syntax.schema import Proto, protos
 
 
 def save_model(model: Model, path: str | Path, as_text: bool | None = None) -> Path:
-    """As text if so told, or by default if the name ends in `.pbtxt`. Returns the file's path."""
+    """Write a model and return the file's path. By default it is text if it ends in `.pbtxt`."""
     file, is_text = destination(model, path, as_text)
     if not is_text:
         write_atomically(file, serialized(model))
@@ -37,7 +37,7 @@ def save_model(model: Model, path: str | Path, as_text: bool | None = None) -> P
 
 
 def destination(model: Model, path: str | Path, as_text: bool | None) -> tuple[Path, bool]:
-    """The file to write, and whether as text. A SavedModel's folder stands for the file in it."""
+    """Return the file to write, and whether as text. A SavedModel's folder means its file."""
     file = Path(path)
     is_new_folder = model.kind is Kind.SAVED_MODEL and not file.suffix and not file.exists()
     if is_new_folder or (str(path).endswith(("/", os.sep)) and not file.is_dir()):
@@ -52,7 +52,7 @@ def destination(model: Model, path: str | Path, as_text: bool | None) -> tuple[P
 
 
 def loading_obstacle(source: Model, file: Path) -> str | None:
-    """Why TensorFlow would not load a SavedModel from the folder that it was just written to."""
+    """Return why TensorFlow would not load a SavedModel from where it was written, or None."""
     if source.kind is not Kind.SAVED_MODEL or file.stem != "saved_model":
         return None
     if file.suffix == ".pbtxt" and file.with_suffix(".pb").exists():
@@ -66,10 +66,12 @@ def loading_obstacle(source: Model, file: Path) -> str | None:
 
 
 def save_text(text: str, file: Path, with_bom: bool = False) -> None:
+    """Write a text atomically, as UTF-8."""
     write_atomically(file, codecs.BOM_UTF8 * with_bom + text.encode())
 
 
 def serialized(model: Model) -> bytes:
+    """Return a model in binary format. Raises `TflspError` if it is damaged or too large."""
     message = require_undamaged(model).message() if model.binary is None else model.binary
     too_large = TflspError("the graph is larger than 2 GiB, the most that protobuf can hold")
     try:
@@ -82,6 +84,7 @@ def serialized(model: Model) -> bytes:
 
 
 def text_of(model: Model) -> str:
+    """Return a model in text format. Raises `TflspError` if that would lose unknown fields."""
     if model.document is not None:
         require_undamaged(model)
         return model.document.buffer.text()
@@ -94,11 +97,11 @@ def text_of(model: Model) -> str:
 
 
 def exact_text_of(model: Model) -> str:
-    """Text that was read back and found to give the same bytes."""
+    """Return a model as text, after checking that it reads back to the same bytes."""
     text = text_of(model)
     if model.binary is None or canonical(_read_back(model, text)) == canonical(model.binary):
         return text
-    # An `Any` that is spelled out may be serialized in another order. Its bare bytes cannot.
+    # An expanded `Any` may be serialized in another order. Its bare bytes cannot.
     no_types: Any = DescriptorPool()
     text = text_format.MessageToString(model.binary, descriptor_pool=no_types)
     if canonical(read_back := _read_back(model, text)) != canonical(model.binary):
@@ -119,7 +122,7 @@ def _loss(model: Model, kept: Proto) -> TflspError:
 
 
 def _way_to_difference(whole: Proto, kept: Proto) -> Iterator[str]:
-    """The fields that lead to the first loss, and then what it is."""
+    """Yield the fields that lead to the first loss, and then what it is."""
     while not len(unknown := UnknownFieldSet(whole)):
         name = next(iter(changed_fields(whole, kept)), None)
         if name is None or whole.DESCRIPTOR.fields_by_name[name].message_type is None:

@@ -1,4 +1,4 @@
-"""What a graph takes, gives and holds."""
+"""Finds a graph's inputs, outputs, variables and op counts."""
 
 from collections import Counter
 
@@ -15,7 +15,7 @@ from tflsp.variables.restores import variable_type
 
 
 def summarize(snapshot: Snapshot, graph: Graph) -> Summary:
-    """It works on a graph with errors, and without inferred shapes."""
+    """Return a graph's summary. It works on a graph with errors, and without inferred shapes."""
     nodes = graph.body.nodes
     everywhere = [node for body in graph.bodies for node in body.nodes]
 
@@ -58,7 +58,7 @@ def summarize(snapshot: Snapshot, graph: Graph) -> Summary:
 
 
 def _input_type(snapshot: Snapshot, node: Node) -> TensorType:
-    """Inference also knows that `shape {}` meant an unknown rank in old graphs."""
+    """Return an input's type, from inference if possible: in old graphs `shape {}` is any rank."""
     facts = snapshot.facts.get(node)
     if facts is not None and facts.outputs and facts.refusal is None:
         return facts.outputs[0]

@@ -35,7 +35,7 @@ class NodeSummary(NamedTuple):
 
 @dataclass(frozen=True)
 class Summary:
-    """`nodes` counts the top level; the other counts include the functions."""
+    """What `tflsp summarize` reports. Every count but `nodes` includes the functions."""
 
     path: str
     nodes: int
@@ -155,7 +155,7 @@ def _shown(name: str) -> str:
 
 
 def _counted(count: int, noun: str) -> str:
-    """Without separators, as `summarize_graph` writes its numbers."""
+    """Return a count without separators, as `summarize_graph` writes it."""
     return f"{count} {plural(count, noun)}"
 
 

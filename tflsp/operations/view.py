@@ -21,7 +21,7 @@ def view_model(
     against: Snapshot | None = None,
     tags: Sequence[str] = (),
 ) -> dict[str, object]:
-    """JSON for the graph with its errors and warnings, and its changes since `against`."""
+    """Return the view's JSON: the graph, its problems, and its changes since `against`."""
     graph, _ = choose_side(snapshot.model, tags)
     changes = []
     with paused_collector():
@@ -44,7 +44,7 @@ def view_model(
 
 
 def _title(model: Model) -> str:
-    """With its folder, as most graphs share a name; not its whole path, as pages are passed on."""
+    """Return a file's name and folder, but not its whole path, as pages are passed on."""
     return "unsaved graph" if model.path is None else "/".join(model.path.absolute().parts[1:][-2:])
 
 

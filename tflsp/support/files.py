@@ -9,7 +9,7 @@ from tflsp.errors import TflspError
 
 
 def is_same_file(one: Path, other: Path | None) -> bool:
-    """However each is spelled: through a link, with `..`, or in another case."""
+    """Return whether two paths lead to one file, even through a link, `..` or another case."""
     try:
         return other is not None and one.samefile(other)
     except (OSError, ValueError):
@@ -17,6 +17,7 @@ def is_same_file(one: Path, other: Path | None) -> bool:
 
 
 def write_atomically(path: Path, content: bytes) -> None:
+    """Write a file whole or not at all. A failure raises `TflspError`."""
     try:
         if path.exists() and not path.is_file():
             # A device or a pipe, such as /dev/stdout, must not be replaced.

@@ -1,4 +1,4 @@
-"""Graphs are many objects without cycles, which Python's garbage collector would only walk."""
+"""Garbage collector settings. A graph is many objects without cycles, so collecting is wasted."""
 
 import gc
 from collections.abc import Iterator
@@ -6,12 +6,13 @@ from contextlib import contextmanager
 
 
 def collect_rarely() -> None:
-    """For a process of our own, not for one that imports tflsp."""
+    """Raise the collector's thresholds. Only for our own process, not one that imports tflsp."""
     gc.set_threshold(50_000, 20, 20)
 
 
 @contextmanager
 def paused_collector() -> Iterator[None]:
+    """Turn the garbage collector off inside a `with` block."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

@@ -7,20 +7,20 @@ _LONGEST_SHOWN = 300
 
 
 def quoted(name: str) -> str:
-    """A name from a user's file, on one line and without control characters."""
+    """Return a name in quotes, on one line of bounded length and without control characters."""
     if len(name) > _LONGEST_SHOWN:
         name = name[:_LONGEST_SHOWN] + "…"
     return json.dumps(name, ensure_ascii=not name.isprintable())
 
 
 def name_list(names: str | Iterable[str]) -> list[str]:
-    """From `"a, b"` or from a list, without blank entries."""
+    """Return the names in `"a, b"` or in a list, without blank entries."""
     listed = names.split(",") if isinstance(names, str) else names
     return [name.strip() for name in listed if name.strip()]
 
 
 def nearest(name: str, candidates: Collection[str], limit: int = 3) -> list[str]:
-    """The candidates within a few typing slips of `name`, the closest first."""
+    """Return the candidates within a few typing slips of `name`, the closest first."""
     from rapidfuzz import process
     from rapidfuzz.distance import OSA
 
@@ -35,6 +35,6 @@ def nearest(name: str, candidates: Collection[str], limit: int = 3) -> list[str]
 
 
 def did_you_mean(name: str, candidates: Collection[str]) -> str:
-    """A clause to end a message with, or nothing."""
+    """Return `; did you mean "x"?` to end a message with, or "" if no candidate is near."""
     matches = nearest(name, candidates, limit=1)
     return f"; did you mean {quoted(matches[0])}?" if matches else ""

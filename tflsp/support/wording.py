@@ -1,4 +1,4 @@
-"""Counts, lists and asides, as messages say them."""
+"""Counts, lists and clauses for messages."""
 
 from collections.abc import Sequence
 
@@ -9,42 +9,43 @@ _LONGEST_REASON = 400
 
 
 def counted(number: int, noun: str) -> str:
-    """`1 node`, `1,200 nodes`."""
+    """Return a count with its noun: `1 node`, `1,200 nodes`."""
     return f"{number:,} {plural(number, noun)}"
 
 
 def how_many(number: int, noun: str) -> str:
-    """For diagnostics, which set it beside plain sizes and indices: `no outputs`, `4096 bytes`."""
+    """Return a count as diagnostics write it, without separators: `no outputs`, `4096 bytes`."""
     return f"{number or 'no'} {plural(number, noun)}"
 
 
 def counted_names(names: Sequence[str], noun: str = "node") -> str:
-    """`4 nodes ("a", "b", "c", …)`."""
+    """Return a count with the first names: `4 nodes ("a", "b", "c", …)`."""
     shown = [*map(quoted, names[:_NAMES_SHOWN]), *["…"] * (len(names) > _NAMES_SHOWN)]
     return f"{counted(len(names), noun)} ({', '.join(shown)})"
 
 
 def plural(number: int, noun: str) -> str:
+    """Return the noun, with an "s" unless the number is 1."""
     return noun if number == 1 else f"{noun}s"
 
 
 def listed(words: list[str], conjunction: str = "and", most: int = 8) -> str:
-    """`a, b and c`."""
+    """Return the words as `a, b and c`."""
     if len(words) > most:
         words = [*words[: most - 1], f"{len(words) - most + 1} more"]
     return f"{', '.join(words[:-1])} {conjunction} {words[-1]}" if words[1:] else "".join(words)
 
 
 def and_more(shown: Sequence[str], total: int) -> str:
-    """`a, b and 7 more`."""
+    """Return the words shown and how many are left out: `a, b and 7 more`."""
     return ", ".join(shown) + f" and {total - len(shown):,} more" * (total > len(shown))
 
 
 def inside_function(name: str | None) -> str:
-    """Follows a node's name; nothing for the top level."""
+    """Return ` in function "f"`, to follow a node's name; "" for the top level."""
     return "" if name is None else f" in function {quoted(name)}"
 
 
 def as_clause(reason: str) -> str:
-    """TensorFlow's own words, on one line of bounded length and without a full stop."""
+    """Return TensorFlow's message on one line of bounded length, without a full stop."""
     return " ".join(reason.split())[:_LONGEST_REASON].rstrip(".")

@@ -1,4 +1,4 @@
-"""A parsed text. It is immutable; an edit gives a new document that shares the untouched pieces."""
+"""A parsed text, which an edit parses again only in part."""
 
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
@@ -13,7 +13,7 @@ from tflsp.syntax.nodes import Node
 from tflsp.syntax.parser import fields_of
 from tflsp.syntax.pieces import LOOKAHEAD_TOKENS, Context, Piece, Role, split
 from tflsp.syntax.tokens import tokenize
-from tflsp.syntax.tree import Fault, Field
+from tflsp.syntax.tree import Fault, Field, path_at
 from tflsp.syntax.wire import delimited
 from tflsp.text.buffer import Buffer, spliced
 
@@ -21,11 +21,11 @@ _SEARCHES_BEFORE_INDEXING = 6
 
 
 class Document:
-    """`pieces`, `nodes` (None where a piece is no node) and the buffer's chunks run in parallel.
+    """An immutable parsed text. An edit gives a new one that shares the untouched pieces.
 
-    `structure` holds the indices of the pieces that are no nodes. All offsets and spans here
-    are relative to the whole text. If the last edit only put nodes in the place of nodes, `edited`
-    holds the indices of the new ones.
+    `pieces`, `nodes` (None where a piece is no node) and the buffer's chunks run in parallel.
+    `structure` holds the indices of the pieces that are no nodes. Offsets count from the start of
+    the text. If the last edit only replaced nodes by nodes, `edited` holds the new ones' indices.
     """
 
     def __init__(
@@ -86,7 +86,7 @@ class Document:
         )
 
     def _first_affected(self, offset: int) -> int:
-        """The pieces before this one cannot have looked as far ahead as `offset`."""
+        """Return the first piece whose parse may have looked as far ahead as `offset`."""
         index = self.buffer.chunk_at(offset)
         seen = 0
         while index:
@@ -144,17 +144,12 @@ class Document:
         return self.fields(self.index_of(node))[0]
 
     def node_at(self, offset: int) -> Node | None:
-        """The node whose piece holds `offset`, which includes the comments above it."""
+        """Return the node whose piece holds `offset`, which includes the comments above it."""
         return self.nodes[self.buffer.chunk_at(offset)]
 
     def path_at(self, offset: int) -> list[Field]:
-        """The fields around `offset`, from the piece's own down to the innermost."""
-        path = []
-        siblings = self.fields(self.buffer.chunk_at(offset))
-        while field := _field_at(siblings, offset):
-            path.append(field)
-            siblings = field.children or []
-        return path
+        """Return the fields around `offset`, from the piece's own down to the innermost."""
+        return path_at(self.fields(self.buffer.chunk_at(offset)), offset)
 
     @cached_property
     def faults(self) -> list[tuple[Piece, Fault]]:
@@ -183,7 +178,7 @@ class Document:
                 taken.pop()
 
     def wire(self, tensor_data: bool = True) -> bytes:
-        """The serialized message, without whatever is faulty."""
+        """Return the serialized message, without whatever is faulty."""
         levels: list[list[bytes]] = [[]]
         for piece in self.pieces:
             context = piece.context
@@ -202,6 +197,7 @@ class Document:
 
 
 def parse(text: str, kind: Kind | None = None) -> Document:
+    """Parse a text, as the `kind` given or detected. Faults are recorded, never raised."""
     kind = kind or detect_kind(text[:HEAD_LENGTH])
     with paused_collector():
         pieces = [piece for piece, _ in split(text, Context(kind.descriptor))]
@@ -233,12 +229,6 @@ def _alike(old: Piece, new: Piece) -> bool:
 
 
 def _count_tokens(text: str, start: int, limit: int) -> int:
-    """How many tokens start before `limit`, counted only as far as lookahead matters."""
+    """Return how many tokens start before `limit`, counted only as far as lookahead matters."""
     tokens = (token for token in tokenize(text, start) if token.kind != "comment")
     return sum(token.start < limit for token in islice(tokens, LOOKAHEAD_TOKENS + 1))
-
-
-def _field_at(siblings: list[Field], offset: int) -> Field | None:
-    found = next((field for field in siblings if field.span.start <= offset <= field.end), None)
-    # The name of a list belongs to its first element.
-    return found or next((f for f in siblings if f.start <= offset <= f.name_end), None)

@@ -7,6 +7,7 @@ from tflsp.syntax.tree import Fault, Field
 
 
 def duplicate_field_faults(siblings: Iterable[Field]) -> Iterator[Fault]:
+    """Yield a fault for each field or oneof that is set twice, at any depth."""
     taken: dict[str, Field] = {}
     for field in siblings:
         if field.children:
@@ -24,6 +25,7 @@ def duplicate_field_faults(siblings: Iterable[Field]) -> Iterator[Fault]:
 
 
 def duplicate_field_fault(field: Field, earlier: str) -> Fault:
+    """Return the fault for a field that conflicts with the `earlier` one."""
     if earlier == field.name:
         message = f"{field.name} is given twice; keep one"
     else:
@@ -32,7 +34,7 @@ def duplicate_field_fault(field: Field, earlier: str) -> Fault:
 
 
 def _is_set(field: Field) -> bool:
-    """Protobuf cannot tell a scalar at its default from an absent one, so it may be set again."""
+    """Return whether a scalar differs from its default. Only then is a second one an error."""
     value = field.value
     return (
         field.is_deferred

@@ -6,9 +6,10 @@ from tflsp.syntax.schema import Proto
 
 
 def canonical(message: Proto) -> bytes:
-    """With the entries of its maps in a fixed order."""
+    """Return a message's bytes, with the entries of its maps in a fixed order."""
     return bytes(message.SerializeToString(deterministic=True))
 
 
 def same_message(message_class: Any, one: bytes, other: bytes) -> bool:
+    """Return whether two byte strings encode the same message."""
     return canonical(message_class.FromString(one)) == canonical(message_class.FromString(other))

@@ -22,7 +22,7 @@ _LONGEST_REMEMBERED = 1 << 12
 
 
 def format_edits(document: Document, span: Span | None = None) -> list[TextEdit]:
-    """With `span`, for the nodes and other outermost fields that it touches.
+    """Return the edits that format the text, or the outermost fields that `span` touches.
 
     Raises `TflspError` for a text with a syntax fault, whose nesting can only be guessed.
     """
@@ -46,7 +46,7 @@ def format_edits(document: Document, span: Span | None = None) -> list[TextEdit]
 
 
 def _pieces_to_format(document: Document, span: Span) -> tuple[int, int]:
-    """Whole lines, and all of a `<` ... `>`, as both must become braces at once."""
+    """Return the first and last piece, widened to whole lines and whole `<` ... `>` blocks."""
     first, last = map(document.buffer.chunk_at, (span.start, max(span.end - 1, span.start)))
     pieces = document.pieces
 
@@ -98,7 +98,7 @@ def _nests(context: Context) -> tuple[Nest, ...]:
 
 @cache
 def _printed_field(depth: int, newline: str) -> re.Pattern[str]:
-    """Recognizes most of what is laid out already, many times faster than tokens would."""
+    """Return a pattern for a field that is formatted already: far faster than tokenizing."""
 
     def field(level: int) -> str:
         indent = INDENT * level

@@ -15,6 +15,8 @@ _MOST_FIELDS = 400
 
 
 class Kind(Enum):
+    """The message type that a file holds."""
+
     GRAPH_DEF = "GraphDef"
     META_GRAPH = "MetaGraphDef"
     SAVED_MODEL = "SavedModel"
@@ -41,7 +43,7 @@ _DISTINCTIVE_FIELDS = {
 
 
 def detect_kind(head: str) -> Kind:
-    """Without TensorFlow's schema every text is `OTHER`, and gets what needs no schema."""
+    """Return the kind of a text from its start; always `OTHER` without TensorFlow's schema."""
     try:
         graph_fields = fields_of(protos.GraphDef.DESCRIPTOR)
     except TensorFlowUnavailableError:
@@ -60,12 +62,12 @@ def detect_kind(head: str) -> Kind:
 
 
 def _is_misspelled_op(name: str) -> bool:
-    """Any other slip in a node leaves its `op` to tell the kind."""
+    """Return whether a field's name is a typo of `op`, the field that marks a GraphDef."""
     return len(name) <= len("op") + 1 and bool(nearest(name, ["op"]))
 
 
 def _shallow_fields(text: str) -> Iterator[tuple[str, str]]:
-    """The fields of the top two levels, each with its parent's name."""
+    """Yield the fields of the top two levels, each with its parent's name."""
     depth = 0
     parent = word = ""
     for token in tokenize(text):

@@ -1,6 +1,6 @@
 """Lays out the tokens of a piece as TensorFlow prints them. It needs no schema.
 
-Names, values and comments keep their spelling and order. The text must be free of syntax faults.
+Names, values and comments stay as written, in order. The text must be free of syntax faults.
 """
 
 from dataclasses import dataclass
@@ -12,11 +12,15 @@ INDENT = "  "
 
 
 class Nest(Enum):
+    """One level of nesting: braces or square brackets."""
+
     BLOCK = auto()
     LIST = auto()
 
 
 class _Awaiting(Enum):
+    """What the next token should be."""
+
     NAME = auto()
     END_OF_BRACKETED_NAME = auto()
     VALUE = auto()
@@ -24,13 +28,15 @@ class _Awaiting(Enum):
 
 @dataclass(slots=True)
 class _Line:
+    """One line of output."""
+
     depth: int
     code: list[str]
     comment: str = ""
 
 
 def lay_out(text: str, nests: tuple[Nest, ...], is_first: bool, newline: str) -> str:
-    """Whole lines. `text` starts inside `nests`; `is_first` if nothing there comes before it."""
+    """Return `text` as formatted lines. It starts inside `nests`, first there if `is_first`."""
     layout = _Layout(list(nests), is_first)
     end = 0
     for kind, start, stop in tokenize(text):
@@ -48,7 +54,7 @@ def _printed(line: _Line) -> str:
 
 
 class _Layout:
-    """`breaks` counts the line breaks before the token at hand; `_line` is the last with code."""
+    """Builds lines from tokens. `breaks` counts the line breaks before the current token."""
 
     def __init__(self, nests: list[Nest], is_first: bool) -> None:
         self.lines: list[_Line] = []

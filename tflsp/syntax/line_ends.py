@@ -12,7 +12,7 @@ OVERRUNNING_COMMENT = (
 
 
 def overrunning_comment(ending: str) -> Fault | None:
-    """In the blanks and comments that end a file, one that swallows the rest of its fields.
+    """Return a fault if a file's last comment hides fields behind a lone carriage return.
 
     A stray carriage return in a comment that a line feed ends is left alone: that text is valid.
     """

@@ -1,4 +1,4 @@
-"""A node as analysis sees it, from text or from a binary file. None of it is ever changed."""
+"""Immutable nodes and attrs, the same for a text and for a binary file."""
 
 from collections.abc import Callable, Iterable
 from copy import copy
@@ -37,7 +37,7 @@ class Attr:
         self.entry = _entry(key, wire)
 
     def under(self, key: str) -> "Attr":
-        """The same value with another key."""
+        """Return the same value with another key."""
         if key == self.key:
             return self
         moved = copy(self)
@@ -46,7 +46,7 @@ class Attr:
 
     @property
     def without_tensor_data(self) -> Proto:
-        """A fresh `AttrValue` without bulk values: cheap at any size."""
+        """A fresh `AttrValue` without a large tensor's values: cheap at any size."""
         return protos.AttrValue.FromString(self.wire)
 
     @property
@@ -58,7 +58,7 @@ class Attr:
         return self.wire
 
     def has_same_source(self, other: "Attr") -> bool:
-        """A quick test that unescapes nothing; values that fail it may still be equal."""
+        """Return whether two attrs are written alike. If not, their values may still be equal."""
         return type(self) is type(other) and self.full_wire() == other.full_wire()
 
     def first_values(self, count: int) -> Proto:
@@ -67,11 +67,13 @@ class Attr:
 
     @property
     def tensor_data_sizes(self) -> dict[str, int]:
-        """The lengths of the tensor fields that `light` lacks. `ValueError` for a bad escape."""
+        """The lengths of the fields that `without_tensor_data` lacks. May raise `ValueError`."""
         return {}
 
 
 class _LargeTextAttr(Attr):
+    """A large tensor in a text file, whose values stay text until they are needed."""
+
     has_large_tensor = True
 
     def __init__(self, key: str, value: Field, text: str) -> None:
@@ -91,7 +93,7 @@ class _LargeTextAttr(Attr):
         )
 
     def first_values(self, count: int) -> Proto:
-        """`ValueError` for a bad escape."""
+        """Read only the start of the text. Raises `ValueError` for a bad escape."""
         value = self.without_tensor_data
         tensor = self._value.first("tensor")
         runs: dict[str, list[int | float]] = {}
@@ -101,9 +103,7 @@ class _LargeTextAttr(Attr):
                     field, self._text, count * _WIDEST_ELEMENT
                 )
             elif field.is_deferred:
-                runs.setdefault(field.name, []).extend(
-                    islice(run_values(field, self._text, 0), count)
-                )
+                runs.setdefault(field.name, []).extend(islice(run_values(field, self._text), count))
             elif field.name.endswith("_val") and isinstance(field.value, int | float):
                 runs.setdefault(field.name, []).append(field.value)
         for name, values in runs.items():
@@ -116,14 +116,16 @@ class _LargeTextAttr(Attr):
         for field in self._value.walk():
             if field.is_deferred and field.descriptor is not None:
                 if field.descriptor.type in TEXT_TYPES:
-                    size = sum(map(len, content_chunks(field, self._text, 0)))
+                    size = sum(map(len, content_chunks(field, self._text)))
                 else:
-                    size = run_length(field, self._text, 0)
+                    size = run_length(field, self._text)
                 sizes[field.name] = sizes.get(field.name, 0) + size
         return sizes
 
 
 class _LargeBinaryAttr(Attr):
+    """A large tensor in a binary file, whose values stay in the file's message."""
+
     has_large_tensor = True
 
     def __init__(self, key: str, value: Proto) -> None:
@@ -143,9 +145,9 @@ class _LargeBinaryAttr(Attr):
 
 
 class Attrs(dict[str, Attr]):
-    """A node's attrs, shared by nodes that spell them alike.
+    """A node's attrs by key, shared by nodes that write them alike.
 
-    `wire` is a serialized `NodeDef` with only their light values: a key for caches.
+    `wire` is a serialized `NodeDef` with only these attrs, less large tensors' values: a cache key.
     """
 
     __slots__ = ("wire",)
@@ -156,10 +158,10 @@ class Attrs(dict[str, Attr]):
 
 
 class Node:
-    """Compared and hashed by identity: a node that an edit did not touch stays the same object.
+    """An immutable `NodeDef`, compared by identity: a node that no edit touched stays one object.
 
-    `other_fields` is a serialized `NodeDef` with the fields not named here. A `damaged` node has
-    a fault in its text, so what it lacks may only have been lost in parsing.
+    `other_fields` is a serialized `NodeDef` with the fields not named here. A `damaged` node has a
+    fault in its text, so what it lacks may only have been lost in parsing.
     """
 
     __slots__ = ("attrs", "damaged", "device", "inputs", "name", "op", "other_fields")
@@ -183,7 +185,7 @@ class Node:
         self.damaged = damaged
 
     def attr(self, key: str) -> Proto | None:
-        """The light `AttrValue`."""
+        """Return an attr's `AttrValue` without a large tensor's values, or None."""
         attr = self.attrs.get(key)
         return None if attr is None else attr.without_tensor_data
 
@@ -200,7 +202,7 @@ class Node:
         return b"".join(parts)
 
     def message(self, tensor_data: bool = True) -> Proto:
-        """A fresh `NodeDef`."""
+        """Return a fresh `NodeDef`."""
         return protos.NodeDef.FromString(self.wire(tensor_data))
 
     def __repr__(self) -> str:
@@ -212,7 +214,7 @@ def _entry(key: str, value: bytes) -> bytes:
 
 
 def attr_from_field(entry: Field, text: str) -> Attr:
-    """The field's spans are offsets in `text`."""
+    """Return the attr of a parsed `attr` entry, whose spans are offsets in `text`."""
     key, value = str(entry.key or ""), entry.first("value")
     if value is None:
         return Attr(key, b"")
@@ -224,6 +226,7 @@ def attr_from_field(entry: Field, text: str) -> Attr:
 
 
 def node_from_field(node: Field, text: str, damaged: bool) -> Node:
+    """Return the node of a parsed `node` block, whose spans are offsets in `text`."""
     strings = {"name": "", "op": "", "device": ""}
     inputs, attrs, other_fields = [], [], []
     for field in node.children or ():
@@ -255,7 +258,7 @@ def _is_large_tensor(value: Proto, wire: bytes) -> bool:
 
 
 def node_reader() -> Callable[[Proto], Node]:
-    """Makes nodes from `NodeDef` messages, which must not change afterwards."""
+    """Return a function that makes nodes of `NodeDef` messages, which must not change later."""
     known: dict[tuple[str, bytes], Attr] = {}
     shared: dict[tuple[Attr, ...], Attrs] = {}
 

@@ -26,18 +26,20 @@ _FIELD_MARKS = (":", "{", "<")
 
 @cache
 def fields_of(message: Descriptor | None) -> dict[str, FieldDescriptor]:
+    """Return a message type's fields by name; none for an unknown type."""
     return dict(message.fields_by_name) if message else {}
 
 
 class TooDeepError(Exception):
-    pass
+    """Blocks are nested deeper than `MAX_DEPTH`."""
 
 
 class Parser:
-    """`token` is the one token of lookahead, "" at the end of the text; `start` is its offset.
+    """A recursive-descent parser of protobuf text format that recovers from faults.
 
-    Spans are offsets in `text` plus `base`. Meeting one of `anchors`, the message fields of the
-    containers around, ends whatever was left open.
+    `token` is the lookahead, "" at the end of the text; `start` is its offset. Spans are offsets in
+    `text` plus `base`. Meeting one of `anchors`, the message fields of the containers around, ends
+    whatever was left open. With `lazy`, a large tensor's values are skipped.
     """
 
     def __init__(self, text: str, start: int, base: int, anchors: Collection[str], lazy: bool):
@@ -78,7 +80,7 @@ class Parser:
             self.advance()
 
     def syntax_fault(self, message: str, start: int, end: int) -> None:
-        """One a line is enough: the others follow from it."""
+        """Record a syntax fault, but only the first on a line: the others follow from it."""
         last = self._last_syntax_fault
         if last < 0 or self.text.find("\n", last, min(start, last + 4096)) >= 0:
             self.faults.append(Fault("syntax", message, start + self.base, end + self.base))

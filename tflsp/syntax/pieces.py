@@ -50,6 +50,8 @@ class Context(NamedTuple):
 
 
 class Role(Enum):
+    """What a piece's text is."""
+
     FIELD = "a whole field, or stray text"
     OPEN = "`library {`"
     CLOSE = "its `}`"
@@ -58,7 +60,7 @@ class Role(Enum):
 
 
 class Piece:
-    """Its text starts with the comments above its field. Spans are relative to that text.
+    """A part of a text that parses on its own: one field with the comments above it, or a brace.
 
     A piece holds a `node`, or else the serialized `wire` of its `field`. A node with a large
     constant keeps its `tree`, which is small and slow to parse again.
@@ -112,7 +114,7 @@ class Piece:
 
 
 def split(text: str, context: Context) -> Iterator[tuple[Piece, Context]]:
-    """Each piece, with the context after it. The last one's role is `END`."""
+    """Yield each piece, with the context after it. The last one's role is `END`."""
     plain = PlainNodeReader()
     start = 0
     node_field = _node_field(context)
@@ -147,6 +149,8 @@ def _anchors(context: Context | None) -> frozenset[str]:
 
 
 class _PieceParser:
+    """Parses the one piece at `start`. `after` is the context that follows it."""
+
     def __init__(self, text: str, start: int, base: int, context: Context) -> None:
         self.context = self.after = context
         self.role = Role.FIELD
@@ -265,7 +269,7 @@ class _PieceParser:
                 self.after = Context(field.message_type, field.name, "}", self.context)
 
     def _rejoin(self, node: Field) -> None:
-        """After one brace too many, what follows still belongs to the node."""
+        """Parse the fields after one brace too many as part of the node."""
         parser = self.parser
         while (
             node.children is not None
@@ -282,7 +286,7 @@ class _PieceParser:
         self._separator(self.after)
 
     def _leave_unclosed(self, role: Role) -> None:
-        """An empty piece stands in for the missing brace."""
+        """Close a container whose brace is missing, with an empty piece."""
         assert self.context.parent is not None
         self.role, self.after, self.blank = role, self.context.parent, True
         message = f'{self.context.field} lacks its closing "{self.context.closer}"'

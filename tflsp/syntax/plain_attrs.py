@@ -20,7 +20,7 @@ _PARTS = re.compile(r"(\w+)\s*:?\s*(.*)", re.DOTALL)
 
 
 class _Step(NamedTuple):
-    """A scalar has its `wire`, and a block its `message` type. `slot` is 0 for a repeated field."""
+    """One `name {` (with its `message`) or `name: value` (as `wire`). `slot` is 0 if repeated."""
 
     slot: int
     number: int
@@ -29,7 +29,7 @@ class _Step(NamedTuple):
 
 
 class _Steps(dict[str, _Step | None]):
-    """What each step_text means inside one type of message; None if the parser must tell."""
+    """A cache of steps by their text, for one message type; None where the parser is needed."""
 
     def __init__(self, message: Descriptor) -> None:
         self._fields = fields_of(message)
@@ -55,11 +55,13 @@ class _Steps(dict[str, _Step | None]):
 
 
 class PlainAttrReader:
+    """Reads attrs that are written as TensorFlow prints them."""
+
     def __init__(self) -> None:
         self._steps_in = cache(_Steps)
 
     def read(self, block: str) -> Attr | None:
-        """`block` has balanced braces. None for a comment, a list, a fault and the like."""
+        """Return the attr in a balanced block; None for a comment, a list, a fault and the like."""
         entry = _ENTRY.match(block)
         if entry is None:
             return None

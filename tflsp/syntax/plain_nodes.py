@@ -29,6 +29,7 @@ _STRING = r'"[^"\\\n]*+(?:\\.[^"\\\n]*+){0,128}+"'
 
 
 def balanced(depth: int) -> str:
+    """Return a pattern for text whose braces balance, nested at most `depth` deep."""
     other = r"""[^{}"'#]*+"""
     inner = rf"\{{{balanced(depth - 1)}\}}|" if depth else ""
     return rf"{other}(?:(?:{inner}{_STRING}|#[^\n]*+\n){other})*+"
@@ -55,7 +56,7 @@ class Head(NamedTuple):
 
 
 def plain_head(text: str) -> Head | None:
-    """For the text of one faultless node."""
+    """Return the `Head` of one faultless node's text; None if its fields are in another order."""
     head = _HEAD.match(text)
     if head is None or not text.startswith(("attr", "}"), head.end()):
         return None
@@ -64,7 +65,7 @@ def plain_head(text: str) -> Head | None:
 
 
 class PlainNodeReader:
-    """Its memory lasts for one parse, so a long editing session does not grow it."""
+    """Reads nodes by the fast path. Its caches last for one parse, so they stay small."""
 
     def __init__(self) -> None:
         self._read_block = cache(partial(_read_block, PlainAttrReader()))
@@ -72,7 +73,7 @@ class PlainNodeReader:
         self._closing_line = "\n}"
 
     def read(self, text: str, start: int, field_name: str) -> tuple[Node, int] | None:
-        """The node at `start`, and the end of its piece."""
+        """Return the node at `start`, and the end of its piece."""
         head = _HEAD.match(text, start)
         if head is None:
             return None
@@ -118,7 +119,7 @@ class PlainNodeReader:
 
 
 def plain_inputs(text: str, base: int) -> list[Field]:
-    """The fields of the inputs that follow a node's name and op in the usual spelling."""
+    """Return the fields of the inputs that directly follow a node's name and op, but the last."""
     head = _HEAD.match(text)
     descriptor = protos.NodeDef.DESCRIPTOR.fields_by_name["input"]
     fields = []

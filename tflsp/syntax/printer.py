@@ -8,6 +8,7 @@ from tflsp.syntax.schema import AnyResolver, Proto
 
 
 def print_message(message: Proto, indent: int = 0, one_line: bool = False) -> str:
+    """Return a message in text format, with each `Any` expanded."""
     resolver: Any = AnyResolver()
     return text_format.MessageToString(
         message, indent=indent, as_one_line=one_line, descriptor_pool=resolver
@@ -15,7 +16,7 @@ def print_message(message: Proto, indent: int = 0, one_line: bool = False) -> st
 
 
 def print_string(value: str | bytes) -> str:
-    """A string literal, with its quotes."""
+    """Return a string literal, with its quotes."""
     is_text = isinstance(value, str)
     content = value.encode() if isinstance(value, str) else value
     return f'"{text_encoding.CEscape(content, as_utf8=is_text)}"'

@@ -38,6 +38,7 @@ _CHUNK = 1 << 20
 
 
 def word_value(word: str, field: FieldDescriptor) -> int | float | bool:
+    """Return the value of an unquoted token: a number, a boolean or an enum's name."""
     kind = field.type
     if kind in FLOAT_TYPES:
         return _float(word)
@@ -55,7 +56,7 @@ def word_value(word: str, field: FieldDescriptor) -> int | float | bool:
 
 
 def string_value(bodies: list[str], field: FieldDescriptor) -> str | bytes:
-    """Of adjacent literals, without their quotes. `UnicodeDecodeError` is a `ValueError` too."""
+    """Return the value of adjacent string literals, given without their quotes."""
     if field.type not in TEXT_TYPES:
         raise ValueError("takes no string")
     data = b"".join(map(unescape, bodies))
@@ -93,14 +94,14 @@ def _enum(word: str, field: FieldDescriptor) -> int:
 
 
 def unescape(body: str) -> bytes:
-    """The bytes that the inside of a string literal stands for."""
+    """Return the bytes that the inside of a string literal stands for."""
     if "\\" not in body:
         return _encode(body)
     return b"".join(unescape_in_chunks(body, 0, len(body)))
 
 
 def unescape_in_chunks(text: str, start: int, end: int) -> Iterator[bytes]:
-    """`unescape(text[start:end])`, without a second copy of a huge constant."""
+    """Yield `unescape(text[start:end])` in chunks, so a huge constant is not copied twice."""
     while start < end:
         stop = text.find("\\", start + _CHUNK, end)
         if stop < 0:

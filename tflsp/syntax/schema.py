@@ -33,6 +33,7 @@ _pool: Any = descriptor_pool.DescriptorPool()
 
 @cache
 def tensorflow_folder() -> Path:
+    """Return the folder of the installed TensorFlow, without importing it."""
     spec = importlib.util.find_spec("tensorflow")
     if spec is None or spec.origin is None:
         raise TensorFlowUnavailableError("it is not installed")
@@ -40,6 +41,7 @@ def tensorflow_folder() -> Path:
 
 
 def find_message(full_name: str) -> Descriptor | None:
+    """Return the descriptor of a type such as `tensorflow.NodeDef`, or None."""
     with _lock:
         for load in (_load_graph_types, _load_other_types):
             load()
@@ -49,7 +51,7 @@ def find_message(full_name: str) -> Descriptor | None:
 
 
 class _Protos:
-    """`protos.NodeDef` is the class of `tensorflow.NodeDef`."""
+    """TensorFlow's message classes by name: `protos.NodeDef` is `tensorflow.NodeDef`."""
 
     def __getattr__(self, name: str) -> Any:
         descriptor = None if name.startswith("_") else find_message(f"tensorflow.{name}")
@@ -63,7 +65,7 @@ protos = _Protos()
 
 
 class AnyResolver:
-    """Stands in for a descriptor pool where `text_format` expands an `Any`."""
+    """A stand-in for a descriptor pool, with which `text_format` expands an `Any`."""
 
     def FindMessageTypeByName(self, full_name: str) -> Descriptor:
         descriptor = find_message(full_name)

@@ -1,4 +1,7 @@
-"""The values of large constants, which the parser steps over and reads only on demand."""
+"""The values of large constants, which the parser skips and reads only on demand.
+
+They are a long `tensor_content`, or a run: many values of a field such as `float_val` in a row.
+"""
 
 import re
 from collections.abc import Iterator
@@ -14,7 +17,7 @@ from tflsp.syntax.tree import Field
 LARGE_TENSOR_LENGTH = 1 << 14
 
 _FLOAT = r"-?(?:(?:0|[1-9][0-9]*+)(?:\.[0-9]*+)?(?:[eE][+-]?[0-9]++)?|inf)|nan"
-# Only spellings that are sure to be in range, so a run never hides a fault.
+# Only literals that are sure to be in range, so a run never hides a fault.
 _IN_RANGE_VALUES = {
     Types.TYPE_FLOAT: _FLOAT,
     Types.TYPE_DOUBLE: _FLOAT,
@@ -30,7 +33,7 @@ _BYTE_IN_LITERAL = r"\\(?:[0-7]{1,3}|x[0-9a-fA-F]{1,2}|u\w{4}|U\w{8}|.)|(?!\1)[^
 
 @cache
 def run_pattern(name: str, field_type: int, listed: bool) -> re.Pattern[str] | None:
-    """Matches, from a value on, all the values of the same field that follow it."""
+    """Return a pattern that matches a value and all that follow it in the same field."""
     if field_type not in _IN_RANGE_VALUES:
         return None
     value = rf"(?:{_IN_RANGE_VALUES[field_type]})(?![\w.+-])"
@@ -38,9 +41,9 @@ def run_pattern(name: str, field_type: int, listed: bool) -> re.Pattern[str] | N
     return re.compile(rf"{value}(?:{between}{value})*+")
 
 
-def run_values(field: Field, text: str, base: int) -> Iterator[int | float]:
-    """`base` is the offset at which `text` starts."""
-    matches = _RUN_VALUE.finditer(text, field.value_start - base, field.end - base)
+def run_values(field: Field, text: str) -> Iterator[int | float]:
+    """Yield the numbers of a run."""
+    matches = _RUN_VALUE.finditer(text, field.value_start, field.end)
     assert field.descriptor is not None
     if field.descriptor.type == Types.TYPE_BOOL:
         return (match[0] == "true" for match in matches)
@@ -48,22 +51,23 @@ def run_values(field: Field, text: str, base: int) -> Iterator[int | float]:
     return (convert(match[0]) for match in matches)
 
 
-def run_length(field: Field, text: str, base: int) -> int:
+def run_length(field: Field, text: str) -> int:
+    """Return how many numbers a run has, without converting them."""
     between = ":" if field.list_end is None else ","
-    return 1 + text.count(between, field.value_start - base, field.end - base)
+    return 1 + text.count(between, field.value_start, field.end)
 
 
-def content_chunks(field: Field, text: str, base: int) -> Iterator[bytes]:
-    """Raises `ValueError` for a bad escape."""
-    for token in tokenize(text, field.value_start - base):
+def content_chunks(field: Field, text: str) -> Iterator[bytes]:
+    """Yield the bytes of a `tensor_content` in chunks. Raises `ValueError` for a bad escape."""
+    for token in tokenize(text, field.value_start):
         if token.kind == "string":
             yield from unescape_in_chunks(text, token.start + 1, token.end - 1)
-        if token.end >= field.end - base:
+        if token.end >= field.end:
             return
 
 
 def content_prefix(field: Field, text: str, count: int) -> bytes:
-    """About the first `count` bytes, at a cost that does not depend on how many follow."""
+    """Return about the first `count` bytes of a `tensor_content`, without reading the rest."""
     literal = re.compile(rf"""{TRIVIA}(["'])((?:{_BYTE_IN_LITERAL}){{0,{count}}}+)(\1)?""")
     head, offset = b"", field.value_start
     while len(head) < count and (match := literal.match(text, offset, field.end)):

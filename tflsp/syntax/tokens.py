@@ -15,13 +15,15 @@ _HERE_DOCUMENT = re.compile(r"<<([A-Z]\w*+)\r?\n")
 
 
 class Token(NamedTuple):
+    """A token's kind and offsets. A mark is one character of punctuation."""
+
     kind: Literal["comment", "word", "string", "mark"]
     start: int
     end: int
 
 
 def string_end(text: str, start: int) -> tuple[int, bool]:
-    """Where the string that opens at `start` ends, and whether it closes on its line."""
+    """Return where the string that opens at `start` ends, and whether it closes on its line."""
     quote = text[start]
     searched = start + 1
     while True:
@@ -47,7 +49,7 @@ def string_end(text: str, start: int) -> tuple[int, bool]:
 
 
 def here_document_end(text: str, start: int) -> int | None:
-    """TensorFlow's API definitions extend the format with `<<END ... END` strings."""
+    """Return the end of a `<<END ... END` string, as in TensorFlow's API definitions, or None."""
     opening = _HERE_DOCUMENT.match(text, start)
     if opening is None:
         return None
@@ -56,7 +58,7 @@ def here_document_end(text: str, start: int) -> int | None:
 
 
 def tokenize(text: str, start: int = 0) -> Iterator[Token]:
-    """Every token and comment. A word is an identifier or a number."""
+    """Yield every token and comment. A word is an identifier or a number."""
     while match := _ANY.match(text, start):
         start = match.end()
         if match.lastindex == 1:

@@ -1,6 +1,8 @@
 """The syntax tree of one piece of a document."""
 
+from bisect import bisect_left
 from collections.abc import Iterator
+from operator import attrgetter
 from typing import Literal, NamedTuple
 
 from tflsp.syntax.scalars import Scalar
@@ -9,6 +11,8 @@ from tflsp.text.edits import Span
 
 
 class Fault(NamedTuple):
+    """An error that the parser found, with its diagnostic code and offsets."""
+
     code: Literal["syntax", "unknown-field", "field-value"]
     message: str
     start: int
@@ -19,7 +23,7 @@ class Fault(NamedTuple):
 
 
 class Field:
-    """`name: value` or `name { children }`. Each element of `name: [a, b]` is a field.
+    """A parsed `name: value` or `name { children }`. Each element of `name: [a, b]` is one.
 
     `descriptor` is None for an unknown field, and `value` is None for a faulty one. A long
     `tensor_content`, or a long run of numbers, is one field that `is_deferred`: read on demand.
@@ -60,7 +64,7 @@ class Field:
 
     @property
     def value_span(self) -> Span:
-        """With the quotes of a string, or the braces of a message."""
+        """The value's span, with the quotes of a string or the braces of a message."""
         return Span(self.value_start, self.end)
 
     @property
@@ -94,7 +98,7 @@ class Field:
         return None if key is None else key.value
 
     def entry(self, name: str, key: Scalar) -> "Field | None":
-        """The map entry that counts: the last one with this key."""
+        """Return the map entry that counts: the last one with this key."""
         return next((entry for entry in reversed(self._named(name)) if entry.key == key), None)
 
     def walk(self) -> Iterator["Field"]:
@@ -105,3 +109,12 @@ class Field:
     def __repr__(self) -> str:
         content = self.value if self.children is None else self.children
         return f"{self.name}@{self.start}..{self.end}={content!r}"
+
+
+def path_at(siblings: list[Field], offset: int) -> list[Field]:
+    """Return the fields around an offset, from one of `siblings` down to the innermost."""
+    # The elements of a list share its name, which belongs to the first of them.
+    index = bisect_left(siblings, offset, key=attrgetter("end"))
+    if index == len(siblings) or siblings[index].start > offset:
+        return []
+    return [siblings[index], *path_at(siblings[index].children or [], offset)]

@@ -35,17 +35,17 @@ def varint(value: int) -> bytes:
 
 
 def delimited(number: int, payload: bytes) -> bytes:
-    """A string, a message or a packed list as field `number`."""
+    """Return a string, a message or a packed list, serialized as field `number`."""
     return b"".join((varint(number << 3 | 2), varint(len(payload)), payload))
 
 
-def encode(fields: Iterable[Field], text: str | None = None, base: int = 0) -> bytes:
-    """Faulty fields are left out. So are bulk values, unless their `text` is given."""
+def encode(fields: Iterable[Field], text: str | None = None) -> bytes:
+    """Return the fields serialized, without faulty ones; deferred ones only if `text` is given."""
     parts: list[bytes] = []
     for field in fields:
         descriptor = field.descriptor
         if field.message_type is not None:
-            payload = encode(field.children or (), text, base)
+            payload = encode(field.children or (), text)
             if descriptor is None:
                 parts += (delimited(1, field.name[1:-1].encode()), delimited(2, payload))
             else:
@@ -56,15 +56,16 @@ def encode(fields: Iterable[Field], text: str | None = None, base: int = 0) -> b
             parts.append(scalar(descriptor.number, descriptor.type, field.value))
         elif field.is_deferred and text is not None:
             if descriptor.type in TEXT_TYPES:
-                payload = b"".join(content_chunks(field, text, base))
+                payload = b"".join(content_chunks(field, text))
             else:
-                values = run_values(field, text, base)
+                values = run_values(field, text)
                 payload = b"".join(_number(descriptor.type, value) for value in values)
             parts.append(delimited(descriptor.number, payload))
     return b"".join(parts)
 
 
 def scalar(number: int, kind: int, value: Any) -> bytes:
+    """Return a scalar of protobuf type `kind`, serialized as field `number`."""
     if kind in TEXT_TYPES:
         return delimited(number, value.encode() if kind == Types.TYPE_STRING else value)
     wire_type = _FIXED[kind][0] if kind in _FIXED else 0

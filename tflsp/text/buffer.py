@@ -16,14 +16,14 @@ _MANY_LINES = 1 << 15
 
 
 class Position(NamedTuple):
-    """Both count from 0."""
+    """A line and a column, both counted from 0."""
 
     line: int
     column: int
 
 
 class _Measures(NamedTuple):
-    """Where each chunk starts, with the end as a last entry; for some, where their lines do."""
+    """Each chunk's first offset and line, then the totals; and some chunks' line starts."""
 
     offsets: "array[int]"
     lines: "array[int]"
@@ -31,7 +31,7 @@ class _Measures(NamedTuple):
 
 
 class Buffer:
-    """Immutable. No chunk may end between a carriage return and its line feed."""
+    """An immutable text in chunks. No chunk may end between a CR and its LF."""
 
     def __init__(self, chunks: list[str], measures: _Measures | None = None):
         self.chunks = chunks
@@ -42,7 +42,7 @@ class Buffer:
         return self.starts[-1]
 
     def text(self) -> str:
-        """A copy of the whole text: not for the keystroke path."""
+        """Return a copy of the whole text: not for the keystroke path."""
         return "".join(self.chunks)
 
     def replace_chunks(self, first: int, stop: int, chunks: list[str]) -> "Buffer":
@@ -99,7 +99,7 @@ class Buffer:
         return self.starts[index] + self._lines_in(index)[line - self._first_lines[index] - 1]
 
     def line_end(self, line: int) -> int:
-        """The offset of the line's terminator."""
+        """Return the offset of the line's terminator."""
         if line + 1 >= self.line_count:
             return len(self)
         following = self.line_start(line + 1)
@@ -111,7 +111,7 @@ class Buffer:
         return Position(line, self._width(self.line_start(line), offset, encoding))
 
     def offset(self, line: int, column: int, encoding: Encoding = "utf-32") -> int:
-        """A position outside the text is moved to the nearest one inside."""
+        """Return the offset of a position, or of the nearest one inside the text."""
         start = self.line_start(line)
         end = min(self.line_end(max(line, 0)), start + max(column, 0))
         if self._width(start, end, encoding) <= column:
@@ -137,7 +137,7 @@ class Buffer:
         return self._unit_starts[encoding][index] + units
 
     def _lines_in(self, index: int) -> "array[int]":
-        """Where the lines after each of a chunk's line ends start."""
+        """Return where the lines after each of a chunk's line ends start."""
         starts = self._line_starts.get(index)
         if starts is None:
             if len(self._line_starts) >= _INDEXED_CHUNKS:
@@ -148,6 +148,7 @@ class Buffer:
 
 
 def spliced(items: list[T], first: int, stop: int, new: list[T]) -> list[T]:
+    """Return a copy of a list with `new` in place of `items[first:stop]`."""
     result = items.copy()
     result[first:stop] = new
     return result
@@ -176,6 +177,7 @@ def _respaced(totals: "array[int]", first: int, stop: int, new: "array[int]") ->
 
 
 def count_line_ends(text: str) -> int:
+    """Return the number of LF, CRLF and lone CR line ends."""
     if "\r" in text:
         return text.count("\n") + text.count("\r") - text.count("\r\n")
     return text.count("\n")

@@ -5,11 +5,15 @@ from typing import NamedTuple
 
 
 class Span(NamedTuple):
+    """A range of offsets, without `end` itself."""
+
     start: int
     end: int
 
 
 class TextEdit(NamedTuple):
+    """A replacement of the text from `start` up to `end`."""
+
     start: int
     end: int
     new_text: str
@@ -27,6 +31,7 @@ def in_order(edits: Iterable[TextEdit]) -> list[TextEdit]:
 
 
 def apply_edits(text: str, edits: Iterable[TextEdit]) -> str:
+    """Return the text after edits that do not overlap."""
     parts: list[str] = []
     copied = 0
     for edit in in_order(edits):

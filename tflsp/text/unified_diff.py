@@ -10,7 +10,7 @@ _CONTEXT = 3
 
 @dataclass
 class _Change:
-    """`added` stands for the lines from `first` up to `stop`."""
+    """A replacement of the lines from `first` up to `stop` by `added`."""
 
     first: int
     stop: int
@@ -18,7 +18,7 @@ class _Change:
 
 
 def unified_diff(text: str, edits: Sequence[TextEdit], old_name: str, new_name: str) -> str:
-    """`edits` are in order."""
+    """Return the unified diff of edits that are sorted by offset."""
     lines = _lines(text)
     hunks: list[list[_Change]] = []
     for change in _changes(text, edits):

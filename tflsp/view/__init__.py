@@ -1,1 +1,1 @@
-"""The picture of a graph: a JSON model of it, and a page that draws the model."""
+"""The graph view: a JSON model of a graph, and an HTML page that draws it."""

@@ -11,6 +11,7 @@ _READ_OPS = frozenset({"Identity", "ReadVariableOp"})
 
 
 def auxiliary_nodes(graph: Graph) -> set[Node]:
+    """Return the top-level nodes that only train, save, summarize or initialize."""
     body = graph.body
     order = execution_order(body)[0]
     producers = {node: [p for p in map(body.producer, node.inputs) if p] for node in order}
@@ -31,8 +32,8 @@ def auxiliary_nodes(graph: Graph) -> set[Node]:
         if follows or node.op in _SET_UP_OPS:
             auxiliary.add(node)
 
-    # Initial values, optimizer slots and the like: only auxiliary uses them. A loss is not among
-    # them, though only the gradients use it, as it is computed from the variables.
+    # Initial values, optimizer slots and the like: only auxiliary nodes use them. A loss is not
+    # one, though only the gradients use it, as it is computed from the variables.
     needed: set[Node] = set()
     consumed = {source for sources in producers.values() for source in sources}
     for node in reversed(order):

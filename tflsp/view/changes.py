@@ -1,4 +1,4 @@
-"""A diff, marked on the picture of the new graph."""
+"""Marks a diff on the view model of the new graph."""
 
 from collections.abc import Mapping, Sequence
 
@@ -9,13 +9,13 @@ from tflsp.view.model import Entry, ViewModel
 def mark_changes(
     new: ViewModel, old: ViewModel, changes: Sequence[Change], functions: Mapping[str, str]
 ) -> list[str]:
-    """Removed nodes and edges join `new`. Returns the messages of changes that have no node.
+    """Mark the changes on `new`, adding what was removed. Return the messages without a node.
 
     `functions` gives the new name of each old function that has one.
     """
     renames = {(c.function, before): after for c in changes for before, after in c.renames}
     removed = {(change.function, change.node) for change in changes if change.kind == "removed"}
-    # Where each of the old entries is in the new picture.
+    # Where each of the old entries is in the new view.
     counterparts: list[int] = []
     by_old_name = {}
     for entry in old.entries:

@@ -19,8 +19,10 @@ ARGUMENT_OP = "argument"
 
 
 class ViewModel:
-    """`entries` has a JSON object for each node and each function argument, which `index` finds
-    by function and name. Attrs repeat a lot, so an entry holds indexes into `attrs`.
+    """The nodes and edges of one graph, as JSON.
+
+    `entries` has an object for each node and function argument, which `index` finds by function and
+    name. Attrs repeat a lot, so an entry holds indexes into `attrs`.
     """
 
     def __init__(self, snapshot: Snapshot, graph: Graph, attr_text: Callable[[Attr], str]) -> None:
@@ -35,7 +37,7 @@ class ViewModel:
             self._add_body(body)
 
     def mark_problems(self, diagnostics: Iterable[Diagnostic]) -> list[Entry]:
-        """Puts errors and warnings on their nodes, and returns those that have none."""
+        """Put errors and warnings on their nodes, and return those that have none."""
         unplaced = []
         for diagnostic in diagnostics:
             if diagnostic.severity not in ("error", "warning"):
@@ -97,7 +99,7 @@ class ViewModel:
         return self._attr_indexes[attr]
 
     def _edge(self, body: Body, input_name: str) -> list[int] | None:
-        """The producer's index and its port; None for an input that names nothing."""
+        """Return the producer's index and its port; None for an input that names nothing."""
         reference = body.parse_input(input_name)
         producer = self.index.get((body.name, reference.node))
         if producer is None:
@@ -113,7 +115,7 @@ class ViewModel:
 
 
 def _type_label(tensor: TensorType) -> str:
-    """A variable's handle is a scalar; what it holds says more."""
+    """Return an edge's label. For a variable's handle, it includes the type of the value."""
     if len(tensor.handle) == 1:
         return f"{str(tensor).removesuffix('[]')}({tensor.handle[0]})"
     return "" if tensor.dtype == UNKNOWN_DTYPE and tensor.shape is None else str(tensor)

@@ -22,7 +22,7 @@ _SCRIPTS = (
 
 
 def render_page(model: Mapping[str, object]) -> str:
-    """The page for `model`. Its policy lets only its own scripts run, and lets nothing load."""
+    """Return the HTML page for a model. Its policy runs only its own scripts and loads nothing."""
     style = _asset("page.css")
     scripts = [_asset(name) for name in _SCRIPTS]
     policy = (

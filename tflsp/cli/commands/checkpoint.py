@@ -17,7 +17,7 @@ from tflsp.support.wording import counted
 
 
 class _Boolean(argparse.Action):
-    """`inspect_checkpoint` takes `--flag true`, so the next word is its value, or else PATH."""
+    """A flag like `inspect_checkpoint`'s `--flag true`. Any other next word is the PATH."""
 
     def __call__(self, parser: Any, args: Any, word: Any, flag: Any = None) -> None:
         lowered = (word or "true").lower()
@@ -27,6 +27,7 @@ class _Boolean(argparse.Action):
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the arguments of `tflsp checkpoint`."""
     parser.add_argument(
         "path",
         nargs="?",
@@ -55,6 +56,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    """Run `tflsp checkpoint` and return its exit status."""
     reader = _open(args)
     total = _total(reader, args.count_exclude_pattern)
     shown, shows_values = reader.tensors, args.all_tensors

@@ -12,6 +12,7 @@ _TEXT_SUFFIXES = (*TEXT_SUFFIXES, ".prototxt", ".txt")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the arguments of `tflsp convert`."""
     parser.add_argument("source", metavar="IN", help="a graph file or a SavedModel folder")
     parser.add_argument(
         "target",
@@ -24,6 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    """Run `tflsp convert` and return its exit status."""
     model = load_graph_file(args.source)
     as_text = Path(args.target).suffix.lower() in _TEXT_SUFFIXES
     file, is_text = destination(model, args.target, as_text)

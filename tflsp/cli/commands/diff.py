@@ -14,6 +14,7 @@ from tflsp.operations.load import load_graph_file
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the arguments of `tflsp diff`."""
     parser.usage = "%(prog)s [options] OLD NEW\n       %(prog)s [options] --revision REV FILE"
     parser.epilog = "Exit status: 0 if equal, 1 if different, 255 if it could not compare them."
     parser.add_argument("files", nargs="*", metavar="OLD NEW", help="two graphs or two checkpoints")
@@ -38,6 +39,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    """Run `tflsp diff` and return its exit status."""
+
     def compare(old: Model, new: Model) -> Diff:
         diff = diff_models(old, new, args.ignore_library, args.ignore_defaults, args.tags)
         say(*diff.notes)

@@ -14,6 +14,7 @@ from tflsp.text.edits import apply_edits
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the arguments of `tflsp format`."""
     parser.add_argument("paths", nargs="+", metavar="PATH", help="text files, or folders of them")
     parser.add_argument(
         "--check",
@@ -23,6 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    """Run `tflsp format` and return its exit status."""
     status = 0
     for path in _files(args.paths):
         try:
@@ -44,7 +46,7 @@ def _files(paths: list[str]) -> Iterator[Path]:
 
 
 def _format(path: Path, only_check: bool) -> bool:
-    """Whether the file's layout was not yet right."""
+    """Return whether the file's layout was not yet right."""
     model = read_model(path)
     if model.document is None:
         raise TflspError(f"{path} is binary; `tflsp convert` makes text of it")

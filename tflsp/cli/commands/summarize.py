@@ -12,6 +12,7 @@ from tflsp.operations.summarize import summarize
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the arguments of `tflsp summarize`."""
     parser.add_argument("file", nargs="?", metavar="FILE", help="a graph or a SavedModel folder")
     parser.add_argument("--in_graph", metavar="FILE", help="the same as FILE")
     add_boolean(parser, "--print_structure", "then list every node with its inputs, as they run")
@@ -20,6 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    """Run `tflsp summarize` and return its exit status."""
     if bool(args.file) == bool(args.in_graph):
         raise TflspError("name one graph file\nSee `tflsp summarize --help`.")
     model = load_graph_file(args.file or args.in_graph)

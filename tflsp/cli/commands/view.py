@@ -15,6 +15,7 @@ from tflsp.view.page import render_page
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the arguments of `tflsp view`."""
     parser.add_argument("file", metavar="FILE", help="a graph file, or a SavedModel folder")
     parser.add_argument(
         "-o",
@@ -30,6 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    """Run `tflsp view` and return its exit status."""
     model = load_graph_file(args.file)
     old = None if args.against is None else load_graph_file(args.against)
     output: Path = args.output or Path(f"{Path(args.file).resolve().stem}.html")
@@ -43,7 +45,7 @@ def run(args: argparse.Namespace) -> int:
     for problem in snapshot.problems:
         say(f"warning: {problem}")
     against = None if old is None else analyze(old)
-    picture = view_model(snapshot, diagnose(snapshot), against, args.tags)
-    write_atomically(output, render_page(picture).encode())
+    drawn = view_model(snapshot, diagnose(snapshot), against, args.tags)
+    write_atomically(output, render_page(drawn).encode())
     say(f"wrote {output}; open it in a browser")
     return 0

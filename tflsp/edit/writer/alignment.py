@@ -6,7 +6,7 @@ from collections.abc import Hashable, Sequence
 
 
 def longest_rising(numbers: Sequence[int]) -> set[int]:
-    """The most of these distinct numbers that are in rising order already."""
+    """Return a longest increasing subsequence of distinct numbers."""
     tails: list[int] = []
     previous: dict[int, int | None] = {}
     for number in numbers:
@@ -22,7 +22,9 @@ def longest_rising(numbers: Sequence[int]) -> set[int]:
 
 
 def align(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[int | None]:
-    """For each new element, the index of the old one whose place it takes; the indices rise.
+    """Return for each new element the index of the old one whose place it takes, or None.
+
+    The indices rise.
 
     Equal elements pair first. Between those, the others pair in order.
     """

@@ -21,7 +21,7 @@ _NODE_DIRECTIVE = re.compile(r"#\s*tflsp:\s*ignore")
 
 
 class Addition(NamedTuple):
-    """`head` is `name: ` or `name `. `value` is text to take as it is, or prints a block.
+    """A field to insert: `head` is `name: ` or `name `, and `value` is text or prints a block.
 
     A printed block is on one line if so asked, and otherwise has no indent of its own.
     """
@@ -33,7 +33,7 @@ class Addition(NamedTuple):
 
 
 class Block:
-    """`fields` are its children, and `owner` its own field, None for the whole file."""
+    """Collects edits to the `fields` of the block `owner`, or of the whole file if that is None."""
 
     def __init__(
         self,
@@ -57,7 +57,7 @@ class Block:
         return [field for field in self.fields if field.name == name]
 
     def include(self, edits: Sequence[TextEdit], base: int = 0) -> None:
-        """Edits inside a field that stays."""
+        """Add edits inside a field that stays."""
         self._edits += [TextEdit(base + start, base + end, text) for start, end, text in edits]
 
     def replace_value(self, field: Field, literal: str) -> None:
@@ -87,7 +87,7 @@ class Block:
             self._unanchored.append((name, run))
 
     def lift(self, field: Field, value: str) -> Addition:
-        """A field that moves, with `value` as its new value. It takes its comments along."""
+        """Return a field to insert elsewhere with a new value, and take its comments along."""
         start, end = field.span
         above = list(self._comments_above(start))
         beside = _COMMENT_AND_LINE_END.match(self.text, self._after_separator(end))
@@ -105,7 +105,7 @@ class Block:
         return self._edits + [self._tidy_cut(span) for span in self._joined_cuts()]
 
     def _remove(self, old: Sequence[Field], staying: set[Field]) -> None:
-        """Comments between fields stay. One that silences a check must not pass to the next."""
+        """Cut the fields that do not stay. Comments remain, but for a node's `tflsp: ignore`."""
         last_staying = {field.list_end: field for field in old if field in staying}
         for field in old:
             if field not in staying:
@@ -140,7 +140,7 @@ class Block:
         return lines
 
     def _tidy_cut(self, span: Span) -> TextEdit:
-        """Leave no empty line, no second blank line and no doubled space behind."""
+        """Return a deletion that leaves no empty line, second blank line or doubled space."""
         text, (start, end) = self.text, span
         line_start, line_end = self._line_start(start), _LINE_END.match(text, end)
         if line_start is not None and line_end:
@@ -154,7 +154,7 @@ class Block:
         return TextEdit(start, self._after_spaces(end), "")
 
     def _insert_by_number(self, name: str, run: list[Addition]) -> None:
-        """Where TensorFlow would print it."""
+        """Insert fields in field-number order, where TensorFlow would print them."""
         known = fields_of(self.message)
         staying = [f for f in self.fields if f not in self._removed and f.name in known]
         earlier = [field for field in staying if known[field.name].number < known[name].number]
@@ -236,7 +236,7 @@ class Block:
         return text
 
     def _comments_above(self, offset: int) -> Iterator[Span]:
-        """The comment lines that touch the field at `offset`, from the top."""
+        """Yield the comment lines that touch the field at `offset`, from the top."""
         found = []
         line_start = self._line_start(offset)
         while line_start:
@@ -251,7 +251,7 @@ class Block:
         return self.text[span.end - 1] in "}>" and self.text.find("\n", *span) < 0
 
     def _line_start(self, offset: int) -> int | None:
-        """None unless only spaces stand before `offset` on its line."""
+        """Return the start of the line if only spaces precede `offset` on it, else None."""
         start = self._before_spaces(offset)
         return start if not start or self.text[start - 1] == "\n" else None
 

@@ -18,6 +18,7 @@ from tflsp.text.edits import TextEdit
 
 
 def changed_fields(old: Proto, new: Proto) -> list[str]:
+    """Return the names of the fields in which two messages differ."""
     before, after = _set_fields(old), _set_fields(new)
     return [
         name
@@ -27,7 +28,7 @@ def changed_fields(old: Proto, new: Proto) -> list[str]:
 
 
 def patch_message(block: Block, old: Proto, new: Proto) -> None:
-    """`block` says `old`. Only fields that `changed_fields` names need their children."""
+    """Edit a block from `old` to `new`. Only the changed fields need their children parsed."""
     before, after = _set_fields(old), _set_fields(new)
     for name in changed_fields(old, new):
         descriptor = fields_of(block.message)[name]
@@ -40,6 +41,7 @@ def patch_message(block: Block, old: Proto, new: Proto) -> None:
 
 
 def patch_single(block: Block, name: str, old: Any, new: Any | None) -> None:
+    """Edit a field that is not repeated. None removes it."""
     fields = block.named(name)
     if fields and new is not None:
         _patch_value(block, fields[0], old, new)
@@ -49,6 +51,7 @@ def patch_single(block: Block, name: str, old: Any, new: Any | None) -> None:
 
 
 def patch_sequence(block: Block, name: str, old: Sequence[Any], new: Sequence[Any]) -> None:
+    """Edit a repeated field, leaving in place the elements that stay."""
     descriptor, fields = fields_of(block.message)[name], block.named(name)
     if len(fields) != len(old) or any(field.is_deferred for field in fields):
         block.arrange(name, fields, [addition(descriptor, value) for value in new])
@@ -101,21 +104,24 @@ def pair_keys(
 
 
 def block_edits(text: str, newline: str, field: Field, old: Proto, new: Proto) -> list[TextEdit]:
+    """Return the edits that turn a field's block from the message `old` into `new`."""
     block = Block(text, newline, old.DESCRIPTOR, field.children or [], field)
     if any(child.name.startswith("[") for child in block.fields):
-        # An `Any` that is spelled out has other fields in text than in its message.
+        # An expanded `Any` has other fields in text than in its message.
         return [TextEdit(*field.value_span, print_block(new, one_line=True))]
     patch_message(block, old, new)
     return block.edits()
 
 
 def addition(descriptor: FieldDescriptor, value: Any) -> Addition:
+    """Return a field with this value, to be inserted."""
     if descriptor.message_type is None:
         return Addition(f"{descriptor.name}: ", _literal(descriptor, value))
     return Addition(f"{descriptor.name} ", partial(print_block, value))
 
 
 def print_block(message: Proto, one_line: bool) -> str:
+    """Return a message in text format, inside braces."""
     if one_line:
         return f"{{ {content} }}" if (content := print_message(message, one_line=True)) else "{ }"
     return f"{{\n{print_message(message, indent=2)}}}"
@@ -165,7 +171,7 @@ def _fingerprint(descriptor: FieldDescriptor, value: Any) -> object:
 
 
 def _identity(value: Any) -> Hashable:
-    """Equal for values that are spelled alike: NaN equals NaN, and 0 differs from -0."""
+    """Return a key that is equal for identical values: NaN equals NaN, and 0 differs from -0."""
     if value is None or isinstance(value, str | bytes | int):
         return value
     return repr(value) if isinstance(value, float) else canonical(value)

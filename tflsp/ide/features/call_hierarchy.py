@@ -20,17 +20,19 @@ Address = tuple[int, str | None, SymbolKind, str]
 
 @dataclass(frozen=True)
 class Call:
-    """`spans` lie in the caller."""
+    """A caller or callee, `other`, with the spans in the caller that make the call."""
 
     other: Definition
     spans: list[Span]
 
 
 def address_of(model: Model, symbol: Symbol) -> Address:
+    """Return an address by which `symbol_at` finds a symbol again after edits."""
     return model.graphs.index(symbol.scope.graph), symbol.scope.body.name, symbol.kind, symbol.name
 
 
 def symbol_at(model: Model, address: Address) -> Symbol | None:
+    """Return the symbol at an address, or None if its graph or function is gone."""
     number, function, kind, name = address
     if number >= len(model.graphs):
         return None
@@ -40,6 +42,8 @@ def symbol_at(model: Model, address: Address) -> Symbol | None:
 
 
 def callers(model: Model, symbol: Symbol) -> list[Call]:
+    """Return the incoming calls: the nodes that refer to a symbol."""
+
     def found() -> Iterator[tuple[Symbol, Occurrence]]:
         for user, occurrence in uses_of(model, symbol):
             if user is not None:
@@ -49,6 +53,7 @@ def callers(model: Model, symbol: Symbol) -> list[Call]:
 
 
 def callees(model: Model, symbol: Symbol) -> list[Call]:
+    """Return the outgoing calls: what a node refers to, or the functions that a function calls."""
     scope, nodes = symbol.scope, [symbol.node] if symbol.node else []
     if symbol.function is not None:
         scope = Scope(scope.graph, symbol.function)

@@ -22,7 +22,7 @@ class Question(NamedTuple):
 
 @dataclass(frozen=True)
 class Action:
-    """With `keeps_outputs`, the transform's outputs are the graph's `unconsumed_nodes`."""
+    """A transform to offer. With `keeps_outputs`, its outputs are the `unconsumed_nodes`."""
 
     title: str
     transform: str
@@ -34,7 +34,7 @@ class Action:
 
 
 def actions_at(snapshot: Snapshot, offset: int) -> list[Action]:
-    """None in a text with a fault, which no transform accepts."""
+    """Return the transforms that fit the cursor; none in a text with a syntax fault."""
     document = document_of(snapshot.model)
     tree = tree_at(document, offset)
     node = tree.piece.node
@@ -56,7 +56,7 @@ def actions_at(snapshot: Snapshot, offset: int) -> list[Action]:
 
 
 def unconsumed_nodes(graph: Graph) -> list[str]:
-    """The nodes that nothing takes an input from."""
+    """Return the nodes that nothing takes an input from."""
     used = {graph.body.producer_name(text) for node in graph.body.nodes for text in node.inputs}
     return [name for name in graph.body.by_name if name not in used]
 

@@ -46,7 +46,7 @@ _MARGIN = re.compile(r"[ \t]*")
 
 @dataclass(frozen=True)
 class Completion:
-    """`text` replaces `span`. `typed_as` is what the user types to get it."""
+    """A completion item: `text` replaces `span`, and `typed_as` is its filter text."""
 
     label: str
     kind: CandidateKind
@@ -60,6 +60,8 @@ class Completion:
 
 @dataclass(frozen=True)
 class _Request:
+    """One completion request."""
+
     snapshot: Snapshot
     scope: Scope | None
     context: CompletionContext
@@ -67,7 +69,7 @@ class _Request:
 
     @property
     def op_def(self) -> Proto | None:
-        """That of the node being typed."""
+        """The definition of the op of the node being typed."""
         node = self.context.tree.piece.node
         return node and self.scope and self.snapshot.ops_in(self.scope.graph).get(node.op)
 
@@ -75,7 +77,7 @@ class _Request:
 def complete(
     snapshot: Snapshot, offset: int, snippets: bool = True, markdown: bool = True
 ) -> list[Completion]:
-    """The best first. Long lists are cut to what fits the typed text, so ask again as it grows."""
+    """Return the items for the cursor, best first. Long lists are cut, so ask again on typing."""
     document = document_of(snapshot.model)
     context = context_at(document, offset)
     if context is None or context.message is None:
@@ -207,7 +209,7 @@ def _strings(request: _Request, scope: Scope, field: FieldDescriptor) -> list[Ca
 
 
 def _ops(request: _Request) -> list[Candidate]:
-    """In a node that has no more than its name, an op brings its inputs and attrs."""
+    """Return the matching ops. In a node with only a name, an op brings its inputs and attrs."""
     node = request.context.tree.piece.node
     is_bare = node is not None and not node.inputs and not node.attrs
     candidates = []
@@ -244,7 +246,7 @@ def _op_candidate(
 
 
 def _attrs(request: _Request, as_entries: bool) -> list[Candidate]:
-    """Those that the node lacks, the required ones first."""
+    """Return the attrs that the node lacks, the required ones first."""
     op_def, node = request.op_def, request.context.tree.piece.node
     if op_def is None or node is None:
         return []

@@ -13,7 +13,7 @@ from tflsp.text.edits import Span
 
 @dataclass(frozen=True)
 class Link:
-    """A checkpoint's `prefix` is no file, so the `target` is its index. Else see `problem`."""
+    """A `# tflsp: checkpoint=` path, with the `target` file to open or else the `problem`."""
 
     span: Span
     prefix: Path | None
@@ -22,6 +22,7 @@ class Link:
 
 
 def checkpoint_links(snapshot: Snapshot) -> list[Link]:
+    """Return a link for each comment that names a checkpoint."""
     model, links = snapshot.model, []
     for path_text, span in directives(model) if model.graphs else ():
         files, problem, _ = look_up(path_text, model.path.parent if model.path else Path())
@@ -32,6 +33,7 @@ def checkpoint_links(snapshot: Snapshot) -> list[Link]:
 
 
 def describe_link(out: Markup, snapshot: Snapshot, link: Link) -> None:
+    """Write the hover text of a checkpoint link."""
     found = next((c for c in snapshot.checkpoints.found if c.path == link.prefix), None)
     if link.prefix is None:
         out.fact("No checkpoint", out.code(link.problem))

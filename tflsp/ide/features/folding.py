@@ -8,23 +8,22 @@ from itertools import islice
 from tflsp.ide.brackets import OPENERS, brackets
 from tflsp.ide.markup import one_line
 from tflsp.ide.occurrences import inside_quotes
-from tflsp.ide.trees import tree_at
+from tflsp.ide.trees import field_start, tree_at
 from tflsp.syntax.document import Document
 from tflsp.syntax.pieces import Piece, Role
-from tflsp.syntax.tokens import QUOTES, TRIVIA
+from tflsp.syntax.tokens import QUOTES
 from tflsp.text.buffer import Buffer
 from tflsp.text.edits import Span
 
 MOST_FOLDS = 10_000
 # No more of a node than this is searched for the blocks inside it.
 _LONGEST_SEARCHED = 1 << 20
-_TRIVIA = re.compile(TRIVIA)
 _COMMENTS = re.compile(r"^[ \t]*+#[^\n]*+(?:\n[ \t]*+#[^\n]*+)++", re.MULTILINE)
 
 
 @dataclass(frozen=True)
 class Fold:
-    """Whole lines, counted from 0. `label` says what a closed fold hides."""
+    """A folding range of whole lines, counted from 0. `label` says what it hides."""
 
     first_line: int
     last_line: int
@@ -33,7 +32,7 @@ class Fold:
 
 
 def folds(document: Document, limit: int = MOST_FOLDS) -> list[Fold]:
-    """Containers, then nodes, then the blocks inside them, as far as `limit` goes."""
+    """Return at most `limit` ranges: containers first, then nodes, then the blocks inside them."""
     buffer = document.buffer
     found = (_fold(buffer, span) for span in _containers(document))
     result = list(islice(filter(None, found), limit))
@@ -48,7 +47,7 @@ def folds(document: Document, limit: int = MOST_FOLDS) -> list[Fold]:
 
 
 def selections(document: Document, offset: int) -> list[Span]:
-    """Ever larger spans around the cursor, each holding the one before."""
+    """Return the selection ranges at the cursor, each holding the one before."""
     tree = tree_at(document, offset)
     spans = [Span(0, len(document.buffer))]
     spans += sorted(span for span in _containers(document) if span.start <= offset <= span.end)
@@ -67,19 +66,19 @@ def selections(document: Document, offset: int) -> list[Span]:
 
 
 def _containers(document: Document) -> Iterator[Span]:
-    """The libraries, functions and meta graphs, whose text is split into several pieces."""
+    """Yield the libraries, functions and meta graphs, whose text is split into several pieces."""
     open_starts = []
     for index in document.structure:
         piece, base = document.pieces[index], document.buffer.starts[index]
         is_bracket = piece.role is Role.BRACKET
         if piece.role is Role.OPEN or (is_bracket and piece.context.closer != "]"):
-            open_starts.append(base + _field_start(piece))
+            open_starts.append(base + field_start(piece))
         elif piece.role is Role.CLOSE or is_bracket:
-            yield Span(open_starts.pop(), base + min(_field_start(piece) + 1, len(piece.text)))
+            yield Span(open_starts.pop(), base + min(field_start(piece) + 1, len(piece.text)))
 
 
 def _outer_folds(buffer: Buffer, piece: Piece, base: int) -> Iterator[Fold | None]:
-    start = _field_start(piece)
+    start = field_start(piece)
     for comments in _COMMENTS.finditer(piece.text, 0, start):
         lines = (buffer.line_of(base + at) for at in (comments.start(), comments.end() - 1))
         yield Fold(next(lines), next(lines), is_comment=True)
@@ -108,8 +107,3 @@ def _fold(buffer: Buffer, span: Span, label: str | None = None) -> Fold | None:
     if following.partition("#")[0].strip(" \t,;}>]"):
         last -= 1
     return Fold(first, last, label=label) if last > first else None
-
-
-def _field_start(piece: Piece) -> int:
-    match = _TRIVIA.match(piece.text)
-    return match.end() if match else 0

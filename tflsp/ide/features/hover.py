@@ -1,4 +1,4 @@
-"""What to say of the thing under the cursor."""
+"""Hover: the text for what is under the cursor."""
 
 from bisect import bisect_left
 from dataclasses import dataclass
@@ -36,11 +36,14 @@ _INTERNAL_ATTRS = {
 
 @dataclass(frozen=True)
 class Hover:
+    """A hover's text, and the span that it is about."""
+
     span: Span
     text: str
 
 
 def hover(snapshot: Snapshot, offset: int, markdown: bool = True) -> Hover | None:
+    """Return the hover at an offset, or None if there is nothing to say."""
     tree, out = tree_at(document_of(snapshot.model), offset), Markup(markdown)
     for link in () if tree.base else checkpoint_links(snapshot):
         if link.span.start <= offset <= link.span.end:
@@ -88,7 +91,7 @@ def _symbol(out: Markup, snapshot: Snapshot, symbol: Symbol) -> None:
 def _use(
     out: Markup, snapshot: Snapshot, user: Node | None, path: list[Field], occurrence: Occurrence
 ) -> None:
-    """Above the node that a reference names: which tensor it is, and what it serves as."""
+    """Write which tensor a reference names, and which of the op's inputs it is."""
     scope = occurrence.symbol.scope
     if referent_of(path[-1].descriptor) != "tensor":
         return

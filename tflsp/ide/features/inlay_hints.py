@@ -25,11 +25,14 @@ _LONGEST_LABEL = 100
 
 @dataclass(frozen=True)
 class Hint:
+    """An inlay hint."""
+
     offset: int
     label: str
 
 
 def hints(snapshot: Snapshot, span: Span) -> list[Hint]:
+    """Return the inlay hints in a span; none until shapes have been inferred."""
     if not snapshot.is_complete:
         # Every shape would read as an unknown rank.
         return []

@@ -4,10 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
 
-from tflsp.graph.body import Body
 from tflsp.graph.model import Model
 from tflsp.ide.occurrences import Occurrence, Symbol, occurrence_at, occurrences_in
-from tflsp.ide.trees import Scope, document_of, scoped_trees, tree_of
+from tflsp.ide.trees import Scope, document_of, scoped_trees, span_between, tree_of
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.pieces import Piece
 from tflsp.text.edits import Span
@@ -20,7 +19,7 @@ _HIGHLIGHT_REACH = 20_000
 
 @dataclass(frozen=True)
 class Definition:
-    """`whole` is the node or the function, and `name` its name inside it."""
+    """Where a symbol is defined: the `whole` node or function, and its `name` inside."""
 
     symbol: Symbol
     name: Span
@@ -28,6 +27,7 @@ class Definition:
 
 
 def definition_of(model: Model, symbol: Symbol) -> Definition | None:
+    """Return where a symbol is defined, or None if it does not exist."""
     document, scope = document_of(model), symbol.scope
     owners: list[Node | Piece] = [symbol.node] if symbol.node else []
     if symbol.kind == "argument" or symbol.function is not None:
@@ -39,18 +39,13 @@ def definition_of(model: Model, symbol: Symbol) -> Definition | None:
             if occurrence.is_definition and occurrence.symbol == symbol:
                 whole = tree.span(*tree.fields[0].span)
                 if symbol.function is not None:
-                    whole = function_span(model, symbol.function)
+                    whole = span_between(document, scope.body.pieces[0], scope.body.pieces[-1])
                 return Definition(symbol, occurrence.span, whole)
     return None
 
 
-def function_span(model: Model, function: Body) -> Span:
-    first, last = (tree_of(document_of(model), function.pieces[end]) for end in (0, -1))
-    return Span(first.base + first.fields[0].start, last.base + len(last.piece.text.rstrip()))
-
-
 def references(model: Model, offset: int, with_definition: bool = True) -> list[Span]:
-    """In text order, and at most `MOST_REFERENCES`."""
+    """Return at most `MOST_REFERENCES` spans of the name under the cursor, in text order."""
     occurrence = occurrence_at(model, offset)
     if occurrence is None:
         return []
@@ -60,7 +55,7 @@ def references(model: Model, offset: int, with_definition: bool = True) -> list[
 
 
 def highlights(model: Model, offset: int) -> list[Occurrence]:
-    """The occurrences of the name under the cursor that are near it."""
+    """Return the occurrences of the name under the cursor that are near it."""
     occurrence = occurrence_at(model, offset)
     if occurrence is None:
         return []
@@ -78,7 +73,7 @@ def highlights(model: Model, offset: int) -> list[Occurrence]:
 
 
 def uses_of(model: Model, symbol: Symbol) -> Iterator[tuple[Node | None, Occurrence]]:
-    """Each occurrence but the definition, with the node that it stands in."""
+    """Yield each occurrence but the definition, with the node that it stands in."""
     document = document_of(model)
     for scope, owner in _possible_users(symbol):
         tree = tree_of(document, owner)

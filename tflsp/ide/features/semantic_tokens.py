@@ -19,7 +19,7 @@ _SYMBOL_TYPES = {"node": "variable", "argument": "parameter", "function": "funct
 
 @dataclass(frozen=True)
 class SemanticToken:
-    """It lies on one line."""
+    """A span on one line, with its LSP token type and modifiers."""
 
     span: Span
     type: str
@@ -27,7 +27,7 @@ class SemanticToken:
 
 
 def semantic_tokens(snapshot: Snapshot, span: Span) -> list[SemanticToken]:
-    """In text order. A name that means nothing keeps the color of a plain string."""
+    """Return the tokens in a span, in text order. A name that resolves to nothing gets none."""
     return list(islice(_tokens(snapshot, span), MOST_TOKENS))
 
 

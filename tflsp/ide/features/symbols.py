@@ -12,11 +12,10 @@ from tflsp.graph.model import Graph, Model
 from tflsp.ide.markup import one_line
 from tflsp.ide.name_search import matching
 from tflsp.ide.occurrences import inside_quotes
-from tflsp.ide.trees import Tree, document_of, tree_of
+from tflsp.ide.trees import Tree, document_of, span_between, tree_of
 from tflsp.support.wording import counted
 from tflsp.syntax.document import Document
 from tflsp.syntax.nodes import Node
-from tflsp.syntax.pieces import Piece
 from tflsp.syntax.tokens import TRIVIA
 from tflsp.text.edits import Span
 
@@ -31,7 +30,7 @@ DocumentSymbolKind = Literal["graph", "scope", "node", "function", "meta"]
 
 @dataclass(frozen=True)
 class DocumentSymbol:
-    """`name` leaves out the scopes around it, and `full_name` does not."""
+    """An entry of the outline. `name` leaves out the scopes around it; `full_name` has them."""
 
     kind: DocumentSymbolKind
     name: str
@@ -47,9 +46,9 @@ _PendingScope = tuple[list[Node], int, list[DocumentSymbol]]
 
 
 def outline(model: Model) -> list[DocumentSymbol]:
-    """A scope appears once for each run of its nodes, so that entries nest as the text does.
+    """Return the document's symbols, nested by name scope, with one scope for each run of nodes.
 
-    Outer levels come first. Once `MOST_SYMBOLS` are taken, scopes stay closed.
+    Outer levels are filled first. Once there are `MOST_SYMBOLS`, scopes stay empty.
     """
     document, top = document_of(model), list[DocumentSymbol]()
     pending: deque[_PendingScope] = deque()
@@ -58,7 +57,7 @@ def outline(model: Model) -> list[DocumentSymbol]:
         entries = top
         if len(model.graphs) > 1:
             tags = ",".join(graph.tags) or "meta graph"
-            whole = _between(document, graph.pieces[0], graph.pieces[-1])
+            whole = span_between(document, graph.pieces[0], graph.pieces[-1])
             top.append(_entry("graph", tags, "", whole, Span(whole.start, whole.start)))
             entries = top[-1].children
         others = _meta_entries(document, graph, room // 4)
@@ -75,7 +74,7 @@ def outline(model: Model) -> list[DocumentSymbol]:
 
 
 def search(model: Model, typed: str, limit: int) -> Iterator[DocumentSymbol]:
-    """Nodes and functions by their full names. `detail` is the function around, or the op."""
+    """Yield the nodes and functions whose full names fit. `detail` is the function or the op."""
     document = document_of(model)
     for graph in model.graphs:
         for name in matching(typed, graph.body.by_name, limit):
@@ -108,7 +107,7 @@ def _fill_scope(document: Document, pending: deque[_PendingScope], room: int) ->
             room -= len(run)
         else:
             prefix = run[0].name[:skipped]
-            whole = _between(document, run[0], run[-1])
+            whole = span_between(document, run[0], run[-1])
             selection = _node_entry(document, run[0], 0).selection
             entries.append(
                 _entry("scope", part, counted(len(run), "node"), whole, selection, prefix)
@@ -139,7 +138,7 @@ def _node_entry(document: Document, node: Node, skipped: int) -> DocumentSymbol:
 
 
 def _function_entry(document: Document, body: Body) -> DocumentSymbol:
-    whole = _between(document, body.pieces[0], body.pieces[-1])
+    whole = span_between(document, body.pieces[0], body.pieces[-1])
     signature = next((piece for piece in body.pieces if piece.field == "signature"), None)
     selection = Span(whole.start, whole.start)
     if signature is not None:
@@ -157,25 +156,14 @@ def _meta_entries(document: Document, graph: Graph, room: int) -> list[DocumentS
 
 
 def _spans(tree: Tree, naming_field: str) -> tuple[Span, Span]:
-    """Of a piece's field and of its name. The usual spelling spares parsing it."""
+    """Return the spans of a piece's field and of its name, if possible without parsing it."""
     text = tree.piece.text
     match = _START.match(text)
     assert match is not None
-    start, end = match.start(1), max(_end_of(text), match.end())
+    start, end = match.start(1), max(tree.field_end, match.end())
     name = match.span(2) if match[2] is not None else (start, start)
     if match[2] is None and tree.fields:
         named = tree.fields[0].first(naming_field)
         if named is not None and named.value:
             name = inside_quotes(text, named)
     return tree.span(start, max(end, name[1])), tree.span(*name)
-
-
-def _between(document: Document, first: Node | Piece, last: Node | Piece) -> Span:
-    opening, closing = tree_of(document, first), tree_of(document, last)
-    match = _START.match(opening.piece.text)
-    assert match is not None
-    return Span(opening.base + match.start(1), closing.base + _end_of(closing.piece.text))
-
-
-def _end_of(text: str) -> int:
-    return len(text) - (2 if text.endswith("\r\n") else text.endswith("\n"))

@@ -22,6 +22,8 @@ _COMMANDS: dict[str, Callable[[CommandCall], Awaitable[object]]] = {
 
 
 def register(server: Server) -> None:
+    """Register every `tflsp.*` command."""
+
     async def execute(params: types.ExecuteCommandParams) -> object:
         call = CommandCall(server, params)
         try:

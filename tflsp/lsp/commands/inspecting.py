@@ -29,6 +29,7 @@ _FILE_START = {"start": {"line": 0, "character": 0}, "end": {"line": 0, "charact
 
 
 async def diff(call: CommandCall) -> object:
+    """`tflsp.diff`: return the changes from another file or a revision, with their ranges."""
     uri, other = call.required("uri", str), call.optional("other", str)
     new, old = await call.model(uri), await _older(call, uri, other)
     if old is None:
@@ -69,6 +70,7 @@ def _range(model: Model, place: Place | None, positions: Positions | None) -> ob
 
 
 async def summary(call: CommandCall) -> object:
+    """`tflsp.summarize`: return the summary as JSON and as text."""
     snapshot = await call.snapshot(call.required("uri", str))
     graph, _ = choose_graph(snapshot.model, call.names("tags"))
     result = await asyncio.to_thread(summarize, snapshot, graph)
@@ -76,10 +78,12 @@ async def summary(call: CommandCall) -> object:
 
 
 async def checkpoint(call: CommandCall) -> object:
+    """`tflsp.checkpoint`: return the tensors of the graph's checkpoints."""
     return checkpoint_listing(await call.snapshot(call.required("uri", str)))
 
 
 async def view(call: CommandCall) -> object:
+    """`tflsp.view`: return the graph view's model, or write its page to `out`."""
     uri, out = call.required("uri", str), call.out()
     snapshot = await call.snapshot(uri)
     old = await _older(call, uri, call.optional("against", str))
@@ -91,16 +95,17 @@ async def view(call: CommandCall) -> object:
     def draw() -> object:
         diagnostics = diagnose(snapshot) if known is None else known
         against = None if old is None else analyze(old, engine=call.engine)
-        picture = view_model(snapshot, diagnostics, against, call.names("tags"))
+        drawn = view_model(snapshot, diagnostics, against, call.names("tags"))
         if out is None:
-            return picture
-        write_atomically(out, render_page(picture).encode())
+            return drawn
+        write_atomically(out, render_page(drawn).encode())
         return {"path": str(out)}
 
     return await asyncio.to_thread(draw)
 
 
 async def text(call: CommandCall) -> object:
+    """`tflsp.text`: return a file or a revision of it as text, even if it is binary."""
     uri = call.required("uri", str)
     model = await _older(call, uri, None) or await call.model(uri)
     if model.document is None:
@@ -113,6 +118,7 @@ async def text(call: CommandCall) -> object:
 
 
 async def node_at(call: CommandCall) -> object:
+    """`tflsp.nodeAt`: return the node at a position."""
     file, position = (
         call.server.file_at(call.required("uri", str)),
         call.required("position", dict),
@@ -127,6 +133,7 @@ async def node_at(call: CommandCall) -> object:
 
 
 async def locate(call: CommandCall) -> object:
+    """`tflsp.locate`: return the location of a node's name."""
     uri, function = call.required("uri", str), call.optional("function", str)
     model = await call.model(uri)
     graph, _ = choose_graph(model, call.names("tags"))

@@ -16,6 +16,7 @@ _MOST_LINES = 1000
 
 
 async def transform(call: CommandCall) -> object:
+    """`tflsp.transform`: run transforms, then edit the document, write `out` or preview."""
     uri, transforms = call.required("uri", str), call.required("transforms", str)
     out, is_dry_run = call.out(), call.optional("dryRun", bool)
     file = call.server.file_at(uri)
@@ -82,6 +83,7 @@ def _preview(result: TransformResult) -> dict[str, object]:
 
 
 async def catalog(call: CommandCall) -> object:
+    """`tflsp.transforms`: return every transform with its arguments."""
     return [
         {
             "name": entry.name,

@@ -29,6 +29,8 @@ _OPTIONS = types.CodeActionOptions(
 
 
 def register(server: Server) -> None:
+    """Register the code action requests."""
+
     @on_file(server, types.TEXT_DOCUMENT_CODE_ACTION, _OPTIONS)
     async def on_actions(file: OpenFile, params: types.CodeActionParams) -> list[types.CodeAction]:
         span, only = file.positions.span(params.range), params.context.only
@@ -100,7 +102,7 @@ def _fixes_near(file: OpenFile, span: Span) -> Iterator[tuple[Diagnostic, Fix]]:
 
 
 def _diagnostics_near(file: OpenFile, span: Span) -> list[Diagnostic]:
-    """Those that a span touches, then the others on its lines: a cursor need not be exact."""
+    """Return the diagnostics that a span touches, then the others on its lines."""
     buffer = file.document.buffer
     first, last = buffer.line_of(span.start), buffer.line_of(span.end)
     lines = Span(buffer.line_start(first), buffer.line_end(last))

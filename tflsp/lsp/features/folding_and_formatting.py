@@ -13,6 +13,8 @@ from tflsp.text.edits import Span
 
 
 def register(server: Server) -> None:
+    """Register the folding, selection range and formatting requests."""
+
     @on_file(server, types.TEXT_DOCUMENT_FOLDING_RANGE)
     async def on_folds(
         file: OpenFile, params: types.FoldingRangeParams

@@ -21,6 +21,7 @@ _WAIT_SECONDS = 2
 
 
 def register(server: Server) -> None:
+    """Register the inlay hint and semantic token requests."""
     # Neovim asks for the hints of the whole file, but for the tokens of the lines on screen.
     on_screen: WeakKeyDictionary[OpenFile, Span] = WeakKeyDictionary()
     hinted: WeakKeyDictionary[OpenFile, Span] = WeakKeyDictionary()

@@ -23,6 +23,8 @@ _TRIGGERS = types.CompletionOptions(trigger_characters=['"', "/", "^", "@"])
 
 
 def register(server: Server) -> None:
+    """Register the hover and completion requests."""
+
     @on_file(server, types.TEXT_DOCUMENT_HOVER)
     def on_hover(file: OpenFile, params: types.HoverParams) -> types.Hover | None:
         kind, positions = markup_kind(server, "hover.content_format"), file.positions

@@ -25,6 +25,7 @@ _LONGEST_NAME = 300
 
 
 def register(server: Server) -> None:
+    """Register the navigation requests."""
     _register_references(server)
     _register_hierarchy(server)
 

@@ -13,6 +13,8 @@ from tflsp.operations.transform import transform_model
 
 
 def register(server: Server) -> None:
+    """Register the rename requests."""
+
     @on_file(server, types.TEXT_DOCUMENT_PREPARE_RENAME)
     def on_prepare(
         file: OpenFile, params: types.PrepareRenameParams

@@ -24,6 +24,8 @@ _KINDS = {
 
 
 def register(server: Server) -> None:
+    """Register the document and workspace symbol requests."""
+
     @on_file(server, types.TEXT_DOCUMENT_DOCUMENT_SYMBOL)
     async def on_outline(file: OpenFile, params: types.DocumentSymbolParams) -> object:
         nests = "text_document.document_symbol.hierarchical_document_symbol_support"
