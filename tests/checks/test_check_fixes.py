@@ -42,6 +42,7 @@ def same_graph(one, other):
         (node("x", "Placeholder", dtype='type: "DT_HALF"'), "Change to", '"DT_HALF"', "DT_HALF"),
         (X + relu("x").replace("input", "inptu"), "Change to", "inptu", "input"),
         (X + relu("x:1"), "Change to", "x:1", "x"),
+        (X + relu("x", "^x:0"), "Change to", "^x:0", "^x"),
         (X + node("y", "AddN", "x", T=FLOAT, N="i: 7"), "Set N", "i: 7", "i: 1"),
         (
             library(function(relu("a", name="r"), ret="r")),
@@ -73,6 +74,22 @@ def test_an_assignment_to_a_frozen_variable_is_removed():
     users = relu("x", "^update", _class='list { s: "loc:@update" }') + relu("update", name="z")
     after = fixed(X + mean + update + users, "Remove this assignment")
     assert same_graph(after, X + mean + relu("x") + relu("mean", name="z"))
+
+
+def titles(text):
+    snapshot = analyze(model_from_text(text))
+    return [fix.title for diagnostic in diagnose(snapshot) for fix in diagnostic.fixes(snapshot)]
+
+
+def test_a_name_that_would_close_a_cycle_is_not_offered():
+    text = X + relu("x", name="layer_a") + relu("layer_b", name="y") + relu("y", name="layer_c")
+    assert titles(text) == ['Change to "layer_a"']
+
+
+def test_of_a_cast_and_a_new_dtype_the_one_that_suits_the_consumers_is_offered():
+    assert titles(IDS + relu("ids") + relu("y", name="z")) == ["Insert a Cast to float32"]
+    text = IDS + relu("ids") + node("z", "Relu", "y", T=INT)
+    assert titles(text) == ["Set T to match the inputs"]
 
 
 def test_devices_are_cleared():

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import islice
 
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.checks.diagnostic import Diagnostic, Fix
 from tflsp.checks.edits import rewrite, set_string
+from tflsp.checks.fix_guards import fits_uses
 from tflsp.checks.function_severity import (
     attr_severity,
 )
@@ -38,6 +40,8 @@ from tflsp.support.wording import listed
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.printer import print_message
 from tflsp.syntax.schema import Proto, protos
+
+_MOST_OUTPUTS_TRIED = 16
 
 
 def check_missing_attrs(scope: Scope, node: Node) -> Iterator[Diagnostic]:
@@ -88,8 +92,24 @@ def _add_attr(
             rewrite(snapshot, node, attrs={key: value}),
             is_safe=is_sure,
         )
-        for value in ([deduced] if is_sure else _starting_values(definition))
+        for value in ([deduced] if is_sure else _fitting_values(snapshot, node, definition))
     ]
+
+
+def _fitting_values(snapshot: Snapshot, node: Node, definition: Proto) -> list[Proto]:
+    """Return values to start from that suit the node's op and the uses of its outputs."""
+    key = definition.name
+    values = _starting_values(definition)
+    if key in ("strides", "ksize") and definition.type == "list(int)":
+        # One entry for each dimension of an image or a volume. The definition does not say so.
+        values = [protos.AttrValue(list={"i": [1] * (5 if "3D" in node.op else 4)})]
+    elif key == "padding" and "explicit_paddings" not in node.attrs:
+        values = [value for value in values if value.s != b"EXPLICIT"]
+    elif definition.type == "int":
+        # The attr may count the outputs, so the least value may be too few.
+        counts = (protos.AttrValue(i=values[0].i + more) for more in range(_MOST_OUTPUTS_TRIED))
+        return list(islice((c for c in counts if fits_uses(snapshot, node, attrs={key: c})), 1))
+    return [value for value in values if fits_uses(snapshot, node, attrs={key: value})]
 
 
 def _starting_values(definition: Proto) -> list[Proto]:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.checks.diagnostic import Diagnostic, Fix
 from tflsp.checks.edits import rewrite, set_string
+from tflsp.checks.fix_guards import fits_uses
 from tflsp.checks.rule import (
     Cache,
     Example,
@@ -35,6 +36,7 @@ from tflsp.support.wording import listed
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import protos
 
+_MOST_CASTS = 16
 _ASSIGNMENTS = ("Assign", "Scatter", "Apply", "SparseApply", "ResourceApply", "ResourceScatter")
 
 
@@ -107,9 +109,10 @@ def _mend_types(node: Node, group: list[_Mismatch], snapshot: Snapshot) -> list[
         return _frozen_variable_fixes(snapshot, node, first.position) if is_frozen else []
     fixes = match_inputs(node, [first.port.type_attr], snapshot)
     names = {dtype_name(dtype) for m in group for dtype in (m.given, m.port.dtype)}
+    can_cast = names.isdisjoint({"string", "resource", "variant"}) and len(group) <= _MOST_CASTS
     if dtype_name(first.port.dtype) == "resource":
         fixes += _frozen_variable_fixes(snapshot, node, first.position)
-    elif names.isdisjoint({"string", "resource", "variant"}) and len(group) <= 16:
+    elif can_cast and fits_uses(snapshot, node):
         fixes.insert(len(fixes) if len(group) > 1 else 0, _insert_casts(snapshot, node, group))
     return fixes
 

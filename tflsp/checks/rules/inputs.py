@@ -6,6 +6,7 @@ from functools import partial
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.checks.diagnostic import Diagnostic, Fix, Related
 from tflsp.checks.edits import rewrite, set_string
+from tflsp.checks.fix_guards import fits_uses
 from tflsp.checks.rule import (
     Cache,
     Example,
@@ -15,9 +16,12 @@ from tflsp.checks.rule import (
 from tflsp.checks.rules.attr_values import deduce, has_faulty_attr, value_problem
 from tflsp.checks.scope import Scope, bare
 from tflsp.graph import examples
+from tflsp.graph.call_graph import callee_name
 from tflsp.graph.examples import FLOAT
+from tflsp.graph.op_kinds import CALL_OPS
 from tflsp.graph.ops import Binding
 from tflsp.graph.places import input_of, name_of, op_of
+from tflsp.graph.references import data_inputs
 from tflsp.support.names import quoted
 from tflsp.support.wording import how_many, listed
 from tflsp.syntax.nodes import Node
@@ -138,7 +142,10 @@ def _wrong_count(scope: Scope, node: Node, binding: Binding, data: list[int]) ->
 
 def match_inputs(node: Node, keys: list[str], snapshot: Snapshot) -> list[Fix]:
     """Return the fixes that set one of these attrs to what the inputs are."""
-    binding = snapshot.binding(snapshot.model.owner_of(node)[0], node)
+    graph, _ = snapshot.model.owner_of(node)
+    binding, callee = snapshot.binding(graph, node), graph.functions.get(callee_name(node))
+    if node.op in CALL_OPS and callee and len(callee.arguments) != len(data_inputs(node)):
+        return []
     return [
         Fix(f"Set {bare(d.name)} to match the inputs", rewrite(snapshot, node, attrs={d.name: new}))
         for d in (binding.op_def.attr if binding else ())
@@ -146,6 +153,7 @@ def match_inputs(node: Node, keys: list[str], snapshot: Snapshot) -> list[Fix]:
         and (new := deduce(snapshot, node, d.name)) is not None
         and new != node.attr(d.name)
         and value_problem(d, new) is None
+        and fits_uses(snapshot, node, attrs={d.name: new})
     ]
 
 

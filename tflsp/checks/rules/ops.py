@@ -9,6 +9,7 @@ from pathlib import Path
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.checks.diagnostic import Diagnostic, Fix
 from tflsp.checks.edits import set_string
+from tflsp.checks.fix_guards import fits_uses
 from tflsp.checks.rule import (
     Cache,
     Example,
@@ -21,6 +22,7 @@ from tflsp.graph.examples import FLOAT
 from tflsp.graph.model import Graph
 from tflsp.graph.ops import Ops
 from tflsp.graph.places import op_of
+from tflsp.graph.references import data_inputs
 from tflsp.support.names import nearest, quoted
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import Proto
@@ -124,10 +126,20 @@ def check_removed_op(scope: Scope, node: Node) -> Iterator[Diagnostic]:
 
 
 def change_op(node: Node, ops: tuple[str, ...], snapshot: Snapshot) -> list[Fix]:
-    """Return a fix for each op that the node could have instead."""
-    return [
-        Fix(f"Change the op to {bare(op)}", set_string(snapshot, op_of(node), op)) for op in ops
+    """Return a fix for each op that fits the node's edges. If none does, they may be unfinished."""
+    fitting = [
+        op for op in ops if _takes_inputs(snapshot, node, op) and fits_uses(snapshot, node, op)
     ]
+    return [
+        Fix(f"Change the op to {bare(op)}", set_string(snapshot, op_of(node), op))
+        for op in fitting or ops
+    ]
+
+
+def _takes_inputs(snapshot: Snapshot, node: Node, op: str) -> bool:
+    binding = snapshot.ops_in(snapshot.model.owner_of(node)[0]).bind(op, node.attrs)
+    ports = None if binding is None else binding.inputs
+    return ports is None or len(ports) == len(data_inputs(node))
 
 
 UNKNOWN_OP = Rule(

@@ -6,6 +6,7 @@ from functools import partial
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.checks.diagnostic import Diagnostic, Fix
 from tflsp.checks.edits import rewrite, set_string
+from tflsp.checks.fix_guards import depends_on
 from tflsp.checks.rule import (
     ANY_DIALECT,
     Cache,
@@ -19,6 +20,7 @@ from tflsp.graph import examples
 from tflsp.graph.body import Body
 from tflsp.graph.examples import FLOAT
 from tflsp.graph.model import Graph
+from tflsp.graph.order import is_loop_edge
 from tflsp.graph.places import attr_value_of, input_of
 from tflsp.graph.references import (
     COLOCATION_ATTR,
@@ -77,7 +79,7 @@ def why_unresolved(scope: Scope, input_name: str, user: str | None = None) -> st
     reference = body.parse_input(input_name)
     if reference.node in body.by_name:
         return 'lacks the name of an output: a function spells it "node:output_name:index"'
-    if reference.is_control and ":" in reference.node:
+    if input_name.startswith("^") and ":" in input_name:
         return "has an output number, which a control input does not take"
     if _wants_argument(body, reference):
         problem, near = "names no argument of the function", nearest(reference.node, body.arguments)
@@ -100,11 +102,21 @@ def corrections(snapshot: Snapshot, graph: Graph, body: Body, input_name: str) -
         ports = (binding and binding.outputs) or ()
         chosen = ports[reference.port : reference.port + 1]
         return [f"{reference.node}:{port.name_in_function}" for port in chosen]
-    if reference.is_control and reference.node.rpartition(":")[0] in body.by_name:
-        return [input_name.rpartition(":")[0]]
+    if input_name.startswith("^") and ":" in input_name:
+        without_output = input_name.partition(":")[0]
+        return [without_output] if resolves(body, without_output) else []
     known = [*body.arguments] if _wants_argument(body, reference) else [*body.by_name]
     near = nearest(reference.node, [*known, *weight_names(snapshot)])
-    return [input_name.replace(reference.node, name, 1) for name in near]
+    found = []
+    for name in near:
+        meant = input_name.replace(reference.node, name, 1)
+        binding = snapshot.binding(graph, body.by_name[name]) if name in body.by_name else None
+        ports = None if binding is None or reference.is_control else binding.outputs
+        if binding is None or ports is None or binding.output_index(reference) is not None:
+            found.append(meant)
+        elif reference.port < len(ports):
+            found.append(body.output_text(name, reference.port, ports) or meant)
+    return found
 
 
 def _wants_argument(body: Body, reference: Reference) -> bool:
@@ -130,7 +142,9 @@ def _mend_input(node: Node, index: int, snapshot: Snapshot) -> list[Fix]:
     fixes = [
         Fix(f"Change to {quoted(meant)}", set_string(snapshot, input_of(node, index), meant))
         for meant in corrections(snapshot, graph, body, input_name)
-        if body.producer(meant) is not node
+        if (producer := body.producer(meant)) is None
+        or not depends_on(body, producer, node)
+        or is_loop_edge(producer, node)
     ]
     if input_name.startswith("^") and not node.damaged:
         others = node.inputs[:index] + node.inputs[index + 1 :]
