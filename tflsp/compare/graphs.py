@@ -54,7 +54,7 @@ def compare_graphs(
                 message = f"added {_title(body)}"
                 place = function_place(body)
                 changes.append(Change("function", None, body.name, message, None, place))
-        return changes + list(map(_in_function, gradient_changes(old, new, names)))
+        return changes + list(map(_with_function_name, gradient_changes(old, new, names)))
 
 
 def _op_defs(graph: Graph, engine: Engine | None) -> Callable[[str], Proto | None]:
@@ -73,13 +73,13 @@ def _function_changes(old: Body, new: Body, comparison: BodyComparison) -> Itera
         message = f"renamed {_title(old)} to {quoted(new.name or '')}"
         places = function_place(old), function_place(new)
         yield Change("function", None, new.name, message, *places, old.name, new.name)
-    yield from map(_in_function, definition_changes(old, new, comparison.with_new_name))
-    yield from map(_in_function, comparison.changes())
+    yield from map(_with_function_name, definition_changes(old, new, comparison.with_new_name))
+    yield from map(_with_function_name, comparison.changes())
 
 
 def _title(body: Body) -> str:
     return f"function {quoted(body.name or '')}"
 
 
-def _in_function(change: Change) -> Change:
+def _with_function_name(change: Change) -> Change:
     return replace(change, message=f"in function {quoted(change.function or '')}: {change.message}")
