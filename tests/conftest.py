@@ -7,6 +7,8 @@ from hypothesis import HealthCheck, settings
 
 from tflsp.cli import main
 
+pytest_plugins = ["tests.checkpoint.fixtures"]
+
 settings.register_profile(
     "seeded",
     derandomize=True,

@@ -1,5 +1,4 @@
 import csv
-import json
 import os
 import random
 import shutil
@@ -7,56 +6,13 @@ import shutil
 import numpy as np
 import pytest
 
+from tests.checkpoint.saved_tensors import MATRIX, VALUES
 from tflsp.analysis.analyzer import Analyzer
 from tflsp.analysis.snapshot import Settings
 from tflsp.checkpoint.reader import CheckpointReader
 from tflsp.engine.client import Engine
 from tflsp.errors import TflspError
 from tflsp.graph.reading import read_model
-
-MATRIX = np.arange(12, dtype="float32").reshape(6, 2)
-VALUES = {
-    "matrix": MATRIX,
-    "step": np.int64(7),
-    "half": np.float16([1.5, np.inf]),
-    "flag": np.bool_(True),
-    "word": np.array(b"caf\xc3\xa9\0", dtype=object),
-    "none": np.zeros([0, 3], "float32"),
-}
-
-
-@pytest.fixture(scope="module")
-def saved(tmp_path_factory, tf):
-    """The same tensors as V1 and V2, whole and in two shards; `split` is saved in three parts."""
-    folder = tmp_path_factory.mktemp("saved")
-    parts = [("split", f"6 2 {row},2:-", MATRIX[row : row + 2]) for row in (0, 2, 4)]
-    entries = [(name, "", value) for name, value in VALUES.items()] + parts
-
-    def write(version, path, entries):
-        names, slices, values = zip(*(e for e in entries if version == 2 or e[2].size), strict=True)
-        common = {"tensor_names": names, "data": list(map(tf.constant, values))}
-        if version == 1:
-            tf.raw_ops.SaveSlices(filename=path, shapes_and_slices=slices, **common)
-        else:
-            tf.raw_ops.SaveV2(
-                prefix=path, tensor_names=names, shape_and_slices=slices, tensors=common["data"]
-            )
-
-    for version in (1, 2):
-        for name in (f"v{version}", f"v{version}s"):
-            (folder / name).mkdir()
-            (folder / name / "checkpoint").write_text('model_checkpoint_path: "model.ckpt-5"')
-        write(version, str(folder / f"v{version}/model.ckpt-5"), entries)
-        prefix = str(folder / f"v{version}s/model.ckpt-5")
-        shards = [f"{prefix}-0000{number}-of-00002" for number in (0, 1)]
-        for number, shard in enumerate(shards):
-            write(version, shard, entries[number::2])
-        if version == 2:
-            tf.raw_ops.MergeV2Checkpoints(
-                checkpoint_prefixes=shards, destination_prefix=prefix, delete_old_dirs=False
-            )
-    assert len(list(folder.glob("*/*-of-00002"))) == 4
-    return folder
 
 
 @pytest.mark.parametrize("layout", ["v1", "v1s", "v2", "v2s"])
@@ -215,60 +171,6 @@ def test_a_pipe_is_never_opened(tmp_path):
     for path in (tmp_path, tmp_path / "model", tmp_path / "checkpoint"):
         with pytest.raises(TflspError, match="no checkpoint"):
             CheckpointReader(path)
-
-
-def test_wrong_names_get_a_way_out(example, cli):
-    assert '"model.ckpt-100"?' in cli("checkpoint", example / "model.ckpt-10").err
-    assert '"conv1/bias"?' in cli("checkpoint", example, "--tensor_name=conv1/bais").err
-    assert "is no checkpoint" in cli("checkpoint", example / "graph.pbtxt").err
-    assert "not a local path" in cli("checkpoint", "ram://model.ckpt").err
-    assert cli("checkpoint").status == 2
-
-
-def test_the_flags_of_inspect_checkpoint(saved, cli):
-    path = saved / "v2"
-    assert (
-        cli("checkpoint", f"--file_name={path}", "--tensor_name=step").out == "step [] int64\n7\n"
-    )
-    names = cli("checkpoint", path).out
-    assert [line.split()[0] for line in names.splitlines()] == sorted([*VALUES, "split"])
-    assert cli("checkpoint", "--file_name", path, "--all_tensors", "False").out == names
-    assert cli("checkpoint", path, "--tensor_name=", "--all_tensor_names=True").out == names
-    assert "[10. 11.]" in cli("checkpoint", "--all_tensors", path).out
-    brief = cli("checkpoint", path, "--all_tensors", "--printoptions", "threshold=2", "edgeitems=1")
-    assert "..." in brief.out
-    assert "5 values in 5 tensors" in cli("checkpoint", path, "--count_exclude_pattern=rix|spl").err
-    assert cli("checkpoint", path, "--printoptions", "treshold=1").status == 2
-    assert cli("checkpoint", path, "--all_tensors", "--printoptions", "precision=-3").status == 2
-
-
-def test_json(saved, cli):
-    listing = json.loads(cli("checkpoint", saved / "v2", "--format=json").out)
-    assert {"name": "matrix", "dtype": "float32", "shape": [6, 2]} in listing
-    [half] = json.loads(cli("checkpoint", saved / "v2", "--format=json", "--tensor_name=half").out)
-    assert half["values"] == [1.5, "inf"]
-
-
-def test_two_checkpoints_compare(saved, save, v1, tmp_path, cli):
-    def variables(**values):
-        return lambda: [v1.Variable(value, name=name) for name, value in values.items()]
-
-    nan = [np.nan, 1.0]
-    old = save(tmp_path / "a", variables(weights=MATRIX, same=nan, moved=MATRIX, n=1, gone=[1]))
-    new = save(tmp_path / "b", variables(kernel=MATRIX, same=nan, moved=MATRIX**2, n=[1], x="x"))
-    run = cli("diff", old, f"{new}.index", "--format=json")
-    changes = {change["node"]: change for change in json.loads(run.out)["changes"]}
-    assert run.status == 1
-    assert {key: (change["kind"], change["attr"]) for key, change in changes.items()} == {
-        "kernel": ("renamed", None),
-        "moved": ("attr", "value"),
-        "n": ("attr", "shape"),
-        "gone": ("removed", None),
-        "x": ("added", None),
-    }
-    assert "10 of 12 values differ, largest difference 110" in changes["moved"]["message"]
-    assert cli("diff", saved / "v1", saved / "v1s")[:2] == (0, "Checkpoints are equal.\n")
-    assert cli("diff", old, tmp_path / "absent").status == 255
 
 
 def test_every_checkpoint_of_the_corpus(corpus, tf):

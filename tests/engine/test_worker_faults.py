@@ -15,16 +15,12 @@ from tflsp.analysis.analyzer import analyze
 from tflsp.engine.client import Engine, WorkerDiedError, shared_engine
 from tflsp.engine.protocol import MISSING_NAMES, REGISTERED_OPS
 from tflsp.errors import TflspError
+from tflsp.graph.examples import float_node, node, placeholder
 from tflsp.graph.model import model_from_text
 from tflsp.syntax.schema import tensorflow_folder
 
-GRAPH = """
-node { name: "x" op: "Placeholder" attr { key: "dtype" value { type: DT_FLOAT } }
-       attr { key: "shape" value { shape { dim { size: 4 } } } } }
-node { name: "poison" op: "Tanh" input: "x" attr { key: "T" value { type: DT_FLOAT } } }
-node { name: "y" op: "Relu" input: "x" attr { key: "T" value { type: DT_FLOAT } } }
-"""
-DANGLING = GRAPH + 'node { name: "z" op: "NoOp" input: "^gone" }'
+GRAPH = placeholder("x", 4) + float_node("poison", "Tanh", "x") + float_node("y", "Relu", "x")
+DANGLING = GRAPH + node("z", "NoOp", "^gone")
 FAULTS = {
     "crash": "os.abort()",
     "hang": "ctypes.PyDLL(None).sleep(1000)",
@@ -100,7 +96,7 @@ def test_a_node_that_brings_the_worker_down_twice_is_skipped(fault, words, tmp_p
     told = []
     with closing(Engine(told.append)) as engine:
         snapshot = analyze(model_from_text(GRAPH), engine=engine)
-    shapes = {node.name: str(facts.outputs[0]) for node, facts in snapshot.facts.items()}
+    shapes = {each.name: str(facts.outputs[0]) for each, facts in snapshot.facts.items()}
     assert shapes == {"x": "float32[4]", "poison": "float32[*]", "y": "float32[4]"}
     assert [words in message for message in told] == [True]
     assert ["poison" in problem for problem in snapshot.problems] == [True]

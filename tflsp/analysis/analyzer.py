@@ -7,7 +7,7 @@ from tflsp.analysis.opencv import BinaryFile, binaries_beside, find_weights, is_
 from tflsp.analysis.runtime import runtime_for
 from tflsp.analysis.snapshot import Settings, Snapshot
 from tflsp.engine.client import Engine, shared_engine
-from tflsp.engine.registry import installed_ops, ops_at_hand
+from tflsp.engine.registry import cached_ops, installed_ops
 from tflsp.errors import TflspError
 from tflsp.graph.model import Model
 from tflsp.variables.tracker import CheckpointTracker
@@ -25,15 +25,18 @@ class Analyzer:
         self._opencv_files: list[BinaryFile] | None = None
 
     def quick_snapshot(self, model: Model, settings: Settings) -> Snapshot:
-        """What is known without waiting for anything."""
+        """Return a snapshot without shapes, from what is cached. Never waits for the worker."""
         latest = self._latest
         if latest is not None and latest.settings == settings and latest.ops is not None:
             return replace(latest, model=model, facts={}, arguments={}, is_complete=False)
         is_plain = settings.target is None and not settings.op_libraries
-        return Snapshot(model, settings, ops_at_hand() if model.graphs and is_plain else None)
+        return Snapshot(model, settings, cached_ops() if model.graphs and is_plain else None)
 
     def analyze(self, model: Model, settings: Settings) -> Snapshot:
-        """Everything. What cannot be done is named in the snapshot's `problems`."""
+        """Load ops and checkpoints, then infer shapes. Blocks on the worker.
+
+        What cannot be done is named in the snapshot's `problems`.
+        """
         snapshot = Snapshot(model, settings, is_complete=True)
         self._opencv_files = None
         if model.graphs:
@@ -57,7 +60,7 @@ class Analyzer:
         return snapshot
 
     def is_outdated(self) -> bool:
-        """Whether a checkpoint, or OpenCV's weights, changed on disk since the last analysis."""
+        """Return whether a checkpoint or OpenCV's weights changed since the last analysis."""
         latest, files = self._latest, self._opencv_files
         if latest and files is not None and files != binaries_beside(latest.model.path):
             return True
@@ -73,6 +76,7 @@ def analyze(
     engine: Engine | None = None,
     use_recorded: bool = True,
 ) -> Snapshot:
+    """Return the complete snapshot of a model that will not be edited."""
     analyzer = Analyzer(engine or shared_engine(), use_recorded)
     try:
         return analyzer.analyze(model, settings or Settings())

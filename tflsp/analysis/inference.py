@@ -9,7 +9,7 @@ from tflsp.analysis.function_arguments import CallSites
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.analysis.worker_state import SentBody, SentLibrary
 from tflsp.engine.client import Engine, WorkerDiedError
-from tflsp.engine.inference_request import BodyContext, InferenceRequest
+from tflsp.engine.inference_messages import BodyContext, InferenceRequest
 from tflsp.engine.protocol import INFER_SHAPES
 from tflsp.graph.body import Body
 from tflsp.graph.facts import NodeFacts

@@ -25,14 +25,14 @@ _SAMPLE = 200
 
 @dataclass(frozen=True, eq=False)
 class OpenCvWeights:
-    """The constants of a `.pb`."""
+    """A binary graph that holds a text graph's weights, with the names of its constants."""
 
     path: Path
     names: frozenset[str]
 
 
 def is_for_opencv(model: Model, target: str | None) -> bool:
-    """As the target says; without one, as the content shows."""
+    """Return whether a graph is in OpenCV's dialect: by the target, or else by its content."""
     if not model.graphs or target is not None:
         return bool(model.graphs) and target == OPENCV
     if model.kind is not Kind.GRAPH_DEF or model.document is None:
@@ -52,13 +52,15 @@ def is_for_opencv(model: Model, target: str | None) -> bool:
 
 
 class BinaryFile(NamedTuple):
+    """A `.pb` file as it is now. The value changes when the file does."""
+
     path: Path
     size: int
     modified: int
 
 
 def binaries_beside(graph_path: Path | None) -> list[BinaryFile]:
-    """Those named like the graph come first, so that the others are seldom read."""
+    """Return the `.pb` files in the graph's folder, those named like the graph first."""
     if graph_path is None:
         return []
     found = []
@@ -71,7 +73,7 @@ def binaries_beside(graph_path: Path | None) -> list[BinaryFile]:
 
 
 def find_weights(model: Model, binaries: list[BinaryFile]) -> OpenCvWeights | None:
-    """The file that has most of what the graph lacks, and at least half."""
+    """Return the file that has most of the nodes which the graph lacks, if it has half."""
     missing = model.graphs[0].body.unresolved
     best, most = None, (len(missing) - 1) // 2
     for weights in map(_constants, binaries) if missing and model.document else ():

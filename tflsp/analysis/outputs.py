@@ -31,7 +31,7 @@ _MEASURE_NAME = re.compile(r"(?:^|[/_])(?:loss|cost|accuracy)(?:_\d+)?$", re.I)
 
 
 class Output(NamedTuple):
-    """With a `role`, a node that nothing consumes but that is set aside."""
+    """A likely output; or, with a `role`, a node that nothing consumes but that is no output."""
 
     node: Node
     role: Role | None
@@ -46,7 +46,7 @@ class _Reach(NamedTuple):
 
 
 def ranked_outputs(snapshot: Snapshot, graph: Graph) -> list[Output]:
-    """The likeliest first, and those that are set aside last."""
+    """Return the outputs, the likeliest first and those with a role last."""
     body = graph.body
     order = execution_order(body)[0]
     roles, reach = node_roles(graph, order), _reaches(body, order)
@@ -54,7 +54,7 @@ def ranked_outputs(snapshot: Snapshot, graph: Graph) -> list[Output]:
     for node in served:
         roles.pop(node, None)
     is_training = "gradient" in roles.values()
-    consumed = {source_name(spelling) for node in order for spelling in node.inputs}
+    consumed = {source_name(text) for node in order for text in node.inputs}
     in_use = {source_name(s) for node in order if node not in roles for s in node.inputs}
     logits = _logits(body, roles)
 
@@ -86,7 +86,7 @@ def ranked_outputs(snapshot: Snapshot, graph: Graph) -> list[Output]:
 
 
 def _sink_role(snapshot: Snapshot, graph: Graph, node: Node, reach: _Reach) -> Role | None:
-    """Why a node that nothing consumes is still no output."""
+    """Return why a node that nothing consumes is no output; None if it may be one."""
     body = graph.body
     source = body.producer(node.inputs[0]) if node.inputs else None
     passed_on = source.op if source and node.op in ("Identity", "ReadVariableOp") else ""
@@ -119,7 +119,7 @@ def _reaches(body: Body, order: list[Node]) -> dict[Node, _Reach]:
 
 
 def _signature_outputs(graph: Graph) -> dict[Node, int]:
-    """Each with its rank; those of the default signature come first."""
+    """Return the rank of each node that a signature serves, the default signature's first."""
     outputs = served_outputs(graph.meta)
     served: dict[Node, int] = {}
     for key in sorted(outputs, key=lambda key: key != "serving_default"):
@@ -129,7 +129,7 @@ def _signature_outputs(graph: Graph) -> dict[Node, int]:
 
 
 def _logits(body: Body, roles: dict[Node, Role]) -> set[Node]:
-    """What the cross-entropy losses are fed, before the reshaping that they add."""
+    """Return the inputs of the cross-entropy losses, before the reshaping that those add."""
     found = set()
     for loss in body.nodes:
         if loss.op.endswith("CrossEntropyWithLogits") and loss.inputs and loss not in roles:

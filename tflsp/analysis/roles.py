@@ -36,7 +36,7 @@ _SCOPE_SIGN = re.compile(
 
 
 def own_role(node: Node) -> Role | None:
-    """The role that a node's op or name gives away."""
+    """Return the role that a node's own op or name shows, if any."""
     scope = _SCOPE_SIGN.search(node.name)
     if scope is not None:
         return next(role for role in _SIGNS if scope[role])
@@ -44,7 +44,10 @@ def own_role(node: Node) -> Role | None:
 
 
 def node_roles(graph: Graph, order: list[Node]) -> dict[Node, Role]:
-    """What is computed from such a node shares its role, unless it only fills a variable."""
+    """Return the nodes that have a role: their own, or that of a node they are computed from.
+
+    `order` is the execution order. A role does not spread to variables or from their initializers.
+    """
     saver = None if graph.meta is None else graph.meta.saver_def
     saving = {source_name(saver.filename_tensor_name)} if saver else set()
     roles: dict[Node, Role] = {}

@@ -21,8 +21,9 @@ _OLDEST = 12
 
 @dataclass(frozen=True)
 class Runtime:
-    """`installed` holds the installed TensorFlow's ops, which a target's may differ from.
+    """The TensorFlow that a graph is checked against.
 
+    `installed` holds the installed TensorFlow's ops, which a target's may differ from.
     `graph_version` is None if it is not known, or if no graph asks for a newer one. Python's
     loaders drop an unknown attr that holds the default in a meta graph's own op list.
     """
@@ -38,6 +39,7 @@ class Runtime:
 def runtime_for(
     model: Model, target: str | None, libraries: tuple[str, ...], engine: Engine
 ) -> tuple[Runtime, Ops]:
+    """Return `load_runtime`'s result, with the graph version if the model depends on it."""
     runtime, ops = load_runtime(target, libraries, engine)
     demands = (graph.other_fields.versions for graph in model.graphs)
     if not runtime.is_target and any(v.min_consumer > _OLDEST or v.bad_consumers for v in demands):
@@ -48,7 +50,7 @@ def runtime_for(
 def load_runtime(
     target: str | None, libraries: tuple[str, ...], engine: Engine
 ) -> tuple[Runtime, Ops]:
-    """Quick after the first call, until one of the named files changes."""
+    """Return the target and its ops, with the libraries' added. Cached until a file changes."""
     target = None if target == OPENCV else target
     stamps = tuple(map(_stamp, filter(None, (target, *libraries))))
     loaded = _load(target, libraries, installed_ops(engine), stamps)
@@ -74,7 +76,7 @@ def _stamp(name: str) -> tuple[str, int, int] | None:
 def _load(
     target: str | None, libraries: tuple[str, ...], installed: Ops, stamps: object
 ) -> tuple[Runtime, Ops] | str:
-    """A failure is remembered too, or each edit would start a broken interpreter again."""
+    """Return an error's message too, so that it is cached and no edit retries a broken target."""
     try:
         runtime, ops, interpreter = Runtime(), installed, None
         if target is not None:

@@ -10,7 +10,6 @@ from tflsp.graph.body import Body
 from tflsp.graph.facts import NodeFacts
 from tflsp.graph.model import Graph, Model
 from tflsp.graph.ops import Binding, Ops
-from tflsp.graph.references import parse_reference
 from tflsp.graph.tensors import TensorType
 from tflsp.syntax.nodes import Node
 from tflsp.variables.tracker import Checkpoints
@@ -27,7 +26,9 @@ class Settings:
 
 @dataclass(frozen=True, eq=False)
 class Snapshot:
-    """`ops` is None, and `facts` empty, while TensorFlow has not answered or if it cannot.
+    """A model with its op definitions, inferred types and checkpoints. Immutable.
+
+    `ops` is None, and `facts` empty, while TensorFlow has not answered or if it cannot.
 
     `arguments` holds the types of each function's arguments. `problems` are messages for the
     user about what could not be analysed, such as a TensorFlow that does not load.
@@ -49,17 +50,18 @@ class Snapshot:
         return {}
 
     def ops_in(self, graph: Graph) -> Ops:
-        """The ops, and the graph's functions, which a node may name as its op."""
+        """Return the ops and the graph's functions, since a node may name either as its op."""
         if graph not in self._ops_by_graph:
             signatures = (body.function.signature for body in graph.library if body.function)
             self._ops_by_graph[graph] = Ops(signatures, self.ops)
         return self._ops_by_graph[graph]
 
     def binding(self, graph: Graph, node: Node) -> Binding | None:
+        """Return a node's inputs and outputs as its op declares them; None for an unknown op."""
         return self.ops_in(graph).bind(node.op, node.attrs)
 
     def outputs(self, graph: Graph, node: Node) -> tuple[TensorType, ...] | None:
-        """Inferred; before inference, the dtypes that its attrs declare."""
+        """Return a node's inferred output types; before inference, the dtypes that it declares."""
         if node in self.facts:
             return self.facts[node].outputs
         binding = self.binding(graph, node)
@@ -67,13 +69,13 @@ class Snapshot:
             return None
         return tuple(TensorType(port.dtype) for port in binding.outputs)
 
-    def input_type(self, graph: Graph, body: Body, spelling: str) -> TensorType | None:
-        """The tensor that a data input names; None if there is none, or nothing is known."""
-        reference = parse_reference(spelling, body.in_function)
+    def input_type(self, graph: Graph, body: Body, text: str) -> TensorType | None:
+        """Return the type of the tensor that a data input names; None if there is none."""
+        reference = body.parse_input(text)
         if reference.is_control:
             return None
         if body.function is not None and reference.output is None:
-            argument = body.arguments.get(spelling)
+            argument = body.arguments.get(text)
             if argument is None:
                 return None
             if body in self.arguments:

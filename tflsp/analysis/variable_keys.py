@@ -12,7 +12,9 @@ from tflsp.variables.restores import Slice
 
 
 class Stored(NamedTuple):
-    """`checkpoint` is the one that holds `key`, else the first that could be read, else None.
+    """Where a variable is stored: under `key`, as a whole or as a `slice`.
+
+    `checkpoint` is the one that holds `key`, else the first that could be read, else None.
 
     `type` is that of the whole tensor there; None if it is absent.
     """
@@ -24,7 +26,7 @@ class Stored(NamedTuple):
 
 
 def stored_as(snapshot: Snapshot, graph: Graph, node: Node) -> Stored | None:
-    """None if nothing restores the node, or it has not been analysed yet."""
+    """Return where a variable is stored; None if nothing restores it, or before analysis."""
     pairings = snapshot.checkpoints.by_variable.get(node)
     if not pairings:
         return None
@@ -34,7 +36,7 @@ def stored_as(snapshot: Snapshot, graph: Graph, node: Node) -> Stored | None:
 
 
 def describe_checkpoints(snapshot: Snapshot) -> str | None:
-    """Which were taken and by which rule: `model.ckpt-100 (named by the state file)`."""
+    """Return which were taken and why: `model.ckpt-100 (named by the state file)`."""
     taken = [(c.path, c.rule) for c in snapshot.checkpoints.found if c.path is not None]
     if not taken:
         return None
@@ -42,7 +44,7 @@ def describe_checkpoints(snapshot: Snapshot) -> str | None:
 
 
 def short_path(model: Model, checkpoint: Path) -> str:
-    """Relative to the graph's folder, if it lies below it."""
+    """Return a checkpoint's path, relative to the graph's folder if it lies below it."""
     folder = Path(os.path.abspath(model.path.parent if model.path else ""))
     whole = Path(os.path.abspath(checkpoint))
     return str(whole.relative_to(folder) if whole.is_relative_to(folder) else checkpoint)

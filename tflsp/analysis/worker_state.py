@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from itertools import count
 
-from tflsp.engine.inference_request import BodyChange, BodyContext, LibraryChange
+from tflsp.engine.inference_messages import BodyChange, BodyContext, LibraryChange
 from tflsp.graph.body import Body
 from tflsp.graph.facts import NodeFacts
 from tflsp.graph.references import COLOCATION_ATTR

@@ -21,7 +21,7 @@ _STEP = re.compile(r"(\d+)\D*$")
 
 
 class Stamp(NamedTuple):
-    """A regular file as it is now. Writing to it changes the stamp."""
+    """A regular file's name, size and times. Writing to the file changes its stamp."""
 
     name: str
     size: int
@@ -30,10 +30,11 @@ class Stamp(NamedTuple):
 
 @dataclass(frozen=True)
 class CheckpointFiles:
-    """`tables` hold the names and shapes: V2's index, or V1's shards.
+    """The files of one V1 or V2 checkpoint.
 
-    `prefix` is empty for one that was saved to a path ending in a slash.
-    `absent` names the files that should be there too; a shard's number may be `?????`.
+    `tables` hold the names and shapes: V2's index, or V1's shards. `prefix` is empty for one that
+    was saved to a path ending in a slash. `absent` names the files that should be there too; a
+    shard's number may be `?????`.
     """
 
     folder: Path
@@ -52,12 +53,13 @@ class CheckpointFiles:
         return bool(self.tables) and (self.version == 2 or not self.absent)
 
     def is_current(self) -> bool:
+        """Return whether none of the files has changed since they were found."""
         stamps = (*self.tables, *self.data)
         return all(stamp_of(self.folder / stamp.name) == stamp for stamp in stamps)
 
 
 def stamp_of(path: Path) -> Stamp | None:
-    """None unless it is a regular file: opening a pipe or a device could block for ever."""
+    """Return a regular file's stamp; None for a pipe or a device, which could block for ever."""
     try:
         status = path.stat()
     except (OSError, ValueError):
@@ -68,6 +70,7 @@ def stamp_of(path: Path) -> Stamp | None:
 
 
 def is_table(path: Path) -> bool:
+    """Return whether a file ends as a V1 checkpoint or a V2 index does."""
     stamp = stamp_of(path)
     if stamp is None or stamp.size < len(_TABLE_MAGIC):
         return False
@@ -80,7 +83,7 @@ def is_table(path: Path) -> bool:
 
 
 def prefix_of(name: str) -> str:
-    """The name without what tells a checkpoint's files apart."""
+    """Return a file's name without `.index`, `.meta` or a shard's suffix."""
     return _PART_OF_NAME.sub("", name)
 
 
@@ -98,7 +101,10 @@ class Folder:
             return []
 
     def checkpoint(self, prefix: str, must_be_table: bool = False) -> CheckpointFiles | None:
-        """With `must_be_table`, a lone file counts only if it ends as a V1 checkpoint does."""
+        """Return the checkpoint with this prefix, if any of its files is there.
+
+        With `must_be_table`, a lone file counts only if it ends as a V1 checkpoint does.
+        """
         path = self.path / prefix
         index = stamp_of(self.path / f"{prefix}.index")
         data, absent = self._shards(prefix, _V2_DATA, f"{prefix}.data")
@@ -114,7 +120,7 @@ class Folder:
         return CheckpointFiles(self.path, prefix, 1, shards, (), absent) if shards else None
 
     def latest(self) -> tuple[CheckpointFiles | None, int]:
-        """The checkpoint with the highest step, and how many there are."""
+        """Return the checkpoint with the highest step, and how many there are."""
         prefixes = self._prefixes()
         if not prefixes:
             return None, 0
@@ -139,7 +145,7 @@ class Folder:
     def _shards(
         self, prefix: str, pattern: re.Pattern[str], stem: str
     ) -> tuple[tuple[Stamp, ...], tuple[str, ...]]:
-        """The shards that are there, and the first that is not."""
+        """Return the shards that are there, and the name of the first that is not."""
         by_total: dict[int, dict[int, Stamp]] = defaultdict(dict)
         for name in [name for name in self.names if name.startswith(stem)]:
             match = pattern.fullmatch(name)

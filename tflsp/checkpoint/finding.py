@@ -25,7 +25,7 @@ _DIRECTIVE = re.compile(r"""#\s*tflsp:\s*checkpoint\s*=\s*(["']?)(.*?)\1\s*""")
 
 
 class Rule(Enum):
-    """Each value says why a checkpoint was taken."""
+    """How a checkpoint was found. Each value is the reason that the user is shown."""
 
     SETTING = "named by --checkpoint or the editor's setting"
     COMMENT = "named by a comment in the graph"
@@ -46,19 +46,21 @@ class Rule(Enum):
 
 
 class Directive(NamedTuple):
-    """`# tflsp: checkpoint=PATH`. `span` is that of the path, in the text and its first piece."""
+    """A comment `# tflsp: checkpoint=PATH`. `span` is the path's place in the text."""
 
     path: str
     span: Span
 
 
 class Candidate(NamedTuple):
+    """The files that a rule led to, which have not been read yet."""
+
     rule: Rule
     lookup: Lookup
 
 
 def directives(model: Model) -> list[Directive]:
-    """Those in the comments above the first field."""
+    """Return the checkpoint directives in the comments above the first field."""
     if model.document is None:
         return []
     text = model.document.pieces[0].text
@@ -75,9 +77,9 @@ def directives(model: Model) -> list[Directive]:
 def find_checkpoints(
     model: Model, named: Sequence[str], has_variables: bool
 ) -> tuple[Candidate, ...]:
-    """By the comment rule, one for each of `directives`, in order."""
+    """Return the checkpoints in `named`, else one for each directive, else the one nearby."""
     if named:
-        return tuple(Candidate(Rule.SETTING, look_up(spelling)) for spelling in named)
+        return tuple(Candidate(Rule.SETTING, look_up(path)) for path in named)
     base = Path() if model.path is None else model.path.parent
     if comments := directives(model):
         return tuple(Candidate(Rule.COMMENT, _from_comment(c.path, base)) for c in comments)
@@ -87,8 +89,8 @@ def find_checkpoints(
     return () if found is None else (found,)
 
 
-def _from_comment(spelling: str, base: Path) -> Lookup:
-    return look_up(spelling, base) if is_local(spelling) else not_local(spelling)
+def _from_comment(path: str, base: Path) -> Lookup:
+    return look_up(path, base) if is_local(path) else not_local(path)
 
 
 def _beside(graph: Path, kind: Kind) -> Candidate | None:

@@ -33,36 +33,40 @@ _SYNONYMS = {
     "fully_connected": "dense",
     "basiclstmcell": "basic_lstm_cell",
 }
-_JOBS = frozenset({"kernel", "bias", "beta", "gamma", "moving_mean", "moving_variance", "m", "v"})
+_PARAMETER_NAMES = frozenset(
+    {"kernel", "bias", "beta", "gamma", "moving_mean", "moving_variance", "m", "v"}
+)
 _NUMBERING = re.compile(r"_\d+$")
 # Past this many pairs of names, only exact kinds of likeness are looked for.
 _MOST_COMPARISONS = 200_000
 
 
 def is_optimizer_state(key: str) -> bool:
+    """Return whether a key is named like an optimizer's slot or counter."""
     return _OPTIMIZER_STATE.search(key) is not None
 
 
 def is_moving_average(key: str) -> bool:
+    """Return whether a key is named like a variable's exponential moving average."""
     return _AVERAGE.search(key) is not None
 
 
 def looks_local(name: str) -> bool:
-    """Named as TensorFlow names the counters of metrics and input pipelines, which no one saves."""
+    """Return whether a name is that of a metric's or an input pipeline's unsaved counter."""
     return _METRIC.search(name) is not None
 
 
 def former_keys(
     missing: Mapping[str, TensorType], unused: Mapping[str, TensorType]
 ) -> dict[str, str]:
-    """For missing keys, an unused one of the same dtype and shape and a like name; each once."""
+    """Pair missing keys with unused ones of the same dtype and shape and a similar name."""
     matcher = _Matcher(missing, unused)
     matcher.pair_by(lambda parts: parts)
     matcher.pair_by_added_scope()
     matcher.pair_by(lambda parts: tuple(_NUMBERING.sub("", part) for part in parts))
     matcher.pair_by(lambda parts: parts[:-1])
     matcher.pair_by(lambda parts: parts[-1])
-    matcher.pair_by(lambda parts: None, least_likeness=85)
+    matcher.pair_by(lambda parts: None, least_similarity=85)
     return matcher.found
 
 
@@ -80,7 +84,7 @@ class _Matcher:
         self._comparisons = 0
 
     def pair_by(
-        self, trait: Callable[[tuple[str, ...]], Hashable], least_likeness: int = 60
+        self, trait: Callable[[tuple[str, ...]], Hashable], least_similarity: int = 60
     ) -> None:
         """Two keys that alone share a trait are a pair; among more, the most alike are."""
         groups: dict[tuple[Hashable, Hashable], tuple[list[str], list[str]]]
@@ -91,7 +95,7 @@ class _Matcher:
         for (_, shared), (missing, unused) in groups.items():
             if missing and unused:
                 is_lone = bool(shared) and len(missing) == len(unused) == 1
-                self._pair_most_alike(missing, unused, 0 if is_lone else least_likeness)
+                self._pair_most_alike(missing, unused, 0 if is_lone else least_similarity)
 
     def pair_by_added_scope(self) -> None:
         """One name is the other with scopes before it."""
@@ -114,7 +118,7 @@ class _Matcher:
         scored = ((-ratio(names[a], names[b]), a, b) for a in missing for b in unused)
         for _, key, former in sorted(entry for entry in scored if -entry[0] >= least):
             is_free = key in self._missing and former in self._unused
-            if is_free and _has_same_job(self._parts[key][-1], self._parts[former][-1]):
+            if is_free and _may_be_same_parameter(self._parts[key][-1], self._parts[former][-1]):
                 self._take(key, former)
 
     def _take(self, key: str, former: str) -> None:
@@ -123,11 +127,11 @@ class _Matcher:
 
 
 def _kind(key: str, tensor: TensorType) -> Hashable:
-    """A slot stands in only for the same slot, and never for a weight."""
+    """Return what two keys must share to be paired: a slot pairs only with the same slot."""
     state = _OPTIMIZER_STATE.search(key)
     return tensor, state and state[1], is_moving_average(key)
 
 
-def _has_same_job(one: str, other: str) -> bool:
-    """A layer's `beta` and `gamma` have one shape and like names, but are not the same."""
-    return one == other or not (one in _JOBS and other in _JOBS)
+def _may_be_same_parameter(one: str, other: str) -> bool:
+    """Return false for names such as `beta` and `gamma`, which only look alike."""
+    return one == other or not (one in _PARAMETER_NAMES and other in _PARAMETER_NAMES)

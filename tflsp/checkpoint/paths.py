@@ -19,9 +19,9 @@ _STATE_HEAD = 1 << 16
 
 
 class Lookup(NamedTuple):
-    """Either `files`, or the `problem` that kept them from being found.
+    """The result of looking for a checkpoint: its `files`, or the `problem` in finding them.
 
-    `dead_path` is what a state file named in vain, where `files` are taken in its place.
+    `dead_path` is a path in a state file that does not exist; `files` are then taken in its place.
     """
 
     files: CheckpointFiles | None
@@ -29,11 +29,14 @@ class Lookup(NamedTuple):
     dead_path: str | None = None
 
 
-def look_up(spelling: str, base: Path = Path()) -> Lookup:
-    """A prefix, one of its files, a state file, a folder or a glob; relative to `base`."""
-    if _URL.match(spelling):
-        return not_local(spelling)
-    path = base / os.path.expanduser(spelling)
+def look_up(text: str, base: Path = Path()) -> Lookup:
+    """Find the checkpoint at a prefix, one of its files, a state file, a folder or a glob.
+
+    A relative path starts at `base`.
+    """
+    if _URL.match(text):
+        return not_local(text)
+    path = base / os.path.expanduser(text)
     folder = Folder(path.parent)
     # A SavedModel folder and a checkpoint prefix may share a name.
     if os.path.isdir(path) and not stamp_of(path.parent / f"{path.name}.index"):
@@ -54,7 +57,7 @@ def look_up(spelling: str, base: Path = Path()) -> Lookup:
 
 
 def follow_state(path: Path) -> Lookup | None:
-    """None if `path` is no state file."""
+    """Find the checkpoint that a state file names; None if `path` is no state file."""
     recorded = _recorded_path(path)
     if recorded is None:
         return None
@@ -73,16 +76,18 @@ def follow_state(path: Path) -> Lookup | None:
     )
 
 
-def is_local(spelling: str) -> bool:
-    """On Windows, even looking at `\\\\host\\share` contacts that host."""
-    return not _URL.match(spelling) and not (os.name == "nt" and re.match(r"[/\\]{2}", spelling))
+def is_local(text: str) -> bool:
+    """Return false for a URL, and for a Windows share, where even a look contacts the host."""
+    return not _URL.match(text) and not (os.name == "nt" and re.match(r"[/\\]{2}", text))
 
 
-def not_local(spelling: str) -> Lookup:
-    return Lookup(None, f"{quoted(spelling)} is not a local path; copy the checkpoint here")
+def not_local(text: str) -> Lookup:
+    """Return the failed lookup of a path that is not local."""
+    return Lookup(None, f"{quoted(text)} is not a local path; copy the checkpoint here")
 
 
 def saved_model_variables(folder: Path) -> CheckpointFiles | None:
+    """Return the checkpoint in a SavedModel's `variables` folder, if there is one."""
     return Folder(folder / "variables").checkpoint("variables")
 
 

@@ -28,11 +28,11 @@ _BYTES_PER_DEADLINE = 1 << 29
 
 
 class UnreadableCheckpointError(TflspError):
-    """The fault lies in the checkpoint, not in TensorFlow."""
+    """A checkpoint is absent, incomplete or damaged."""
 
 
 class CheckpointReader:
-    """A V1 or V2 checkpoint: a prefix, one of its files, a state file, or a folder."""
+    """Reads a V1 or V2 checkpoint, given its prefix, one of its files, a state file or a folder."""
 
     def __init__(
         self, path: str | os.PathLike[str] | CheckpointFiles, engine: Engine | None = None
@@ -49,7 +49,7 @@ class CheckpointReader:
             self.tensors: Mapping[str, TensorType] = self._engine.call(LIST_TENSORS, self._request)
 
     def debug_string(self) -> str:
-        """A line a tensor, as TensorFlow writes it: `name (DT_FLOAT) [3,3,64]`."""
+        """Return a line for each tensor, as TensorFlow writes it: `name (DT_FLOAT) [3,3,64]`."""
         names = {value.number: value.name for value in dtype_enum().values}
         return "".join(
             f"{key} ({names.get(tensor.dtype, tensor.dtype)}) {format_shape(tensor.shape)}\n"
@@ -66,7 +66,7 @@ class CheckpointReader:
         return {key: dtype_name(tensor.dtype) for key, tensor in self.tensors.items()}
 
     def get_tensor(self, name: str) -> "NDArray[Any]":
-        """The whole tensor, even if it was saved in parts. Strings are `bytes` objects."""
+        """Return a whole tensor, even if it was saved in parts. Strings are `bytes` objects."""
         tensor = self.type_of(name)
         if not has_values(tensor):
             raise TflspError(f"{quoted(name)} is {tensor}, which no NumPy array can hold")
@@ -77,13 +77,14 @@ class CheckpointReader:
             return self._engine.call(READ_TENSOR, self._request, name, tensor.dtype, weight=weight)
 
     def type_of(self, name: str) -> TensorType:
+        """Return a tensor's dtype and shape; raise if there is no such key."""
         if name not in self.tensors:
             hint = did_you_mean(name, self.tensors)
             raise TflspError(f"{self.files.path} has no tensor {quoted(name)}{hint}")
         return self.tensors[name]
 
     def data_problem(self) -> str | None:
-        """Why the values cannot all be there, judged by the sizes of the files alone."""
+        """Return why data must be missing, judged by the files' sizes alone; None if none is."""
         files = self.files
         if files.absent:
             return f"{files.path} has its index but not its data: {files.absent[0]} is absent"
@@ -145,18 +146,18 @@ class CheckpointReader:
 
 
 def has_values(tensor: TensorType) -> bool:
-    """An iterator's state, for one, is saved as a variant that only TensorFlow can decode."""
+    """Return whether NumPy can hold a tensor, unlike a variant such as an iterator's state."""
     return dtype_name(tensor.dtype) not in ("variant", "resource", "?")
 
 
 def byte_count(tensor: TensorType) -> int:
-    """At least this many bytes hold its values."""
+    """Return the size of a tensor's values in bytes; 0 for strings or an unknown shape."""
     bits = _BITS.match(dtype_name(tensor.dtype))
     return (element_count(tensor.shape) or 0) * (int(bits[1]) if bits else 0) // 8
 
 
-def _files_at(spelling: str) -> CheckpointFiles:
-    files, problem, _ = look_up(spelling)
+def _files_at(path: str) -> CheckpointFiles:
+    files, problem, _ = look_up(path)
     if files is None:
         raise UnreadableCheckpointError(problem)
     return files

@@ -15,10 +15,12 @@ from tflsp.syntax.schema import tensorflow_folder
 
 
 def cache_folder() -> Path:
+    """Return the cache's folder: `TFLSP_CACHE`, or the user's usual place."""
     return Path(os.environ.get("TFLSP_CACHE") or platformdirs.user_cache_dir("tflsp"))
 
 
 def read_cached(name: str) -> bytes | None:
+    """Return an entry, or None if it is absent or damaged."""
     # The checksum that zlib keeps tells a damaged file from a whole one.
     with suppress(OSError, zlib.error):
         return zlib.decompress(_path(name).read_bytes())
@@ -26,6 +28,7 @@ def read_cached(name: str) -> bytes | None:
 
 
 def cached(name: str, compute: Callable[[], bytes]) -> bytes:
+    """Return an entry, computing and storing it if need be."""
     content = read_cached(name)
     if content is None:
         content = compute()

@@ -95,7 +95,7 @@ class _Worker:
 
 
 class Engine:
-    """One worker, started on demand. Threads may share it; their jobs take turns."""
+    """Runs jobs in one worker, started on demand. Threads may share it; their jobs take turns."""
 
     def __init__(self, notify: Callable[[str], None] = lambda message: None) -> None:
         """`notify` is called with a message for the user, at the first restart."""
@@ -108,7 +108,7 @@ class Engine:
         self._lock = threading.RLock()
 
     def start(self) -> None:
-        """Let TensorFlow load while the caller does other work."""
+        """Start the worker, so that TensorFlow loads while the caller does other work."""
         with self._lock:
             if self._worker is None and not self._closed and self._unavailable is None:
                 self._worker = _Worker()

@@ -26,7 +26,9 @@ _ANSWER_MARK = b"\ntflsp answer: "
 _TEXT_OP_LIST = re.compile(rb"(?:\xef\xbb\xbf)?(?:\s|#[^\n]*+)*+op\s*[:{<\[]")
 
 
-class Described(NamedTuple):
+class InterpreterInfo(NamedTuple):
+    """The version and the ops of another interpreter's TensorFlow."""
+
     version: str
     graph_version: int
     refuses_unknown_attrs: bool
@@ -34,7 +36,7 @@ class Described(NamedTuple):
 
 
 def read_op_list(path: Path) -> Proto | None:
-    """An `OpList`, text or binary; None if the file is something else."""
+    """Return the `OpList` in a text or binary file; None if the file is something else."""
     try:
         with path.open("rb") as file:
             head = file.read(1 << 14)
@@ -67,15 +69,19 @@ def _encode_op_list(path: Path, content: bytes) -> bytes:
     return bytes(op_list.SerializeToString())
 
 
-def describe_interpreter(interpreter: Path) -> Described:
+def describe_interpreter(interpreter: Path) -> InterpreterInfo:
+    """Ask a Python interpreter about its TensorFlow."""
     answer = _ask_once(interpreter, "describe")
-    return Described(
+    return InterpreterInfo(
         answer["version"], answer["graph_version"], answer["refuses_unknown_attrs"], _ops(answer)
     )
 
 
 def library_ops(library: Path, interpreter: Path | None) -> Proto:
-    """A library is built for one TensorFlow, so a target's interpreter loads it if there is one."""
+    """Return the `OpList` of the ops that a custom-op library adds.
+
+    A library is built for one TensorFlow, so a target's interpreter loads it if there is one.
+    """
     status = library.stat()
     stamp = f"{status.st_size} {status.st_mtime_ns}"
     return _ops(
@@ -88,7 +94,7 @@ def _ops(answer: Any) -> Proto:
 
 
 def _ask_once(interpreter: Path, *question: str) -> Any:
-    """Finding an interpreter's TensorFlow is quick and importing it is slow, so that is cached."""
+    """Return the interpreter's answer, cached until its TensorFlow changes."""
     name = _cache_name(repr((_ask(interpreter, "locate"), question)).encode())
     return json.loads(cached(name, lambda: _ask(interpreter, *question)))
 
@@ -118,8 +124,8 @@ def _ask(interpreter: Path, *question: str) -> bytes:
         ) from None
     _, marked, answer = finished.stdout.rpartition(_ANSWER_MARK)
     if not marked:
-        last_words = finished.stderr.decode(errors="replace").strip().splitlines()[-1:]
-        cause = "".join(last_words)[:300] or f"it ended with status {finished.returncode}"
+        last_line = finished.stderr.decode(errors="replace").strip().splitlines()[-1:]
+        cause = "".join(last_line)[:300] or f"it ended with status {finished.returncode}"
         problem = "is no op list, and does not load" if is_library else "cannot be used"
         raise TflspError(f"{failure} {problem}: {cause}")
     return answer.partition(b"\n")[0]

@@ -10,7 +10,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeAlias, TypeVar, TypeVarTuple
 
-from tflsp.engine.inference_request import InferenceReply, InferenceRequest
+from tflsp.engine.inference_messages import InferenceReply, InferenceRequest
 from tflsp.errors import TflspError
 from tflsp.graph.tensors import TensorType
 

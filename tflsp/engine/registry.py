@@ -21,12 +21,12 @@ _loaded: list[Ops] = []
 
 
 def installed_ops(engine: Engine) -> Ops:
-    """Waits for the worker unless the cache has them."""
-    return ops_at_hand() or _keep(cached(_OP_LIST, lambda: engine.call(REGISTERED_OPS)))
+    """Return the installed TensorFlow's ops. Waits for the worker unless the cache has them."""
+    return cached_ops() or _keep(cached(_OP_LIST, lambda: engine.call(REGISTERED_OPS)))
 
 
-def ops_at_hand() -> Ops | None:
-    """Never waits for TensorFlow."""
+def cached_ops() -> Ops | None:
+    """Return the installed TensorFlow's ops if they are cached, without waiting for it."""
     if _loaded:
         return _loaded[0]
     content = read_cached(_OP_LIST)
@@ -42,7 +42,7 @@ def _keep(content: bytes) -> Ops:
 
 @cache
 def op_docs() -> dict[str, str]:
-    """`tf.raw_ops.<Op>.__doc__` for each op that has one. The first line is its summary."""
+    """Return `tf.raw_ops.<Op>.__doc__` for each op that has one. Its first line is a summary."""
     docs: dict[str, str] = json.loads(cached("docs", lambda: json.dumps(_read_docs()).encode()))
     return docs
 

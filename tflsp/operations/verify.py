@@ -18,7 +18,7 @@ from tflsp.graph.tensors import dtype_name
 from tflsp.operations.verification.agreement import Agreement, compare
 from tflsp.operations.verification.paired_inputs import PairedInputs, Side
 from tflsp.run.guard import RefusedOpError
-from tflsp.run.inputs import FALLBACK_SHAPES
+from tflsp.run.made_up_values import FALLBACK_SHAPES
 from tflsp.run.runner import Runner
 from tflsp.run.subgraph import BrokenGraphError, must_be_fed
 from tflsp.support.names import did_you_mean, quoted

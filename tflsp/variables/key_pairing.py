@@ -52,9 +52,9 @@ def read_checkpoint(candidate: Candidate, engine: Engine) -> Checkpoint:
 
 
 class Pairing(NamedTuple):
-    """A key that is wanted, and where it is stored, if anywhere.
+    """A key that the graph restores, and where it is stored, if anywhere.
 
-    `role` tells whose wish it is. `saver`: the saver that restores this checkpoint. `likely`: the
+    `role` says which saver reads it. `saver`: the one that restores this checkpoint. `likely`: the
     one that fits it best, though another restores it without a fault. `other`: any other saver.
     `name`: the graph has none, so the variable's name stands for its key.
     """
@@ -67,7 +67,7 @@ class Pairing(NamedTuple):
 
 
 def wanted_type(restore: Restore) -> TensorType:
-    """What the checkpoint must hold under the key."""
+    """Return the dtype and shape that the checkpoint must hold under the key."""
     held = TensorType() if restore.variable is None else variable_type(restore.variable)
     shape = held.shape
     if restore.slice is not None:
@@ -80,6 +80,7 @@ def wanted_type(restore: Restore) -> TensorType:
 
 
 def mismatches_of(restore: Restore, stored: TensorType | None) -> tuple[Mismatch, ...]:
+    """Return the ways in which the stored tensor would fail to restore."""
     if stored is None:
         return ("missing",)
     wanted = wanted_type(restore)
@@ -135,17 +136,17 @@ def _saver_for(
     declared: str | None,
     force_declared: bool,
 ) -> int:
-    """A graph may have several savers, each for a checkpoint of its own."""
+    """Return the index of the saver that fits a checkpoint best."""
     tensors = checkpoint.tensors or {}
 
-    def merit(number: int) -> tuple[bool, int, int, bool]:
+    def fit(number: int) -> tuple[bool, int, int, bool]:
         is_declared = savers[number].filename == declared
         fitting = {p.restore.key for p in paired[number] if not p.mismatches}
         faults = sum(bool(pairing.mismatches) for pairing in paired[number])
         is_its_own = is_declared and (force_declared or not checkpoint.rule.is_users_choice)
         return is_its_own, len(fitting & tensors.keys()), -faults, is_declared
 
-    return max(range(len(savers)), key=merit) if len(savers) > 1 else 0
+    return max(range(len(savers)), key=fit) if len(savers) > 1 else 0
 
 
 def _pair(restore: Restore, checkpoints: Sequence[Checkpoint]) -> Pairing:
@@ -160,12 +161,16 @@ def _pair(restore: Restore, checkpoints: Sequence[Checkpoint]) -> Pairing:
 
 
 def shared_name(variable: Node) -> str:
+    """Return a variable's `shared_name` attr, which is empty by default."""
     attr = variable.attr("shared_name")
     return "" if attr is None else str(attr.s.decode(errors="replace"))
 
 
 def pair_by_name(variables: Sequence[Node], checkpoints: Sequence[Checkpoint]) -> list[Pairing]:
-    """By `shared_name` or the node's name; `x/part_0`, `x/part_1`... are slices of `x`."""
+    """Pair variables with the keys that equal their `shared_name` or their name.
+
+    `x/part_0`, `x/part_1` and so on are slices of `x`.
+    """
     stored = {key: t for c in reversed(checkpoints) for key, t in (c.tensors or {}).items()}
     restores: dict[Node, Restore] = {}
     parts: dict[str, list[tuple[int, Node]]] = defaultdict(list)
@@ -184,7 +189,7 @@ def pair_by_name(variables: Sequence[Node], checkpoints: Sequence[Checkpoint]) -
 
 
 def _slices(parts: list[Node], stored: TensorType | None) -> list[Slice | None]:
-    """The parts laid end to end, along the axis on which they fall short of the stored tensor."""
+    """Lay the parts end to end, along the axis on which they fall short of the stored tensor."""
     shapes = [variable_type(node).shape or () for node in parts]
     first = shapes[0]
     if not first or any(len(shape) != len(first) or min(shape) < 0 for shape in shapes):

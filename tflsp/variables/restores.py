@@ -11,15 +11,15 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from tflsp.graph.body import Body
+from tflsp.graph.call_graph import callee_name
 from tflsp.graph.model import Graph
-from tflsp.graph.op_kinds import CALL_OPS, RESTORE_OPS, VARIABLE_OPS
-from tflsp.graph.references import named_functions, parse_reference, source_name
+from tflsp.graph.op_kinds import RESTORE_OPS, VARIABLE_OPS
 from tflsp.graph.tensors import TensorType, base_dtype, element_count, shape_from_proto
 from tflsp.syntax.nodes import Attr, Node
 from tflsp.syntax.schema import protos
 
 _ASSIGNMENTS = ("Assign", "AssignVariableOp")
-_ON_THE_WAY = ("Identity", "Cast", "Reshape")
+_OPS_BEFORE_ASSIGNMENT = ("Identity", "Cast", "Reshape")
 _WARM_START = re.compile(r"(^|/)checkpoint_initializer(_\d+)?$")
 _SLICE = re.compile(r"((?:\d{1,18} +)+)((?:-|\d{1,18},\d{1,18})(?::(?:-|\d{1,18},\d{1,18}))*)")
 
@@ -32,7 +32,7 @@ class Slice(NamedTuple):
 
     @property
     def selection(self) -> tuple[slice, ...]:
-        """Picks it out of the whole array."""
+        """The index that picks this part out of the whole array."""
         return tuple(slice(start, start + length) for start, length in self.extents)
 
 
@@ -53,6 +53,14 @@ class Restore(NamedTuple):
     validates: bool = False
 
 
+class _Assignment(NamedTuple):
+    """The last three fields of a `Restore`."""
+
+    variable: Node | None = None
+    steps: frozenset[str] = frozenset()
+    validates: bool = False
+
+
 class Saver(NamedTuple):
     """The restore ops that take their path from the node `filename`."""
 
@@ -61,12 +69,12 @@ class Saver(NamedTuple):
 
 
 def is_warm_start(restore: Node) -> bool:
-    """It fills a variable from another checkpoint, when training begins."""
+    """Return whether a restore op fills a variable from another checkpoint as training begins."""
     return _WARM_START.search(restore.name) is not None
 
 
 def variable_type(node: Node) -> TensorType:
-    """The dtype and shape of the value that a variable holds."""
+    """Return the dtype and shape of the value that a variable holds."""
     return _declared_type(node.attrs.wire)
 
 
@@ -78,6 +86,7 @@ def _declared_type(wire: bytes) -> TensorType:
 
 
 def constant_strings(node: Node | None) -> tuple[str, ...] | None:
+    """Return the values of a string `Const`; None for any other node, or a malformed one."""
     if node is None or node.op != "Const" or node.damaged or "value" not in node.attrs:
         return None
     return _strings(node.attrs["value"].wire)
@@ -85,6 +94,7 @@ def constant_strings(node: Node | None) -> tuple[str, ...] | None:
 
 @lru_cache(maxsize=64)
 def _strings(wire: bytes) -> tuple[str, ...] | None:
+    # `graph.values` would load NumPy, and so slow down checking every graph that has a saver.
     tensor = protos.AttrValue.FromString(wire).tensor
     count = element_count(shape_from_proto(tensor.tensor_shape))
     if count is None or count > 1 << 24 or tensor.tensor_content or count < len(tensor.string_val):
@@ -95,7 +105,7 @@ def _strings(wire: bytes) -> tuple[str, ...] | None:
 
 
 def parse_slice(spec: str) -> Slice | None:
-    """`4 3 0,2:-` is the first two rows of a 4x3 tensor."""
+    """Parse a `shape_and_slices` entry: `4 3 0,2:-` is the first two rows of a 4x3 tensor."""
     match = _SLICE.fullmatch(spec)
     if match is None:
         return None
@@ -114,17 +124,16 @@ class Restores:
 
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
-        # What the result depends on, so that `follow` can tell the edits that do not matter.
+        # What the result depends on, so that `carry_over` can tell the edits that do not matter.
         self._looked_up: set[str] = set()
         self._followed: set[str] = set()
         self._called: set[str] = set()
-        self._callers: dict[str, list[tuple[Body, Node]]] | None = None
         self.variables = [node for node in graph.body.nodes if node.op in VARIABLE_OPS]
         self.is_whole = True
         self.savers = self._read_savers()
 
-    def follow(self, graph: Graph) -> bool:
-        """Whether all this still holds for an edited version of the graph."""
+    def carry_over(self, graph: Graph) -> bool:
+        """Move on to an edited graph if the edit changes none of this, and return whether so."""
         old, new = self._graph.bodies, graph.bodies
         if len(old) != len(new):
             return False
@@ -132,19 +141,19 @@ class Restores:
             if before is not after:
                 *_, removed, added = after.change_since(before)
                 if before.function is not after.function or any(
-                    self._matters(node, after.in_function) for node in (*removed, *added)
+                    self._matters(after, node) for node in (*removed, *added)
                 ):
                     return False
-        self._graph, self._callers = graph, None
+        self._graph = graph
         return True
 
-    def _matters(self, node: Node, in_function: bool) -> bool:
+    def _matters(self, body: Body, node: Node) -> bool:
         return (
             node.op in VARIABLE_OPS
             or node.op in RESTORE_OPS
             or node.name in self._looked_up
-            or _callee(node) in self._called
-            or any(source_name(name, in_function) in self._followed for name in node.inputs)
+            or callee_name(node) in self._called
+            or any(body.producer_name(text) in self._followed for text in node.inputs)
         )
 
     def _read_savers(self) -> list[Saver]:
@@ -156,7 +165,7 @@ class Restores:
                     continue
                 source = node.inputs[0] if node.inputs else ""
                 origin = self._origin(body, source)
-                filename = source_name(source, body.in_function) if origin is None else origin.name
+                filename = body.producer_name(source) if origin is None else origin.name
                 # A path that belongs to one restore op names another checkpoint than the saver's.
                 is_private = filename in (f"{node.name}/prefix", f"{node.name}/file_pattern")
                 (private if is_private else shared)[filename] += self._restores_of(body, node)
@@ -176,14 +185,12 @@ class Restores:
         assigned = self._assignments(body, node)
         for index, (key, spec, dtype) in enumerate(zip(keys, specs, dtypes, strict=True)):
             part = parse_slice(spec) if spec else None
-            for target in assigned.get(index) or [(None, frozenset[str](), False)]:
+            for target in assigned.get(index) or [_Assignment()]:
                 yield Restore(key, part, dtype, names, index, *target)
 
-    def _assignments(
-        self, body: Body, restore: Node
-    ) -> dict[int, list[tuple[Node | None, frozenset[str], bool]]]:
-        """For each output, the variables that it is assigned to."""
-        found: dict[int, list[tuple[Node | None, frozenset[str], bool]]] = defaultdict(list)
+    def _assignments(self, body: Body, restore: Node) -> dict[int, list[_Assignment]]:
+        """Return for each output of a restore op the variables that it is assigned to."""
+        found: dict[int, list[_Assignment]] = defaultdict(list)
         pending: list[tuple[Node, int | None, frozenset[str]]] = [(restore, None, frozenset())]
         seen = {restore}
         while pending:
@@ -193,67 +200,56 @@ class Restores:
                 at = 1 if user.op in _ASSIGNMENTS else 0
                 if len(user.inputs) <= at or user in seen:
                     continue
-                given = parse_reference(user.inputs[at], body.in_function)
+                given = body.parse_input(user.inputs[at])
                 if given.node != source.name or given.is_control:
                     continue
                 seen.add(user)
                 port = given.port if known_port is None else known_port
-                if user.op in _ON_THE_WAY:
+                if user.op in _OPS_BEFORE_ASSIGNMENT:
                     pending.append((user, port, steps | {user.op}))
                 elif at and (target := self._variable_behind(body, user.inputs[0])):
                     validates = user.op == "Assign" and _is_set(user.attrs.get("validate_shape"))
-                    found[port].append((target, steps, validates))
+                    found[port].append(_Assignment(target, steps, validates))
         for targets in found.values():
             # `users` has no fixed order.
-            targets.sort(key=lambda target: (target[0] and target[0].name, target[2]))
+            targets.sort(
+                key=lambda target: (target.variable and target.variable.name, target.validates)
+            )
         return found
 
     def _producer(self, body: Body, node: Node, index: int) -> Node | None:
         if index >= len(node.inputs):
             return None
-        self._looked_up.add(source_name(node.inputs[index], body.in_function))
+        self._looked_up.add(body.producer_name(node.inputs[index]))
         return body.producer(node.inputs[index])
 
-    def _variable_behind(self, body: Body, spelling: str) -> Node | None:
-        origin = self._origin(body, spelling)
+    def _variable_behind(self, body: Body, text: str) -> Node | None:
+        origin = self._origin(body, text)
         return origin if origin is not None and origin.op in VARIABLE_OPS else None
 
-    def _origin(self, body: Body, spelling: str) -> Node | None:
-        """The node behind a tensor, through `Identity` nodes and the arguments of functions."""
+    def _origin(self, body: Body, text: str) -> Node | None:
+        """Return the node behind a tensor, through `Identity` nodes and functions' arguments."""
         seen = set()
-        while (body, spelling) not in seen:
-            seen.add((body, spelling))
-            if body.in_function and spelling in body.arguments:
-                call = self._call_of(body)
-                if call is None or body.arguments[spelling] >= len(call[1].inputs):
+        while (body, text) not in seen:
+            seen.add((body, text))
+            if text in body.arguments:
+                self._called.add(body.name or "")
+                index = body.arguments[text]
+                call = next((c for c in self._graph.calls.made_to(body) if c.is_direct), None)
+                if call is None or index >= len(call.node.inputs):
                     return None
-                body, spelling = call[0], call[1].inputs[body.arguments[spelling]]
+                body, text = call.caller, call.node.inputs[index]
                 continue
-            self._looked_up.add(source_name(spelling, body.in_function))
-            node = body.producer(spelling)
+            self._looked_up.add(body.producer_name(text))
+            node = body.producer(text)
             if node is None or node.op not in ("Identity", "RefIdentity") or not node.inputs:
                 return node
-            spelling = node.inputs[0]
+            text = node.inputs[0]
         return None
-
-    def _call_of(self, function: Body) -> tuple[Body, Node] | None:
-        if self._callers is None:
-            self._callers = defaultdict(list)
-            functions = self._graph.functions
-            for body in self._graph.bodies:
-                for node in body.nodes:
-                    if node.op in CALL_OPS or node.op in functions:
-                        self._callers[_callee(node)].append((body, node))
-        self._called.add(function.name or "")
-        return next(iter(self._callers[function.name or ""]), None)
-
-
-def _callee(node: Node) -> str:
-    return dict(named_functions(node)).get("f", "") if node.op in CALL_OPS else node.op
 
 
 def _is_set(attr: Attr | None) -> bool:
-    """For a boolean that is true by default."""
+    """Return the value of a boolean attr whose default is true."""
     return attr is None or _is_true(attr.wire)
 
 

@@ -17,8 +17,9 @@ _ATTEMPTS = 3
 
 @dataclass(frozen=True, eq=False)
 class Checkpoints:
-    """It stays the same object until the files change, or the nodes that it depends on.
+    """A file's checkpoints, and how they pair with its variables.
 
+    It stays the same object until the files change, or the nodes that it depends on.
     `restores` and `declared`, the file name node of a meta graph's saver, have one entry a graph.
     """
 
@@ -28,12 +29,13 @@ class Checkpoints:
 
     @cached_property
     def pairings(self) -> list[list[Pairing]]:
+        """For each graph, the keys that it restores and where they are stored."""
         graphs = zip(self.restores, self.declared, strict=True)
         return [pair_up(restores, self.found, declared) for restores, declared in graphs]
 
     @cached_property
     def by_variable(self) -> dict[Node, list[Pairing]]:
-        """The pairing of the checkpoint's own saver comes first."""
+        """Each variable's pairings, that of the checkpoint's own saver first."""
         found: dict[Node, list[Pairing]] = {}
         for pairings in self.pairings:
             for pairing in pairings:
@@ -43,13 +45,17 @@ class Checkpoints:
 
 
 def declared_saver(graph: Graph) -> str | None:
+    """Return the file name node of the saver in a meta graph's `saver_def`, if it has one."""
     if graph.meta is None:
         return None
     return source_name(graph.meta.saver_def.filename_tensor_name) or None
 
 
 class CheckpointTracker:
-    """One for each open file. `is_outdated` may be called while another thread is in `update`."""
+    """Finds and reads one file's checkpoints, again only when they change.
+
+    `is_outdated` may be called while another thread is in `update`.
+    """
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
@@ -58,10 +64,11 @@ class CheckpointTracker:
         self._search: tuple[Model, Sequence[str], bool, tuple[Candidate, ...]] | None = None
 
     def update(self, model: Model, named: Sequence[str]) -> Checkpoints:
+        """Return the model's checkpoints. `named` are the paths that the user gave, if any."""
         earlier = self._latest.restores
         restores = tuple(
             earlier[number]
-            if number < len(earlier) and earlier[number].follow(graph)
+            if number < len(earlier) and earlier[number].carry_over(graph)
             else Restores(graph)
             for number, graph in enumerate(model.graphs)
         )
@@ -82,6 +89,6 @@ class CheckpointTracker:
         return self._latest
 
     def is_outdated(self) -> bool:
-        """Whether the files that the rules lead to have changed since the last update."""
+        """Return whether the checkpoints on disk have changed since the last update."""
         search = self._search
         return search is not None and find_checkpoints(*search[:3]) != search[3]

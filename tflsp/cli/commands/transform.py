@@ -9,8 +9,8 @@ from tflsp.cli.output import harmless, say
 from tflsp.engine.client import shared_engine
 from tflsp.errors import TflspError
 from tflsp.operations.load import load_graph_file
-from tflsp.operations.save import loading_obstacle
 from tflsp.operations.transform import TransformResult, transform_model
+from tflsp.operations.verified_save import OutputsDifferError, VerifyOptions, verify_and_save
 from tflsp.support.names import name_list
 from tflsp.support.wording import counted
 from tflsp.transforms.catalog import TRANSFORMS
@@ -62,24 +62,24 @@ def run(args: argparse.Namespace) -> int:
             raise TflspError(f"--{flag} is needed\nSee `tflsp transform --help`.")
     if not args.verify and (args.tolerance is not None or args.checkpoint):
         raise TflspError("--tolerance and --checkpoint are for --verify")
-    # A slip in the list is told before a large file is read.
+    # Report a mistake in the list before reading a large file.
     read_steps(args.transforms)
     if args.verify:
         shared_engine().start()
     # After `--flag=`, a shell leaves "~" as it is.
     model = load_graph_file(os.path.expanduser(args.in_graph))
     result = transform_model(model, args.transforms, args.inputs, args.outputs)
-    _tell(result)
+    _print_reports(result)
     if args.diff:
         _print_diff(result.diff())
-    if args.verify and not _holds(result, args):
+    options = VerifyOptions(args.inputs, args.outputs, args.checkpoint, args.tolerance)
+    path = None if args.diff else os.path.expanduser(args.out_graph)
+    as_text = args.output_as_text or None
+    try:
+        verify_and_save(result, options if args.verify else None, path, as_text, say)
+    except OutputsDifferError:
         say("verification failed; nothing was written")
         return 1
-    if not args.diff:
-        file = result.save(os.path.expanduser(args.out_graph), args.output_as_text or None)
-        say(f"wrote {file}{'' if result.changed else ', with the graph unchanged'}")
-        if obstacle := loading_obstacle(model, file):
-            say(obstacle)
     return 0
 
 
@@ -90,7 +90,7 @@ def _list_transforms() -> None:
         print(f"    {transform.summary}{' Needs --outputs.' * transform.needs_outputs}")
 
 
-def _tell(result: TransformResult) -> None:
+def _print_reports(result: TransformResult) -> None:
     for report in result.reports:
         for line in (*report.changes, *report.notes):
             say(f"{report.transform}: {line}")
@@ -109,20 +109,3 @@ def _print_diff(diff: str) -> None:
         # `patch` needs the very bytes, with their line ends.
         sys.stdout.flush()
         sys.stdout.buffer.write(diff.encode())
-
-
-def _holds(result: TransformResult, args: argparse.Namespace) -> bool:
-    from tflsp.operations.verify import verify
-
-    verification = verify(
-        result.source,
-        result.model,
-        args.inputs,
-        args.outputs,
-        intents=result.intents,
-        checkpoints=args.checkpoint,
-        tolerance=args.tolerance,
-    )
-    for line in verification.lines():
-        say(f"verify: {line}")
-    return verification.agrees

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from tflsp.engine.jobs import native
 from tflsp.engine.protocol import Array, CheckpointRequest, TensorFlowError
-from tflsp.graph.tensors import TensorType, dtype_number
+from tflsp.graph.tensors import TensorType
 from tflsp.syntax.schema import protos
 
 _REFUSALS = (RuntimeError, UnicodeDecodeError, native.OpError)
@@ -42,13 +42,14 @@ def _read(checkpoint: CheckpointRequest, key: str, dtype: int) -> Array:
 
 def _read_with_restore_op(pattern: bytes, key: str, dtype: int) -> Array:
     """Unlike the reader, the `Restore` op of V1 savers joins a tensor's slices."""
+    # This loads NumPy, which shape inference seldom needs.
+    from tflsp.graph.values import make_tensor
+
     graph = protos.GraphDef()
     for name, text in (("pattern", pattern), ("key", key.encode())):
         constant = graph.node.add(name=name, op="Const")
-        constant.attr["dtype"].type = constant.attr["value"].tensor.dtype = dtype_number(
-            "DT_STRING"
-        )
-        constant.attr["value"].tensor.string_val.append(text)
+        constant.attr["value"].tensor.CopyFrom(make_tensor(text))
+        constant.attr["dtype"].type = constant.attr["value"].tensor.dtype
     graph.node.add(name="value", op="Restore", input=["pattern", "key"]).attr["dt"].type = dtype
     with closing(native.NativeSession(graph.SerializeToString())) as session:
         return session.run({}, ["value:0"])[0]

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from tflsp.engine import protocol
-from tflsp.engine.jobs import checkpoints, inference, native, numeric
+from tflsp.engine.jobs import body_inference, checkpoints, graphs, native
 from tflsp.engine.protocol import Arguments, Job, Result
 
 HANDLERS: dict[str, Callable[..., object]] = {}
@@ -16,8 +16,8 @@ def _handle(job: Job[Result, *Arguments], function: Callable[[*Arguments], Resul
 _handle(protocol.GRAPH_VERSION, native.graph_version)
 _handle(protocol.REGISTERED_OPS, native.registered_ops)
 _handle(protocol.MISSING_NAMES, native.missing_names)
-_handle(protocol.INFER_SHAPES, inference.infer_shapes)
+_handle(protocol.INFER_SHAPES, body_inference.infer_shapes)
 _handle(protocol.LIST_TENSORS, checkpoints.list_tensors)
 _handle(protocol.READ_TENSOR, checkpoints.read_tensor)
-_handle(protocol.TRANSFORM_GRAPH, numeric.transform_graph)
-_handle(protocol.RUN_GRAPH, numeric.run_graph)
+_handle(protocol.TRANSFORM_GRAPH, graphs.transform_graph)
+_handle(protocol.RUN_GRAPH, graphs.run_graph)

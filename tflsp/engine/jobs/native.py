@@ -41,7 +41,7 @@ def _register_package() -> None:
 
 
 def private(module: str) -> Any:
-    """A module of `PRIVATE_NAMES`."""
+    """Import a module of `PRIVATE_NAMES`, and check that it has those names."""
     loaded = importlib.import_module(f"tensorflow.python.{module}")
     for name in PRIVATE_NAMES[module].split():
         if not hasattr(loaded, name):
@@ -50,6 +50,7 @@ def private(module: str) -> Any:
 
 
 def missing_names() -> list[str]:
+    """Return a message for each private module that lacks a name which is used."""
     missing = []
     for module in PRIVATE_NAMES:
         try:
@@ -95,7 +96,7 @@ def _new_tensor(operation: Any, index: int, dtype: int) -> Any:
 
 
 class NativeGraph:
-    """A graph that takes one node at a time, and runs its shape function. None can be removed."""
+    """A TensorFlow graph that runs each node's shape function as it is added. It only grows."""
 
     def __init__(self, producer: int) -> None:
         self._graph = _Graph()
@@ -114,7 +115,7 @@ class NativeGraph:
             _c.TF_DeleteBuffer(buffer)
 
     def add(self, op: str, attrs: Iterable[tuple[str, bytes]], inputs: Iterable[Any]) -> list[Any]:
-        """The node's output tensors. Each input is a tensor, or a list for a list argument."""
+        """Add a node and return its outputs. An input is a tensor, or a list of them."""
         self.size += 1
         description = _c.TF_NewOperation(self._graph, op, f"n{self.size}")
         for given in inputs:
@@ -140,7 +141,7 @@ class NativeGraph:
             tensor._set_shape(list(shape), False)
 
     def value(self, tensor: Any) -> Any:
-        """An array, computed by running the tensor's ancestors; None if they are not constant."""
+        """Return a tensor's value by running its ancestors; None if they are not constant."""
         import numpy
 
         try:
@@ -157,7 +158,7 @@ class NativeGraph:
 
 
 class NativeSession:
-    """Runs a graph as it is written: no optimizer rewrites it first."""
+    """A session that runs a graph as it is written: no optimizer rewrites it first."""
 
     def __init__(self, graph_def: bytes) -> None:
         self._graph = NativeGraph(_c.GRAPH_DEF_VERSION)
@@ -190,7 +191,7 @@ class NativeSession:
 
 
 def transform_graph(graph_def: bytes, inputs: str, outputs: str, transforms: str) -> bytes:
-    """The Graph Transform Tool. It raises `ValueError`, or aborts on what it does not expect."""
+    """Run the Graph Transform Tool. It raises `ValueError`, or aborts on unexpected input."""
     transform = private("util._pywrap_transform_graph").TransformGraphWithStringInputs
     return bytes(transform(graph_def, inputs.encode(), outputs.encode(), transforms.encode()))
 
@@ -211,7 +212,7 @@ class NativeCheckpoint:
 
 
 def _as_array(value: Any) -> Array:
-    """TensorFlow returns a scalar as a NumPy scalar, or as `bytes`."""
+    """Return an array even for a scalar, which TensorFlow gives as a number or `bytes`."""
     import numpy
 
     return numpy.asarray(value, object if isinstance(value, bytes) else None)

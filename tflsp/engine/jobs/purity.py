@@ -44,7 +44,7 @@ def visible_size(
     input_sizes: Sequence[int | None],
     input_values: Callable[[], Sequence[Any]],
 ) -> int | None:
-    """The most elements that an output can have, if its value may be seen; otherwise None.
+    """Return the most elements that an output can have; None if inference may not see its value.
 
     `elements` is what its shape says, and `input_sizes` is this function's result for each input.
     `input_values` computes the inputs as arrays; a None among them means that it could not.

@@ -1,1 +1,1 @@
-"""The parts of `verify`: what is run, what it is fed, and how the results are compared."""
+"""The parts of `verify`: what both graphs are fed, and how their results are compared."""

@@ -47,7 +47,7 @@ def _type_of(values: NDArray[Any]) -> str:
 
 
 def _compare_labels(old: NDArray[Any], new: NDArray[Any], is_lossy: bool) -> Agreement:
-    """Indices and strings are equal or not, and quantising flips those that were close calls."""
+    """Count unequal indices or strings. Quantising may flip a few that were close calls."""
     unequal = old != new
     differing, allowed = int(unequal.sum()), int(old.size * _QUANTISING) if is_lossy else 0
     finding = f"{differing:,} of {old.size:,} values differ ({allowed:,} may)"

@@ -16,7 +16,7 @@ from tflsp.graph.tensors import (
     merge_shapes,
     shapes_agree,
 )
-from tflsp.run.inputs import FallbackShape, as_dtype, made_up_input, made_up_variable
+from tflsp.run.made_up_values import FallbackShape, as_dtype, made_up_input, made_up_variable
 from tflsp.run.runner import Input, Runner
 from tflsp.support.names import quoted
 from tflsp.syntax.nodes import Node

@@ -203,7 +203,7 @@ def _png(random: np.random.Generator) -> bytes:
 
 
 def _example(body: Body, parser: Node, random: np.random.Generator) -> bytes:
-    """A `tf.train.Example` with the sparse and dense features that the parser asks for."""
+    """Return a `tf.train.Example` with the sparse and dense features that the parser asks for."""
     sparse, dense, shapes = (
         (parser.attr(key) or protos.AttrValue()).list
         for key in ("sparse_types", "Tdense", "dense_shapes")

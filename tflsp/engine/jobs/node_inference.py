@@ -1,18 +1,19 @@
-"""Infers a node from its producers' outcomes, and a call by going through its function."""
+"""Infers a node from its producers' outcomes, and a call by inferring its function's body."""
 
 from collections.abc import Callable, Collection, Mapping
 from functools import cache, lru_cache
 
-from tflsp.engine.inference_request import BodyContext
+from tflsp.engine.inference_messages import BodyContext
 from tflsp.engine.jobs import native
-from tflsp.engine.jobs.function_nodes import passes_in_function
-from tflsp.engine.jobs.shapes import Outcome, Shapes, Value
+from tflsp.engine.jobs.function_import import import_ignores_fault
+from tflsp.engine.jobs.shape_cache import Outcome, ShapeCache, Value
 from tflsp.graph.body import Body
+from tflsp.graph.call_graph import callee_name
 from tflsp.graph.facts import NodeFacts
 from tflsp.graph.op_kinds import CALL_OPS
 from tflsp.graph.ops import Binding, Ops
 from tflsp.graph.order import execution_order, is_loop_edge
-from tflsp.graph.references import named_functions, parse_reference
+from tflsp.graph.references import data_inputs
 from tflsp.graph.tensors import TensorType
 from tflsp.syntax.nodes import Node, node_reader
 from tflsp.syntax.schema import protos
@@ -20,18 +21,18 @@ from tflsp.syntax.schema import protos
 _DEEPEST_CALL = 100
 
 # The outcome of a node that was inferred before the present one, or None.
-Earlier = Callable[[Node], Outcome | None]
+OutcomeLookup = Callable[[Node], Outcome | None]
 # A call's results, or the facts of the node in it that TensorFlow refused.
 _Results = tuple[Value, ...] | NodeFacts
 
 
 class Library:
-    """A graph's functions, and what calls of them gave."""
+    """A graph's functions, with the cached results of calls to them."""
 
     def __init__(self) -> None:
         self.functions: dict[str, Body] = {}
         self.ops = Ops(())
-        self.results: dict[tuple[str, BodyContext, Shapes, tuple[Value, ...]], _Results] = {}
+        self.results: dict[tuple[str, BodyContext, ShapeCache, tuple[Value, ...]], _Results] = {}
 
     def update(self, changed: Mapping[str, bytes | None]) -> None:
         read = node_reader()
@@ -46,21 +47,23 @@ class Library:
             self.results = {
                 key: found
                 for key, found in self.results.items()
-                if self._stands_alone(key[0], changed)
+                if self._is_unaffected(key[0], changed)
             }
 
-    def _stands_alone(self, name: str, changed: Collection[str]) -> bool:
-        """Whether a function is unchanged, and calls nothing that could have changed."""
+    def _is_unaffected(self, name: str, changed: Collection[str]) -> bool:
+        """Return whether a function is unchanged, and calls nothing that could have changed."""
         return name not in changed and all(
             op not in CALL_OPS and op not in changed and op not in self.functions
             for op in self.functions[name].op_names
         )
 
 
-class Evaluator:
+class NodeInference:
+    """Infers the nodes of one body, given the values of its arguments."""
+
     def __init__(
         self,
-        shapes: Shapes,
+        shapes: ShapeCache,
         library: Library,
         context: BodyContext,
         arguments: Mapping[str, Value],
@@ -73,7 +76,7 @@ class Evaluator:
         self._callers = callers
         self._custom = _custom_ops(context.signatures)
 
-    def infer(self, body: Body, node: Node, earlier: Earlier) -> Outcome:
+    def infer(self, body: Body, node: Node, earlier: OutcomeLookup) -> Outcome:
         shapes, use_recorded = self._shapes, self._context.use_recorded
         binding = self._binding(node)
         if binding is not None and node.damaged:
@@ -81,13 +84,11 @@ class Evaluator:
         is_skipped = self._context.skipped and ascii(node.name) in self._context.skipped
         if binding is None or is_skipped or self._custom.get(node.op):
             return shapes.declared(node, binding, use_recorded)
-        inputs = tuple(
-            [self._value(body, name, node, earlier) for name in node.inputs if name[:1] != "^"]
-        )
+        inputs = tuple([self._value(body, name, node, earlier) for name in data_inputs(node)])
         if node.op in self._library.functions:
             return self._call(node, binding, node.op, inputs, shapes.declared(node, binding, False))
         if node.op in CALL_OPS:
-            callee = dict(named_functions(node)).get("f", "")
+            callee = callee_name(node)
             return self._call(
                 node, binding, callee, inputs, shapes.infer(node, binding, inputs, False)
             )
@@ -95,7 +96,7 @@ class Evaluator:
         if body.function is not None and outcome.facts.refusal is not None:
             ports = zip(binding.inputs or (), inputs, strict=True)
             given = tuple(TensorType(port.dtype, value.type.shape) for port, value in ports)
-            passes = passes_in_function(node.op, node.attrs.wire, given, self._context.producer)
+            passes = import_ignores_fault(node.op, node.attrs.wire, given, self._context.producer)
             return outcome._replace(facts=outcome.facts._replace(attrs_pass=passes))
         return outcome
 
@@ -105,10 +106,10 @@ class Evaluator:
                 return binding
         return None
 
-    def _value(self, body: Body, text: str, user: Node | None, earlier: Earlier) -> Value:
-        """An input that dangles or closes a cycle could be anything."""
+    def _value(self, body: Body, text: str, user: Node | None, earlier: OutcomeLookup) -> Value:
+        """Return the value of an input; unknown if it dangles or closes a cycle."""
         unknown = self._shapes.unknown
-        reference = parse_reference(text, body.function is not None)
+        reference = body.parse_input(text)
         if reference.output is None and body.function is not None:
             return self._arguments.get(text, unknown)
         producer = body.by_name.get(reference.node)
@@ -123,12 +124,17 @@ class Evaluator:
         return unknown if index is None or index >= len(values) else values[index]
 
     def _call(
-        self, node: Node, binding: Binding, callee: str, inputs: tuple[Value, ...], plain: Outcome
+        self,
+        node: Node,
+        binding: Binding,
+        callee: str,
+        inputs: tuple[Value, ...],
+        declared: Outcome,
     ) -> Outcome:
-        """Import goes through a called function with the call's shapes and constant values."""
-        shapes, values = self._shapes, plain.values
-        if values is None or plain.facts.refusal or not plain.facts.sure_dtypes:
-            return plain
+        """Infer a call from its function's body, with the call's shapes and constant values."""
+        shapes, values = self._shapes, declared.values
+        if values is None or declared.facts.refusal or not declared.facts.sure_dtypes:
+            return declared
         opt_out = node.attr("_disable_call_shape_inference")
         results = () if opt_out is not None and opt_out.b else self._results(callee, inputs)
         if isinstance(results, NodeFacts):
@@ -150,13 +156,13 @@ class Evaluator:
         key = (name, context, self._shapes, inputs)
         if key not in self._library.results:
             arguments = dict(zip(body.arguments, inputs, strict=False))
-            inner = Evaluator(
+            inner = NodeInference(
                 self._shapes, self._library, context, arguments, (*self._callers, name)
             )
-            self._library.results[key] = inner._go_through(name, body)
+            self._library.results[key] = inner._infer_function(name, body)
         return self._library.results[key]
 
-    def _go_through(self, name: str, body: Body) -> _Results:
+    def _infer_function(self, name: str, body: Body) -> _Results:
         assert body.function is not None
         outcomes: dict[Node, Outcome] = {}
         for node in execution_order(body)[0]:

@@ -4,9 +4,9 @@ import heapq
 from functools import cache
 from itertools import starmap
 
-from tflsp.engine.inference_request import BodyChange, InferenceReply, InferenceRequest
-from tflsp.engine.jobs.evaluation import Evaluator, Library
-from tflsp.engine.jobs.shapes import Outcome, Shapes
+from tflsp.engine.inference_messages import BodyChange, InferenceReply, InferenceRequest
+from tflsp.engine.jobs.node_inference import Library, NodeInference
+from tflsp.engine.jobs.shape_cache import Outcome, ShapeCache
 from tflsp.graph.body import Body
 from tflsp.graph.facts import NodeFacts
 from tflsp.graph.order import execution_order, is_loop_edge, prerequisites
@@ -15,12 +15,12 @@ from tflsp.syntax.nodes import Attr, Attrs, Node
 from tflsp.syntax.schema import protos
 
 # A native graph only grows, so past this many entries beyond the bodies' nodes it is replaced.
-_MOST_REMEMBERED = 100_000
+_MOST_CACHED = 100_000
 _MOST_PRODUCERS = 16
 
 _bodies: dict[int, "_InferredBody"] = {}
 _libraries: dict[int, Library] = {}
-_shapes: dict[int, Shapes] = {}
+_shapes: dict[int, ShapeCache] = {}
 
 
 def infer_shapes(request: InferenceRequest) -> InferenceReply:
@@ -46,19 +46,19 @@ def infer_shapes(request: InferenceRequest) -> InferenceReply:
     return InferenceReply(knows_library=True, facts=facts)
 
 
-def _shapes_at(producer: int) -> Shapes:
+def _shapes_at(producer: int) -> ShapeCache:
     shapes = _shapes.get(producer)
-    if shapes is None or (len(shapes) > _MOST_REMEMBERED and _is_overgrown(shapes)):
+    if shapes is None or (len(shapes) > _MOST_CACHED and _is_overgrown(shapes)):
         if len(_shapes) >= _MOST_PRODUCERS:
             _shapes.clear()
         for library in _libraries.values():
             library.results.clear()
-        shapes = _shapes[producer] = Shapes(producer)
+        shapes = _shapes[producer] = ShapeCache(producer)
     return shapes
 
 
-def _is_overgrown(shapes: Shapes) -> bool:
-    return len(shapes) > _MOST_REMEMBERED + 4 * sum(len(s.body.nodes) for s in _bodies.values())
+def _is_overgrown(shapes: ShapeCache) -> bool:
+    return len(shapes) > _MOST_CACHED + 4 * sum(len(s.body.nodes) for s in _bodies.values())
 
 
 class _InferredBody:
@@ -74,13 +74,15 @@ class _InferredBody:
         self._closing: set[Node] = set()
         self._context: object = None
 
-    def update(self, change: BodyChange, shapes: Shapes, library: Library) -> dict[int, NodeFacts]:
+    def update(
+        self, change: BodyChange, shapes: ShapeCache, library: Library
+    ) -> dict[int, NodeFacts]:
         earlier, context = self.body, change.context
         is_same = self._context == (context, shapes, library)
         if not is_same:
             self._context = (context, shapes, library)
             arguments = {name: shapes.opaque(given) for name, given in context.arguments or ()}
-            self._evaluator = Evaluator(shapes, library, context, arguments)
+            self._inference = NodeInference(shapes, library, context, arguments)
         removed, added = self._splice(change)
         renamed = {node.name for node in (*removed, *added)}
         users = {user for name in renamed for user in self.body.users.get(name, ())}
@@ -157,7 +159,7 @@ class _InferredBody:
 
     def _infer(self, node: Node) -> Outcome:
         rank = self._ranks[node]
-        outcome = self._evaluator.infer(
+        outcome = self._inference.infer(
             self.body, node, lambda item: self._outcomes[item] if self._ranks[item] < rank else None
         )
         if node in self._closing:

@@ -54,23 +54,27 @@ class Value:
 
 
 class Outcome(NamedTuple):
+    """A node's facts for the parent process, and its output values for its consumers."""
+
     facts: NodeFacts
     values: tuple[Value, ...] | None
 
 
-class _Form(NamedTuple):
-    """What TensorFlow is told of a node, apart from its inputs."""
+class _OpAndAttrs(NamedTuple):
+    """A node's op and the attrs that its shape function can see."""
 
     op: str
     attrs: tuple[tuple[str, bytes], ...]
 
 
-class Shapes:
+class ShapeCache:
+    """Runs TensorFlow's shape functions, cached by op, attrs and input values."""
+
     def __init__(self, producer: int) -> None:
         self.graph = NativeGraph(producer)
         self._opaque: dict[tuple[TensorType, bytes], Value] = {}
-        self._stand_ins: dict[tuple[Value, int], Any] = {}
-        self._built: dict[tuple[_Form, tuple[Value, ...]], tuple[Value, ...] | str] = {}
+        self._placeholders: dict[tuple[Value, int], Any] = {}
+        self._built: dict[tuple[_OpAndAttrs, tuple[Value, ...]], tuple[Value, ...] | str] = {}
         self._outcomes: dict[tuple[str, bytes, bool, tuple[Value, ...]], Outcome] = {}
         self.unknown = self.opaque(TensorType())
 
@@ -78,6 +82,7 @@ class Shapes:
         return self.graph.size + len(self._outcomes)
 
     def opaque(self, tensor_type: TensorType, handle_data: bytes = b"") -> Value:
+        """Return the one value of this type whose content is unknown."""
         if tensor_type.handle and not handle_data:
             handle_data = _handle_data(tensor_type.handle)
         key = (tensor_type, handle_data)
@@ -88,6 +93,7 @@ class Shapes:
     def infer(
         self, node: Node, binding: Binding, inputs: tuple[Value, ...], use_recorded: bool
     ) -> Outcome:
+        """Return a node's outcome, asking TensorFlow only if no equal node came before."""
         key = (node.op, node.attrs.wire, use_recorded, inputs)
         outcome = self._outcomes.get(key)
         if outcome is None:
@@ -105,7 +111,7 @@ class Shapes:
             for port, v in zip(ports, inputs, strict=True)
         ):
             return self.faulty(binding, inputs)
-        key = (_form(node), inputs)
+        key = (_op_and_attrs(node), inputs)
         built = self._built.get(key)
         if built is None:
             built = self._built[key] = self._build(node, binding, inputs)
@@ -124,21 +130,21 @@ class Shapes:
                     grouped[port.argument] = self._tensor(value, port.dtype)
                 else:
                     grouped[port.argument].append(self._tensor(value, port.dtype))
-            tensors = self.graph.add(node.op, _form(node).attrs, grouped.values())
+            tensors = self.graph.add(node.op, _op_and_attrs(node).attrs, grouped.values())
         except OpError as error:
             return _refusal(error)
         outputs = zip(tensors, binding.outputs or (), strict=True)
         return tuple([self._value(node, tensor, port.dtype, inputs) for tensor, port in outputs])
 
     def _tensor(self, value: Value, dtype: int) -> Any:
-        """The native tensor to give to an input of this dtype."""
+        """Return the native tensor to give to an input of this dtype."""
         if value.tensor is not None:
             return value.tensor
-        if (value, dtype) not in self._stand_ins:
-            self._stand_ins[value, dtype] = self._stand_in(value, dtype)
-        return self._stand_ins[value, dtype]
+        if (value, dtype) not in self._placeholders:
+            self._placeholders[value, dtype] = self._placeholder(value, dtype)
+        return self._placeholders[value, dtype]
 
-    def _stand_in(self, value: Value, dtype: int) -> Any:
+    def _placeholder(self, value: Value, dtype: int) -> Any:
         op = "Placeholder" if dtype == base_dtype(dtype) else "VariableV2"
         type_attr = protos.AttrValue(type=base_dtype(dtype)).SerializeToString()
         (tensor,) = self.graph.add(op, (("dtype", type_attr), ("shape", _ANY_SHAPE)), ())
@@ -155,9 +161,9 @@ class Shapes:
         elements = element_count(shape)
         depth = 1 + max((value.depth for value in inputs), default=0)
         if node.op == "Const":
-            # One value may stand for any number, so only what is spelled out is surely small.
-            spelled = max(SMALL, len(node.attrs.wire))
-            size = elements if elements is not None and elements <= spelled else None
+            # One value may stand for any number, so only what is written down is surely small.
+            written = max(SMALL, len(node.attrs.wire))
+            size = elements if elements is not None and elements <= written else None
         elif depth > _LONGEST_VISIBLE_CHAIN or (dtype == _STRING and node.op != "Identity"):
             size = None
         else:
@@ -178,7 +184,7 @@ class Shapes:
         return [self.graph.value(value.tensor) for value in values]
 
     def declared(self, node: Node, binding: Binding | None, use_recorded: bool) -> Outcome:
-        """For an op without a shape function here: a custom or unknown one."""
+        """Return the outputs that a custom or unknown op declares, as it has no shape function."""
         if binding is not None and binding.outputs is not None:
             values = tuple([self.opaque(TensorType(port.dtype)) for port in binding.outputs])
             return self.with_recorded(node, values, use_recorded)
@@ -190,7 +196,7 @@ class Shapes:
     def faulty(
         self, binding: Binding, inputs: Sequence[Value], refusal: str | None = None
     ) -> Outcome:
-        """Stand-in outputs, which no consumer can disagree with because of this node's fault."""
+        """Return a faulty node's outcome, with outputs that cause no errors in its consumers."""
         if binding.outputs is None:
             return Outcome(NodeFacts(None, refusal, sure_dtypes=False), None)
         given = [*zip(binding.inputs or (), inputs, strict=False)]
@@ -227,14 +233,14 @@ class Shapes:
 
 
 def _refusal(error: Exception) -> str:
-    """TensorFlow's words, without those about the copy of the node that it was given."""
+    """Return TensorFlow's message, without its mentions of our copy of the node."""
     message = _NODE_SUMMARY.sub("", str(getattr(error, "message", error)))
     return re.sub(r" ?(\{\{node n\d+\}\}|'n\d+')", "", message).strip()
 
 
-def _form(node: Node) -> _Form:
+def _op_and_attrs(node: Node) -> _OpAndAttrs:
     attrs = [(key, attr.wire) for key, attr in node.attrs.items() if not key.startswith("_")]
-    return _Form(node.op, tuple(attrs))
+    return _OpAndAttrs(node.op, tuple(attrs))
 
 
 def _recorded_shapes(node: Node) -> list[Shape] | None:

@@ -10,11 +10,9 @@ from google.protobuf import text_format
 from tflsp.analysis.analyzer import Analyzer, analyze
 from tflsp.analysis.snapshot import Settings
 from tflsp.analysis.variable_keys import stored_as
-from tflsp.checkpoint.key_names import former_keys
 from tflsp.checks.rules.checkpoints import checkpoint_diagnostics
 from tflsp.engine.client import shared_engine
 from tflsp.graph.reading import model_from_text, read_model
-from tflsp.graph.tensors import TensorType
 from tflsp.text.edits import apply_edits
 
 
@@ -182,26 +180,6 @@ def test_a_tf2_saved_model_is_keyed_by_object_paths(tf, tmp_path):
     with pytest.raises(ValueError, match="shape"):
         tf.saved_model.load(str(tmp_path / "new"))
     assert faults(read_model(tmp_path / "new")) == {("error", "variable-shape", "dense/kernel")}
-
-
-@pytest.mark.parametrize(
-    ("key", "unused", "former"),
-    [
-        ("rnn/cell/kernel", ["rnn/cell/weights", "other/weights"], "rnn/cell/weights"),
-        ("tower/conv1/w", ["conv1/w", "conv2/w"], "conv1/w"),
-        ("conv2/w", ["net/conv1/w", "net/conv2/w"], "net/conv2/w"),
-        ("dense_3/kernel", ["dense/kernel", "conv/kernel"], "dense/kernel"),
-        ("enc/embeding", ["enc/embedding", "enc/table"], "enc/embedding"),
-        ("fc/kernel/Adam_1", ["fc/weights/Adam", "fc/weights/Adam_1"], "fc/weights/Adam_1"),
-        ("bn/gamma", ["bn/beta"], None),
-        ("w/Adam", ["w/Momentum", "v"], None),
-        ("counter", ["learning_rate"], None),
-    ],
-)
-def test_former_keys(key, unused, former):
-    tensor = TensorType(1, (3,))
-    assert former_keys({key: tensor}, dict.fromkeys(unused, tensor)).get(key) == former
-    assert not former_keys({key: TensorType(1, (4,))}, dict.fromkeys(unused, tensor))
 
 
 def test_after_any_edits_the_findings_are_those_of_a_fresh_open(example):

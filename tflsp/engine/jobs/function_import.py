@@ -8,10 +8,13 @@ from tflsp.syntax.schema import protos
 
 
 @lru_cache(maxsize=1 << 10)
-def passes_in_function(
+def import_ignores_fault(
     op: str, attrs: bytes, inputs: tuple[TensorType, ...], producer: int
 ) -> bool:
-    """Imports a call of a function that holds the node alone. Its inputs have no values to run."""
+    """Return whether TensorFlow imports a call of a function that holds only this node.
+
+    The inputs are placeholders, so import has no values to run the node on.
+    """
     graph_def = protos.GraphDef(versions={"producer": producer})
     function = graph_def.library.function.add(signature={"name": "probe"})
     names = [f"x{index}" for index in range(len(inputs))]
