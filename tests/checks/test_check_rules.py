@@ -91,18 +91,25 @@ def test_an_uncached_check_sees_an_edit_anywhere(check, times):
 
 
 def uncached(check):
+    if isinstance(check, Rule):
+        return replace(check, checks=tuple(map(uncached, check.checks)))
     if isinstance(check, NodeCheck):
         return replace(check, cache=Cache.NONE)
     return replace(check, is_cached=False) if isinstance(check, BodyCheck) else check
 
 
-CHECKS = [check for e in CATALOG for check in (e.checks if isinstance(e, Rule) else [e])]
-
-
 def assert_same_as_uncached(checker, snapshot):
-    expected = Checker([*map(uncached, CHECKS)]).all_of(snapshot)
+    expected = Checker([*map(uncached, CATALOG)]).all_of(snapshot)
     model = snapshot.model
     assert sorted(seen(model, checker.all_of(snapshot))) == sorted(seen(model, expected))
+
+
+def test_a_device_is_reported_once_for_the_file_and_silenced_there():
+    pinned = node("p", "NoOp", device="/gpu:0")
+    text = X + pinned + library(function(RELU, pinned.replace('"p"', '"q"')))
+    assert [(f.code, f.node) for f in findings(text)] == [("pinned-device", "p")]
+    assert findings(text.replace(pinned, "# tflsp: ignore[pinned-device]\n" + pinned)) == []
+    assert_same_as_uncached(Checker(), analyze(model_from_text(text)))
 
 
 def test_cached_results_equal_uncached_ones_on_faulty_graphs(cases):

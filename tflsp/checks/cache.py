@@ -3,11 +3,10 @@
 from collections.abc import Collection, Iterable, Iterator
 from itertools import chain, compress
 from operator import is_not
-from typing import NamedTuple
 
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.checks.diagnostic import Diagnostic
-from tflsp.checks.ignoring import without_ignored
+from tflsp.checks.ignoring import Repeats, without_ignored
 from tflsp.checks.near_names import NearNames
 from tflsp.checks.rule import BodyCheck, Cache, NodeCheck
 from tflsp.checks.schedule import Schedule
@@ -29,14 +28,9 @@ def run_node_checks(checks: list[NodeCheck], scope: Scope, node: Node) -> list[D
     return found
 
 
-class _OpAndTypes(NamedTuple):
-    """The key of `Cache.OP_AND_TYPES`. Most nodes of a graph repeat a few of these."""
-
-    op: str
-    is_top_level: bool
-    device: str
-    attrs: tuple[Attr, ...]
-    dtypes: tuple[int, ...]
+# The key of `Cache.OP_AND_TYPES`: op, whether at the top level, device, attrs and input dtypes.
+# Most nodes of a graph repeat a few keys. A named tuple would slow the opening of a file.
+_OpAndTypes = tuple[str, bool, str, tuple[Attr, ...], tuple[int, ...]]
 
 
 class BodyCache:
@@ -143,7 +137,7 @@ class FactsCache(BodyCache):
             found = []
             if by_key and (key := _op_and_types(scope, node)) not in passed:
                 found = run_node_checks(by_key, scope, node)
-                if key is not None and not found and _takes(scope, node, key.dtypes):
+                if key is not None and not found and _takes(scope, node, dtypes=key[-1]):
                     passed.add(key)
             if others:
                 found += run_node_checks(others, scope, node)
@@ -154,12 +148,13 @@ class FactsCache(BodyCache):
         for check in self._schedule.cached_bodies:
             if only_if := check.only_if:
                 triggers = self._triggers.setdefault(check, set())
-                triggers.difference_update(removed, dirty)
+                if triggers:
+                    triggers.difference_update(removed, dirty)
                 triggers.update(node for node in dirty if only_if(scope, node))
                 if not triggers:
                     continue
             found += check.run(scope)
-        self.of_body = without_ignored(scope.snapshot.model, found)
+        self.of_body = found
 
 
 def _op_and_types(scope: Scope, node: Node) -> _OpAndTypes | None:
@@ -178,7 +173,7 @@ def _op_and_types(scope: Scope, node: Node) -> _OpAndTypes | None:
                 return None
             dtypes.append(tensor.dtype)
     attrs = [attr for key, attr in node.attrs.items() if key[:1] != "_"]
-    return _OpAndTypes(node.op, body.function is None, node.device, tuple(attrs), tuple(dtypes))
+    return node.op, body.function is None, node.device, tuple(attrs), tuple(dtypes)
 
 
 def _takes(scope: Scope, node: Node, dtypes: tuple[int, ...]) -> bool:
@@ -222,6 +217,7 @@ class FileCache:
         caches = {body: earlier.pop(body, None) for graph in graphs for body in graph.bodies}
         outdated = {body.name: cache for body, cache in earlier.items()}
         updated, found = {}, {}
+        repeats = Repeats(schedule.once_per_file)
         for graph in graphs:
             passed: set[_OpAndTypes] = set()
             for body in graph.bodies:
@@ -231,6 +227,7 @@ class FileCache:
                     scope = Scope(snapshot, graph, body, schedule.is_opencv, cache.near)
                     cache.update(scope, passed)
                 if cache.of_nodes or cache.of_body:
-                    found[body] = list(chain(*cache.of_nodes.values(), cache.of_body))
+                    of_body = without_ignored(snapshot.model, repeats.left_out_of(cache.of_body))
+                    found[body] = list(chain(*cache.of_nodes.values(), of_body))
         self._caches = updated
         return found

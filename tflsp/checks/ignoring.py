@@ -1,7 +1,7 @@
-"""`# tflsp: ignore[code]` silences a code for the node that it stands in or above."""
+"""Leaves out repeats, and what `# tflsp: ignore[code]` silences in or above a node."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
 
 from tflsp.checks.diagnostic import Diagnostic
 from tflsp.graph.model import Model
@@ -40,3 +40,20 @@ def _ignored_codes(text: str) -> set[str]:
     )
     lists = (codes for comment in comments for codes in _DIRECTIVE.findall(comment))
     return {code.strip() for codes in lists for code in codes.split(",")}
+
+
+class Repeats:
+    """The messages seen so far in one file, of the codes that are reported only once."""
+
+    def __init__(self, codes: Collection[str]) -> None:
+        self._codes = codes
+        self._seen: set[str] = set()
+
+    def left_out_of(self, diagnostics: Iterable[Diagnostic]) -> Iterator[Diagnostic]:
+        """Yield the diagnostics that are no repeats."""
+        for diagnostic in diagnostics:
+            if diagnostic.code not in self._codes:
+                yield diagnostic
+            elif diagnostic.message not in self._seen:
+                self._seen.add(diagnostic.message)
+                yield diagnostic

@@ -106,7 +106,8 @@ class Rule:
     """A diagnostic code. `docs/diagnostics.md` and SARIF's rules are made from it.
 
     `severity`, `meaning` and `way_out` are documentation. Rules may share a check, which then runs
-    once. `--fix` asks for a diagnostic's fixes only if its rule `has_safe_fix`.
+    once. `--fix` asks for a diagnostic's fixes only if its rule `has_safe_fix`. With
+    `once_per_file`, a message that its body checks repeat is shown only at its first place.
     """
 
     code: str
@@ -116,3 +117,4 @@ class Rule:
     example: Example
     checks: tuple[Check, ...]
     has_safe_fix: bool = False
+    once_per_file: bool = False

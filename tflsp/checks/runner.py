@@ -10,7 +10,7 @@ from tflsp.checks.cascades import without_cascades
 from tflsp.checks.catalog import CATALOG
 from tflsp.checks.diagnostic import Diagnostic
 from tflsp.checks.function_severity import with_function_severity
-from tflsp.checks.ignoring import without_ignored
+from tflsp.checks.ignoring import Repeats, without_ignored
 from tflsp.checks.near_names import NearNames
 from tflsp.checks.rule import Cache, Check, Rule
 from tflsp.checks.rules.limit import MOST_DIAGNOSTICS, within_limit
@@ -93,7 +93,11 @@ def _run_uncached(snapshot: Snapshot, schedule: Schedule) -> Iterator[Diagnostic
     graphs = snapshot.model.graphs
     if schedule.nodes[Cache.NONE] or schedule.uncached_bodies:
         scopes = (scope_of(graph, body) for graph in graphs for body in graph.bodies)
-        found = {scope.body: list(_run_uncached_in_body(scope, schedule)) for scope in scopes}
+        repeats = Repeats(schedule.once_per_file)
+        found = {
+            scope.body: list(repeats.left_out_of(_run_uncached_in_body(scope, schedule)))
+            for scope in scopes
+        }
         yield from with_function_severity(snapshot, found)
     for graph in graphs:
         scope = scope_of(graph, graph.body)

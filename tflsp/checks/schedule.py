@@ -1,6 +1,6 @@
 """Sorts the checks of a catalog by when they run."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from tflsp.checks.rule import (
     BodyCheck,
@@ -17,11 +17,12 @@ from tflsp.checks.rule import (
 class Schedule:
     """The checks for one dialect, each once and in the catalog's order."""
 
-    def __init__(self, catalog: Iterable[Rule | Check], dialect: Dialect) -> None:
+    def __init__(self, catalog: Sequence[Rule | Check], dialect: Dialect) -> None:
         listed = (entry.checks if isinstance(entry, Rule) else (entry,) for entry in catalog)
         unique = dict.fromkeys(check for checks in listed for check in checks)
         checks = [check for check in unique if dialect in check.dialects]
         self.is_opencv = dialect == "opencv"
+        self.once_per_file = {e.code for e in catalog if isinstance(e, Rule) and e.once_per_file}
         self.nodes = {
             cache: [c for c in checks if isinstance(c, NodeCheck) and c.cache is cache]
             for cache in Cache

@@ -65,6 +65,8 @@ def kind_problem(definition: Proto, value: Proto) -> str | None:
 
 def value_problem(definition: Proto, value: Proto) -> str | None:
     """Return the end of a sentence about an attr whose value is not allowed."""
+    if definition.type == "tensor":
+        return None
     kind = element_type(definition)
     if kind not in VALUE_FIELDS or (value.WhichOneof("value") is None and not is_list(definition)):
         return None

@@ -3,20 +3,18 @@
 import re
 from collections.abc import Iterator
 from functools import partial
-from weakref import WeakKeyDictionary
 
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.checks.diagnostic import DeferredEdits, Diagnostic, Fix
 from tflsp.checks.edits import rewrite
 from tflsp.checks.rule import (
+    BodyCheck,
     Cache,
     Example,
-    ModelCheck,
     NodeCheck,
     Rule,
 )
 from tflsp.checks.scope import Scope
-from tflsp.graph.body import Body
 from tflsp.graph.places import Place
 from tflsp.support.names import quoted
 from tflsp.syntax.nodes import Node
@@ -26,21 +24,13 @@ _PLACE = re.compile(r"|job:[^:]*|(?:replica|task):-?\d+")
 _DEVICE = re.compile(r"(?i:cpu|gpu|tpu|custom|epu)(?::(?:\d+|\*))?|device:[^:]*:(?:\d+|\*)")
 
 
-# A body never changes, so an edit costs a pass over the edited body only.
-_firsts: WeakKeyDictionary[Body, dict[str, Node]] = WeakKeyDictionary()
+def _is_pinned(scope: Scope, node: Node) -> bool:
+    return bool(node.device)
 
 
-def _first_on_each_device(body: Body) -> dict[str, Node]:
-    if body not in _firsts:
-        _firsts[body] = {node.device: node for node in reversed(body.nodes) if node.device}
-    return _firsts[body]
-
-
-def _check_pinned(snapshot: Snapshot) -> Iterator[Diagnostic]:
-    firsts: dict[str, Node] = {}
-    for body in reversed([body for graph in snapshot.model.graphs for body in graph.bodies]):
-        firsts.update(_first_on_each_device(body))
-    return map(_pinned_device, firsts.values())
+def _check_pinned(scope: Scope) -> Iterator[Diagnostic]:
+    firsts = {node.device: node for node in reversed(scope.body.nodes)}
+    return (_pinned_device(node) for device, node in firsts.items() if device)
 
 
 def _pinned_device(node: Node) -> Diagnostic:
@@ -95,5 +85,6 @@ PINNED_DEVICE = Rule(
     way_out="Quick fixes clear this device or all devices. `--fix` leaves them, as a placement is"
     " often meant.",
     example=Example('node { name: "init" op: "NoOp" device: "/device:GPU:1" }\n'),
-    checks=(ModelCheck(_check_pinned),),
+    checks=(BodyCheck(_check_pinned, is_cached=True, only_if=_is_pinned),),
+    once_per_file=True,
 )

@@ -47,6 +47,8 @@ class _Mismatch(NamedTuple):
 
 
 def _check_dtypes(scope: Scope, node: Node) -> Iterator[Diagnostic]:
+    if not node.inputs:
+        return
     binding, data = scope.binding(node), data_positions(node)
     if binding is None or binding.inputs is None or len(data) != len(binding.inputs):
         return

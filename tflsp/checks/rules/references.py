@@ -111,11 +111,15 @@ def corrections(snapshot: Snapshot, graph: Graph, body: Body, input_name: str) -
     for name in near:
         meant = input_name.replace(reference.node, name, 1)
         binding = snapshot.binding(graph, body.by_name[name]) if name in body.by_name else None
-        ports = None if binding is None or reference.is_control else binding.outputs
-        if binding is None or ports is None or binding.output_index(reference) is not None:
+        if (
+            binding is None
+            or binding.outputs is None
+            or reference.is_control
+            or binding.output_index(reference) is not None
+        ):
             found.append(meant)
-        elif reference.port < len(ports):
-            found.append(body.output_text(name, reference.port, ports) or meant)
+        elif reference.port < len(binding.outputs):
+            found.append(body.output_text(name, reference.port, binding.outputs) or meant)
     return found
 
 
