@@ -33,7 +33,7 @@ def test_every_tensor_comes_back(saved, tmp_path, layout, folder_name):
 
 
 @pytest.mark.parametrize(
-    "spelling",
+    "path",
     [
         "v2s",
         "v2s/checkpoint",
@@ -48,8 +48,8 @@ def test_every_tensor_comes_back(saved, tmp_path, layout, folder_name):
         "v1s/model.ckpt-*",
     ],
 )
-def test_every_form_of_path_gives_the_whole_checkpoint(saved, spelling):
-    assert {"matrix", "step", "split"} <= CheckpointReader(saved / spelling).tensors.keys()
+def test_every_form_of_path_gives_the_whole_checkpoint(saved, path):
+    assert {"matrix", "step", "split"} <= CheckpointReader(saved / path).tensors.keys()
 
 
 def test_a_prefix_may_look_like_a_glob(example):

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from tflsp.engine.client import shared_engine
+from tflsp.graph.model import model_from_text
 from tflsp.graph.reading import read_model
 from tflsp.variables.values import VariableValues
 
@@ -35,6 +36,16 @@ def test_verify_takes_the_checkpoint_of_a_saver_that_reshapes(reshaping, cli):
     run = cli("transform", "--in_graph", reshaping / "graph.pbtxt", *flags)
     assert run.status == 0, run.err
     assert "variables are from model" in run.err
+
+
+@pytest.mark.parametrize(("size", "is_taken"), [(6, True), (2, False)])
+def test_a_variable_outside_the_saver_is_found_by_name_if_it_fits(v1, reshaping, size, is_taken):
+    with v1.Graph().as_default() as built:
+        v1.Variable(np.zeros(size, "float32"), name="w")
+        v1.train.Saver([v1.Variable(0, name="saved")])
+    [graph] = model_from_text(str(built.as_graph_def())).graphs
+    values = VariableValues.from_path(graph, str(reshaping), shared_engine())
+    assert (values.get(graph.body.by_name["w"]) is not None) == is_taken
 
 
 def test_an_initializer_of_freeze_may_read_a_vocabulary_file(tf, cli, tmp_path):

@@ -19,7 +19,7 @@ LAYERS_WITH_WEIGHTS = frozenset(
     """.split()
 )
 _OWN_LAYERS = frozenset({"DetectionOutput", "L2Normalize", "PriorBox", "PriorBoxClustered"})
-# The dialect is told at each keystroke, from this many nodes at either end.
+# The dialect is detected at each keystroke, from this many nodes at either end.
 _SAMPLE = 200
 
 
@@ -46,7 +46,7 @@ def is_for_opencv(model: Model, target: str | None) -> bool:
     if not layers or len(sample) - len(untyped) > len(layers):
         return False
     weightless = sum(None in map(body.producer, node.inputs[1:]) for node in layers)
-    # One dangling weight is more likely a typing slip in a graph for TensorFlow.
+    # One dangling weight is more likely a typo in a graph for TensorFlow.
     signs = weightless + any(node.op == "Flatten" for node in untyped)
     return signs > 1 and 2 * weightless >= len(layers)
 

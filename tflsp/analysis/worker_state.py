@@ -1,4 +1,4 @@
-"""What the worker has been told of a graph, so that it is told only what changes."""
+"""What the worker holds of a graph, so that only changes need to be sent."""
 
 from dataclasses import dataclass, field
 from itertools import count

@@ -66,6 +66,6 @@ def _initializes_table(graph: Graph, node: Node, fed: Collection[str]) -> bool:
         return False
     ancestors = needed_nodes(graph, [node], fed)
     ops.update(ancestor.op for ancestor in ancestors)
-    # A saver fills tables too, from a file that it is told of.
+    # A saver fills tables too, from a checkpoint whose path is fed.
     is_saver = any(op.startswith("Restore") for op in ops)
     return not is_saver and not any(ancestor.name in fed for ancestor in ancestors)

@@ -38,6 +38,7 @@ class VariableValues:
         """`saver` is the file name node of a saver to take, however well the others fit."""
         self._checkpoints = checkpoints
         restores = Restores(graph)
+        self._has_saver = bool(restores.savers)
         pairings = pair_up(restores, checkpoints, saver or declared_saver(graph), bool(saver))
         pairings += pair_by_name(restores.variables, checkpoints)
         self._pairings: dict[Node, Pairing] = {}
@@ -64,7 +65,12 @@ class VariableValues:
 
     def get(self, variable: Node) -> Array | None:
         """Return the value, or None if no checkpoint has it or the data files are absent."""
-        checkpoint = self._pairings[variable].checkpoint if self.has(variable) else None
+        if not self.has(variable):
+            return None
+        _, role, checkpoint, _, mismatches = self._pairings[variable]
+        if role == "name" and mismatches and self._has_saver:
+            # No saver restores it, and the tensor of its name is some other variable's.
+            return None
         if checkpoint is None or checkpoint.reader is None or checkpoint.reader.files.absent:
             return None
         return self.value(variable)

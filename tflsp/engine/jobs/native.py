@@ -68,10 +68,12 @@ HandleData = private("framework.cpp_shape_inference_pb2").CppShapeInferenceResul
 
 
 def graph_version() -> int:
+    """Return the newest `GraphDef` version that this TensorFlow knows."""
     return int(_c.GRAPH_DEF_VERSION)
 
 
 def registered_ops() -> bytes:
+    """Return the serialized `OpList` of all ops that this TensorFlow has."""
     buffer = _c.TF_GetAllOpList()
     try:
         return bytes(_c.TF_GetBuffer(buffer))
