@@ -21,7 +21,7 @@ from tflsp.syntax.schema import protos
 DTYPES = [dtype_number(f"DT_{n}") for n in ("FLOAT", "DOUBLE", "INT32", "INT64", "BOOL", "STRING")]
 
 
-def slip(rng, word):
+def with_typo(rng, word):
     at = rng.randrange(len(word))
     return word[:at] + rng.choice(["", "q", word[at] * 2]) + word[at + 1 :]
 
@@ -30,19 +30,19 @@ def misspell(rng, nodes, node):
     what = rng.choice(["input", "name", "op", "attr"])
     if what == "input":
         index = rng.randrange(len(node.input))
-        node.input[index] = slip(rng, node.input[index])
+        node.input[index] = with_typo(rng, node.input[index])
     elif what == "attr":
         key = rng.choice(sorted(node.attr))
         value = protos.AttrValue.FromString(node.attr[key].SerializeToString())
         del node.attr[key]
-        node.attr[slip(rng, key)].CopyFrom(value)
+        node.attr[with_typo(rng, key)].CopyFrom(value)
     else:
-        setattr(node, what, slip(rng, getattr(node, what)))
+        setattr(node, what, with_typo(rng, getattr(node, what)))
 
 
 def rewire(rng, nodes, node):
-    spellings = [spelling for other in nodes for spelling in other.input]
-    node.input[rng.randrange(len(node.input))] = rng.choice([*spellings, rng.choice(nodes).name])
+    input_names = [input_name for other in nodes for input_name in other.input]
+    node.input[rng.randrange(len(node.input))] = rng.choice([*input_names, rng.choice(nodes).name])
 
 
 def change_port(rng, nodes, node):

@@ -9,8 +9,8 @@ VALUES = {"string": '"a"', "int": "1", "float": "1", "bool": "true", "type": "DT
 
 @pytest.mark.parametrize("form", ["{}", "list({})"])
 @pytest.mark.parametrize("kind", [*VALUES, "shape", "tensor", "func"])
-def test_the_spelling_that_a_wrong_kind_is_shown_parses(kind, form):
+def test_the_text_that_a_wrong_kind_is_shown_parses(kind, form):
     definition = protos.OpDef.AttrDef(name="a", type=form.format(kind))
-    spelling = kind_problem(definition, protos.AttrValue(placeholder="T")).split("`")[1]
-    value = text_format.Parse(spelling.replace("...", VALUES.get(kind, "")), protos.AttrValue())
+    shown = kind_problem(definition, protos.AttrValue(placeholder="T")).split("`")[1]
+    value = text_format.Parse(shown.replace("...", VALUES.get(kind, "")), protos.AttrValue())
     assert kind_problem(definition, value) is None

@@ -25,7 +25,7 @@ def codes(text):
         ("node {", "nod {", "unknown-field"),
     ],
 )
-def test_no_mention_of_a_node_is_blamed_for_its_damaged_name(old, new, code):
+def test_no_reference_to_a_node_is_blamed_for_its_damaged_name(old, new, code):
     assert codes(META) == []
     assert codes(META.replace(old, new, 1)) == [code]
 

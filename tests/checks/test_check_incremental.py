@@ -13,7 +13,7 @@ from tflsp.graph.examples import FLOAT, function, library, node
 from tflsp.graph.model import model_from_text
 from tflsp.graph.places import span_of
 
-SURFACE = {"unknown-field", "dangling-input", "dangling-colocation", "control-input-order"}
+BEFORE_ANALYSIS = {"unknown-field", "dangling-input", "dangling-colocation", "control-input-order"}
 WITH_FUNCTIONS = (
     "graph_def {\n"
     + X
@@ -78,8 +78,8 @@ def test_after_any_edits_the_result_is_that_of_a_fresh_open(seed, cases):
         fresh = model_from_text(text, path)
         expected = seen(fresh, diagnose(analyze(fresh)))
         quick = seen(model, checker.at_once(analyzer.quick_snapshot(model, Settings())))
-        assert sorted(d for d in quick if d[0] in SURFACE) == sorted(
-            d for d in expected if d[0] in SURFACE
+        assert sorted(d for d in quick if d[0] in BEFORE_ANALYSIS) == sorted(
+            d for d in expected if d[0] in BEFORE_ANALYSIS
         )
         # An editor skips the analysis of versions that are typed over.
         if rng.random() < 0.7:
@@ -101,7 +101,7 @@ def test_deep_findings_stay_until_their_node_is_edited():
     ]
 
 
-def test_an_editor_gets_the_gravest_thousand_and_a_count():
+def test_an_editor_gets_the_most_severe_thousand_and_a_count():
     warnings = "".join(node(f"custom{i}", "Custom") for i in range(600))
     snapshot = analyze(model_from_text(warnings + node("all", "NoOp", *["^gone"] * 700)))
     checker = Checker()

@@ -32,7 +32,7 @@ def call(callee="f", **attrs):
 
 
 def on(device):
-    return f'node {{ name: "y" op: "NoOp" device: "{device}" }}\n'
+    return node("y", "NoOp", device=device)
 
 
 GRAPHS = {
@@ -47,11 +47,11 @@ GRAPHS = {
     "control twice": (X + relu("x", "^x", "^x"), []),
     "own control": (X + relu("x", "^y"), ["error cycle y"]),
     "data from a NoOp": (node("n", "NoOp") + relu("n"), ["error output-index y"]),
-    "two cycles in one tangle": (
+    "two cycles in one component": (
         node("a", "NoOp", "^b", "^c") + node("b", "NoOp", "^a") + node("c", "NoOp", "^a"),
         ["error cycle a"],
     ),
-    "two tangles": (
+    "two components": (
         node("a", "NoOp", "^b") + node("b", "NoOp", "^a") + node("c", "NoOp", "^a", "^c"),
         ["error cycle a", "error cycle c"],
     ),
@@ -179,13 +179,13 @@ GRAPHS = {
 # A function, and what is found in it if a node calls it.
 FUNCTIONS = {
     "sound": (function(RELU), None),
-    "other spellings": (
+    "other forms of input": (
         function(relu("a:0", "^a", name="_q"), relu("_q:activations", name="r")),
         None,
     ),
     "stale colocation": (function(relu("a", name="r", _class='list { s: "loc:@gone" }')), None),
     "dangling": (function(relu("q", name="r")), "error dangling-input r"),
-    "top-level spelling": (function(RELU, relu("r:0")), "error dangling-input y"),
+    "top-level form of input": (function(RELU, relu("r:0")), "error dangling-input y"),
     "output name": (function(RELU, relu("r:output:0")), "error output-index y"),
     "argument's port": (function(relu("a:1", name="r")), "error output-index r"),
     "dtype": (function(relu("a", name="r", T=INT)), "error type-mismatch r"),

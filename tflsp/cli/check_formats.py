@@ -21,11 +21,11 @@ _MOST_NOTES = 6
 
 class Writer:
     def add(self, report: Report, located: Located) -> None:
-        """One file's findings."""
+        """Take the findings of one file."""
         raise NotImplementedError
 
     def finish(self, failures: list[str]) -> None:
-        """`failures` say what could not be checked."""
+        """End the output. `failures` say what could not be checked."""
 
 
 def writer_for(name: str) -> Writer:
@@ -132,7 +132,7 @@ def _escaped(text: str) -> str:
 
 
 def _project_path(finding: Finding) -> Path:
-    """CI services want a path from the top of the checkout, which is where they run commands."""
+    """Return a path from the current folder, as CI services run commands atop the checkout."""
     path = Path(os.path.abspath(finding.file or ""))
     return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
 

@@ -63,15 +63,8 @@ def output_problem(scope: Scope, input_name: str) -> str | None:
     if not binding.outputs:
         return f"{problem} none; to run after it, write {quoted('^' + producer.name)}"
     if reference.output is not None:
-        return f"{problem} {listed(_output_names(binding, in_function=True))}"
+        return f"{problem} {listed([port.name_in_function for port in binding.outputs])}"
     return f"{problem} {how_many(len(binding.outputs), 'output')}, numbered from 0"
-
-
-def _output_names(binding: Binding, in_function: bool) -> list[str]:
-    return [
-        port.name_in_function if in_function else str(index)
-        for index, port in enumerate(binding.outputs or ())
-    ]
 
 
 def _check_outputs(scope: Scope, node: Node) -> Iterator[Diagnostic]:
@@ -95,16 +88,14 @@ def _choose_output(node: Node, index: int, snapshot: Snapshot) -> list[Fix]:
     binding = None if producer is None else snapshot.binding(graph, producer)
     if producer is None or binding is None:
         return []
-    input_names = [
-        producer.name if output == "0" else f"{producer.name}:{output}"
-        for output in _output_names(binding, body.in_function)[:4]
-    ]
+    ports = binding.outputs or ()
+    offered = (body.output_text(producer.name, port, ports) for port in range(len(ports[:4])))
     return [
         Fix(
             f"Change to {quoted(input_name)}",
             set_string(snapshot, input_of(node, index), input_name),
         )
-        for input_name in input_names
+        for input_name in filter(None, offered)
     ]
 
 

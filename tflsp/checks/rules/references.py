@@ -100,8 +100,8 @@ def corrections(snapshot: Snapshot, graph: Graph, body: Body, input_name: str) -
     if reference.node in body.by_name:
         binding = snapshot.binding(graph, body.by_name[reference.node])
         ports = (binding and binding.outputs) or ()
-        chosen = ports[reference.port : reference.port + 1]
-        return [f"{reference.node}:{port.name_in_function}" for port in chosen]
+        meant = body.output_text(reference.node, reference.port, ports)
+        return [] if meant is None else [meant]
     if input_name.startswith("^") and ":" in input_name:
         without_output = input_name.partition(":")[0]
         return [without_output] if resolves(body, without_output) else []

@@ -67,7 +67,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _files(paths: list[str]) -> dict[Path, bool]:
-    """Each file once, and whether the user named it."""
+    """Yield each file once, with whether the user named it."""
     from tflsp.operations.graph_files import files_in
 
     files: dict[Path, bool] = {}
@@ -145,7 +145,7 @@ class _Session:
 
 @contextmanager
 def _progress(title: str) -> Iterator[None]:
-    """On a terminal, a spinner for what takes a while."""
+    """Show a spinner on a terminal, for what takes a while."""
     if not sys.stderr.isatty():
         yield
         return
