@@ -67,7 +67,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _files(paths: list[str]) -> dict[Path, bool]:
-    """Yield each file once, with whether the user named it."""
+    """Return each file once, with whether the user named it."""
     from tflsp.operations.graph_files import files_in
 
     files: dict[Path, bool] = {}
