@@ -7,6 +7,7 @@ import difflib
 import tempfile
 from contextlib import chdir
 from pathlib import Path
+from typing import Any
 
 from tflsp.graph.body import Body
 from tflsp.graph.model import Model, model_from_text
@@ -36,7 +37,7 @@ def page() -> str:
     return introduction + "\n\n".join([MARK + "\n" + index, *map(_section, TRANSFORMS)]) + "\n"
 
 
-def _section(transform: Transform) -> str:
+def _section(transform: Transform[Any]) -> str:
     needs = "Needs `--outputs`." * transform.needs_outputs
     parts = [
         f"### {transform.name}",

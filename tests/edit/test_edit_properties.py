@@ -10,13 +10,10 @@ import pytest
 from google.protobuf import text_format
 
 from tests.edit.layouts import scrambled
-from tflsp.edit.draft import Draft, DraftBody
-from tflsp.edit.following import forget_nodes, rename_nodes
-from tflsp.edit.renaming import rename_edits
-from tflsp.edit.writer.binary import rebuilt
-from tflsp.edit.writer.text import draft_edits, insert_node_edit, remove_node_edit
+from tflsp.edit.editor import GraphEditor
+from tflsp.edit.writer.binary import edited_message
+from tflsp.edit.writer.text import text_edits
 from tflsp.graph.model import graph_defs, model_from_text
-from tflsp.graph.node_building import changed, new_node
 from tflsp.syntax.equality import canonical
 from tflsp.syntax.schema import protos
 from tflsp.text.edits import apply_edits
@@ -82,48 +79,60 @@ def random_message(random):
     return random.choice([graph, graph, meta, protos.SavedModel(meta_graphs=[meta, meta])])
 
 
-def random_change(node, random):
-    keys = random.sample(KEYS, 2)
-    return changed(
-        node,
+def change(node, random):
+    keys, others = random.sample(KEYS, 2), node.body.nodes
+    node.update(
         **random.choice(
             [
                 {"op": "Other"},
-                {"inputs": random_inputs(random)},
+                {
+                    "inputs": [n.output() for n in random.choices(others, k=random.randint(0, 3))],
+                    "control_inputs": random.choices(others, k=random.randint(0, 2)),
+                },
                 {"inputs": node.inputs[::-1], "device": random.choice(["", "/gpu:0"])},
                 {"attrs": {keys[0]: random_value(random), keys[1]: None}},
                 {"attrs": {keys[0]: node.attrs.get(keys[1]), keys[1]: None}},
-                {"attrs": dict.fromkeys(KEYS), "inputs": [], "device": ""},
+                {"attrs": dict.fromkeys(KEYS), "inputs": [], "control_inputs": [], "device": ""},
             ]
         ),
     )
 
 
-def mutate(draft, random, kinds):
+def remove(editor, nodes):
+    nodes = [node for node in nodes if not (node.body.is_function and node.external_uses)]
+    for node in nodes:
+        editor.replace_control_uses(node, [])
+        for consumer in node.consumers:
+            consumer.update(inputs=[t for t in consumer.inputs if t.node is not node])
+    editor.remove(nodes, drop_references=True)
+
+
+def mutated(graph, random, kinds):
+    editor = GraphEditor(graph)
     for number, kind in enumerate(kinds):
-        body = random.choice(draft.bodies)
+        body = random.choice(editor.bodies)
         some = [node for node in body.nodes if random.random() < 0.5]
         if kind == "change":
-            body.nodes = [random_change(n, random) if n in some else n for n in body.nodes]
+            for node in some:
+                change(node, random)
         elif kind == "rename":
-            rename_nodes(draft, body, {node.name: f"{node.name}_{number}" for node in some})
+            editor.rename({node: f"{node.name}_{number}" for node in some})
         elif kind == "remove":
-            body.nodes = [node for node in body.nodes if node not in some]
-            forget_nodes(draft, body, {node.name for node in some})
+            remove(editor, some)
         elif kind == "insert":
-            place = random.randint(0, len(body.nodes))
-            new = [
-                new_node(f"new{number}{n}", "New", "a", {"T": random_value(random)}) for n in "xy"
-            ]
-            body.nodes = [*body.nodes[:place], *new, *body.nodes[place:]]
+            place = {random.choice(["before", "after"]): some[0]} if some else {}
+            inputs = [node.output() for node in some[:1]]
+            for name in "xy":
+                editor.add("New", inputs, f"new{name}", {"T": random_value(random)}, **place)
         elif kind == "move":
-            body.nodes = random.sample(body.nodes, len(body.nodes))
+            body.reorder(random.sample(body.nodes, len(body.nodes)))
         elif kind == "drop function":
-            draft.library = draft.library[1:]
+            editor.library = editor.library[1:]
         elif kind == "add function":
-            library = {"function": [random_function(random, f"new{number}")]}
+            library = {"function": [random_function(random, "other")]}
             text = text_format.MessageToString(protos.GraphDef(library=library))
-            draft.library.append(DraftBody(model_from_text(text).graphs[0].library[0]))
+            editor.copy_function(model_from_text(text).graphs[0].library[0], f"new{number}")
+    return editor.commit()
 
 
 KINDS = ["change", "change", "rename", "remove", "insert", "move", "drop function", "add function"]
@@ -135,10 +144,11 @@ def edited(seed, kinds=KINDS):
     text = scrambled(message, random)
     model = model_from_text(text)
     assert not model.document.faults
-    drafts = [Draft(graph) for graph in model.graphs]
-    for draft in drafts:
-        mutate(draft, random, random.choices(kinds, k=random.randint(1, 3)))
-    return message, text, drafts, draft_edits(model, drafts)
+    graphs = [
+        mutated(graph, random, random.choices(kinds, k=random.randint(1, 3)))
+        for graph in model.graphs
+    ]
+    return message, text, graphs, text_edits(model, graphs)
 
 
 def parsed(text, like):
@@ -151,9 +161,9 @@ def parsed(text, like):
 
 def test_the_edited_text_parses_to_the_changed_graph():
     for seed in range(SEEDS):
-        message, text, drafts, edits = edited(seed)
+        message, text, graphs, edits = edited(seed)
         result = apply_edits(text, edits)
-        expected = text_format.MessageToString(rebuilt(message, drafts))
+        expected = text_format.MessageToString(edited_message(message, graphs))
         assert parsed(result, message) == parsed(expected, message), seed
         assert not model_from_text(result).document.faults, seed
         if "\r\n" in text:
@@ -165,11 +175,11 @@ def test_untouched_nodes_keep_their_bytes():
         random = Random(seed)
         text = scrambled(random_message(random), random)
         model = model_from_text(text)
-        draft = Draft(model.graphs[0])
-        mutate(draft, random, random.choices(["change", "remove", "insert", "rename"], k=2))
-        edits = draft_edits(model, [draft])
-        for body in draft.bodies:
-            for node in set(body.nodes).intersection(body.source.nodes):
+        kinds = random.choices(["change", "remove", "insert", "rename"], k=2)
+        result = mutated(model.graphs[0], random, kinds)
+        edits = text_edits(model, [result])
+        for body in result.graph.bodies:
+            for node in set(body.nodes).intersection(result.origin_of_body(body).nodes):
                 start, end = model.document.field_of(node).span
                 assert not [e for e in edits if e.start < end and e.end > start], seed
 
@@ -181,19 +191,25 @@ def test_comments_survive_renames_insertions_and_moves():
         assert sorted(before) == sorted(after), seed
 
 
-def test_one_node_is_removed_or_inserted_by_one_edit():
+def test_one_node_is_removed_or_inserted_and_the_others_stay():
     for seed in range(SEEDS):
         random = Random(seed)
         graph = protos.GraphDef(node=random_nodes(random))
+        for node_def in graph.node:
+            node_def.input[:] = ["unrelated"] * len(node_def.input)
+            node_def.attr.pop("_class", None)
         text = scrambled(graph, random)
         model = model_from_text(text)
         nodes, index = list(graph.node), random.randrange(len(graph.node))
-        node, new = model.graphs[0].body.nodes[index], protos.NodeDef(name="new", op="NoOp")
-        for edit, expected in (
-            (remove_node_edit(model.document, node), nodes[:index] + nodes[index + 1 :]),
-            (insert_node_edit(model.document, node, new), [*nodes[:index], new, *nodes[index:]]),
+        removing, inserting = GraphEditor(model.graphs[0]), GraphEditor(model.graphs[0])
+        removing.remove([removing.nodes()[index]])
+        inserting.add("NoOp", name="new", before=inserting.nodes()[index])
+        new = protos.NodeDef(name="new", op="NoOp")
+        for editor, expected in (
+            (removing, nodes[:index] + nodes[index + 1 :]),
+            (inserting, [*nodes[:index], new, *nodes[index:]]),
         ):
-            result = parsed(apply_edits(text, [edit]), graph)
+            result = parsed(apply_edits(text, text_edits(model, [editor.commit()])), graph)
             assert result == canonical(protos.GraphDef(node=expected)), seed
 
 
@@ -218,8 +234,9 @@ def test_nodes_of_a_damaged_text_can_be_edited():
         for graph in model.graphs:
             for body in graph.bodies:
                 names = {name: f"new{number}" for number, name in enumerate(body.by_name) if name}
-                result = model
-                for edit in reversed(rename_edits(model, graph, body, names)):
+                result, editor = model, GraphEditor(graph)
+                editor.rename({editor.body_of(body).get(old): new for old, new in names.items()})
+                for edit in reversed(text_edits(model, [editor.commit()])):
                     result = result.edit(*edit)
                 found = {name for g in result.graphs for b in g.bodies for name in b.by_name}
                 assert found >= set(names.values()), seed

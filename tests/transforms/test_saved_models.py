@@ -5,7 +5,8 @@ import shutil
 import numpy as np
 import pytest
 
-from tflsp.edit.renaming import rename_function_edits
+from tflsp.edit.editor import GraphEditor
+from tflsp.edit.writer.text import text_edits
 from tflsp.graph.model import model_from_text
 from tflsp.graph.reading import read_model
 from tflsp.operations.transform import transform_model
@@ -85,7 +86,9 @@ def test_a_saved_model_with_functions_serves_the_same(tf, with_functions, tmp_pa
 def test_every_function_can_be_renamed(tf, with_functions, tmp_path):
     model = model_from_text(print_message(read_model(with_functions).binary))
     for number, name in enumerate(list(model.graphs[0].functions)):
-        edits = rename_function_edits(model, model.graphs[0], name, f"renamed{number}")
+        editor = GraphEditor(model.graphs[0])
+        editor.rename_function(name, f"renamed{number}")
+        edits = text_edits(model, [editor.commit()])
         model = model_from_text(apply_edits(model.document.buffer.text(), edits))
         assert f'"{name}"' not in model.document.buffer.text()
     copy = shutil.copytree(with_functions, tmp_path / "copy")

@@ -4,7 +4,7 @@ import csv
 
 import pytest
 
-from tflsp.edit.writer.binary import rebuilt
+from tflsp.edit.writer.binary import edited_message, graph_def_of
 from tflsp.graph.model import model_from_text
 from tflsp.graph.reading import read_model
 from tflsp.operations.save import exact_text_of
@@ -30,7 +30,7 @@ def test_every_valid_graph_converts_and_stays_valid(tf, valid_graphs):
         result = transform_model(model, HARMLESS)
         assert result.new_errors == [], path
         message = result.model.message()
-        assert canonical(message) == canonical(rebuilt(model.message(), result.drafts)), path
-        graph_def = result.drafts[0].graph_def().SerializeToString()
+        assert canonical(message) == canonical(edited_message(model.message(), result.graphs)), path
+        graph_def = graph_def_of(result.graphs[0].graph).SerializeToString()
         with tf.Graph().as_default():
             tf.import_graph_def(tf.compat.v1.GraphDef.FromString(graph_def), name="")

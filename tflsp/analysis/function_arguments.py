@@ -1,7 +1,6 @@
 """The shapes that a function's arguments have at its calls."""
 
 from collections import defaultdict
-from collections.abc import Iterator
 
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.graph.body import Body
@@ -11,14 +10,7 @@ from tflsp.graph.op_kinds import WHILE_OPS
 from tflsp.graph.order import dependency_order
 from tflsp.graph.references import data_inputs
 from tflsp.graph.tensors import Shape, TensorType, shape_from_proto
-from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import Proto
-
-
-def calls_in(graph: Graph, body: Body) -> Iterator[tuple[Node, Body]]:
-    """Each node that names a function, as its op or in an attr, with that function."""
-    return ((call.node, call.callee) for call in graph.calls.made_in(body))
-
 
 _Given = tuple[TensorType | None, ...]
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping
 
-from tflsp.graph.references import unused_name
 from tflsp.syntax.equality import same_message
 from tflsp.syntax.nodes import Attr, Attrs, Node, attr_from_message
 from tflsp.syntax.schema import Proto, protos
@@ -27,7 +26,7 @@ def changed(
         node.inputs if inputs is None else tuple(inputs),
         node.device if device is None else device,
     )
-    merged = _with_attrs(node.attrs, attrs) if attrs else node.attrs
+    merged = with_attrs(node.attrs, attrs) if attrs else node.attrs
     if merged is node.attrs and head == (node.name, node.op, node.inputs, node.device):
         return node
     return Node(*head, merged, node.other_fields)
@@ -40,14 +39,7 @@ def new_node(
     attrs: Mapping[str, Proto | Attr] | None = None,
     device: str = "",
 ) -> Node:
-    return Node(name, op, tuple(inputs), device, _with_attrs(Attrs(()), attrs or {}))
-
-
-def claim_name(stem: str, taken: set[str]) -> str:
-    """An unused name, which is added to `taken`."""
-    name = unused_name(stem, taken)
-    taken.add(name)
-    return name
+    return Node(name, op, tuple(inputs), device, with_attrs(Attrs(()), attrs or {}))
 
 
 def same_value(one: Attr, other: Attr) -> bool:
@@ -57,7 +49,7 @@ def same_value(one: Attr, other: Attr) -> bool:
     return first == second or same_message(protos.AttrValue, first, second)
 
 
-def _with_attrs(attrs: Attrs, changes: Mapping[str, Proto | Attr | None]) -> Attrs:
+def with_attrs(attrs: Attrs, changes: Mapping[str, Proto | Attr | None]) -> Attrs:
     merged = dict(attrs)
     for key, value in changes.items():
         if value is None:

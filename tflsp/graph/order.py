@@ -1,7 +1,7 @@
 """The order in which nodes can run."""
 
 from collections.abc import Callable, Hashable, Iterable
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 from tflsp.graph.body import Body
 from tflsp.graph.op_kinds import MERGE_OPS
@@ -13,7 +13,11 @@ _MERGES = MERGE_OPS | {"_XlaMerge"}
 _NEXT_ITERATIONS = frozenset({"NextIteration", "RefNextIteration"})
 
 
-def is_loop_edge(producer: Node, consumer: Node) -> bool:
+class _HasOp(Protocol):
+    op: str
+
+
+def is_loop_edge(producer: _HasOp, consumer: _HasOp) -> bool:
     """Return whether an edge runs from `NextIteration` to `Merge`, the only legal back edge."""
     return consumer.op in _MERGES and producer.op in _NEXT_ITERATIONS
 

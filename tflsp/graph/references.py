@@ -3,9 +3,9 @@
 import re
 from collections.abc import Callable, Container, Iterator, Mapping
 from functools import lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
-from tflsp.syntax.nodes import Node
+from tflsp.syntax.nodes import Attrs, Node
 from tflsp.syntax.schema import Proto, protos
 
 COLOCATION_ATTR = "_class"
@@ -23,6 +23,10 @@ class Reference(NamedTuple):
     port: int = 0
     is_control: bool = False
     output: str | None = None
+
+
+class _HasAttrs(Protocol):
+    attrs: Attrs
 
 
 def parse_reference(input_name: str, in_function: bool = False) -> Reference:
@@ -79,7 +83,7 @@ def unused_name(stem: str, *taken: Container[str]) -> str:
     return name
 
 
-def colocations(node: Node) -> tuple[tuple[int, str], ...]:
+def colocations(node: _HasAttrs) -> tuple[tuple[int, str], ...]:
     """Return each node named by `loc:@`, with its index in the attr's list."""
     attr = node.attrs.get(COLOCATION_ATTR)
     return () if attr is None else _colocations(attr.wire)
@@ -95,15 +99,26 @@ def _colocations(wire: bytes) -> tuple[tuple[int, str], ...]:
     )
 
 
-def without_colocations(node: Node, is_gone: Callable[[str], bool]) -> Proto | None:
-    """The value of its `_class` without the entries for those nodes; None if nothing is left."""
-    stale = {index for index, name in colocations(node) if is_gone(name)}
+def rewritten_colocations(node: _HasAttrs, new_name: Callable[[str], str | None]) -> Proto | None:
+    """Return the node's `_class` with each `loc:@` renamed, or dropped where `new_name` gives None.
+
+    The result is None if no entry is left.
+    """
     value = node.attrs[COLOCATION_ATTR].without_tensor_data
-    value.list.s[:] = [entry for index, entry in enumerate(value.list.s) if index not in stale]
+    names = {index: new_name(name) for index, name in colocations(node)}
+    if tuple(names.items()) != colocations(node):
+        entries = dict(enumerate(value.list.s))
+        entries |= {i: name and (COLOCATION_PREFIX + name).encode() for i, name in names.items()}
+        value.list.s[:] = dict.fromkeys(entry for entry in entries.values() if entry is not None)
     return value if value.list.s else None
 
 
-def named_functions(node: Node) -> tuple[tuple[str, str], ...]:
+def without_colocations(node: _HasAttrs, is_gone: Callable[[str], bool]) -> Proto | None:
+    """Return the node's `_class` without the entries for those nodes; None if nothing is left."""
+    return rewritten_colocations(node, lambda name: None if is_gone(name) else name)
+
+
+def named_functions(node: _HasAttrs) -> tuple[tuple[str, str], ...]:
     """Return (attr key, function name) for each function in the node's attrs.
 
     A function that is itself an attr of function `f` has a key such as `f.fn`.

@@ -1,24 +1,22 @@
 """From a graph and its checkpoint to a graph of constants."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from tflsp.checkpoint.finding import find_checkpoints
 from tflsp.checkpoint.reader import CheckpointReader, byte_count
-from tflsp.edit.draft import Draft
-from tflsp.edit.following import forget_nodes
+from tflsp.edit.body import BodyEditor
+from tflsp.edit.editor import GraphEditor
+from tflsp.edit.endpoints import require_port
+from tflsp.edit.writer.binary import graph_def_of
 from tflsp.engine.client import Engine, shared_engine
 from tflsp.engine.registry import installed_ops
 from tflsp.errors import TflspError
-from tflsp.graph.body import Body
 from tflsp.graph.model import Graph, Model, model_from_message
-from tflsp.graph.node_building import changed
 from tflsp.graph.op_kinds import VARIABLE_OPS
-from tflsp.graph.ops import Ops
-from tflsp.graph.order import dependency_order
 from tflsp.graph.reading import MAX_FILE_SIZE
-from tflsp.graph.references import colocations, source_name
+from tflsp.graph.references import COLOCATION_ATTR, colocations, source_name, without_colocations
 from tflsp.graph.signatures import served_outputs
 from tflsp.graph.values import fill_tensor
 from tflsp.operations.load import require_undamaged
@@ -26,8 +24,7 @@ from tflsp.support.names import did_you_mean, quoted
 from tflsp.support.wording import counted_names
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import Proto
-from tflsp.transforms.definition import require_output
-from tflsp.transforms.freezing.rewriting import Freezer
+from tflsp.transforms.freezing.freezer import Freezer
 from tflsp.transforms.freezing.values import frozen_values
 from tflsp.variables.key_pairing import Checkpoint
 from tflsp.variables.restores import variable_type
@@ -37,8 +34,9 @@ from tflsp.variables.values import VariableValues
 
 @dataclass(frozen=True)
 class FreezeOptions:
-    """Without `checkpoint`, the graph's own is taken. `saver` is a saver's file name node.
+    """The options of `freeze`.
 
+    Without `checkpoint`, the graph's own is taken. `saver` is a saver's file name node.
     Only the variables in `only` are frozen, if it has any, and never those in `excluded`.
     """
 
@@ -52,7 +50,7 @@ class FreezeOptions:
 
 @dataclass(frozen=True)
 class Frozen:
-    """`notes` are lines for the user."""
+    """A frozen graph, the names of the variables that were frozen, and lines for the user."""
 
     model: Model
     variables: list[str]
@@ -66,29 +64,31 @@ def freeze(
     options: FreezeOptions | None = None,
     engine: Engine | None = None,
 ) -> Frozen:
-    """A `GraphDef` with what `outputs` need."""
+    """Return a `GraphDef` of what `outputs` need, with constants in place of its variables."""
     require_undamaged(model)
     options, engine = options or FreezeOptions(), engine or shared_engine()
     if not outputs:
         raise TflspError(f"name the nodes to keep with --output_node_names{_outputs_hint(graph)}")
-    names = [source_name(spelling) for spelling in outputs]
-    body = _needed(graph.body, names)
-    signatures = (function.function.signature for function in graph.library if function.function)
-    ops = Ops(signatures, installed_ops(engine))
-    for spelling in outputs:
-        require_output(body, "output", spelling, lambda: ops)
-    freezer = Freezer(graph.functions, ops)
-    chosen = _chosen_variables(graph, options)
+    # Without an engine, the editor leaves the recorded shapes, which freezing does not change.
+    editor = GraphEditor(replace(graph, meta=None), outputs=outputs, ops=installed_ops(engine))
+    kept = [editor.top_level.require(name) for name in outputs]
+    for name in outputs:
+        require_port(editor, "output", name)
+    editor.prune(kept)
+    _require_inputs(editor.top_level)
+    chosen = [editor.top_level.operation(node) for node in _chosen_variables(graph, options)]
+    freezer = Freezer(editor, set(chosen))
+    freezer.freeze(editor.top_level)
     # What only fed the dropped assignments is needed no longer.
-    body = _needed(freezer.freeze(body, chosen, names), names)
-    variables = [node for node in graph.body.nodes if node in chosen and node.name in body.by_name]
+    editor.prune(kept)
+    variables = [node.source for node in chosen if node.source and not node.is_removed]
     if sum(byte_count(variable_type(node)) for node in variables) >= MAX_FILE_SIZE:
         raise TflspError(
             "the variables exceed 2 GiB, the most that a graph can hold;"
             " leave the largest out with --variable_names_denylist"
         )
     notes: list[str] = []
-    graph_def = _graph_def(graph, body, freezer.functions, options.clear_devices)
+    graph_def = _graph_def(editor, options.clear_devices)
     constants = {node.name: node for node in graph_def.node}
     for node, value in _values(model, graph, variables, options, engine, notes):
         fill_tensor(constants[node.name].attr["value"].tensor, value, variable_type(node).dtype)
@@ -97,7 +97,7 @@ def freeze(
             f"dropped {counted_names(freezer.dropped, 'assignment')} to frozen variables;"
             " --variable_names_denylist keeps a variable that must change"
         )
-    if left := [node.name for node in body.nodes if node.op in VARIABLE_OPS]:
+    if left := [node.name for node in graph_def.node if node.op in VARIABLE_OPS]:
         notes.append(f"left {counted_names(left, 'variable')} unfrozen, and without a value")
     if tables := _empty_tables(graph_def):
         notes.append(
@@ -122,32 +122,24 @@ def _outputs_hint(graph: Graph) -> str:
     return "; `tflsp summarize` lists the likely outputs"
 
 
-def _needed(body: Body, names: Iterable[str]) -> Body:
-    def named(name: str, where: str = "") -> Node:
-        if name not in body.by_name:
-            hint = did_you_mean(name, body.by_name)
-            raise TflspError(f"{quoted(name)}{where} names no node{hint}")
-        return body.by_name[name]
-
-    def inputs(node: Node) -> Iterable[Node]:
-        for name in map(source_name, node.inputs):
-            yield body.by_name.get(name) or named(name, f", an input of {quoted(node.name)},")
-
-    kept = set(dependency_order(map(named, names), inputs)[0])
-    return Body([node for node in body.nodes if node in kept])
+def _require_inputs(body: BodyEditor) -> None:
+    for node in body.nodes:
+        for missing in (source.name for source in node.producers if not source.is_node):
+            hint = did_you_mean(missing, body.source.by_name)
+            raise TflspError(
+                f"{quoted(missing)}, an input of {quoted(node.name)}, names no node{hint}"
+            )
 
 
-def _chosen_variables(graph: Graph, options: FreezeOptions) -> set[Node]:
+def _chosen_variables(graph: Graph, options: FreezeOptions) -> list[Node]:
     variables = {node.name: node for node in graph.body.nodes if node.op in VARIABLE_OPS}
     if not variables:
         raise TflspError("the graph has no variables; it may be frozen already")
     only, excluded = ({*map(source_name, names)} for names in (options.only, options.excluded))
     if name := min((only | excluded) - graph.body.by_name.keys(), default=None):
         raise TflspError(f"{quoted(name)} names no variable{did_you_mean(name, variables)}")
-    return {
-        variables[name]
-        for name in (only & variables.keys() if only else variables.keys()) - excluded
-    }
+    names = (only or variables.keys()) - excluded
+    return [node for name, node in variables.items() if name in names]
 
 
 def _values(
@@ -172,29 +164,19 @@ def _values(
     return frozen_values(graph, variables, stored, options.initializers, engine)
 
 
-def _graph_def(
-    graph: Graph, body: Body, functions: Mapping[str, Body], clear_devices: bool
-) -> Proto:
-    """`body` with the functions that it calls, and no `loc:@` of a node that is gone."""
-    gradients = {
-        entry.function_name: entry.gradient_func for entry in graph.other_fields.library.gradient
-    }
-
-    def callees(caller: Body) -> list[Body]:
-        names = [*sorted(caller.op_names), *(name for *_, name in caller.function_attrs)]
-        names.append(gradients.get(caller.name, ""))
-        return [functions[name] for name in names if name in functions]
-
-    library = dependency_order([body], callees)[0][:-1]
-    draft = Draft(Graph(body, library, graph.other_fields, None))
-    colocated = {name for node in body.nodes for _, name in colocations(node)}
-    forget_nodes(draft, draft.body, colocated - body.by_name.keys())
-    for part in draft.bodies if clear_devices else ():
-        part.rewrite(lambda node: changed(node, device=""))
-    kept = {function.name for function in library}
-    draft.other_fields.ClearField("debug_info")
-    draft.other_fields.ClearField("library")
-    for entry in graph.other_fields.library.gradient:
-        if entry.function_name in kept:
-            draft.other_fields.library.gradient.append(entry)
-    return draft.graph_def()
+def _graph_def(editor: GraphEditor, clear_devices: bool) -> Proto:
+    """Return the edited graph, with only the functions that it calls."""
+    editor.remove_unused_functions()
+    editor.other_fields.ClearField("debug_info")
+    editor.other_fields.library.ClearField("registered_gradients")
+    for node in editor.nodes() if clear_devices else ():
+        node.update(device="")
+    names = editor.source.body.by_name
+    for node in filter(colocations, editor.top_level.nodes):
+        node.update(attrs={COLOCATION_ATTR: without_colocations(node, lambda n: n not in names)})
+    graph = editor.commit().graph
+    callees_first = graph.calls.reachable([graph.body], with_gradients=True)[:-1]
+    graph_def = graph_def_of(replace(graph, library=callees_first))
+    if not graph_def.library.ListFields():
+        graph_def.ClearField("library")
+    return graph_def

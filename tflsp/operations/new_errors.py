@@ -8,7 +8,7 @@ from tflsp.analysis.analyzer import analyze
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.checks.diagnostic import Diagnostic
 from tflsp.checks.runner import diagnose
-from tflsp.edit.draft import Draft
+from tflsp.edit.edited_graph import EditedGraph
 from tflsp.engine.client import Engine
 from tflsp.engine.registry import installed_ops
 from tflsp.errors import TflspError
@@ -22,8 +22,12 @@ from tflsp.syntax.nodes import Node
 _GRAVE_WARNINGS = ("unknown-op",)
 
 
-def new_errors(kind: Kind, drafts: Sequence[Draft], engine: Engine, with_shapes: bool) -> list[str]:
-    """Without shapes it needs only the cached op list. Checkpoints are not looked at."""
+def new_errors(kind: Kind, graphs: Sequence[EditedGraph], engine: Engine) -> list[str]:
+    """Return a line for each error that the edits added. Checkpoints are not looked at.
+
+    Unless an edit may change shapes, this needs only the cached op list, not TensorFlow.
+    """
+    with_shapes = any(edited.may_change_shapes for edited in graphs)
 
     def errors(graphs: list[Graph]) -> list[Diagnostic]:
         model = Model(kind, graphs)
@@ -36,14 +40,17 @@ def new_errors(kind: Kind, drafts: Sequence[Draft], engine: Engine, with_shapes:
         found = diagnose(snapshot)
         return [d for d in found if d.severity == "error" or d.code in _GRAVE_WARNINGS]
 
-    after = errors([draft.graph() for draft in drafts])
+    after = errors([edited.graph for edited in graphs])
     if not after:
         return []
-    origins: dict[object, Node | None] = {}
-    for body in (body for draft in drafts for body in draft.bodies):
-        origins.update(zip(body.nodes, body.origins(), strict=True))
+    origins: dict[object, Node | None] = {
+        node: edited.origin_of(node)
+        for edited in graphs
+        for body in edited.graph.bodies
+        for node in body.nodes
+    }
     # Errors pair by code and node. The names in their messages may have changed.
-    known = Counter((e.code, e.place.owner) for e in errors([draft.source for draft in drafts]))
+    known = Counter((e.code, e.place.owner) for e in errors([edited.source for edited in graphs]))
     lines = []
     for error in after:
         key = error.code, origins.get(error.place.owner)
@@ -54,7 +61,7 @@ def new_errors(kind: Kind, drafts: Sequence[Draft], engine: Engine, with_shapes:
 
 
 def _as_declared(snapshot: Snapshot) -> Snapshot:
-    """With the dtypes that attrs declare as its facts. The checks are far quicker with facts."""
+    """Return the snapshot with the declared dtypes as if inferred, which speeds up the checks."""
     facts: dict[Node, NodeFacts] = {}
     for graph in snapshot.model.graphs:
         alike: dict[tuple[str, bytes], NodeFacts] = {}

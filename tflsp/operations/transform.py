@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from tflsp.edit.draft import Draft
-from tflsp.edit.writer.binary import rebuilt
-from tflsp.edit.writer.text import draft_edits
+from tflsp.edit.edited_graph import EditedGraph
+from tflsp.edit.writer.binary import edited_message
+from tflsp.edit.writer.text import text_edits
 from tflsp.engine.client import Engine, shared_engine
 from tflsp.errors import TflspError
 from tflsp.graph.model import Model, model_from_message, model_from_text
@@ -25,27 +25,32 @@ from tflsp.transforms.pipeline import Progress, read_steps, run_steps
 
 @dataclass(frozen=True, eq=False)
 class TransformResult:
-    """`edits` are in order, and empty for a binary source."""
+    """A model with each of its graphs edited, and what is to be said of that.
+
+    `expected` has an entry for each graph, for verification.
+    """
 
     source: Model
-    drafts: Sequence[Draft]
-    edits: list[TextEdit]
+    graphs: Sequence[EditedGraph]
+    expected: Sequence[ExpectedChanges]
     reports: list[Report]
     new_errors: list[str]
 
     @property
     def changed(self) -> bool:
-        return any(report.changes for report in self.reports)
+        return any(edited.is_changed for edited in self.graphs)
 
-    @property
-    def intents(self) -> list[ExpectedChanges]:
-        return [draft.intent for draft in self.drafts]
+    @cached_property
+    def edits(self) -> list[TextEdit]:
+        """The edits of the source's text, in order; none for a binary source."""
+        with paused_collector():
+            return [] if self.source.document is None else text_edits(self.source, self.graphs)
 
     @cached_property
     def model(self) -> Model:
         source = self.source
         if source.document is None:
-            return model_from_message(rebuilt(source.binary, self.drafts), source.path)
+            return model_from_message(edited_message(source.binary, self.graphs), source.path)
         return model_from_text(self.text(), source.path, source.has_bom) if self.edits else source
 
     def text(self) -> str:
@@ -58,7 +63,9 @@ class TransformResult:
         source, edits = self.source, self.edits
         if source.document is None:
             text = print_message(source.binary)
-            edits = draft_edits(*_as_text(text, self.drafts))
+            model = model_from_text(text)
+            pairs = zip(self.graphs, model.graphs, strict=True)
+            edits = text_edits(model, [edited.with_source(graph) for edited, graph in pairs])
         else:
             text = source.document.buffer.text()
         if source.has_bom:
@@ -88,29 +95,24 @@ def transform_model(
     engine = engine or shared_engine()
     tell = progress or (lambda what, done, total: None)
     with paused_collector():
-        courses, reports = run_steps(model, steps, inputs, outputs, engine, tell)
-        drafts = [course.draft for course in courses]
-        errors = []
+        states, reports = run_steps(model, steps, inputs, outputs, engine, tell)
         tell("checking the result", len(steps), len(steps))
-        if any(report.changes for report in reports):
-            with_shapes = not all(course.keeps_shapes for course in courses)
-            try:
-                errors = new_errors(model.kind, drafts, engine, with_shapes)
-            except TflspError as error:
-                reports[-1].notes.append(f"the result was not checked for new errors: {error}")
-        edits = [] if model.document is None else draft_edits(model, drafts)
-    return TransformResult(model, drafts, edits, reports, errors)
+        edited, expected = [s.edited for s in states], [s.expected for s in states]
+        return checked_result(model, edited, expected, reports, engine)
 
 
-def _as_text(text: str, drafts: Sequence[Draft]) -> tuple[Model, list[Draft]]:
-    """The same changes, as drafts of the text's graphs."""
-    model = model_from_text(text)
-    moved = [draft.copy() for draft in drafts]
-    for draft, graph in zip(moved, model.graphs, strict=True):
-        twins = dict(zip(draft.source.bodies, graph.bodies, strict=True))
-        draft.source = graph
-        for body in draft.bodies:
-            if twin := twins.get(body.source):
-                nodes = dict(zip(body.source.nodes, twin.nodes, strict=True))
-                body.source, body.nodes = twin, [nodes.get(node, node) for node in body.nodes]
-    return model, moved
+def checked_result(
+    model: Model,
+    graphs: Sequence[EditedGraph],
+    expected: Sequence[ExpectedChanges],
+    reports: list[Report],
+    engine: Engine,
+) -> TransformResult:
+    """Return the result of editing a model's graphs, with the errors that the edits added."""
+    errors = []
+    if any(edited.is_changed for edited in graphs):
+        try:
+            errors = new_errors(model.kind, graphs, engine)
+        except TflspError as error:
+            reports[-1].notes.append(f"the result was not checked for new errors: {error}")
+    return TransformResult(model, graphs, expected, reports, errors)

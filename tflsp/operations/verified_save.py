@@ -47,7 +47,7 @@ def verify_and_save(
             options.inputs,
             options.outputs,
             engine,
-            intents=result.intents,
+            intents=result.expected,
             checkpoints=options.checkpoints,
             tolerance=options.tolerance,
         )

@@ -1,5 +1,7 @@
 """Every transform. To add one, define it in its family's file and list it here."""
 
+from typing import Any
+
 from tflsp.transforms.definition import Transform
 from tflsp.transforms.passes import (
     attributes,
@@ -22,7 +24,7 @@ from tflsp.transforms.passes import (
     strip_unused_nodes,
 )
 
-TRANSFORMS: list[Transform] = [
+TRANSFORMS: list[Transform[Any]] = [
     attributes.ADD_DEFAULT_ATTRIBUTES,
     backports.BACKPORT_CONCATV2,
     backports.BACKPORT_TENSOR_ARRAY_V3,

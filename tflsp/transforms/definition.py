@@ -1,31 +1,22 @@
 """What a transform is, what it is given, and how it reports."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Generic, TypeVar
 
-from tflsp.analysis.analyzer import analyze
-from tflsp.analysis.snapshot import Snapshot
-from tflsp.edit.draft import Draft
-from tflsp.edit.following import names_used_outside
+from tflsp.edit.editor import GraphEditor
 from tflsp.engine.client import Engine
-from tflsp.engine.registry import installed_ops
-from tflsp.errors import TflspError
-from tflsp.graph.body import Body
-from tflsp.graph.model import Model
-from tflsp.graph.ops import Ops
-from tflsp.graph.references import parse_reference, source_name
-from tflsp.support.names import nearest, quoted
-from tflsp.support.wording import how_many
-from tflsp.syntax.kind import Kind
-from tflsp.transforms.arguments import Argument
+from tflsp.support.wording import counted_names
+from tflsp.transforms.arguments import Argument, describe_arguments
+from tflsp.transforms.expected_changes import ExpectedChanges
 
-_NAMES_SHOWN = 3
+A = TypeVar("A")
 
 
 @dataclass(frozen=True)
 class Example:
-    """A small valid graph, a node a line, that the call changes. The docs show the outcome.
+    """A call, and a small valid graph that it changes. The docs show the outcome.
 
     `files` are the names and texts of files in the current folder that the call reads.
     """
@@ -37,26 +28,9 @@ class Example:
     files: Mapping[str, str] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
-class Transform:
-    """`summary` is one line, and `details` Markdown for the docs.
-
-    `run` changes `job.draft`, or raises `TflspError`. It is called once for each meta graph.
-    Afterwards, whatever `loc:@`, collections and the like say of removed nodes is dropped.
-    """
-
-    name: str
-    summary: str
-    run: Callable[["Job"], None]
-    example: Example
-    arguments: tuple[Argument, ...] = ()
-    details: str = ""
-    needs_outputs: bool = False
-
-
 @dataclass
 class Report:
-    """`notes` say why a match was skipped, or why there was none. Each entry is one line."""
+    """What one transform did, a line an entry. `notes` say what it skipped, and why."""
 
     transform: str
     changes: list[str] = field(default_factory=list)
@@ -64,87 +38,51 @@ class Report:
 
 
 @dataclass
-class Job:
-    """One transform's work on one graph.
+class Context:
+    """What a transform works with: the editor of one graph, and the report.
 
-    `arguments` has every declared name: its value, a list if it is repeated, or None. A transform
-    sets `keeps_shapes` if it cannot have caused a fault that only shape inference finds; the
-    search for new errors then need not wait for TensorFlow.
+    A transform that is meant to change the graph's numbers says so in `expected`, for `--verify`.
     """
 
-    draft: Draft
-    arguments: Mapping[str, Any]
+    editor: GraphEditor
     engine: Engine
     report: Report
-    given_inputs: Sequence[str] = ()
-    given_outputs: Sequence[str] = ()
-    keeps_shapes: bool = False
-
-    @property
-    def inputs(self) -> list[str]:
-        """As the user spelled them, `name` or `name:1`. Each names a node of the top level."""
-        return self._checked(self.given_inputs, "input")
-
-    @property
-    def outputs(self) -> list[str]:
-        return self._checked(self.given_outputs, "output")
-
-    def pinned_names(self) -> set[str]:
-        """Top-level nodes that are used by name: inputs, outputs, signatures, savers and so on."""
-        given = map(source_name, (*self.inputs, *self.outputs))
-        return names_used_outside(self.draft, self.draft.body).union(given)
+    expected: ExpectedChanges
 
     def changed(self, line: str) -> None:
+        """Report a change."""
         self.report.changes.append(line)
 
     def note(self, line: str) -> None:
-        self.report.notes.append(line)
+        """Report something else that the user should know, unless it has been said."""
+        if line not in self.report.notes:
+            self.report.notes.append(line)
 
-    def ops(self) -> Ops:
-        """The installed ops and the graph's functions. Quick once the cache is warm."""
-        return ops_of(self.draft, self.engine)
-
-    def snapshot(self, use_recorded: bool = True) -> Snapshot:
-        """The draft as it is now, with inferred shapes; its graph is `.model.graphs[0]`."""
-        model = Model(Kind.GRAPH_DEF, [self.draft.graph()])
-        snapshot = analyze(model, engine=self.engine, use_recorded=use_recorded)
-        for problem in snapshot.problems:
-            self.note(problem)
-        return snapshot
-
-    def _checked(self, spellings: Sequence[str], role: str) -> list[str]:
-        names = self.draft.body.indexed().by_name if spellings else {}
-        for name in map(source_name, spellings):
-            if name not in names:
-                raise no_such_node(role, name, names)
-        return list(spellings)
+    def note_reasons(self, verb: str, reasons: Iterable[tuple[str, str]], where: str = "") -> None:
+        """Report (node, reason) pairs as a line for each reason: `kept 2 nodes (...): why`."""
+        names = defaultdict(list)
+        for name, reason in reasons:
+            names[reason].append(name)
+        for reason, own in names.items():
+            self.note(f"{verb} {counted_names(own)}{where}: {reason}")
 
 
-def ops_of(draft: Draft, engine: Engine) -> Ops:
-    signatures = (body.function.signature for body in draft.library if body.function)
-    return Ops(signatures, installed_ops(engine))
+@dataclass(frozen=True)
+class Transform(Generic[A]):
+    """A transform, with its documentation: a one-line `summary`, and `details` in Markdown.
 
+    `run` is called once for each meta graph, with an instance of the dataclass `arguments_type`.
+    It changes the graph through `context.editor`, or raises `TflspError`.
+    """
 
-def require_output(body: Body, role: str, spelling: str, ops: Callable[[], Ops]) -> None:
-    """Refuses `name:7` if the node is known to have fewer outputs. `name:0` stands for `name`."""
-    reference = parse_reference(spelling)
-    node = body.by_name.get(reference.node) if reference.port else None
-    binding = None if node is None else ops().bind(node.op, node.attrs)
-    if binding and binding.outputs is not None and reference.port >= len(binding.outputs):
-        raise TflspError(
-            f"{role} {quoted(spelling)} names no tensor: {quoted(reference.node)} has"
-            f" {how_many(len(binding.outputs), 'output')}, and the first is numbered 0"
-        )
+    name: str
+    summary: str
+    run: Callable[[Context, A], None]
+    arguments_type: type[A]
+    example: Example
+    details: str = ""
+    needs_outputs: bool = False
 
-
-def no_such_node(role: str, name: str, names: Collection[str]) -> TflspError:
-    """It suggests names with a slip mended, and names that only add a scope before or after."""
-    lower = name.lower()
-    scoped = (known for known in names if f"/{lower}/" in f"/{known.lower()}/")
-    ranked = sorted(scoped, key=lambda known: (not known.lower().endswith(lower), len(known)))
-    matches = list(dict.fromkeys([*nearest(name, names), *ranked]))[:_NAMES_SHOWN]
-    hint = f"did you mean {' or '.join(map(quoted, matches))}?"
-    return TflspError(
-        f"{role} {quoted(name)} names no node;"
-        f" {hint if matches else '`tflsp summarize` lists the likely inputs and outputs'}"
-    )
+    @property
+    def arguments(self) -> list[Argument]:
+        return describe_arguments(self.arguments_type)

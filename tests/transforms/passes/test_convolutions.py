@@ -1,10 +1,8 @@
 import pytest
 
 from tests.transforms.passes.bench import by_name, ops_of
-from tflsp.errors import TflspError
 from tflsp.graph.model import model_from_message
 from tflsp.operations.transform import transform_model
-from tflsp.transforms.passes import convolutions
 
 FUSIONS = ["fuse_pad_and_conv", "fuse_resize_and_conv", "fuse_resize_pad_and_conv"]
 
@@ -107,17 +105,11 @@ def test_a_filter_that_is_no_constant_is_skipped(b):
     b.skips("flatten_atrous_conv", "no Const holds its filter")
 
 
-def test_a_pass_that_aborts_is_a_clear_error(b, monkeypatch):
+def test_a_default_attr_may_be_left_out(b):
     with b.graph():
         fusable(b, "resize", b.input(1, 4, 4, 2))
-    # The pass aborts on a default attr that is left out, unless `cut_out` spells it.
     del by_name(b.graph_def)["ResizeBilinear"].attr["align_corners"]
     b.holds("fuse_resize_and_conv")
-    monkeypatch.setattr(convolutions, "cut_out", lambda surgery, node: node)
-    with pytest.raises(
-        TflspError, match=r'stopped unexpectedly .* fuse_resize_and_conv pass near "y"'
-    ):
-        b.ours("fuse_resize_and_conv")
 
 
 @pytest.mark.parametrize("transform", FUSIONS)

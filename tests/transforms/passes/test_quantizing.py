@@ -4,6 +4,7 @@ import pytest
 from tests.transforms.passes.bench import by_name, ops_of
 from tflsp.errors import TflspError
 from tflsp.operations.verify import verify
+from tflsp.transforms.passes import quantize_nodes
 
 STORING = ["quantize_weights(minimum_size=16)", "round_weights", "round_weights(num_steps=100)"]
 
@@ -62,7 +63,7 @@ def test_quantized_nodes_equal_upstream(b, arguments, fake):
     ours, theirs = b.ours(*call), b.upstream(*call)
     assert "QuantizedConv2D" in ops_of(ours)
     assert b.formula(ours) == b.formula(theirs)
-    verification = verify(b.model(), b.result.model, intents=b.result.intents)
+    verification = verify(b.model(), b.result.model, intents=b.result.expected)
     assert verification.agrees, verification.lines()
 
 
@@ -117,3 +118,14 @@ def test_an_op_with_the_same_input_twice(b):
         x, half = b.tf.nn.relu(b.input(4)), b.tf.split(b.input(8, name="z"), 2)[1]
         b.tf.subtract(x * x, half * half, "y")
     assert ops_of(b.holds("quantize_nodes", within=0.05)).count("QuantizedMul") == 2
+
+
+def test_a_pass_that_aborts_is_a_clear_error(b, monkeypatch):
+    with b.graph():
+        b.tf.matmul(b.input(2, 2), b.input(2, 2, name="w"), name="y")
+    # The pass aborts on a default attr that is left out, unless `cut_out` writes it.
+    del by_name(b.graph_def)["y"].attr["transpose_a"]
+    assert "QuantizedMatMul" in ops_of(b.ours("quantize_nodes"))
+    monkeypatch.setattr(quantize_nodes, "cut_out", lambda node: node.source)
+    with pytest.raises(TflspError, match=r'stopped unexpectedly .* quantize_nodes pass near "y"'):
+        b.ours("quantize_nodes")

@@ -16,12 +16,12 @@ from tflsp.checkpoint.key_names import (
     looks_local,
 )
 from tflsp.checks.diagnostic import Diagnostic, Fix, Related, Severity
+from tflsp.checks.edits import edit_node
 from tflsp.checks.rule import (
     Example,
     ModelCheck,
     Rule,
 )
-from tflsp.edit.renaming import rename_edits
 from tflsp.graph import examples
 from tflsp.graph.examples import FLOAT, INT
 from tflsp.graph.model import Graph, Model
@@ -229,7 +229,7 @@ def _use_key(restore: Restore, key: str, snapshot: Snapshot) -> list[Fix]:
     elif shared_name(anchor) == restore.key:
         edits = [_set_key(document, attr_value_of(anchor, "shared_name", "s"), key)]
     elif anchor.name == restore.key and key not in graph.body.by_name:
-        edits = list(rename_edits(snapshot.model, graph, graph.body, {anchor.name: key}))
+        edits = [*edit_node(snapshot, anchor, lambda editor, node: editor.rename({node: key}))]
     else:
         return []
     found = [edit for edit in edits if edit is not None]

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.checks.diagnostic import Diagnostic, Fix
-from tflsp.checks.edits import rewrite, set_string
+from tflsp.checks.edits import edit_node
 from tflsp.checks.fix_guards import fits_uses
 from tflsp.checks.rule import (
     Cache,
@@ -24,19 +24,18 @@ from tflsp.graph.examples import FLOAT
 from tflsp.graph.ops import Port
 from tflsp.graph.places import input_of
 from tflsp.graph.references import (
-    COLOCATION_ATTR,
-    colocations,
-    parse_reference,
-    unused_name,
-    without_colocations,
+    is_control_input,
 )
 from tflsp.graph.tensors import accepts, base_dtype, dtype_name, is_ref
 from tflsp.support.names import quoted
 from tflsp.support.wording import listed
 from tflsp.syntax.nodes import Node
-from tflsp.syntax.schema import protos
 
 _MOST_CASTS = 16
+if TYPE_CHECKING:
+    from tflsp.edit.editor import GraphEditor
+    from tflsp.edit.operation import Operation
+
 _ASSIGNMENTS = ("Assign", "Scatter", "Apply", "SparseApply", "ResourceApply", "ResourceScatter")
 
 
@@ -120,19 +119,16 @@ def _mend_types(node: Node, group: list[_Mismatch], snapshot: Snapshot) -> list[
 
 
 def _insert_casts(snapshot: Snapshot, node: Node, group: list[_Mismatch]) -> Fix:
-    from tflsp.edit.writer.text import insert_node_edit
+    def insert(editor: "GraphEditor", consumer: "Operation") -> None:
+        for index, port, given in group:
+            position = sum(not is_control_input(text) for text in node.inputs[:index])
+            name = f"{node.name}/Cast" + (f"{index}" if group[1:] else "")
+            attrs = {"SrcT": base_dtype(given), "DstT": port.dtype}
+            inputs = [consumer.inputs[position]]
+            cast = editor.add("Cast", inputs, name, attrs, device=node.device, before=consumer)
+            consumer.set_input(position, cast.output())
 
-    document, (_, body) = snapshot.model.document, snapshot.model.owner_of(node)
-    assert document is not None
-    edits = []
-    for index, port, given in group:
-        stem = f"{node.name}/Cast" + (f"{index}" if group[1:] else "")
-        name = unused_name(stem, body.by_name, body.users)
-        cast = protos.NodeDef(name=name, op="Cast", input=[node.inputs[index]], device=node.device)
-        cast.attr["SrcT"].type, cast.attr["DstT"].type = base_dtype(given), port.dtype
-        edits.append(insert_node_edit(document, node, cast))
-        input_name = f"{name}:y:0" if body.in_function else name
-        edits += set_string(snapshot, input_of(node, index), input_name)
+    edits = edit_node(snapshot, node, insert)
     return Fix(f"Insert a Cast to {dtype_name(group[0].port.dtype)}", edits)
 
 
@@ -145,21 +141,15 @@ def _frozen_variable_fixes(snapshot: Snapshot, node: Node, position: int) -> lis
     users = [user for user in body.users.get(node.name, ()) if user is not node]
     if not node.op.startswith(_ASSIGNMENTS) or body.in_function or any(u.damaged for u in users):
         return []
-    from tflsp.edit.writer.text import remove_node_edit
 
-    assert snapshot.model.document is not None
-    edits = [remove_node_edit(snapshot.model.document, node)]
-    for user in users:
+    def remove(editor: "GraphEditor", assignment: "Operation") -> None:
         # An assignment's output is its variable, so consumers get the constant instead.
-        inputs = [
-            node.inputs[position] if parse_reference(input_name).node == node.name else input_name
-            for input_name in user.inputs
-            if input_name != f"^{node.name}"
-        ]
-        attrs = {}
-        if any(name == node.name for _, name in colocations(user)):
-            attrs[COLOCATION_ATTR] = without_colocations(user, lambda name: name == node.name)
-        edits += rewrite(snapshot, user, inputs, attrs)
+        for consumer, index in list(assignment.uses):
+            consumer.set_input(index, assignment.inputs[position])
+        editor.replace_control_uses(assignment, [])
+        editor.remove([assignment], drop_references=True)
+
+    edits = edit_node(snapshot, node, remove)
     return [Fix("Remove this assignment to a frozen variable", edits)]
 
 

@@ -1,152 +1,142 @@
-"""From changed nodes and graphs to the smallest edits of their text."""
+"""Turns an edited graph into the smallest edits of its text."""
 
 from collections.abc import Sequence
 from copy import deepcopy
+from dataclasses import replace
 from functools import cached_property, partial
 
-from tflsp.edit.draft import Draft, DraftBody
+from tflsp.edit.edited_graph import EditedGraph
 from tflsp.edit.writer.alignment import longest_rising
+from tflsp.edit.writer.binary import function_def_of
 from tflsp.edit.writer.blocks import Addition, Block
-from tflsp.edit.writer.containers import Container, fields_in, outline, shallow_fields
+from tflsp.edit.writer.containers import Container, fields_in, outline
 from tflsp.edit.writer.messages import addition, changed_fields, patch_message, print_block
 from tflsp.edit.writer.nodes import NodePatcher
+from tflsp.graph.body import Body
 from tflsp.graph.model import Model
 from tflsp.syntax.document import Document
 from tflsp.syntax.kind import Kind
-from tflsp.syntax.nodes import Node, node_reader
+from tflsp.syntax.nodes import Node
 from tflsp.syntax.parser import fields_of
+from tflsp.syntax.pieces import Role
 from tflsp.syntax.schema import Descriptor, Proto, protos
 from tflsp.syntax.tree import Field
 from tflsp.text.edits import TextEdit, apply_edits, in_order
 
 
-def node_edits(document: Document, node: Node, new_node_def: Proto | Node) -> list[TextEdit]:
-    """Give a `Node`, as `nodes.changed` makes one, to leave a large constant unread."""
-    new = new_node_def if isinstance(new_node_def, Node) else node_reader()(new_node_def)
+def text_edits(model: Model, edited_graphs: Sequence[EditedGraph]) -> list[TextEdit]:
+    """Return the edits, in order, that make a model's text say what its edited graphs say."""
+    assert model.document is not None
+    edits: list[TextEdit] = []
+    for edited in edited_graphs:
+        edits += _Writer(model.document, edited).write(model.graphs.index(edited.source))
+    return in_order(edits)
+
+
+def node_edits(document: Document, node: Node, new: Node) -> list[TextEdit]:
+    """Return the edits that give one node other fields. No reference to it follows."""
     index = document.index_of(node)
     edits = NodePatcher(document.buffer.newline).edits(document.pieces[index], new)
     return in_order(_shifted(edits, document.buffer.starts[index]))
 
 
-def insert_node_edit(document: Document, before: Node, node_def: Proto) -> TextEdit:
-    block, own, base = _surroundings(document, before)
-    new = Addition(f"{own.name} ", partial(print_block, node_def))
-    block.arrange(own.name, [own], [new, own])
-    return _shifted(block.edits(), base)[0]
-
-
-def remove_node_edit(document: Document, node: Node) -> TextEdit:
-    block, own, base = _surroundings(document, node)
-    block.arrange(own.name, block.fields, [field for field in block.fields if field is not own])
-    edits = in_order(block.edits())
-    start, end = edits[0].start, edits[-1].end
-    kept = apply_edits(block.text[start:end], _shifted(edits, -start))
-    return TextEdit(base + start, base + end, kept)
-
-
-def _surroundings(document: Document, node: Node) -> tuple[Block, Field, int]:
-    """A block of the node and its neighbours alone, the node's field, and the block's offset."""
-    index, buffer = document.index_of(node), document.buffer
-    context = document.pieces[index].context
-    around = range(max(index - 1, 0), min(index + 2, len(document.pieces)))
-    base = buffer.starts[around.start]
-    fields = {}
-    for place in around:
-        if document.nodes[place] is not None:
-            field = fields[place] = shallow_fields(document, place)[0]
-            field.start, field.value_start = field.start - base, field.value_start - base
-            field.end -= base
-            field.list_end = 0 if context.closer == "]" else None
-    text = buffer.slice(base, buffer.starts[around.stop])
-    return (
-        Block(text, buffer.newline, context.message, [*fields.values()], None),
-        fields[index],
-        base,
-    )
-
-
-def draft_edits(model: Model, drafts: Sequence[Draft]) -> list[TextEdit]:
-    """Edits that make a text say what drafts of some of its graphs say.
-
-    Text with faults allows changes inside nodes only.
-    """
-    assert model.document is not None
-    writer = _Writer(model.document)
-    for draft in drafts:
-        writer.write_graph(draft, model.graphs.index(draft.source))
-    return in_order(writer.edits())
-
-
 class _Writer:
-    def __init__(self, document: Document) -> None:
+    """Collects the edits of one graph's text."""
+
+    def __init__(self, document: Document, edited: EditedGraph) -> None:
         self._document = document
+        self._edited = edited
         self._patcher = NodePatcher(document.buffer.newline)
         self._edits: list[TextEdit] = []
-
-    def edits(self) -> list[TextEdit]:
-        return self._edits
-
-    @cached_property
-    def _file(self) -> Container:
-        return outline(self._document)
 
     @cached_property
     def _text(self) -> str:
         return self._document.buffer.text()
 
-    def write_graph(self, draft: Draft, number: int) -> None:
-        source, container = draft.source, self._file
+    def write(self, number: int) -> list[TextEdit]:
+        """Return the edits. The graph is the file's `number`-th."""
+        source, graph, container = self._edited.source, self._edited.graph, outline(self._document)
         if self._document.kind is Kind.SAVED_MODEL:
             container = container.named("meta_graphs")[number]
         functions, libraries = container.named("function"), container.named("library")
-        if draft.meta is not None:
-            self._finish(self._patched(container, source.meta, draft.meta))
+        if graph.meta is not None:
+            self._finish(self._patched(container, source.meta, graph.meta))
             if not container.named("graph_def"):
-                return
+                return self._edits
             container = container.named("graph_def")[0]
-        rest = deepcopy(draft.other_fields)
+        other_fields = deepcopy(graph.other_fields)
         if libraries:
-            self._write_library(libraries[0], functions, draft)
-            rest.library.CopyFrom(source.other_fields.library)
+            self._write_library(libraries[0], functions)
+            other_fields.library.CopyFrom(source.other_fields.library)
         else:
-            rest.library.function.extend(body.function_def() for body in draft.library)
-        self._write_body(container, draft.body, source.other_fields, rest)
+            other_fields.library.function.extend(map(function_def_of, graph.library))
+        block = self._patched(container, source.other_fields, other_fields)
+        self._write_nodes(container, block, source.body, graph.body)
+        return self._edits
 
-    def _write_library(self, container: Container, inner: list[Container], draft: Draft) -> None:
-        old = draft.source.other_fields.library
-        functions = dict(zip(draft.source.library, inner, strict=True))
-        block = self._patched(container, old, draft.other_fields.library)
+    def _write_library(self, container: Container, inner: list[Container]) -> None:
+        source, graph = self._edited.source, self._edited.graph
+        old = source.other_fields.library
+        functions = dict(zip(source.library, inner, strict=True))
+        block = self._patched(container, old, graph.other_fields.library)
+        origins = list(map(self._edited.origin_of_body, graph.library))
         slots: list[Field | Addition] = []
-        for body in draft.library:
-            found = functions.get(body.source)
-            if found is not None and found.own is not None:
-                self._write_body(found, body, body.source.function, body.function)
-                slots.append(found.own)
+        for origin, body in zip(origins, graph.library, strict=True):
+            if origin is not None and (field := functions[origin].own) is not None:
+                head = self._patched(functions[origin], origin.function, body.function)
+                self._write_nodes(functions[origin], head, origin, body)
+                slots.append(field)
             else:
-                slots.append(addition(fields_of(old.DESCRIPTOR)["function"], body.function_def()))
-        if [body.source for body in draft.library] != draft.source.library:
+                slots.append(addition(fields_of(old.DESCRIPTOR)["function"], function_def_of(body)))
+        if origins != source.library:
             block = block or self._block(container, old.DESCRIPTOR, [])
             block.arrange("function", block.named("function"), slots)
         self._finish(block)
 
-    def _write_body(self, container: Container, body: DraftBody, old: Proto, new: Proto) -> None:
-        block = self._patched(container, old, new)
-        if body.nodes is not body.source.nodes:
-            origins = body.origins()
-            if origins == body.source.nodes:
-                for origin, node in zip(body.source.nodes, body.nodes, strict=True):
-                    self._edits += self._node_edits(origin, node)
-            else:
-                block = block or self._block(container, old.DESCRIPTOR, [])
-                self._rearrange(block, body, origins)
+    def _write_nodes(
+        self, container: Container, block: Block | None, source: Body, body: Body
+    ) -> None:
+        """Edit a body's nodes, and finish `block`, which has the container's other edits."""
+        old, new = source.nodes, body.nodes
+        start, old_stop, new_stop, *_ = body.change_since(source)
+        origins = list(map(self._edited.origin_of, new[start:new_stop]))
+        if origins == old[start:old_stop]:
+            for origin, node in zip(old[start:old_stop], new[start:new_stop], strict=True):
+                self._edits += self._node_edits(origin, node)
+        else:
+            if block is None and (part := self._around(container, old, start, old_stop)):
+                after = len(old[old_stop : old_stop + 1])
+                old = old[max(start - 1, 0) : old_stop + after]
+                new, container = new[max(start - 1, 0) : new_stop + after], part
+            message = (protos.GraphDef() if source.function is None else source.function).DESCRIPTOR
+            block = block or self._block(container, message, [])
+            self._rearrange(block, old, new)
         self._finish(block)
 
-    def _rearrange(self, block: Block, body: DraftBody, origins: list[Node | None]) -> None:
-        name = "node_def" if body.in_function else "node"
-        fields, positions = block.named(name), body.source.positions
+    def _around(
+        self, container: Container, nodes: list[Node], start: int, stop: int
+    ) -> Container | None:
+        """Return the part of a container with `nodes[start:stop]` and a neighbour on each side.
+
+        Reading only that part keeps a small edit of a large graph quick. None if there is no
+        neighbour, or if nodes are written as a list, whose brackets matter.
+        """
+        document = self._document
+        pieces = (document.pieces[index] for index in document.structure)
+        if stop - start == len(nodes) or any(piece.role is Role.BRACKET for piece in pieces):
+            return None
+        first, last = nodes[max(start - 1, 0)], nodes[min(stop, len(nodes) - 1)]
+        return replace(
+            container, first=document.index_of(first) - 1, stop=document.index_of(last) + 1
+        )
+
+    def _rearrange(self, block: Block, old: list[Node], new: list[Node]) -> None:
+        name = "node" if block.message.name == "GraphDef" else "node_def"
+        fields, positions = block.named(name), {node: index for index, node in enumerate(old)}
+        origins = list(map(self._edited.origin_of, new))
         staying = longest_rising([positions[origin] for origin in origins if origin is not None])
         slots: list[Field | Addition] = []
-        for origin, node in zip(origins, body.nodes, strict=True):
+        for origin, node in zip(origins, new, strict=True):
             if origin is None:
                 slots.append(Addition(f"{name} ", partial(_print_node, node)))
                 continue
@@ -168,8 +158,8 @@ class _Writer:
         return _shifted(edits, self._document.buffer.starts[index])
 
     def _patched(self, container: Container, old: Proto, new: Proto) -> Block | None:
-        """None if the container's own fields are unchanged."""
-        names = changed_fields(old, new)
+        """Return a block with the edits of the container's own fields; None if there are none."""
+        names = [] if old is new else changed_fields(old, new)
         if not names:
             return None
         block = self._block(container, old.DESCRIPTOR, names)

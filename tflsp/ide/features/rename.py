@@ -6,7 +6,8 @@ from typing import Literal
 
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.analysis.variable_keys import short_path
-from tflsp.edit.renaming import rename_edits, rename_function_edits
+from tflsp.edit.editor import GraphEditor
+from tflsp.edit.writer.text import text_edits
 from tflsp.errors import TflspError
 from tflsp.graph.model import Model
 from tflsp.graph.node_building import changed
@@ -90,11 +91,13 @@ def rename(snapshot: Snapshot, target: Renamable, new_name: str) -> list[TextEdi
         return []
     _check_spelling(target, new_name)
     _check_syntax(model)
+    editor = GraphEditor(graph, ops=snapshot.ops)
     if target.kind == "function":
         if snapshot.ops_in(graph).get(new_name) is not None:
             holder = "a function" if new_name in graph.functions else "an op"
             raise TflspError(f"there is already {holder} named {quoted(new_name)}")
-        return rename_function_edits(model, graph, target.name, new_name)
+        editor.rename_function(target.name, new_name)
+        return text_edits(model, [editor.commit()])
     names = {target.name: new_name}
     if target.kind == "scope":
         inside = (name for name in body.by_name if f"{name}/".startswith(f"{target.name}/"))
@@ -106,9 +109,12 @@ def rename(snapshot: Snapshot, target: Renamable, new_name: str) -> list[TextEdi
     if target.kind == "duplicate":
         # Nothing tells which of the references meant this one.
         return [TextEdit(*target.span, new_name)]
-    if not body.in_function:
+    if body is graph.body:
         _check_restorable(snapshot, target.scope, names)
-    return rename_edits(model, graph, body, names)
+    edited = editor.body_of(body)
+    named = [edited.operation(node) for node in body.nodes if node.name in names]
+    editor.rename({n: names[n.name] for n in (*named, *edited.arguments) if n.name in names})
+    return text_edits(model, [editor.commit()])
 
 
 def _scope_length(occurrence: Occurrence, offset: int) -> int:

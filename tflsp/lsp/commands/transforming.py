@@ -38,7 +38,7 @@ async def transform(call: CommandCall) -> object:
         as_text = model.document is not None if is_same_file(out, model.path) else None
         await asyncio.to_thread(result.save, out, as_text)
         reply["applied"] = True
-    elif file is not None and result.edits:
+    elif file is not None and await asyncio.to_thread(lambda: bool(result.edits)):
         await _apply(call, file, result)
         reply["applied"] = True
     return reply

@@ -1,15 +1,14 @@
 """What a node that uses a variable becomes, once it is given the variable's value instead."""
 
 import re
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any
 
-from tflsp.graph.node_building import new_node
-from tflsp.graph.references import COLOCATION_ATTR, control_inputs
-from tflsp.graph.tensors import dtype_number
-from tflsp.syntax.nodes import Attr, Node
-from tflsp.syntax.schema import Proto, protos
+from tflsp.edit.editor import constant_attrs
+from tflsp.edit.operation import Operation, Tensor
+from tflsp.graph.references import COLOCATION_ATTR
 
-_CARRIER = re.compile(r"(?:Ref)?(Identity|Switch|Enter|Exit|Merge|NextIteration)")
+_PASSES_ON = re.compile(r"(?:Ref)?(Identity|Switch|Enter|Exit|Merge|NextIteration)")
 _RESOURCE_UPDATE = re.compile(
     r"Assign(Add|Sub)?VariableOp|DisableCopyOnRead|DestroyResourceOp"
     r"|Resource(Apply|SparseApply|Scatter|StridedSliceAssign|CountUpTo).*"
@@ -17,78 +16,59 @@ _RESOURCE_UPDATE = re.compile(
 _ARITHMETIC = {"AssignAdd": "Add", "AssignSub": "Sub"}
 
 
-class Replacement(NamedTuple):
-    """`output` is the new name of the first output, by which a function's nodes know it."""
-
-    node: Node
-    output: str = "output"
-    helpers: tuple[Node, ...] = ()
-
-
-def type_attr(dtype: int) -> Proto:
-    return protos.AttrValue(type=dtype)
+def pass_value_on(node: Operation, dtype: int) -> bool:
+    """Retype an op that only passes a variable on, and return whether it is one."""
+    match = _PASSES_ON.fullmatch(node.op)
+    if match:
+        declared = {key: attr for key, attr in node.attrs.items() if not key.startswith("_")}
+        _redefine(node, match[1], node.inputs, {**declared, "T": dtype})
+    return match is not None
 
 
-def carrier(node: Node, dtype: int) -> Node | None:
-    """For an op that only passes a variable on."""
-    match = _CARRIER.fullmatch(node.op)
-    if match is None:
-        return None
-    kept = {key: attr for key, attr in node.attrs.items() if not key.startswith("_")}
-    return _in_place_of(node, match[1], node.inputs, {**kept, "T": type_attr(dtype)})
+def read_value(node: Operation, dtype: int, anchors: list[Operation]) -> bool:
+    """Rewrite an op that reads a variable, and return whether it is one.
 
-
-def reader(node: Node, dtype: int, helper_name: str, anchors: list[str]) -> Replacement | None:
-    """For an op that reads a variable. `anchors` keep a new constant in its loop or branch."""
-    given, attrs = node.inputs, node.attrs
+    `anchors` are the control inputs that keep a new constant in its loop or branch.
+    """
+    inputs = node.inputs
+    kept = {k: node.attrs[k] for k in ("Tindices", "batch_dims", "out_type") if k in node.attrs}
     if node.op == "ReadVariableOp":
-        return Replacement(_in_place_of(node, "Identity", given, {"T": type_attr(dtype)}))
-    if node.op == "VariableShape":
-        kept = {key: attrs[key] for key in attrs.keys() & {"out_type"}}
-        return Replacement(_in_place_of(node, "Shape", given, {"T": type_attr(dtype), **kept}))
-    if node.op in ("IsVariableInitialized", "VarIsInitializedOp"):
-        true = _scalar("DT_BOOL", bool_val=[True])
-        return Replacement(_in_place_of(node, "Const", (*anchors, *control_inputs(node)), true))
-    indices = {key: attrs[key] for key in sorted(attrs.keys() & {"Tindices", "batch_dims"})}
-    gathering = {"Tparams": type_attr(dtype), **indices}
-    if node.op == "ResourceGatherNd":
-        return Replacement(_in_place_of(node, "GatherNd", given, gathering))
-    if node.op == "ResourceGather":
-        batch_dims = attrs["batch_dims"].without_tensor_data.i if "batch_dims" in attrs else 0
-        name = helper_name.partition(":")[0]
-        axis = new_node(name, "Const", anchors, _scalar("DT_INT32", int_val=[batch_dims]))
-        gathering["Taxis"] = type_attr(dtype_number("DT_INT32"))
-        inputs = (*given[:2], helper_name, *given[2:])
-        return Replacement(_in_place_of(node, "GatherV2", inputs, gathering), helpers=(axis,))
-    return None
+        _redefine(node, "Identity", inputs, {"T": dtype})
+    elif node.op == "VariableShape":
+        _redefine(node, "Shape", inputs, {"T": dtype, **kept})
+    elif node.op in ("IsVariableInitialized", "VarIsInitializedOp"):
+        node.update(control_inputs=[*anchors, *node.control_inputs])
+        _redefine(node, "Const", [], constant_attrs(True))
+    elif node.op == "ResourceGatherNd":
+        _redefine(node, "GatherNd", inputs, {"Tparams": dtype, **kept})
+    elif node.op == "ResourceGather":
+        axis = node.body.editor.constant(
+            node.attr("batch_dims").i, f"{node.name}/axis", control_inputs=anchors, before=node
+        )
+        attrs = {"Tparams": dtype, "Taxis": "int32", **kept}
+        _redefine(node, "GatherV2", [*inputs, axis.output()], attrs)
+    else:
+        return False
+    return True
 
 
-def updates_resource(node: Node) -> bool:
+def updates_resource(node: Operation) -> bool:
     return _RESOURCE_UPDATE.fullmatch(node.op) is not None
 
 
-def without_update(node: Node, variable: str, dtype: int, is_read: bool) -> Replacement:
-    """For an op that changes a variable. If `is_read`, its result is kept where that can be done.
+def drop_update(node: Operation, variable: Tensor, dtype: int) -> None:
+    """Rewrite an op that changes a variable. If its result is read, that is kept where possible.
 
     Otherwise it stands for the variable, so whatever waits for it stays in its loop or branch.
     """
-    attrs = {"T": type_attr(dtype)}
-    if is_read and node.op == "Assign":
-        return Replacement(_in_place_of(node, "Identity", node.inputs[1:], attrs))
-    if is_read and node.op in _ARITHMETIC:
-        return Replacement(_in_place_of(node, _ARITHMETIC[node.op], node.inputs, attrs), "z")
-    return Replacement(_in_place_of(node, "Identity", (variable, *control_inputs(node)), attrs))
+    op, inputs = "Identity", [variable]
+    if node.used_outputs and node.op == "Assign":
+        inputs = node.inputs[1:]
+    elif node.used_outputs and node.op in _ARITHMETIC:
+        op, inputs = _ARITHMETIC[node.op], node.inputs
+    _redefine(node, op, inputs, {"T": dtype})
 
 
-def _scalar(enum_name: str, **values: list[int]) -> dict[str, Proto | Attr]:
-    dtype = dtype_number(enum_name)
-    value = protos.AttrValue(tensor={"dtype": dtype, "tensor_shape": {}, **values})
-    return {"dtype": type_attr(dtype), "value": value}
-
-
-def _in_place_of(
-    node: Node, op: str, inputs: tuple[str, ...], attrs: dict[str, Proto | Attr]
-) -> Node:
-    if COLOCATION_ATTR in node.attrs:
-        attrs = {**attrs, COLOCATION_ATTR: node.attrs[COLOCATION_ATTR]}
-    return new_node(node.name, op, inputs, attrs, node.device)
+def _redefine(node: Operation, op: str, inputs: Sequence[Tensor], attrs: Mapping[str, Any]) -> None:
+    attrs = {**attrs, COLOCATION_ATTR: node.attrs.get(COLOCATION_ATTR)}
+    node.redefine(op, inputs, attrs, node.control_inputs)

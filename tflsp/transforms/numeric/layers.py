@@ -1,23 +1,17 @@
-"""A convolution or a MatMul with constant weights, whose channels can be scaled.
+"""A convolution or a MatMul with constant weights, whose output channels can be scaled."""
 
-TensorFlow's passes know one spelling of a layer. So each is restated in that spelling, as a matrix
-with a column for each channel, and the scaled values are written back where they came from.
-"""
-
+from collections.abc import Sequence
+from math import prod
 from typing import NamedTuple
 
+from tflsp.edit.operation import Operation
 from tflsp.graph.facts import RECORDED_SHAPES_ATTR
-from tflsp.graph.node_building import changed, new_node
-from tflsp.graph.references import control_inputs
-from tflsp.syntax.nodes import Node
-from tflsp.syntax.schema import protos
 from tflsp.transforms.numeric.constants import (
     Array,
     Constant,
     behind_identities,
-    new_constant,
-    replace_constant,
     required_constant,
+    set_constant_input,
 )
 from tflsp.transforms.numeric.patterns import (
     UnsuitableError,
@@ -26,97 +20,88 @@ from tflsp.transforms.numeric.patterns import (
     require_private,
     require_whole,
 )
-from tflsp.transforms.numeric.surgery import Surgery
 
 WEIGHT_RANKS = {"Conv2D": 4, "DepthwiseConv2dNative": 4, "Conv3D": 5, "MatMul": 2}
-_BIASES = ("BiasAdd", "BiasAddV1")
+_BIAS_OPS = ("BiasAdd", "BiasAddV1")
 
 
 class Operand(NamedTuple):
-    """An input's producer behind any bias, and the nodes between, the nearest to the user first."""
+    """An input's producer behind any `BiasAdd`, and the nodes between, the last to run first."""
 
-    source: Node | None
-    bias_add: Node | None
-    between: list[Node]
+    source: Operation | None
+    bias_add: Operation | None
+    between: list[Operation]
+
+    def bias(self, channels: int) -> Array:
+        """Return the bias, or 0 without one."""
+        return channel_vector(self.bias_add, 1, "bias", channels) if self.bias_add else 0
 
 
 class Layer(NamedTuple):
-    node: Node
+    """A convolution or a MatMul, with its weights."""
+
+    node: Operation
     weights: Constant
     values: Array
-    is_transposed: bool
+
+    @property
+    def _channel_shape(self) -> tuple[int, ...]:
+        """The shape in which one value for each output channel broadcasts against the weights."""
+        shape: tuple[int, ...] = self.values.shape
+        if self.node.op == "DepthwiseConv2dNative":
+            return shape[2:]
+        return (shape[0], 1) if self.node.attr("transpose_b").b else shape[-1:]
 
     @property
     def channels(self) -> int:
-        shape = self.values.shape
-        if self.node.op == "DepthwiseConv2dNative":
-            return int(shape[2] * shape[3])
-        return int(shape[0 if self.is_transposed else -1])
+        return prod(self._channel_shape)
 
-    def columns(self) -> Node:
-        values = self.values.T if self.is_transposed else self.values
-        return new_constant("weights", values.reshape(1, 1, -1, self.channels).astype("float32"))
-
-    def with_columns(self, surgery: Surgery, scaled: Node, waits: list[str]) -> Node:
-        """Write the scaled weights back. `waits` are the control inputs of what is folded."""
-        columns = Constant(scaled).array().astype(self.values.dtype)
-        if self.is_transposed:
-            columns = columns.reshape(-1, self.channels).T
-        values, waits = columns.reshape(self.values.shape), [*control_inputs(self.node), *waits]
-        name = replace_constant(surgery, self.weights, values, self.node, waits)
-        return surgery.put(changed(self.node, inputs=[self.node.inputs[0], name]))
+    def scale(self, factors: Array, controls: Sequence[Operation]) -> None:
+        """Multiply each output channel by its factor. The weights take all control inputs."""
+        scaled = self.values.astype("float32") * factors.reshape(self._channel_shape)
+        controls = [*self.node.control_inputs, *controls]
+        set_constant_input(self.node, 1, self.weights, scaled.astype(self.values.dtype), controls)
+        self.node.update(control_inputs=())
 
 
-def biased_operand(surgery: Surgery, node: Node, index: int) -> Operand:
-    source, between = behind_identities(surgery, node, index)
-    if source is None or source.op not in _BIASES:
+def biased_operand(node: Operation, position: int) -> Operand:
+    """Return what an input comes from, through `Identity` nodes and one `BiasAdd`."""
+    source, between = behind_identities(node, position)
+    if source is None or source.op not in _BIAS_OPS:
         return Operand(source, None, between)
-    inner, further = behind_identities(surgery, source, 0)
+    inner, further = behind_identities(source, 0)
     return Operand(inner, source, [*between, source, *further])
 
 
-def layer_of(surgery: Surgery, operand: Operand, channels_first: bool | None = None) -> Layer:
+def layer_of(operand: Operand, channels_first: bool | None = None) -> Layer:
+    """Return the layer that makes an operand, or skip the match."""
     node = operand.source
     if node is None or node.op not in WEIGHT_RANKS:
         found = "no node's first output" if node is None else f"a {node.op}"
         raise UnsuitableError(f"its input comes from {found}, not from a convolution")
-    require_whole(surgery, node)
-    weights = required_constant(surgery, node, 1, "weights")
-    require_private(surgery, node, *operand.between)
-    layouts = {has_channels_first(surgery, n) for n in (node, operand.bias_add) if n}
+    require_whole(node)
+    weights = required_constant(node, 1, "weights")
+    require_private(node, *operand.between)
+    layouts = {has_channels_first(each) for each in (node, operand.bias_add) if each}
     require(len(layouts | {channels_first} - {None}) == 1, "the data formats around it differ")
     values = weights.array()
     require(values.dtype in ("float16", "float32"), f"its weights are {values.dtype}")
     require(values.ndim == WEIGHT_RANKS[node.op] and values.size, "its weights have a wrong shape")
-    return Layer(node, weights, values, surgery.attr(node, "transpose_b").b)
+    return Layer(node, weights, values)
 
 
-def channel_vector(surgery: Surgery, node: Node, index: int, role: str, channels: int) -> Array:
-    values = required_constant(surgery, node, index, role).array()
+def channel_vector(node: Operation, position: int, role: str, channels: int) -> Array:
+    """Return an input's constant, which must have a float for each channel."""
+    values = required_constant(node, position, role).array()
     fits = values.shape == (channels,) and values.dtype.kind == "f"
     require(fits, f"its {role} is not one value for each channel")
     return values.astype("float32")
 
 
-def bias_of(surgery: Surgery, operand: Operand, channels: int) -> Array:
-    return channel_vector(surgery, operand.bias_add, 1, "bias", channels) if operand.bias_add else 0
-
-
-def with_input(surgery: Surgery, node: Node, index: int, spelling: str) -> Node:
-    inputs = list(surgery.nodes[node.name].inputs)
-    inputs[index] = spelling
-    return surgery.put(changed(surgery.nodes[node.name], inputs=inputs))
-
-
-def take_place(surgery: Surgery, node: Node, old: Node) -> None:
-    """Put `node` under `old`'s name, which is what the rest of the graph knows."""
-    shapes = old.attr(RECORDED_SHAPES_ATTR)
-    if shapes is not None:
-        del shapes.list.shape[1:]
-    surgery.put(changed(node, name=old.name, attrs={RECORDED_SHAPES_ATTR: shapes}))
-    surgery.sweep(old.inputs)
-
-
-def plain_layer(layer: Layer) -> list[Node]:
-    attrs = {"T": protos.AttrValue(type="DT_FLOAT")}
-    return [layer.columns(), new_node("layer", "Conv2D", ["x", "weights"], attrs)]
+def take_place(node: Operation, old: Operation) -> None:
+    """Make `old`, whose name the rest of the graph knows, a copy of `node`."""
+    former = old.producers
+    attrs = {**node.attrs, RECORDED_SHAPES_ATTR: old.attrs.get(RECORDED_SHAPES_ATTR)}
+    old.redefine(node.op, node.inputs, attrs, node.control_inputs)
+    old.update(device=node.device)
+    old.body.editor.remove_unused([*former, node])

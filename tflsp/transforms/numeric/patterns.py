@@ -1,13 +1,15 @@
-"""Walking from a node to its operands, and saying why a match does not suit."""
+"""Finds the nodes that a transform can rewrite, and says why others are skipped."""
 
-from collections import defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator, Sequence
+from weakref import WeakKeyDictionary
 
-from tflsp.graph.references import control_inputs, data_inputs
+from tflsp.edit.body import BodyEditor
+from tflsp.edit.operation import Operation
 from tflsp.support.wording import counted_names, inside_function
-from tflsp.syntax.nodes import Node
-from tflsp.transforms.definition import Job
-from tflsp.transforms.numeric.surgery import Surgery, reference, surgeries
+from tflsp.transforms.definition import Context
+
+# How each op changes the depth of the loops around a tensor.
+_FRAME_STEPS = {"Enter": 1, "RefEnter": 1, "Exit": -1, "RefExit": -1}
 
 
 class UnsuitableError(Exception):
@@ -15,81 +17,86 @@ class UnsuitableError(Exception):
 
 
 def require(condition: object, reason: str) -> None:
+    """Skip the match for this reason unless the condition holds."""
     if not condition:
         raise UnsuitableError(reason)
 
 
-class Tally:
-    """A line for all that was done to one body, and one for each reason to skip."""
+def bodies_with(context: Context, ops: Collection[str]) -> Iterator[BodyEditor]:
+    """Yield each body that has one of `ops`."""
+    for body in context.editor.bodies:
+        if not body.source.op_names.isdisjoint(ops):
+            body.require_unique_names()
+            yield body
 
-    def __init__(self, surgery: Surgery) -> None:
-        self._surgery = surgery
-        self.done: list[str] = []
-        self.skipped: dict[str, list[str]] = defaultdict(list)
 
-    def report(self, what: str, noun: str = "node") -> bool:
-        """`what` has `{}` where the nodes go. False if there is nothing to say."""
-        job, where = self._surgery.job, inside_function(self._surgery.body.name)
-        if self.done:
-            job.changed(what.format(counted_names(self.done, noun) + where))
-        for reason, names in self.skipped.items():
-            job.note(f"skipped {counted_names(names)}{where}: {reason}")
-        return bool(self.done or self.skipped)
+def report_matches(
+    context: Context,
+    body: BodyEditor,
+    what: str,
+    done: Sequence[str],
+    skipped: Sequence[tuple[str, str]],
+    noun: str = "node",
+) -> None:
+    """Report the nodes that were rewritten, for `{}` in `what`, and each (node, reason) skipped."""
+    where = inside_function(body.name)
+    if done:
+        context.changed(what.format(counted_names(done, noun) + where))
+    context.note_reasons("skipped", skipped, where)
 
 
 def rewrite_each(
-    job: Job,
+    context: Context,
     ops: Collection[str],
-    rewrite: Callable[[Surgery, Node], bool],
+    rewrite: Callable[[Context, Operation], bool],
     what: str,
-    nothing: str,
+    if_none: str,
 ) -> None:
-    """`rewrite` returns whether the node matched. It raises `UnsuitableError` before any change."""
-    has_spoken = False
-    for surgery in surgeries(job, ops):
-        tally = Tally(surgery)
-        for node in surgery.with_op(ops):
+    """Call `rewrite` on each node with one of `ops`, and report.
+
+    It returns whether the node matched, or raises `UnsuitableError` before any change.
+    """
+    has_matched = False
+    for body in bodies_with(context, ops):
+        done, skipped = [], []
+        for node in body.with_op(ops):
             try:
-                if rewrite(surgery, node):
-                    tally.done.append(node.name)
+                if rewrite(context, node):
+                    done.append(node.name)
             except UnsuitableError as reason:
-                tally.skipped[str(reason)].append(node.name)
-        has_spoken |= tally.report(what)
-    if not has_spoken:
-        job.note(nothing)
+                skipped.append((node.name, str(reason)))
+        report_matches(context, body, what, done, skipped)
+        has_matched |= bool(done or skipped)
+    if not has_matched:
+        context.note(if_none)
 
 
-def operand(surgery: Surgery, node: Node | None, index: int, *ops: str) -> Node | None:
-    """The node whose first output is that data input, if it has one of `ops`, or none are named."""
-    inputs = data_inputs(node) if node else []
-    found = surgery.producer(inputs[index]) if index < len(inputs) else None
-    if found is None or reference(inputs[index]).port or (ops and found.op not in ops):
+def producer(node: Operation | None, position: int, *ops: str) -> Operation | None:
+    """Return the node whose first output is that input. With `ops`, it must have one of them."""
+    tensor = node.input(position) if node else None
+    if tensor is None or tensor.port or not tensor.node.is_node:
         return None
-    return found
+    return tensor.node if not ops or tensor.node.op in ops else None
 
 
-def is_private(surgery: Surgery, node: Node) -> bool:
-    """Whether one input of one node is all that would notice a change to it."""
-    users = surgery.users[node.name]
-    if len(users) != 1 or node.name in surgery.exposed:
-        return False
-    inputs = surgery.nodes[next(iter(users))].inputs
-    return sum(reference(spelling).node == node.name for spelling in inputs) == 1
+def is_private(node: Operation) -> bool:
+    """Return whether one input of one node is all that would notice a change to the node."""
+    return node.consumer_count == 1 and not node.is_needed_externally
 
 
-def require_private(surgery: Surgery, *nodes: Node) -> None:
+def require_private(*nodes: Operation) -> None:
     for node in nodes:
-        require(is_private(surgery, node), f"the {node.op} before it is also used elsewhere")
+        require(is_private(node), f"the {node.op} before it is also used elsewhere")
 
 
-def require_whole(surgery: Surgery, *nodes: Node) -> None:
-    """TensorFlow's passes abort on a node that lacks an input or an attr."""
+def require_whole(*nodes: Operation) -> None:
+    """Skip a match with a node that lacks an input or an attr."""
     for node in nodes:
-        binding = surgery.binding(node)
+        binding = node.binding
         is_whole = (
             binding is not None
-            and len(binding.inputs or ()) == len(data_inputs(node))
-            and has_ordered_inputs(node)
+            and len(binding.inputs or ()) == len(node.inputs)
+            and node.has_ordered_inputs
             and all(
                 a.HasField("default_value") or a.name in node.attrs for a in binding.op_def.attr
             )
@@ -97,21 +104,46 @@ def require_whole(surgery: Surgery, *nodes: Node) -> None:
         require(is_whole, f"the {node.op} has wrong inputs or lacks an attr; see `tflsp check`")
 
 
-def has_ordered_inputs(node: Node) -> bool:
-    return node.inputs == (*data_inputs(node), *control_inputs(node))
+def has_channels_first(node: Operation) -> bool:
+    return bool(node.attr("data_format").s.startswith(b"NC"))
 
 
-def has_channels_first(surgery: Surgery, node: Node) -> bool:
-    return bool(surgery.attr(node, "data_format").s.startswith(b"NC"))
-
-
-def require_plain_layout(surgery: Surgery, node: Node, successor: str) -> None:
-    """Refuse the attrs that were added to an op after its fused or quantised form was made."""
+def require_plain_layout(node: Operation, successor: str) -> None:
+    """Skip a node with attrs that were added to its op after the fused or 8-bit op was made."""
     unsupported = {
-        "NCHW data": has_channels_first(surgery, node),
-        "dilations": any(rate != 1 for rate in surgery.attr(node, "dilations").list.i),
-        "explicit padding": surgery.attr(node, "padding").s == b"EXPLICIT",
-        "half_pixel_centers": surgery.attr(node, "half_pixel_centers").b,
+        "NCHW data": has_channels_first(node),
+        "dilations": any(rate != 1 for rate in node.attr("dilations").list.i),
+        "explicit padding": node.attr("padding").s == b"EXPLICIT",
+        "half_pixel_centers": node.attr("half_pixel_centers").b,
     }
     for feature, is_used in unsupported.items():
         require(not is_used, f"{successor} does not support {feature}")
+
+
+_loop_nodes: WeakKeyDictionary[BodyEditor, set[str]] = WeakKeyDictionary()
+
+
+def is_in_loop(node: Operation) -> bool:
+    """Return whether a node lies between an `Enter` and an `Exit`."""
+    body = node.body
+    if body not in _loop_nodes:
+        depths: dict[Operation, int] = {}
+        if not body.source.op_names.isdisjoint(_FRAME_STEPS):
+            for each in body.execution_order()[0]:
+                outer = max((depths.get(source, 0) for source in each.producers), default=0)
+                depths[each] = outer + _FRAME_STEPS.get(each.op, 0)
+        _loop_nodes[body] = {each.name for each, depth in depths.items() if depth > 0}
+    return node.name in _loop_nodes[body]
+
+
+def loop_controls(node: Operation) -> list[Operation]:
+    """Return the control inputs that a new constant needs in order to run where `node` does."""
+    return node.producers[:1] if is_in_loop(node) else []
+
+
+def note_cpu_only(context: Context, nodes: Collection[Operation], kind: str) -> None:
+    """Warn if ops that only a CPU runs were placed on a GPU."""
+    if any("gpu" in node.device.lower() for node in nodes):
+        context.note(
+            f"{kind} ops run only on a CPU, but keep their GPU device; remove_device clears it"
+        )

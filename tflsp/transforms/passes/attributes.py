@@ -1,151 +1,133 @@
-"""Transforms of attrs."""
+"""The transforms of attrs."""
 
 from collections import defaultdict
+from dataclasses import dataclass
 from functools import cache
 
+from tflsp.edit.operation import Operation
 from tflsp.errors import TflspError
 from tflsp.graph import examples
-from tflsp.graph.facts import RECORDED_SHAPES_ATTR
-from tflsp.graph.node_building import changed
 from tflsp.support.names import did_you_mean, quoted
 from tflsp.support.wording import counted_names
 from tflsp.syntax.equality import canonical
-from tflsp.syntax.nodes import Attr, Node
+from tflsp.syntax.nodes import Attr
 from tflsp.syntax.schema import protos
-from tflsp.transforms.arguments import Argument, non_empty
-from tflsp.transforms.definition import Example, Job, Transform
-from tflsp.transforms.selection import NARROWING, every_node, note_absent_ops, rewrite_chosen
+from tflsp.transforms.arguments import (
+    NoArguments,
+    argument,
+    non_empty,
+)
+from tflsp.transforms.definition import Context, Example, Transform
+from tflsp.transforms.selection import (
+    NodeFilter,
+    chosen_nodes,
+    note_absent_ops,
+)
 
-_OP_NAME = Argument("op_name", "only nodes of this op", default="*")
+_OP_HELP = "only nodes of this op"
 
 
-def _rename(job: Job) -> None:
-    old, new = job.arguments["old_attribute_name"], job.arguments["new_attribute_name"]
+@dataclass(frozen=True)
+class _RenameArguments(NodeFilter):
+    old_attribute_name: str = argument("the present key")
+    new_attribute_name: str = argument("the new key", read=non_empty)
+    op_name: str = argument(_OP_HELP, "*")
+
+
+@dataclass(frozen=True)
+class _RemoveArguments(NodeFilter):
+    attribute_name: str = argument("the key")
+    op_name: str = argument(_OP_HELP, "*")
+
+
+def _rename(context: Context, arguments: _RenameArguments) -> None:
+    old, new = arguments.old_attribute_name, arguments.new_attribute_name
     if old == new:
-        job.note("the old and the new name are the same")
+        context.note("the old and the new name are the same")
         return
-    values: set[tuple[str, bytes]] = set()
-
-    def rename(node: Node) -> Node:
-        if not _has(job, node, old):
-            return node
+    nodes = _nodes_with(context, arguments, arguments.op_name, old)
+    for node in nodes:
         if new in node.attrs:
             raise TflspError(
                 f"{quoted(node.name)} has an attr {quoted(new)} already, and its value would be"
                 " lost; remove it first with remove_attribute"
             )
-        values.add((node.op, node.attrs[old].wire))
-        return changed(node, attrs={old: None, new: node.attrs[old]})
-
-    if labels := rewrite_chosen(job, rename):
-        job.changed(f"renamed attr {quoted(old)} to {quoted(new)} on {counted_names(labels)}")
-        job.keeps_shapes = not (
-            _matter_to_shapes(job, values, old, are_lost=True)
-            or _matter_to_shapes(job, values, new, are_lost=False)
-        )
-    else:
-        _note_no_match(job, old)
+        node.update(attrs={old: None, new: node.attrs[old]})
+    if labels := [node.label for node in nodes]:
+        context.changed(f"renamed attr {quoted(old)} to {quoted(new)} on {counted_names(labels)}")
 
 
-def _remove(job: Job) -> None:
-    key = job.arguments["attribute_name"]
-    values: set[tuple[str, bytes]] = set()
-
-    def remove(node: Node) -> Node:
-        if not _has(job, node, key):
-            return node
-        values.add((node.op, node.attrs[key].wire))
-        return changed(node, attrs={key: None})
-
-    if labels := rewrite_chosen(job, remove):
-        job.changed(f"removed attr {quoted(key)} from {counted_names(labels)}")
-        job.keeps_shapes = not _matter_to_shapes(job, values, key, are_lost=True)
-    else:
-        _note_no_match(job, key)
+def _remove(context: Context, arguments: _RemoveArguments) -> None:
+    key = arguments.attribute_name
+    nodes = _nodes_with(context, arguments, arguments.op_name, key)
+    if labels := [node.label for node in nodes if node.update(attrs={key: None})]:
+        context.changed(f"removed attr {quoted(key)} from {counted_names(labels)}")
 
 
-def _has(job: Job, node: Node, key: str) -> bool:
-    return key in node.attrs and job.arguments["op_name"] in ("*", node.op)
-
-
-def _note_no_match(job: Job, key: str) -> None:
-    op = job.arguments["op_name"]
-    if not note_absent_ops(job, [op]):
-        keys = {key for node in every_node(job) if op in ("*", node.op) for key in node.attrs}
+def _nodes_with(context: Context, chosen: NodeFilter, op: str, key: str) -> list[Operation]:
+    """Return the chosen nodes of that op that have the attr. If there are none, report why."""
+    nodes = [n for n in chosen_nodes(context, chosen) if key in n.attrs and op in ("*", n.op)]
+    if not nodes and not note_absent_ops(context, [op]):
+        keys = {
+            key for node in context.editor.nodes() if op in ("*", node.op) for key in node.attrs
+        }
         which = "chosen " if key in keys else "" if op == "*" else f"{op} "
-        job.note(f"no {which}node has an attr {quoted(key)}{did_you_mean(key, keys)}")
+        context.note(f"no {which}node has an attr {quoted(key)}{did_you_mean(key, keys)}")
+    return nodes
 
 
-def _matter_to_shapes(job: Job, values: set[tuple[str, bytes]], key: str, are_lost: bool) -> bool:
-    """Whether setting or losing these values, each of an op, can change what inference finds.
-
-    A wrong dtype, and a required attr that is missing, are found without it.
-    """
-    ops = job.ops()
-    for op, wire in values:
-        op_def = ops.get(op)
-        for attr in op_def.attr if op_def else ():
-            if attr.name != key or attr.type == "type":
-                continue
-            is_default = attr.default_value == protos.AttrValue.FromString(wire)
-            if not (is_default if attr.HasField("default_value") else are_lost):
-                return True
-    return key == RECORDED_SHAPES_ATTR and not are_lost
-
-
-def _defaults(job: Job) -> dict[str, dict[str, Attr]]:
-    """The default attrs of each op in the graph."""
-    ops = job.ops()
+def _defaults(context: Context) -> dict[str, dict[str, Attr]]:
+    """Return the default attrs of each op in the graph."""
     defaults: dict[str, dict[str, Attr]] = defaultdict(dict)
     unknown = []
-    for op in sorted({node.op for node in every_node(job)}):
-        op_def = ops.get(op)
+    for op in sorted({node.op for node in context.editor.nodes()}):
+        op_def = context.editor.ops.get(op)
         if op_def is None:
             unknown.append(op)
         for attr in op_def.attr if op_def else ():
             if attr.HasField("default_value"):
                 defaults[op][attr.name] = Attr(attr.name, canonical(attr.default_value))
     if unknown:
-        job.note(f"skipped {counted_names(unknown, 'op')} that TensorFlow does not know")
+        context.note(f"skipped {counted_names(unknown, 'op')} that TensorFlow does not know")
     return defaults
 
 
-def _add_defaults(job: Job) -> None:
-    defaults = _defaults(job)
+def _add_defaults(context: Context, _: NoArguments) -> None:
+    defaults = _defaults(context)
     keys: set[str] = set()
-
-    def add(node: Node) -> Node:
+    labels = []
+    for node in context.editor.nodes():
         absent = {key: attr for key, attr in defaults[node.op].items() if key not in node.attrs}
         keys.update(absent)
-        return changed(node, attrs=absent)
-
-    job.keeps_shapes = True
-    if labels := rewrite_chosen(job, add):
-        job.changed(f"added {counted_names(sorted(keys), 'attr')} to {counted_names(labels)}")
+        if node.update(attrs=absent):
+            labels.append(node.label)
+    if labels:
+        context.changed(f"added {counted_names(sorted(keys), 'attr')} to {counted_names(labels)}")
     else:
-        job.note("every node has all its attrs already")
+        context.note("every node has all its attrs already")
 
 
-def _strip_defaults(job: Job) -> None:
-    defaults = _defaults(job)
+def _strip_defaults(context: Context, _: NoArguments) -> None:
+    defaults = _defaults(context)
+    canonical_value = cache(lambda wire: canonical(protos.AttrValue.FromString(wire)))
     keys: set[str] = set()
-    normal = cache(lambda wire: canonical(protos.AttrValue.FromString(wire)))
-
-    def strip(node: Node) -> Node:
+    labels = []
+    for node in context.editor.nodes():
         needless = [
             key
             for key, default in defaults[node.op].items()
             if (attr := node.attrs.get(key)) and not attr.has_large_tensor
-            if normal(attr.wire) == default.wire
+            if canonical_value(attr.wire) == default.wire
         ]
         keys.update(needless)
-        return changed(node, attrs=dict.fromkeys(needless))
-
-    job.keeps_shapes = True
-    if labels := rewrite_chosen(job, strip):
-        job.changed(f"removed {counted_names(sorted(keys), 'attr')} from {counted_names(labels)}")
+        if node.update(attrs=dict.fromkeys(needless)):
+            labels.append(node.label)
+    if labels:
+        context.changed(
+            f"removed {counted_names(sorted(keys), 'attr')} from {counted_names(labels)}"
+        )
     else:
-        job.note("no attr has its default value")
+        context.note("no attr has its default value")
 
 
 _X = examples.placeholder("x")
@@ -154,15 +136,10 @@ RENAME_ATTRIBUTE = Transform(
     "rename_attribute",
     "Give an attr another key.",
     _rename,
+    _RenameArguments,
     Example(
         "rename_attribute(old_attribute_name=slope, new_attribute_name=alpha, op_name=LeakyRelu)",
         _X + examples.node("y", "LeakyRelu", "x", slope="f: 0.1"),
-    ),
-    (
-        Argument("old_attribute_name", "the present key", required=True),
-        Argument("new_attribute_name", "the new key", non_empty, required=True),
-        _OP_NAME,
-        *NARROWING,
     ),
     details="It fails, and changes nothing, if a node has both keys.",
 )
@@ -170,6 +147,7 @@ REMOVE_ATTRIBUTE = Transform(
     "remove_attribute",
     "Delete an attr.",
     _remove,
+    _RemoveArguments,
     Example(
         "remove_attribute(attribute_name=_output_shapes)",
         _X
@@ -177,12 +155,12 @@ REMOVE_ATTRIBUTE = Transform(
             "y", "Relu", "x", T=examples.FLOAT, _output_shapes=f"list {{ {examples.shape(8)} }}"
         ),
     ),
-    (Argument("attribute_name", "the key", required=True), _OP_NAME, *NARROWING),
 )
 ADD_DEFAULT_ATTRIBUTES = Transform(
     "add_default_attributes",
     "Spell out every attr that is left to its default.",
     _add_defaults,
+    NoArguments,
     Example("add_default_attributes", _X + examples.node("y", "LeakyRelu", "x", T=examples.FLOAT)),
     details="The defaults are those of the installed TensorFlow.",
 )
@@ -190,6 +168,7 @@ STRIP_DEFAULT_ATTRIBUTES = Transform(
     "strip_default_attributes",
     "Delete attrs that have their default value, so that an older TensorFlow loads the graph.",
     _strip_defaults,
+    NoArguments,
     Example(
         "strip_default_attributes",
         _X

@@ -1,76 +1,79 @@
-"""Making large float constants cheaper to store."""
+"""The transforms that make large float constants cheaper to store."""
 
-from collections.abc import Callable, Container, Mapping
-from dataclasses import replace
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from functools import partial
 
-from tflsp.edit.following import captured_constants
+from tflsp.edit.operation import Operation
 from tflsp.graph import examples
-from tflsp.graph.node_building import changed
-from tflsp.graph.tensors import dtype_name, element_count, shape_from_proto
-from tflsp.syntax.nodes import Node
-from tflsp.transforms.arguments import Argument, integer
-from tflsp.transforms.definition import Example, Job, Transform
-from tflsp.transforms.numeric.constants import Constant
-from tflsp.transforms.numeric.patterns import require, require_whole, rewrite_each
-from tflsp.transforms.numeric.surgery import Surgery
+from tflsp.graph.tensors import (
+    dtype_name,
+    element_count,
+    shape_from_proto,
+)
+from tflsp.transforms.arguments import (
+    argument,
+    at_least,
+)
+from tflsp.transforms.definition import Context, Example, Transform
+from tflsp.transforms.numeric.constants import (
+    Constant,
+)
+from tflsp.transforms.numeric.patterns import (
+    require,
+    require_whole,
+    rewrite_each,
+)
 from tflsp.transforms.numeric.upstream import cut_out, run_pass, splice
 
 # TensorFlow's pass leaves smaller constants alone.
 _FEWEST_ROUNDED = 16
 
 
-def _positive(text: str) -> int:
-    if not 0 < integer(text) < 1 << 31:
-        raise ValueError("must be from 1 to 2147483647")
-    return integer(text)
+@dataclass(frozen=True)
+class _QuantizeArguments:
+    minimum_size: int = argument("leave constants with fewer elements", "1024", read=at_least(1))
 
 
-def _quantize(job: Job) -> None:
-    size = job.arguments["minimum_size"]
-    rewrite = _rewriter(
-        "quantize_weights", {"minimum_size": size}, size, set(captured_constants(job.draft.meta))
-    )
-    nothing = f"no float32 Const has {size:,} elements or more; minimum_size sets that limit"
-    rewrite_each(job, {"Const"}, rewrite, "stored {} in 8 bits", nothing)
+@dataclass(frozen=True)
+class _RoundArguments:
+    num_steps: int = argument("the number of levels in each constant", "256", read=at_least(1))
 
 
-def _round(job: Job) -> None:
-    steps = job.arguments["num_steps"]
-    rewrite = _rewriter("round_weights", {"num_steps": steps}, _FEWEST_ROUNDED)
-    nothing = f"no float32 Const has {_FEWEST_ROUNDED} elements or more"
-    rewrite_each(job, {"Const"}, rewrite, f"rounded {{}} to {steps:,} steps", nothing)
+def _quantize(context: Context, arguments: _QuantizeArguments) -> None:
+    size = arguments.minimum_size
+    rewrite = partial(_compress, "quantize_weights", asdict(arguments), size)
+    if_none = f"no float32 Const has {size:,} elements or more; minimum_size sets that limit"
+    rewrite_each(context, {"Const"}, rewrite, "stored {} in 8 bits", if_none)
 
 
-def _rewriter(
-    name: str, arguments: Mapping[str, int], fewest: int, captured: Container[str] = ()
-) -> Callable[[Surgery, Node], bool]:
-    def rewrite(surgery: Surgery, node: Node) -> bool:
-        import numpy as np
+def _round(context: Context, arguments: _RoundArguments) -> None:
+    rewrite = partial(_compress, "round_weights", asdict(arguments), _FEWEST_ROUNDED)
+    what = f"rounded {{}} to {arguments.num_steps:,} steps"
+    if_none = f"no float32 Const has {_FEWEST_ROUNDED} elements or more"
+    rewrite_each(context, {"Const"}, rewrite, what, if_none)
 
-        tensor = surgery.attr(node, "value").tensor
-        size = element_count(shape_from_proto(tensor.tensor_shape)) or 0
-        if dtype_name(tensor.dtype) != "float32" or size < fewest:
-            return False
-        require(
-            surgery.body.in_function or node.name not in captured,
-            "tf.saved_model.load needs it to stay a Const",
-        )
-        require_whole(surgery, node)
-        values = Constant(node).array()
-        with np.errstate(all="ignore"):
-            extent = values.max() - values.min()
-        require(np.isfinite(extent), "its values have no finite range")
-        result = run_pass(surgery.job, name, [cut_out(surgery, node)], arguments)
-        # Every piece must wait for what the constant waited for, or it would leave its branch.
-        for key, piece in result.items():
-            if key != node.name:
-                result[key] = changed(piece, inputs=node.inputs)
-        splice(surgery, [node], result, [node.name])
-        draft = surgery.job.draft
-        draft.intent = replace(draft.intent, is_lossy=True)
-        return True
 
-    return rewrite
+def _compress(
+    name: str, arguments: Mapping[str, int], fewest: int, context: Context, node: Operation
+) -> bool:
+    """Run TensorFlow's pass of that name on a float constant with at least `fewest` elements."""
+    import numpy as np
+
+    tensor = node.attr("value").tensor
+    size = element_count(shape_from_proto(tensor.tensor_shape)) or 0
+    if dtype_name(tensor.dtype) != "float32" or size < fewest:
+        return False
+    is_held = any(use.usage == "constant" for use in node.external_uses)
+    require(name == "round_weights" or not is_held, "tf.saved_model.load needs it to stay a Const")
+    require_whole(node)
+    values = Constant(node).array()
+    with np.errstate(all="ignore"):
+        extent = values.max() - values.min()
+    require(np.isfinite(extent), "its values have no finite range")
+    splice([node], run_pass(context, name, [cut_out(node)], arguments), [node.name])
+    context.expected.is_lossy = True
+    return True
 
 
 _GRAPH = examples.constant("weights", ", ".join(map(str, range(16))), 4, 4)
@@ -79,15 +82,15 @@ QUANTIZE_WEIGHTS = Transform(
     "quantize_weights",
     "Store large float constants in 8 bits, each with a Dequantize after it.",
     _quantize,
+    _QuantizeArguments,
     Example("quantize_weights(minimum_size=16)", _GRAPH),
-    (Argument("minimum_size", "leave constants with fewer elements", _positive, "1024"),),
     details="The weights take a quarter of the space. The arithmetic is still in float.",
 )
 ROUND_WEIGHTS = Transform(
     "round_weights",
     "Round large float constants to a few levels, so that the file compresses well.",
     _round,
+    _RoundArguments,
     Example("round_weights(num_steps=2)", _GRAPH),
-    (Argument("num_steps", "the number of levels in each constant", _positive, "256"),),
     details=f"Constants with fewer than {_FEWEST_ROUNDED} elements are left as they are.",
 )

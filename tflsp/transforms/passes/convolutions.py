@@ -1,37 +1,41 @@
-"""Merging a convolution with the resizing, padding or reshuffling around it."""
+"""The transforms that merge a convolution with the resizing, padding or reshuffling around it."""
 
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
+from tflsp.edit.editor import GraphEditor
+from tflsp.edit.operation import Operation
 from tflsp.graph import examples
-from tflsp.graph.facts import RECORDED_SHAPES_ATTR
-from tflsp.graph.node_building import changed
-from tflsp.graph.references import control_inputs, data_inputs
-from tflsp.graph.tensors import dtype_name
-from tflsp.syntax.nodes import Node
-from tflsp.syntax.schema import protos
-from tflsp.transforms.definition import Example, Job, Transform
+from tflsp.graph.tensors import (
+    dtype_name,
+)
+from tflsp.transforms.arguments import (
+    NoArguments,
+)
+from tflsp.transforms.definition import Context, Example, Transform
 from tflsp.transforms.numeric.constants import (
-    Constant,
     find_constant,
     inherited_controls,
-    new_constant,
-    replace_constant,
     required_constant,
+    set_constant_input,
+)
+from tflsp.transforms.numeric.layers import (
+    take_place,
 )
 from tflsp.transforms.numeric.patterns import (
     UnsuitableError,
-    operand,
+    loop_controls,
+    note_cpu_only,
+    producer,
     require,
     require_plain_layout,
     require_private,
     require_whole,
     rewrite_each,
 )
-from tflsp.transforms.numeric.surgery import Surgery
-from tflsp.transforms.numeric.upstream import cut_out, note_cpu_only, run_pass, splice
 
-# The ops before the `Conv2D`, the nearest first.
+# For each transform, the ops before the `Conv2D`, the nearest first.
 _FUSED = {
     "fuse_pad_and_conv": ("MirrorPad",),
     "fuse_resize_and_conv": ("ResizeBilinear",),
@@ -40,119 +44,123 @@ _FUSED = {
 _ONE_IMAGE = "TensorFlow's fused op gives wrong values for every image of a batch but the first"
 
 
-def _fuse_all(name: str, job: Job) -> None:
+def _fuse_all(name: str, context: Context, _: NoArguments) -> None:
     ops = " and ".join(reversed(_FUSED[name]))
-    what, nothing = f"fused a {ops} into {{}}", f"no Conv2D follows a {ops}"
-    rewrite_each(job, {"Conv2D"}, partial(_fuse, name), what, nothing)
+    what, if_none = f"fused a {ops} into {{}}", f"no Conv2D follows a {ops}"
+    rewrite_each(context, {"Conv2D"}, partial(_fuse, _FUSED[name]), what, if_none)
 
 
-def _fuse(name: str, surgery: Surgery, conv: Node) -> bool:
+def _fuse(ops: Sequence[str], context: Context, conv: Operation) -> bool:
     chain = [conv]
-    for op in _FUSED[name]:
-        found = operand(surgery, chain[0], 0, op)
+    for op in ops:
+        found = producer(chain[0], 0, op)
         if found is None:
             return False
         chain.insert(0, found)
-    require_whole(surgery, *chain)
-    require_private(surgery, *chain[:-1])
-    _require_fusable(surgery, chain)
-    batch = (surgery.inferred(conv.inputs[0]).shape or (-1,))[0]
+    require_whole(*chain)
+    require_private(*chain[:-1])
+    _require_fusable(chain)
+    batch = (conv.inputs[0].certain_shape or (-1,))[0]
     require(batch <= 1, f"its batch size is above 1, and {_ONE_IMAGE}")
-    caution = f"feed one image at a time: {_ONE_IMAGE}"
-    if batch < 0 and caution not in surgery.job.report.notes:
-        surgery.job.note(caution)
-    result = run_pass(surgery.job, name, [cut_out(surgery, node) for node in chain])
-    conv = surgery.put(changed(conv, inputs=_with_controls(conv, chain)))
-    placed = splice(surgery, [*chain[:-1], conv], result, [conv.name])
-    note_cpu_only(surgery, placed.values(), "fused convolution")
+    if batch < 0:
+        context.note(f"feed one image at a time: {_ONE_IMAGE}")
+    _make_fused(context.editor, chain)
+    note_cpu_only(context, [conv], "fused convolution")
     return True
 
 
-def _require_fusable(surgery: Surgery, chain: Sequence[Node]) -> None:
+def _require_fusable(chain: Sequence[Operation]) -> None:
     successor = "the fused op"
     for node in chain:
-        require_plain_layout(surgery, node, successor)
-        dtype = dtype_name(surgery.attr(node, "T").type)
+        require_plain_layout(node, successor)
+        dtype = dtype_name(node.attr("T").type)
         allowed = ("float32",) if node.op == "ResizeBilinear" else ("float16", "float32", "float64")
         require(dtype in allowed, f"{successor} does not support {dtype} input")
         if node.op == "MirrorPad":
-            dtype = dtype_name(surgery.attr(node, "Tpaddings").type)
+            dtype = dtype_name(node.attr("Tpaddings").type)
             require(dtype == "int32", f"{successor} does not support {dtype} paddings")
-            if paddings := find_constant(surgery, node, 1):
+            if paddings := find_constant(node, 1):
                 sizes = paddings.array().reshape(-1).tolist()
                 require(not any(sizes[:2] + sizes[6:]), f"{successor} pads only rows and columns")
-    image, weights = (surgery.inferred(spelling).shape for spelling in data_inputs(chain[-1]))
+    image, weights = (tensor.certain_shape for tensor in chain[-1].inputs)
     if image and weights and len(weights) == 4 and min(image[-1], weights[2]) > 0:
         require(image[-1] == weights[2], f"{successor} does not support groups")
 
 
-def _with_controls(node: Node, chain: Sequence[Node]) -> list[str]:
-    return [*data_inputs(node), *dict.fromkeys(control_inputs(node, *chain))]
+def _make_fused(editor: GraphEditor, chain: Sequence[Operation]) -> None:
+    by_op = {node.op: node for node in chain}
+    conv, pad, resize = chain[-1], by_op.get("MirrorPad"), by_op.get("ResizeBilinear")
+    attrs: dict[str, Any] = {key: conv.attr(key) for key in ("T", "padding", "strides")}
+    attrs |= {key: attr for key, attr in conv.attrs.items() if key.startswith("_")}
+    attrs["mode"] = pad.attr("mode") if pad else "REFLECT"
+    if pad:
+        paddings = pad.inputs[1]
+    else:
+        name, controls = f"{conv.name}_dummy_paddings", loop_controls(chain[0])
+        paddings = editor.constant(
+            [[0, 0]] * 4, name, control_inputs=controls, device=conv.device, before=conv
+        ).output()
+    op, image = "FusedPadConv2D", chain[0].inputs[:1]
+    if resize:
+        op, image = "FusedResizeAndPadConv2D", resize.inputs
+        attrs["resize_align_corners"] = resize.attr("align_corners")
+    controls = [control for node in (conv, *chain) for control in node.control_inputs]
+    conv.redefine(op, [*image, paddings, conv.inputs[1]], attrs, controls)
+    editor.remove_unused(chain[:-1])
 
 
-def _flatten_all(job: Job) -> None:
+def _flatten_all(context: Context, _: NoArguments) -> None:
     what = "flattened the atrous convolution that ends at {}"
-    nothing = "no convolution lies between a SpaceToBatchND and a BatchToSpaceND"
-    rewrite_each(job, {"BatchToSpaceND"}, _flatten, what, nothing)
+    if_none = "no convolution lies between a SpaceToBatchND and a BatchToSpaceND"
+    rewrite_each(context, {"BatchToSpaceND"}, _flatten, what, if_none)
 
 
-def _flatten(surgery: Surgery, to_space: Node) -> bool:
-    conv = operand(surgery, to_space, 0, "Conv2D", "DepthwiseConv2dNative")
-    to_batch = operand(surgery, conv, 0, "SpaceToBatchND")
+def _flatten(context: Context, to_space: Operation) -> bool:
+    import numpy as np
+
+    conv = producer(to_space, 0, "Conv2D", "DepthwiseConv2dNative")
+    to_batch = producer(conv, 0, "SpaceToBatchND")
     if conv is None or to_batch is None:
         return False
-    chain = [to_batch, conv, to_space]
-    require_whole(surgery, *chain)
-    require_private(surgery, to_batch, conv)
-    require_plain_layout(surgery, conv, "this transform")
-    is_plain = set(surgery.attr(conv, "strides").list.i) == {1}
-    require(is_plain and surgery.attr(conv, "padding").s == b"VALID", "it is no atrous convolution")
-    weights = required_constant(surgery, conv, 1, "filter")
+    require_whole(to_batch, conv, to_space)
+    require_private(to_batch, conv)
+    require_plain_layout(conv, "this transform")
+    is_plain = set(conv.attr("strides").list.i) == {1}
+    require(is_plain and conv.attr("padding").s == b"VALID", "it is no atrous convolution")
+    weights = required_constant(conv, 1, "filter")
     values = weights.array()
     require(values.dtype == "float32" and values.ndim == 4, "its filter is not 4-D float32")
-    rates, undone = (required_constant(surgery, n, 1, "block shape").array() for n in chain[::2])
+    rates, undone = (required_constant(n, 1, "block shape").array() for n in (to_batch, to_space))
     are_rates = rates.shape == (2,) and rates.min() > 0 and rates.tolist() == undone.tolist()
     require(are_rates, "its block shapes are not the same two rates")
     reach = [(size - 1) * rate for size, rate in zip(values.shape[:2], rates.tolist(), strict=True)]
-    padding = _padding(surgery, to_batch, to_space, reach)
-
-    # The pass takes only constants that are direct inputs.
-    plain = [
-        new_constant("filter", values),
-        new_constant("rates", rates.astype("int32")),
-        changed(cut_out(surgery, to_batch), name="to_batch", inputs=["x", "rates", "paddings"]),
-        changed(cut_out(surgery, conv), name="conv", inputs=["to_batch", "filter"]),
-        changed(cut_out(surgery, to_space), name="to_space", inputs=["conv", "undone", "crops"]),
-    ]
-    spread = Constant(run_pass(surgery.job, "flatten_atrous_conv", plain)["filter"]).array()
-
-    waits = inherited_controls(surgery, *chain)
-    inputs = [to_batch.inputs[0], replace_constant(surgery, weights, spread, conv, waits)]
-    attrs = {
-        "padding": protos.AttrValue(s=padding),
-        RECORDED_SHAPES_ATTR: to_space.attrs.get(RECORDED_SHAPES_ATTR),
-    }
-    surgery.put(changed(conv, name=to_space.name, inputs=inputs, attrs=attrs))
-    surgery.sweep(to_space.inputs)
+    padding = _padding(context, to_batch, to_space, reach)
+    spread = np.zeros((reach[0] + 1, reach[1] + 1, *values.shape[2:]), "float32")
+    spread[:: rates[0], :: rates[1]] = values
+    set_constant_input(conv, 1, weights, spread, inherited_controls(to_batch, conv, to_space))
+    conv.set_input(0, to_batch.inputs[0])
+    conv.update(control_inputs=(), attrs={"padding": padding})
+    take_place(conv, to_space)
+    context.editor.remove_unused([to_batch, weights.path[0]])
     return True
 
 
-def _padding(surgery: Surgery, to_batch: Node, to_space: Node, reach: Sequence[int]) -> bytes:
-    """The padding that is left once the crops are taken off. TensorFlow's pass always says SAME."""
-    paddings, crops = (find_constant(surgery, node, 2) for node in (to_batch, to_space))
+def _padding(context: Context, to_batch: Operation, to_space: Operation, reach: list[int]) -> str:
+    """Return the padding that is left once the crops are taken off."""
+    paddings, crops = find_constant(to_batch, 2), find_constant(to_space, 2)
     if paddings is None or crops is None:
-        surgery.job.note(
-            f"the paddings of {surgery.label(to_batch)} are computed, and were taken for SAME;"
+        context.note(
+            f"the paddings of {to_batch.description} are computed, and were taken for SAME;"
             " --verify tells whether they are"
         )
-        return b"SAME"
+        return "SAME"
     added, removed = paddings.array(), crops.array()
     if added.shape == removed.shape:
         left = (added - removed).tolist()
         if left == [[total // 2, total - total // 2] for total in reach]:
-            return b"SAME"
+            return "SAME"
         if left == [[0, 0], [0, 0]]:
-            return b"VALID"
+            return "VALID"
     raise UnsuitableError("its paddings less its crops are neither SAME nor VALID")
 
 
@@ -176,9 +184,11 @@ def _pad(source: str) -> str:
     )
 
 
-def _fusion(name: str, summary: str, before: str, source: str) -> Transform:
+def _fusion(name: str, summary: str, before: str, source: str) -> Transform[NoArguments]:
     graph = _IMAGE + before + _WEIGHTS + examples.convolution("conv", source, "weights")
-    return Transform(name, summary, partial(_fuse_all, name), Example(name, graph), details=_SKIPS)
+    return Transform(
+        name, summary, partial(_fuse_all, name), NoArguments, Example(name, graph), details=_SKIPS
+    )
 
 
 FUSE_PAD_AND_CONV = _fusion(
@@ -197,6 +207,7 @@ FLATTEN_ATROUS_CONV = Transform(
     "flatten_atrous_conv",
     "Turn an atrous convolution into a plain one with a spread-out filter.",
     _flatten_all,
+    NoArguments,
     Example(
         "flatten_atrous_conv",
         _IMAGE

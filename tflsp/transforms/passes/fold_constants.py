@@ -1,296 +1,312 @@
-"""Replacing what can be computed now with its value."""
+"""`fold_constants`: replaces what can be computed now with its value."""
 
 import re
+from collections import defaultdict
 from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
 
 from tflsp.checkpoint.reader import byte_count
+from tflsp.edit.body import BodyEditor
+from tflsp.edit.editor import GraphEditor, constant_attrs
+from tflsp.edit.operation import Operation, Tensor
+from tflsp.engine.protocol import TensorFlowError
 from tflsp.graph import examples
 from tflsp.graph.facts import RECORDED_SHAPES_ATTR
-from tflsp.graph.node_building import changed, new_node
-from tflsp.graph.op_kinds import INPUT_OPS
+from tflsp.graph.model import model_from_message
+from tflsp.graph.op_kinds import (
+    INPUT_OPS,
+    SWITCH_OPS,
+)
 from tflsp.graph.order import dependency_order
-from tflsp.graph.references import data_inputs, named_functions
-from tflsp.graph.tensors import dtype_name, element_count, is_ref
+from tflsp.graph.tensors import (
+    TensorType,
+    dtype_name,
+    element_count,
+    is_ref,
+    shape_to_proto,
+)
 from tflsp.run.guard import reaches_outside
 from tflsp.support.names import did_you_mean, quoted
-from tflsp.support.wording import counted_names
-from tflsp.syntax.nodes import Node
-from tflsp.syntax.schema import protos
-from tflsp.transforms.arguments import Argument, boolean, integer
-from tflsp.transforms.definition import Example, Job, Transform
-from tflsp.transforms.numeric.constants import compacted, new_constant
-from tflsp.transforms.numeric.patterns import Tally, UnsuitableError, require_whole
-from tflsp.transforms.numeric.surgery import Surgery, reference, surgeries, tensor_name
-from tflsp.transforms.numeric.upstream import PassError, cut_out, run_pass
+from tflsp.support.wording import as_clause, counted_names
+from tflsp.syntax.schema import Proto, protos
+from tflsp.transforms.arguments import (
+    argument,
+    at_least,
+)
+from tflsp.transforms.definition import Context, Example, Transform
+from tflsp.transforms.numeric.constants import (
+    Array,
+)
+from tflsp.transforms.numeric.patterns import (
+    UnsuitableError,
+    bodies_with,
+    report_matches,
+    require,
+    require_whole,
+)
 
 _SHAPE_READERS = frozenset({"Shape", "Size", "Rank"})
-_FLOW = re.compile(r"(Ref)?(Switch|Merge|Enter|Exit|NextIteration)|LoopCond|_.*|Placeholder(V2)?")
-_FAILED_NODE = re.compile(r"\{\{node (\S+?)\}\}|[Nn]ode '(\S+?)'")
+_NEVER_FOLDED = re.compile(
+    r"(Ref)?(Switch|Merge|Enter|Exit|NextIteration)|LoopCond|_.*|Placeholder(V2)?"
+)
 # A larger result is not computed even on the way to a small one.
 _MOST_ELEMENTS = 1 << 26
 _MOST_FAILURES = 100
 _TOO_LARGE = "its value exceeds max_constant_size_in_bytes"
-# Takes any dtype, and is in no graph that is to be folded.
-_READER = "DebugGradientIdentity"
-
-Tensor = tuple[str, int]
 
 
-def _fold_constants(job: Job) -> None:
-    names = {node.name for body in job.draft.bodies for node in body.nodes}
-    for name in job.arguments["exclude_node"]:
+@dataclass(frozen=True)
+class _Arguments:
+    clear_output_shapes: bool = argument("remove `_output_shapes` from all nodes", "true")
+    exclude_op: list[str] = argument("an op to leave as it is")
+    exclude_node: list[str] = argument("a node to leave as it is")
+    max_constant_size_in_bytes: int = argument(
+        "the largest constant to make", "10485760", read=at_least(0)
+    )
+
+
+def _fold_constants(context: Context, arguments: _Arguments) -> None:
+    editor = context.editor
+    names = {node.name for node in editor.nodes()}
+    for name in arguments.exclude_node:
         if name not in names:
-            job.note(f"exclude_node {quoted(name)} names no node{did_you_mean(name, names)}")
-    has_spoken = False
-    for surgery in surgeries(job, {"Const", *INPUT_OPS, *_SHAPE_READERS}):
-        if not surgery.body.in_function:
-            _drop_defaults_of_inputs(surgery)
-            _keep_needed(surgery)
-        has_spoken |= _Folding(surgery).run()
-    if not has_spoken:
-        job.note(
+            context.note(f"exclude_node {quoted(name)} names no node{did_you_mean(name, names)}")
+    has_matched = False
+    for body in bodies_with(context, {"Const", *INPUT_OPS, *_SHAPE_READERS}):
+        if body is editor.top_level:
+            _drop_defaults_of_inputs(context)
+            _keep_needed(context)
+        has_matched |= _Folding(context, arguments, body).run()
+    if not has_matched:
+        context.note(
             "nothing is computed from constants alone; `tflsp freeze` makes variables constant"
         )
-    if job.arguments["clear_output_shapes"]:
-        cleared = [
-            node.name
-            for body in job.draft.bodies
-            for node in body.rewrite(lambda n: changed(n, attrs={RECORDED_SHAPES_ATTR: None}))
-        ]
-        if cleared:
-            job.changed(f"cleared _output_shapes of {counted_names(cleared)} (clear_output_shapes)")
+    nodes = editor.nodes() if arguments.clear_output_shapes else []
+    if cleared := [node.name for node in nodes if node.update(attrs={RECORDED_SHAPES_ATTR: None})]:
+        context.changed(f"cleared _output_shapes of {counted_names(cleared)} (clear_output_shapes)")
 
 
-def _drop_defaults_of_inputs(surgery: Surgery) -> None:
-    for spelling in surgery.job.inputs:
-        node = surgery.producer(spelling)
-        if node and node.op == "PlaceholderWithDefault":
-            surgery.put(changed(node, op="Placeholder", inputs=()))
-            surgery.sweep(node.inputs)
-            surgery.job.changed(f"input {surgery.label(node)} lost its default")
+def _drop_defaults_of_inputs(context: Context) -> None:
+    for node in (tensor.node for tensor in context.editor.inputs):
+        if node.op == "PlaceholderWithDefault":
+            former = node.producers
+            node.update(op="Placeholder", inputs=(), control_inputs=())
+            context.editor.remove_unused(former)
+            context.changed(f"input {node.description} lost its default")
 
 
-def _keep_needed(surgery: Surgery) -> None:
-    job = surgery.job
-    if not job.outputs:
-        return
-    roots = filter(None, map(surgery.producer, job.pinned_names()))
-    needed, _ = dependency_order(roots, lambda n: filter(None, map(surgery.producer, n.inputs)))
-    kept = {node.name for node in needed}
-    unused = [name for name in surgery.nodes if name not in kept]
-    for name in unused:
-        surgery.remove(name)
-    if unused:
-        job.changed(f"removed {counted_names(unused)} that the outputs do not need")
+def _keep_needed(context: Context) -> None:
+    editor = context.editor
+    if editor.outputs:
+        named = [node for node in editor.top_level.nodes if node.external_uses]
+        if unused := [node.name for node in editor.prune(named)]:
+            context.changed(f"removed {counted_names(unused)} that the outputs do not need")
 
 
 class _Folding:
-    """`_known` maps each node whose value can be had to its form for TensorFlow's pass.
+    """Folds the constants of one body."""
 
-    `_waits` holds the control inputs that such a node has, or inherits, from all other nodes.
-    They keep a constant inside its branch or loop.
-    """
-
-    def __init__(self, surgery: Surgery) -> None:
-        self._surgery = surgery
-        self._arguments = surgery.job.arguments
-        self._limit = self._arguments["max_constant_size_in_bytes"]
-        self._tally = Tally(surgery)
-        self._known: dict[str, Node] = {}
-        self._waits: dict[str, dict[str, None]] = {}
+    def __init__(self, context: Context, arguments: _Arguments, body: BodyEditor) -> None:
+        self._context = context
+        self._arguments = arguments
+        self._body = body
+        # Each node whose value can be had, with the control inputs that it has or inherits from
+        # other nodes. They keep a constant inside its branch or loop.
+        self._known: dict[Operation, dict[Operation, None]] = {}
+        # The value of each `Shape`, `Size` and `Rank` of a tensor with a known shape.
+        self._shapes: dict[Operation, dict[str, Proto]] = {}
         self._failures: dict[str, str] = {}
+        self._skipped: list[tuple[str, str]] = []
 
     def run(self) -> bool:
-        values = self._values()
-        surgery = self._surgery
-        for name in [name for name in self._known if name in values]:
-            constants = {port: node for port, node in values[name].items() if node.op == "Const"}
-            if len(constants) < len(values[name]):
-                self._tally.skipped[_TOO_LARGE].append(name)
-            elif name in surgery.nodes:
-                self._replace(surgery.nodes[name], constants)
-                self._tally.done.append(name)
-        return self._tally.report("replaced {} with constants")
+        """Return whether there was anything to fold or to skip."""
+        by_node: dict[Operation, dict[Tensor, Array]] = defaultdict(dict)
+        for tensor, value in self._values().items():
+            by_node[tensor.node][tensor] = value
+        done, limit = [], self._arguments.max_constant_size_in_bytes
+        for node in filter(by_node.__contains__, self._known):
+            if any(_byte_size(value) > limit for value in by_node[node].values()):
+                self._skipped.append((node.name, _TOO_LARGE))
+            elif not node.is_removed:
+                self._replace(node, by_node[node])
+                done.append(node.name)
+        report_matches(self._context, self._body, "replaced {} with constants", done, self._skipped)
+        return bool(done or self._skipped)
 
-    def _values(self) -> dict[str, dict[int, Node]]:
-        """A node that TensorFlow cannot compute is left out, and the rest is tried again."""
+    def _values(self) -> dict[Tensor, Array]:
+        """Compute what is wanted. A node that fails is left out, and the rest is tried again."""
         while True:
             self._find_known()
             wanted = self._wanted()
             try:
-                return self._compute(wanted) if wanted else {}
-            except PassError as error:
-                named = _FAILED_NODE.search(str(error))
-                culprit = named and (named[1] or named[2])
-                if culprit not in self._known or len(self._failures) == _MOST_FAILURES:
+                return dict(zip(wanted, self._compute(wanted) if wanted else [], strict=True))
+            except TensorFlowError as error:
+                failed = self._body.get(error.node or "")
+                if failed not in self._known or len(self._failures) == _MOST_FAILURES:
                     raise
-                self._failures[culprit] = _FAILED_NODE.sub("", str(error)).strip(" []")[:300]
+                self._failures[failed.name] = as_clause(error.reason)
 
     def _find_known(self) -> None:
-        surgery = self._surgery
-        self._known, self._waits = {}, {}
-        self._tally.skipped.clear()
-        for node in surgery.in_order():
-            if node.name in surgery.fed or _FLOW.fullmatch(node.op):
+        self._known, self._skipped = {}, []
+        for node in self._body.execution_order()[0]:
+            if node.is_fed or _NEVER_FOLDED.fullmatch(node.op):
                 continue
             try:
-                plain = self._shape_of(node) or self._computable(node)
+                if self._has_known_shape(node) or self._is_computable(node):
+                    self._known[node] = self._controls_of(node)
             except UnsuitableError as reason:
-                self._tally.skipped[str(reason)].append(node.name)
-                continue
-            if plain is not None:
-                self._known[node.name], self._waits[node.name] = plain, self._waits_of(node)
+                self._skipped.append((node.name, str(reason)))
 
-    def _waits_of(self, node: Node) -> dict[str, None]:
-        sources = [reference(spelling).node for spelling in node.inputs]
-        parts = [self._waits.get(name, {f"^{name}": None}) for name in sources]
+    def _controls_of(self, node: Operation) -> dict[Operation, None]:
+        parts = [self._known.get(source, {source: None}) for source in node.producers]
+        # A chain of nodes shares one dict, so that a long one takes linear time.
         parts = list({id(part): part for part in parts if part}.values())
         return parts[0] if len(parts) == 1 else {key: None for part in parts for key in part}
 
-    def _is_excluded(self, node: Node) -> bool:
-        return (
-            node.op in self._arguments["exclude_op"] or node.name in self._arguments["exclude_node"]
-        )
+    def _is_excluded(self, node: Operation) -> bool:
+        return node.op in self._arguments.exclude_op or node.name in self._arguments.exclude_node
 
-    def _shape_of(self, node: Node) -> Node | None:
-        """The constant that a `Shape`, `Size` or `Rank` of a tensor with a known shape gives."""
-        surgery = self._surgery
-        if node.op not in _SHAPE_READERS or not data_inputs(node) or self._is_excluded(node):
-            return None
-        source = surgery.producer(node.inputs[0])
+    def _has_known_shape(self, node: Operation) -> bool:
+        source = node.input(0) if node.op in _SHAPE_READERS else None
         # A control input cannot say which branch of a Switch it is in.
-        if source is None or source.op.endswith("Switch"):
-            return None
-        shape = surgery.inferred(node.inputs[0]).shape
+        if source is None or source.node.op in SWITCH_OPS or self._is_excluded(node):
+            return False
+        shape = source.certain_shape
         size = element_count(shape)
         if shape is None or (node.op != "Rank" and (size is None or size >= 1 << 31)):
-            return None
+            return False
         value = {"Shape": shape, "Size": size, "Rank": len(shape)}[node.op]
-        dtype = "int64" if dtype_name(surgery.attr(node, "out_type").type) == "int64" else "int32"
-        return new_constant(node.name, value, dtype=dtype)
+        self._shapes[node] = constant_attrs(value, node.output().dtype)
+        return True
 
-    def _computable(self, node: Node) -> Node | None:
-        surgery, binding = self._surgery, self._surgery.binding(node)
-        inputs = [reference(spelling).node for spelling in data_inputs(node)]
-        if not binding or not binding.outputs or not all(name in self._known for name in inputs):
-            return None
+    def _is_computable(self, node: Operation) -> bool:
+        editor, binding = self._context.editor, node.binding
+        has_values = all(t.node in self._known and t.dtype for t in node.inputs)
+        if not binding or not binding.outputs or not has_values:
+            return False
         if self._is_excluded(node) and node.op != "Const":
-            return None
-        if binding.op_def.is_stateful or surgery.is_function(node.op) or named_functions(node):
-            return None
+            return False
+        if binding.op_def.is_stateful or node.called_functions:
+            return False
         for port in binding.outputs:
-            if is_ref(port.dtype) or dtype_name(port.dtype) in (
-                "resource",
-                "variant",
-            ):
-                return None
-        if reaches_outside(node, binding.op_def):
-            raise UnsuitableError(f"a {node.op} can reach files, the network or other programs")
-        if node.op == "PlaceholderWithDefault" and not surgery.job.inputs:
-            raise UnsuitableError(
-                "it may be fed; with --inputs, the defaults of all others are folded"
-            )
+            if is_ref(port.dtype) or dtype_name(port.dtype) in ("resource", "variant"):
+                return False
+        is_harmless = node.source is not None and not reaches_outside(node.source, binding.op_def)
+        require(is_harmless, f"a {node.op} can reach files, the network or other programs")
+        require(
+            node.op != "PlaceholderWithDefault" or editor.inputs,
+            "it may be fed; with --inputs, the defaults of all others are folded",
+        )
         if node.name in self._failures:
             raise UnsuitableError(f"TensorFlow cannot compute it: {self._failures[node.name]}")
-        require_whole(surgery, node)
-        if (
-            node.op != "Const"
-            and (element_count(surgery.inferred(node.name).shape) or 0) > _MOST_ELEMENTS
-        ):
-            raise UnsuitableError("its value is too large to compute")
-        return cut_out(surgery, node)
+        require_whole(node)
+        if node.op != "Const":
+            size = element_count(node.output().certain_shape) or 0
+            require(size <= _MOST_ELEMENTS, "its value is too large to compute")
+        return True
+
+    def _inputs_of(self, node: Operation) -> list[Tensor]:
+        """Return the inputs whose values a known node needs."""
+        return [] if node in self._shapes else node.inputs
 
     def _wanted(self) -> list[Tensor]:
-        """The known tensors that are read by a node which will stay."""
-        surgery = self._surgery
+        """Return the known tensors that are read by a node which will stay."""
         pending: list[Tensor] = []
-        for name, node in surgery.nodes.items():
-            if name not in self._known:
-                pending += [reference(spelling)[:2] for spelling in data_inputs(node)]
-            elif name in surgery.exposed or not surgery.users[name]:
-                pending += [(name, port) for port in range(len(surgery.output_dtypes(node)))]
+        for node in self._body.nodes:
+            if node not in self._known:
+                pending += node.inputs
+            elif node.is_needed_externally or not node.consumer_count:
+                pending += node.outputs
         wanted: dict[Tensor, None] = {}
-        staying: dict[str, None] = {}
+        too_large: dict[Operation, None] = {}
         while pending:
-            name, port = pending.pop()
-            if name not in self._known or name in staying or surgery.nodes[name].op == "Const":
+            tensor = pending.pop()
+            node = tensor.node
+            if node not in self._known or node in too_large or node.op == "Const":
                 continue
-            if byte_count(surgery.inferred(tensor_name(name, port))) > self._limit:
-                staying[name] = None
-                pending += [reference(spelling)[:2] for spelling in self._known[name].inputs]
-            elif port < len(surgery.output_dtypes(surgery.nodes[name])):
-                wanted[name, port] = None
-        if staying:
-            self._tally.skipped[_TOO_LARGE] += reversed(staying)
-        return [tensor for tensor in reversed(wanted) if tensor[0] not in staying]
+            size = byte_count(TensorType(tensor.dtype, tensor.certain_shape))
+            if size > self._arguments.max_constant_size_in_bytes:
+                too_large[node] = None
+                pending += self._inputs_of(node)
+            elif tensor.dtype:
+                wanted[tensor] = None
+        self._skipped += [(node.name, _TOO_LARGE) for node in reversed(too_large)]
+        return [tensor for tensor in reversed(wanted) if tensor.node not in too_large]
 
-    def _compute(self, wanted: list[Tensor]) -> dict[str, dict[int, Node]]:
-        def needs(name: str) -> list[str]:
-            return [reference(spelling).node for spelling in self._known[name].inputs]
+    def _compute(self, wanted: list[Tensor]) -> list[Array]:
+        """Run a graph of only the nodes that these tensors need."""
+        from tflsp.run.runner import evaluate
 
-        nodes = [self._known[n] for n in dependency_order([name for name, _ in wanted], needs)[0]]
-        # The pass replaces only what an unfolded node reads, so each tensor gets such a reader.
-        readers: dict[Tensor, Node] = {}
-        for name, port in wanted:
-            dtype = self._surgery.output_dtypes(self._surgery.nodes[name])[port]
-            label = self._surgery.fresh_name(f"tflsp_reader{len(readers)}x")
-            attrs = {"T": protos.AttrValue(type=dtype)}
-            readers[name, port] = new_node(label, _READER, [tensor_name(name, port)], attrs)
-        arguments = {"exclude_op": _READER, "max_constant_size_in_bytes": self._limit}
-        labels = [reader.name for reader in readers.values()]
-        nodes += readers.values()
-        result = run_pass(self._surgery.job, "fold_constants", nodes, arguments, outputs=labels)
-        values: dict[str, dict[int, Node]] = {}
-        for (name, port), reader in readers.items():
-            source = reference(result[reader.name].inputs[0]).node
-            values.setdefault(name, {})[port] = result[source]
-        return values
+        def needs(node: Operation) -> list[Operation]:
+            return [tensor.node for tensor in self._inputs_of(node)]
 
-    def _replace(self, node: Node, values: Mapping[int, Node]) -> None:
-        surgery, waits = self._surgery, self._waits[node.name]
-        if len(surgery.output_dtypes(node)) == 1:
-            kept = {key: attr for key, attr in node.attrs.items() if key.startswith("_")}
-            attrs = {**compacted(values[0]).attrs, **kept}
-            surgery.put(new_node(node.name, "Const", waits, attrs, node.device))
-        else:
-            names = {}
-            for port, value in values.items():
-                name = surgery.fresh_name(f"{node.name}/output_{port}")
-                surgery.put(
-                    new_node(name, "Const", waits, compacted(value).attrs, node.device), node.name
-                )
-                names[port] = [name]
-            surgery.rewire(
-                node.name, lambda used: waits if used.is_control else names.get(used.port)
+        engine = self._context.engine
+        part = GraphEditor(model_from_message(protos.GraphDef()).graphs[0])
+        copies: dict[Operation, Operation] = {}
+        for node in dependency_order([tensor.node for tensor in wanted], needs)[0]:
+            inputs = [copies[t.node].output(t.port) for t in self._inputs_of(node)]
+            op, attrs = (
+                ("Const", self._shapes[node]) if node in self._shapes else (node.op, node.attrs)
             )
-            surgery.sweep([node.name, *(name for [name] in names.values())])
-        surgery.sweep(node.inputs)
+            copies[node] = part.add(op, inputs, node.name, attrs)
+        return evaluate(part.commit().graph, [tensor.name for tensor in wanted], engine)
+
+    def _replace(self, node: Operation, values: Mapping[Tensor, Array]) -> None:
+        editor, controls, former = self._context.editor, list(self._known[node]), node.producers
+        if len(node.outputs) == 1:
+            [(tensor, value)] = values.items()
+            annotations = {key: attr for key, attr in node.attrs.items() if key.startswith("_")}
+            node.redefine("Const", (), _compact_attrs(value, tensor.dtype) | annotations, controls)
+        else:
+            for tensor, value in values.items():
+                constant = editor.add(
+                    "Const",
+                    name=f"{node.name}/output_{tensor.port}",
+                    attrs=_compact_attrs(value, tensor.dtype),
+                    control_inputs=controls,
+                    device=node.device,
+                    before=node,
+                )
+                for consumer, position in tensor.uses:
+                    consumer.set_input(position, constant.output())
+                former.append(constant)
+            for consumer in node.control_consumers:
+                consumer.replace_control_input(node, controls)
+        editor.remove_unused([*former, node] if node.op != "Const" else former)
 
 
-def _byte_count(text: str) -> int:
-    if not 0 <= integer(text) < 1 << 31:
-        raise ValueError("must be from 0 to 2147483647")
-    return integer(text)
+def _byte_size(value: Array) -> int:
+    import numpy as np
+
+    array = np.asarray(value)
+    return sum(map(len, array.flat)) if array.dtype == object else int(array.nbytes)
+
+
+def _compact_attrs(value: Array, dtype: int) -> dict[str, Any]:
+    """Return a constant's attrs, with its value written once if all its elements are alike."""
+    if dtype_name(dtype) not in ("bool", "float32", "int32", "int64") or value.size < 2:
+        return constant_attrs(value, dtype)
+    first = value.reshape(-1)[:1]
+    # Bytes tell 0 from -0. Protobuf would not keep the bits of a NaN.
+    if first != first or value.tobytes() != first.tobytes() * value.size:
+        return constant_attrs(value, dtype)
+    attrs = constant_attrs(first, dtype)
+    attrs["value"].tensor.tensor_shape.CopyFrom(shape_to_proto(value.shape))
+    return attrs
 
 
 FOLD_CONSTANTS = Transform(
     "fold_constants",
     "Replace whatever is computed from constants alone with its value.",
     _fold_constants,
+    _Arguments,
     Example(
         "fold_constants",
         examples.placeholder("x")
         + examples.constant("two", "2")
         + examples.float_node("four", "Square", "two")
         + examples.float_node("y", "Mul", "x", "four"),
-    ),
-    (
-        Argument("clear_output_shapes", "remove `_output_shapes` from all nodes", boolean, "true"),
-        Argument("exclude_op", "an op to leave as it is", repeated=True),
-        Argument("exclude_node", "a node to leave as it is", repeated=True),
-        Argument(
-            "max_constant_size_in_bytes", "the largest constant to make", _byte_count, "10485760"
-        ),
     ),
     details="A folded node keeps its name. Known shapes count as constants. With `--outputs`, nodes"
     " that they do not need are removed, except what a meta graph's signatures, saver and"

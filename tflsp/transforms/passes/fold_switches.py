@@ -1,28 +1,34 @@
-"""Deciding a condition for good, and dropping the branch that is never taken."""
+"""`fold_switches`: decides a condition for good, and drops the branch that is never taken."""
 
 import re
-from contextlib import suppress
-from dataclasses import replace
-from itertools import filterfalse
+from dataclasses import dataclass
 from typing import NamedTuple
 
-from tflsp.edit.following import tidy_inputs
+from tflsp.edit.body import BodyEditor
+from tflsp.edit.editor import GraphEditor, constant_attrs
+from tflsp.edit.operation import ARGUMENT_OP, Operation, Tensor
 from tflsp.errors import TflspError
 from tflsp.graph import examples
-from tflsp.graph.node_building import changed, new_node
-from tflsp.graph.op_kinds import INPUT_OPS, MERGE_OPS, SWITCH_OPS
+from tflsp.graph.op_kinds import (
+    INPUT_OPS,
+    MERGE_OPS,
+    SWITCH_OPS,
+)
 from tflsp.graph.order import is_loop_edge
-from tflsp.graph.references import COLOCATION_ATTR, control_inputs, data_inputs, source_name
-from tflsp.graph.tensors import dtype_name
-from tflsp.support.names import did_you_mean, quoted
+from tflsp.graph.references import COLOCATION_ATTR
+from tflsp.graph.tensors import (
+    dtype_name,
+)
+from tflsp.support.names import quoted
 from tflsp.support.wording import counted_names
-from tflsp.syntax.nodes import Node
-from tflsp.syntax.schema import protos
-from tflsp.transforms.arguments import Argument, boolean
-from tflsp.transforms.definition import Example, Job, Transform
-from tflsp.transforms.numeric.constants import Constant, new_constant
-from tflsp.transforms.numeric.patterns import Tally, UnsuitableError
-from tflsp.transforms.numeric.surgery import Surgery, reference, surgeries
+from tflsp.transforms.arguments import (
+    argument,
+)
+from tflsp.transforms.definition import Context, Example, Transform
+from tflsp.transforms.numeric.patterns import (
+    bodies_with,
+    report_matches,
+)
 
 _CALL_FOR = {"If": "StatefulPartitionedCall", "StatelessIf": "PartitionedCall"}
 _PASSING = frozenset({"Identity", "Squeeze", "StopGradient", "Snapshot"})
@@ -32,227 +38,220 @@ _TRAINING_FLAG = re.compile(
 _MOST_STEPS = 8
 
 
-class _Truth(NamedTuple):
-    """`is_free` if nothing but constants decides whether and where the tensor is computed."""
+@dataclass(frozen=True)
+class _Arguments:
+    name: list[str] = argument(
+        "a bool placeholder to fix; by default, those named like `is_training` or"
+        " `keras_learning_phase` that are not among `--inputs`"
+    )
+    value: bool = argument("what to fix them to", "false")
+
+
+class _KnownBool(NamedTuple):
+    """A bool tensor's value. It `is_constant` if only constants decide whether it is computed."""
 
     value: bool
-    is_free: bool
+    is_constant: bool
 
 
-def _fold_switches(job: Job) -> None:
-    flags = _flags(job)
-    for flag in flags:
-        _fix(job, flag)
-    has_spoken = False
-    for surgery in surgeries(job, {*SWITCH_OPS, *_CALL_FOR}):
-        has_spoken |= _Folding(surgery).run()
-    if not has_spoken:
-        job.note("there is no Switch or If")
+def _fold_switches(context: Context, arguments: _Arguments) -> None:
+    for flag in _flags(context.editor, arguments.name):
+        _fix(context, flag, arguments.value)
+    bodies = list(bodies_with(context, {*SWITCH_OPS, *_CALL_FOR}))
+    matches = [_Folding(context, body).run() for body in bodies]
+    if not any(matches):
+        context.note("there is no Switch or If")
 
 
-def _flags(job: Job) -> list[Node]:
-    nodes, named = job.draft.body.indexed().by_name, list(map(source_name, job.arguments["name"]))
-    for name in named:
-        if name not in nodes:
-            raise TflspError(f"{quoted(name)} names no node{did_you_mean(name, nodes)}")
-        if not _is_flag(nodes[name]):
-            raise TflspError(f"{quoted(name)} is not a placeholder of dtype bool")
-    inputs = set(map(source_name, job.inputs))
-    guessed = (n for n in nodes if _TRAINING_FLAG.search(n) and n not in inputs)
-    return [nodes[name] for name in dict.fromkeys(named or guessed) if _is_flag(nodes[name])]
+def _flags(editor: GraphEditor, names: list[str]) -> list[Operation]:
+    named = dict.fromkeys(map(editor.top_level.require, names))
+    for node in named:
+        if not _is_flag(node):
+            raise TflspError(f"{quoted(node.name)} is not a placeholder of dtype bool")
+    inputs = {tensor.node for tensor in editor.inputs}
+    placeholders = filter(_is_flag, editor.top_level.with_op(INPUT_OPS))
+    return list(named) or [
+        n for n in placeholders if _TRAINING_FLAG.search(n.name) and n not in inputs
+    ]
 
 
-def _is_flag(node: Node) -> bool:
-    dtype = node.attr("dtype")
-    return node.op in INPUT_OPS and dtype is not None and dtype_name(dtype.type) == "bool"
+def _is_flag(node: Operation) -> bool:
+    return node.op in INPUT_OPS and dtype_name(node.attr("dtype").type) == "bool"
 
 
-def _fix(job: Job, flag: Node) -> None:
-    value, draft = job.arguments["value"], job.draft
-    for surgery in surgeries(job, {flag.op}, [draft.body]):
-        surgery.put(new_constant(flag.name, value, device=flag.device))
-        surgery.sweep(flag.inputs)
-    for signature in draft.meta.signature_def.values() if draft.meta is not None else ():
-        for key in [
-            k for k, info in signature.inputs.items() if source_name(info.name) == flag.name
-        ]:
-            del signature.inputs[key]
-    job.given_inputs = [sp for sp in job.given_inputs if source_name(sp) != flag.name]
-    former = draft.body.former_names.get(flag.name, flag.name)
-    draft.intent = replace(draft.intent, fixed={**draft.intent.fixed, former: value})
-    job.changed(f"fixed {quoted(flag.name)} to {str(value).lower()}")
+def _fix(context: Context, flag: Operation, value: bool) -> None:
+    former = flag.producers
+    flag.redefine("Const", attrs=constant_attrs(value))
+    context.editor.remove_unused(former)
+    context.editor.stop_feeding(flag)
+    context.expected.fixed[context.expected.former_names.get(flag.name, flag.name)] = value
+    context.changed(f"fixed {quoted(flag.name)} to {str(value).lower()}")
 
 
 class _Folding:
-    """As in TensorFlow, a node with a dead input is dead; a `Merge` only if all of them are."""
+    """Folds the decided conditions of one body.
 
-    def __init__(self, surgery: Surgery) -> None:
-        self._surgery = surgery
-        self._tally = Tally(surgery)
-        self._truths: dict[str, _Truth] = {}
-        self._decided: dict[str, _Truth] = {}
-        self._dead: dict[str, Node] = {}
-        self._loose: list[str] = []
+    As in TensorFlow, a node with a dead input is dead; a `Merge` only if all its inputs are.
+    """
+
+    def __init__(self, context: Context, body: BodyEditor) -> None:
+        self._context = context
+        self._editor = context.editor
+        self._body = body
+        self._known: dict[Operation, _KnownBool] = {}
+        # The condition of each `Switch` and `If` that has a known one.
+        self._decided: dict[Operation, _KnownBool] = {}
+        self._dead: dict[Operation, None] = {}
+        self._maybe_unused: list[Operation] = []
+        self._skipped: list[tuple[str, str]] = []
 
     def run(self) -> bool:
-        surgery = self._surgery
-        for node in surgery.in_order():
+        """Return whether there was any condition to decide or to skip."""
+        for node in self._body.execution_order()[0]:
             self._judge(node)
         self._require_outputs_alive()
-        for name, node in self._dead.items():
-            surgery.remove(name)
-            self._loose += node.inputs
-        for merge in surgery.with_op(MERGE_OPS):
-            self._narrow_merge(merge)
-        for trigger in surgery.with_op({"ControlTrigger"}):
-            surgery.put(changed(trigger, inputs=filterfalse(self._is_dead, trigger.inputs)))
-        for name in self._decided:
-            node = surgery.nodes[name]
-            (self._bypass if node.op in SWITCH_OPS else self._call_branch)(node)
-            self._tally.done.append(name)
+        for node in self._body.with_op({*MERGE_OPS, "ControlTrigger"}):
+            if node not in self._dead:
+                node.update(control_inputs=[c for c in node.control_inputs if c not in self._dead])
+                if node.op in MERGE_OPS:
+                    self._narrow_merge(node)
+        self._maybe_unused += [source for node in self._dead for source in node.producers]
+        self._editor.remove(self._dead, drop_references=True)
+        for node, condition in self._decided.items():
+            (self._bypass if node.op in SWITCH_OPS else self._call_branch)(node, condition)
         self._drop_pivots()
-        surgery.sweep(self._loose)
-        has_spoken = self._tally.report("decided {}", "condition")
-        if self._dead:
-            surgery.job.changed(
-                f"removed {counted_names(list(self._dead))} of branches that are never taken"
-            )
-        return has_spoken
+        self._editor.remove_unused(self._maybe_unused)
+        done = [node.name for node in self._decided]
+        report_matches(self._context, self._body, "decided {}", done, self._skipped, "condition")
+        if dead := [node.name for node in self._dead]:
+            self._context.changed(f"removed {counted_names(dead)} of branches that are never taken")
+        return bool(done or self._skipped)
 
-    def _is_dead(self, spelling: str) -> bool:
-        found = reference(spelling)
-        if found.node in self._dead:
-            return True
-        producer, truth = self._surgery.producer(spelling), self._decided.get(found.node)
-        is_switched = truth and producer and producer.op in SWITCH_OPS and not found.is_control
-        return bool(is_switched and truth and found.port != truth.value)
+    def _is_dead(self, tensor: Tensor) -> bool:
+        condition = self._decided.get(tensor.node) if tensor.node.op in SWITCH_OPS else None
+        return tensor.node in self._dead or (
+            condition is not None and tensor.port != condition.value
+        )
 
-    def _judge(self, node: Node) -> None:
-        surgery, inputs = self._surgery, data_inputs(node)
+    def _judge(self, node: Operation) -> None:
         if node.op in MERGE_OPS:
-            sources = [(spelling, surgery.producer(spelling)) for spelling in inputs]
-            forward = [sp for sp, source in sources if not (source and is_loop_edge(source, node))]
+            forward = [tensor for tensor in node.inputs if not is_loop_edge(tensor.node, node)]
             is_dead = bool(forward) and all(map(self._is_dead, forward))
         else:
-            is_dead = node.op != "ControlTrigger" and any(map(self._is_dead, node.inputs))
-        if is_dead:
-            self._dead[node.name] = node
+            waits_for_dead = any(control in self._dead for control in node.control_inputs)
+            is_dead = any(map(self._is_dead, node.inputs)) or waits_for_dead
+        if is_dead and node.op != "ControlTrigger":
+            self._dead[node] = None
             return
         if node.op in SWITCH_OPS or node.op in _CALL_FOR:
-            condition = inputs[node.op in SWITCH_OPS :][:1]
-            source = surgery.producer(condition[0]) if condition else None
-            if source and source.name in self._truths:
-                self._decided[node.name] = self._truths[source.name]
+            condition = node.input(1 if node.op in SWITCH_OPS else 0)
+            source = condition.node if condition else None
+            if source in self._known:
+                self._decided[node] = self._known[source]
             elif not (source and source.op == "LoopCond"):
-                self._tally.skipped[self._why_open(condition)].append(node.name)
-        if node.name not in surgery.fed and (truth := self._truth_of(node)):
-            self._truths[node.name] = truth
+                self._skipped.append((node.name, _why_undecided(source)))
+        if not node.is_fed and (known := self._value_of(node)):
+            self._known[node] = known
 
-    def _truth_of(self, node: Node) -> _Truth | None:
-        known = [self._truths.get(reference(spelling).node) for spelling in data_inputs(node)]
-        waits = [self._truths.get(reference(spelling).node) for spelling in control_inputs(node)]
-        is_free = all(truth and truth.is_free for truth in (*known, *waits))
-        if node.op == "Const" and dtype_name(self._surgery.attr(node, "dtype").type) == "bool":
-            with suppress(UnsuitableError):
-                values = Constant(node).array()
-                return _Truth(bool(values.item()), is_free) if values.size == 1 else None
-        values = [truth.value for truth in known if truth]
+    def _value_of(self, node: Operation) -> _KnownBool | None:
+        inputs = [self._known.get(tensor.node) for tensor in node.inputs]
+        is_constant = all(k and k.is_constant for k in map(self._known.get, node.producers))
+        if node.op == "Const" and dtype_name(node.attr("dtype").type) == "bool":
+            array = node.output().constant()
+            is_scalar = array is not None and array.size == 1
+            return _KnownBool(bool(array), is_constant) if is_scalar else None
+        values = [known.value for known in inputs if known]
         if node.op in ("LogicalAnd", "LogicalOr"):
             deciding = node.op == "LogicalOr"
-            if len(values) == len(known):
-                return _Truth((any if deciding else all)(values), is_free)
-            return _Truth(deciding, False) if deciding in values else None
-        if not known or known[0] is None:
+            if len(values) == len(inputs):
+                return _KnownBool((any if deciding else all)(values), is_constant)
+            return _KnownBool(deciding, False) if deciding in values else None
+        if not inputs or inputs[0] is None:
             return None
         if node.op in _PASSING or node.op in SWITCH_OPS:
-            return _Truth(values[0], is_free)
+            return _KnownBool(values[0], is_constant)
         if node.op == "Enter":
-            return _Truth(values[0], False)
-        return _Truth(not values[0], is_free) if node.op == "LogicalNot" else None
-
-    def _why_open(self, condition: list[str]) -> str:
-        node = self._surgery.producer(condition[0]) if condition else None
-        for _ in range(_MOST_STEPS):
-            if node and node.inputs and (node.op in _PASSING or node.op in SWITCH_OPS):
-                node = self._surgery.producer(node.inputs[0])
-        if node and _is_flag(node):
-            return f"its condition is an input, which name={quoted(node.name)} fixes"
-        if node is None and self._surgery.body.in_function:
-            return "its condition is an argument; inline_partitionedcall may help"
-        return "its condition is not constant"
+            return _KnownBool(values[0], False)
+        return _KnownBool(not values[0], is_constant) if node.op == "LogicalNot" else None
 
     def _require_outputs_alive(self) -> None:
-        surgery = self._surgery
-        for spelling in surgery.results() if surgery.body.in_function else surgery.job.outputs:
-            if self._is_dead(spelling):
-                raise TflspError(f"output {quoted(spelling)} is in the branch that is never taken")
+        for tensor in self._body.results if self._body.is_function else self._editor.outputs:
+            if tensor and self._is_dead(tensor):
+                raise TflspError(
+                    f"output {quoted(tensor.name)} is in the branch that is never taken"
+                )
 
-    def _bypass(self, switch: Node) -> None:
-        surgery, truth = self._surgery, self._decided[switch.name]
+    def _bypass(self, switch: Operation, condition: _KnownBool) -> None:
         # Otherwise it also ties its data to an outer branch or loop, and has to stay.
-        if not truth.is_free or switch.name in surgery.exposed:
+        if not condition.is_constant or switch.is_needed_externally:
             return
-        self._loose += [
-            *switch.inputs,
-            *(n for n in surgery.users[switch.name] if n in self._truths),
-        ]
-        if control_inputs(switch) or any(
-            f"^{switch.name}" in surgery.nodes[user].inputs for user in surgery.users[switch.name]
-        ):
-            surgery.put(_identity(switch, switch.inputs[0]))
-            surgery.rewire(switch.name, lambda used: None if used.is_control else [switch.name])
+        self._maybe_unused += [*switch.producers, *filter(self._known.get, switch.consumers)]
+        taken = switch.output(condition.value)
+        if switch.control_inputs or switch.control_consumers:
+            _make_identity(switch)
+            self._editor.replace_all_uses(taken, switch.output())
         else:
-            surgery.rewire(switch.name, lambda used: switch.inputs[:1])
-            surgery.remove(switch.name)
+            for consumer, position in taken.uses:
+                consumer.set_input(position, switch.inputs[0])
+            self._editor.remove([switch])
 
-    def _call_branch(self, node: Node) -> None:
-        surgery, truth = self._surgery, self._decided[node.name]
-        attrs = {key: surgery.attr(node, key) for key in ("Tin", "Tout")}
-        attrs["f"] = surgery.attr(node, "then_branch" if truth.value else "else_branch")
-        waits = [] if truth.is_free else [f"^{reference(node.inputs[0]).node}"]
-        inputs = tidy_inputs([*node.inputs[1:], *waits])
-        surgery.put(new_node(node.name, _CALL_FOR[node.op], inputs, attrs, node.device))
-        self._loose.append(node.inputs[0])
+    def _call_branch(self, node: Operation, condition: _KnownBool) -> None:
+        attrs = {key: node.attr(key) for key in ("Tin", "Tout")}
+        attrs["f"] = node.attr("then_branch" if condition.value else "else_branch")
+        predicate, *inputs = node.inputs
+        controls = node.control_inputs + ([] if condition.is_constant else [predicate.node])
+        node.redefine(_CALL_FOR[node.op], inputs, attrs, controls)
+        self._maybe_unused.append(predicate.node)
 
-    def _narrow_merge(self, merge: Node) -> None:
-        surgery, inputs = self._surgery, data_inputs(merge)
-        alive = [index for index, spelling in enumerate(inputs) if not self._is_dead(spelling)]
-        waits = [spelling for spelling in control_inputs(merge) if not self._is_dead(spelling)]
-        merge = surgery.put(changed(merge, inputs=[*(inputs[index] for index in alive), *waits]))
-        if len(alive) == len(inputs):
+    def _narrow_merge(self, merge: Operation) -> None:
+        inputs = merge.inputs
+        alive = [index for index, tensor in enumerate(inputs) if not self._is_dead(tensor)]
+        if not merge.update(inputs=[inputs[index] for index in alive]):
             return
-        reads_index = 1 in surgery.used_ports(merge)
+        index_output = merge.output(1)
+        reads_index = index_output in merge.used_outputs
         if len(alive) > 1:
             if reads_index:
-                raise TflspError(f"{surgery.label(merge)} would number its inputs differently")
-            surgery.put(changed(merge, attrs={"N": protos.AttrValue(i=len(alive))}))
+                raise TflspError(f"{merge.description} would number its inputs differently")
+            merge.update(attrs={"N": len(alive)})
             return
         if reads_index:
-            name = surgery.fresh_name(f"{merge.name}/value_index")
-            surgery.rewire(merge.name, lambda used: [name] if used.port else None)
-            surgery.put(new_constant(name, alive[0], f"^{merge.name}", dtype="int32"), merge.name)
-        surgery.put(_identity(merge, merge.inputs[0]))
+            name = f"{merge.name}/value_index"
+            index = self._editor.constant(alive[0], name, control_inputs=[merge], before=merge)
+            self._editor.replace_all_uses(index_output, index.output())
+        _make_identity(merge)
 
     def _drop_pivots(self) -> None:
-        """A branch's constants wait for its condition, which is now always there."""
-        surgery = self._surgery
-        for name, truth in self._truths.items() if self._decided else ():
-            if truth.is_free and name in surgery.nodes and surgery.nodes[name].op != "Const":
-                if surgery.users[name]:
-                    self._loose.append(name)
-                surgery.rewire(name, lambda used: [] if used.is_control else None)
+        """Stop a branch's constants from waiting for its condition, which is now always there."""
+        for node, known in self._known.items() if self._decided else ():
+            if known.is_constant and not node.is_removed and node.op != "Const":
+                if node.consumer_count:
+                    self._maybe_unused.append(node)
+                self._editor.replace_control_uses(node, [])
 
 
-def _identity(node: Node, source: str) -> Node:
+def _why_undecided(condition: Operation | None) -> str:
+    for _ in range(_MOST_STEPS):
+        if condition and condition.inputs and condition.op in _PASSING | SWITCH_OPS:
+            condition = condition.inputs[0].node
+    if condition and _is_flag(condition):
+        return f"its condition is an input, which name={quoted(condition.name)} fixes"
+    if condition and condition.op == ARGUMENT_OP:
+        return "its condition is an argument; inline_partitionedcall may help"
+    return "its condition is not constant"
+
+
+def _make_identity(node: Operation) -> None:
     op = "RefIdentity" if node.op.startswith("Ref") else "Identity"
     attrs = {key: attr for key, attr in node.attrs.items() if key in ("T", COLOCATION_ATTR)}
-    return new_node(node.name, op, [source, *control_inputs(node)], attrs, node.device)
+    node.redefine(op, node.inputs[:1], attrs, node.control_inputs)
 
 
 FOLD_SWITCHES = Transform(
     "fold_switches",
     "Fix a flag such as is_training, and drop the branches that are then never taken.",
     _fold_switches,
+    _Arguments,
     Example(
         "fold_switches(name=is_training, value=false)",
         examples.placeholder("x")
@@ -261,15 +260,6 @@ FOLD_SWITCHES = Transform(
         + examples.float_node("testing", "Relu", "switch")
         + examples.float_node("training", "Tanh", "switch:1")
         + examples.float_node("y", "Merge", "testing", "training", N="i: 2"),
-    ),
-    (
-        Argument(
-            "name",
-            "a bool placeholder to fix; by default, those named like `is_training` or"
-            " `keras_learning_phase` that are not among `--inputs`",
-            repeated=True,
-        ),
-        Argument("value", "what to fix them to", lambda text: boolean(text.lower()), "false"),
     ),
     details="Every `Switch` whose condition is then constant goes, with its dead branch, and its"
     " `Merge` becomes an `Identity`. An `If` becomes a call of the branch that is taken. Run it"

@@ -1,70 +1,64 @@
-"""`merge_duplicate_nodes`: of nodes that compute the same, one is enough."""
+"""`merge_duplicate_nodes`: keeps one of each set of nodes that compute the same."""
 
 import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Hashable
 from functools import cache
 
-from tflsp.edit.draft import DraftBody
-from tflsp.edit.following import redirect_nodes
+from tflsp.edit.body import BodyEditor
+from tflsp.edit.operation import Operation
 from tflsp.graph import examples
-from tflsp.graph.ops import Ops
-from tflsp.graph.order import execution_order
-from tflsp.graph.references import parse_reference
-from tflsp.graph.tensors import is_ref
+from tflsp.graph.tensors import (
+    is_ref,
+)
 from tflsp.support.wording import counted_names
 from tflsp.syntax.equality import canonical
-from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import protos
-from tflsp.transforms.definition import Example, Job, Transform
-from tflsp.transforms.selection import label
+from tflsp.transforms.arguments import (
+    NoArguments,
+)
+from tflsp.transforms.definition import Context, Example, Transform
 
 
-def _merge_duplicates(job: Job) -> None:
-    ops = job.ops()
+def _merge_duplicates(context: Context, _: NoArguments) -> None:
     removed = []
-    for body in job.draft.bodies:
-        survivors = _survivors(body, ops, set() if body.in_function else job.pinned_names())
-        removed += [label(body, node) for node in body.nodes if node.name in survivors]
-        if survivors:
-            body.nodes = [node for node in body.nodes if node.name not in survivors]
-            redirect_nodes(job.draft, body, survivors)
-    job.keeps_shapes = True
+    for body in context.editor.bodies:
+        nodes = body.nodes
+        for first, *others in _equal_nodes(body):
+            for node in others:
+                context.editor.merge(node, into=first)
+        removed += [node.label for node in nodes if node.is_removed]
     if removed:
-        job.changed(f"merged {counted_names(removed)} into their equals")
+        context.changed(f"merged {counted_names(removed)} into their equals")
     else:
-        job.note("no two nodes without state have the same op, inputs, device and attrs")
+        context.note("no two nodes without state have the same op, inputs, device and attrs")
 
 
-def _survivors(body: DraftBody, ops: Ops, pinned: set[str]) -> dict[str, str]:
-    """For each duplicate's name, that of the first in the file that equals it."""
-    index = body.indexed()
-    normal = cache(lambda wire: canonical(protos.NodeDef.FromString(wire)))
+def _equal_nodes(body: BodyEditor) -> list[list[Operation]]:
+    """Return the groups of nodes that compute the same, each in file order."""
+    canonical_attrs = cache(lambda wire: canonical(protos.NodeDef.FromString(wire)))
     # A large constant is read only if another has its dtype and shape.
-    rivals = Counter(normal(node.attrs.wire) for node in body.nodes)
-    names = Counter(node.name for node in body.nodes)
-    leaders: dict[str, str] = {}
-    groups: dict[Hashable, list[Node]] = defaultdict(list)
-    for node in execution_order(index)[0]:
-        attrs = normal(node.attrs.wire)
-        if node.name in pinned or names[node.name] > 1 or rivals[attrs] < 2:
+    with_attrs = Counter(canonical_attrs(node.attrs.wire) for node in body.nodes)
+    with_name = Counter(node.name for node in body.nodes)
+    # Each node's first equal in execution order, which stands for it in its consumers' keys.
+    equals: dict[Operation, Operation] = {}
+    groups: dict[Hashable, list[Operation]] = defaultdict(list)
+    for node in body.execution_order()[0]:
+        attrs = canonical_attrs(node.attrs.wire)
+        is_named = node.external_uses and not body.is_function
+        if is_named or with_name[node.name] > 1 or with_attrs[attrs] < 2 or not _is_pure(node):
             continue
-        if _is_pure(node, ops):
-            references = (parse_reference(spelling, body.in_function) for spelling in node.inputs)
-            inputs = tuple((leaders.get(name, name), *rest) for name, *rest in references)
-            group = groups[node.op, inputs, node.device, attrs, _bulk_digests(node)]
-            group.append(node)
-            leaders[node.name] = group[0].name
-    survivors = {}
-    for group in groups.values():
-        first = min(group, key=index.positions.__getitem__)
-        survivors.update({node.name: first.name for node in group if node is not first})
-    return survivors
+        inputs = tuple((equals.get(t.node, t.node), t.port, t.output_name) for t in node.inputs)
+        controls = tuple(equals.get(control, control) for control in node.control_inputs)
+        group = groups[node.op, inputs, controls, node.device, attrs, _tensor_digests(node)]
+        group.append(node)
+        equals[node] = group[0]
+    return [sorted(group, key=body.position) for group in groups.values()]
 
 
-def _is_pure(node: Node, ops: Ops) -> bool:
+def _is_pure(node: Operation) -> bool:
     """Two placeholders are fed apart, and two updates of a variable both count."""
-    binding = ops.bind(node.op, node.attrs)
+    binding = node.binding
     return (
         binding is not None
         and not binding.op_def.is_stateful
@@ -73,7 +67,7 @@ def _is_pure(node: Node, ops: Ops) -> bool:
     )
 
 
-def _bulk_digests(node: Node) -> frozenset[tuple[str, bytes]]:
+def _tensor_digests(node: Operation) -> frozenset[tuple[str, bytes]]:
     large = (attr for attr in node.attrs.values() if attr.has_large_tensor)
     return frozenset((attr.key, hashlib.sha256(attr.full_wire()).digest()) for attr in large)
 
@@ -82,6 +76,7 @@ MERGE_DUPLICATE_NODES = Transform(
     "merge_duplicate_nodes",
     "Keep one of each set of nodes that compute the same.",
     _merge_duplicates,
+    NoArguments,
     Example(
         "merge_duplicate_nodes",
         examples.placeholder("x")

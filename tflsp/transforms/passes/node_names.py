@@ -1,20 +1,28 @@
-"""Transforms that rename nodes."""
+"""The transforms that rename nodes."""
 
 import string
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from itertools import count
 
-from tflsp.edit.draft import DraftBody
-from tflsp.edit.following import rename_nodes
-from tflsp.errors import TflspError
+from tflsp.edit.operation import Operation
 from tflsp.graph import examples
-from tflsp.graph.op_kinds import VARIABLE_OPS
-from tflsp.graph.references import VALID_NAME, source_name, with_new_name
+from tflsp.graph.op_kinds import (
+    RESTORE_OPS,
+    VARIABLE_OPS,
+)
+from tflsp.graph.references import VALID_NAME
 from tflsp.support.names import did_you_mean, quoted
 from tflsp.support.wording import counted_names, inside_function
-from tflsp.transforms.arguments import Argument
-from tflsp.transforms.definition import Example, Job, Transform
-from tflsp.transforms.selection import FUNCTION, chosen_bodies, every_node
+from tflsp.transforms.arguments import (
+    NoArguments,
+    argument,
+)
+from tflsp.transforms.definition import Context, Example, Transform
+from tflsp.transforms.selection import (
+    FUNCTION_HELP,
+    chosen_bodies,
+)
 
 _DIGITS = string.digits + string.ascii_lowercase + string.ascii_uppercase
 
@@ -31,62 +39,70 @@ def _scope_name(text: str) -> str:
     return text and _node_name(text).rstrip("/")
 
 
-def _rename(job: Job, body: DraftBody, names: Mapping[str, str]) -> None:
-    indexed = body.indexed()
-    taken = (indexed.by_name.keys() | indexed.arguments.keys()) - names.keys()
-    for old, new in names.items():
-        if new in taken:
-            where = inside_function(body.name)
-            raise TflspError(f"cannot rename {quoted(old)}{where}: {quoted(new)} exists already")
-        taken.add(new)
-    rename_nodes(job.draft, body, names)
-    job.keeps_shapes = True
-    if not body.in_function:
-        job.given_inputs = [with_new_name(spelling, names) for spelling in job.given_inputs]
-        job.given_outputs = [with_new_name(spelling, names) for spelling in job.given_outputs]
-        variables = [old for old in names if indexed.by_name[old].op in VARIABLE_OPS]
-        if variables and not any(node.op.startswith("Restore") for node in every_node(job)):
-            job.note(
-                f"renamed {counted_names(variables, 'variable')}: a checkpoint keeps the old names,"
-                " and this graph has no restore op that maps them"
+@dataclass(frozen=True)
+class _NodeArguments:
+    old_node_name: str = argument("the present name")
+    new_node_name: str = argument("a name that no node has", read=_node_name)
+    function: str | None = argument(FUNCTION_HELP)
+
+
+@dataclass(frozen=True)
+class _ScopeArguments:
+    old_scope_name: str = argument('the present scope; `""` for every node')
+    new_scope_name: str = argument('the new one; `""` to drop it', read=_scope_name)
+    function: str | None = argument(FUNCTION_HELP)
+
+
+def _rename(context: Context, names: Mapping[Operation, str]) -> list[str]:
+    """Rename nodes of one body, and return their old names."""
+    old_names = [node.name for node in names]
+    variables = [n.name for n in names if n.op in VARIABLE_OPS and not n.body.is_function]
+    context.editor.rename(names)
+    if variables and not context.editor.nodes(RESTORE_OPS):
+        context.note(
+            f"renamed {counted_names(variables, 'variable')}: a checkpoint keeps the old names,"
+            " and this graph has no restore op that maps them"
+        )
+    return old_names
+
+
+def _rename_node(context: Context, arguments: _NodeArguments) -> None:
+    old, new = arguments.old_node_name, arguments.new_node_name
+    bodies = chosen_bodies(context, arguments.function)
+    nodes = [node for body in bodies if (node := body.get(old))]
+    if not nodes:
+        names = {name for body in bodies for name in body.source.by_name}
+        context.note(f"no node is named {quoted(old)}{did_you_mean(old, names)}")
+    elif old == new:
+        context.note("the old and the new name are the same")
+    else:
+        for node in nodes if nodes[0].body.is_function else nodes[:1]:
+            _rename(context, {node: new})
+            context.changed(
+                f"renamed {quoted(old)} to {quoted(new)}{inside_function(node.body.name)}"
             )
 
 
-def _rename_node(job: Job) -> None:
-    old, new = job.arguments["old_node_name"], job.arguments["new_node_name"]
-    chosen = chosen_bodies(job)
-    bodies = [body for body in chosen if old in body.indexed().by_name]
-    if not bodies:
-        names = {node.name for body in chosen for node in body.nodes}
-        job.note(f"no node is named {quoted(old)}{did_you_mean(old, names)}")
-    elif old == new:
-        job.note("the old and the new name are the same")
-        return
-    for body in bodies[:1] if job.draft.body in bodies else bodies:
-        _rename(job, body, {old: new})
-        job.changed(f"renamed {quoted(old)} to {quoted(new)}{inside_function(body.name)}")
-
-
-def _rename_scope(job: Job) -> None:
-    old, new = job.arguments["old_scope_name"].rstrip("/"), job.arguments["new_scope_name"]
+def _rename_scope(context: Context, arguments: _ScopeArguments) -> None:
+    old, new = arguments.old_scope_name.rstrip("/"), arguments.new_scope_name
     if old == new:
-        job.note("the old and the new scope are the same")
+        context.note("the old and the new scope are the same")
         return
-    moved: list[str] = []
-    for body in chosen_bodies(job):
+    moved = []
+    for body in chosen_bodies(context, arguments.function):
         names = {
-            name: "/".join(filter(None, (new, name[len(old) + 1 :] if old else name)))
-            for name in body.indexed().by_name
-            if not old or name.startswith(f"{old}/") or (new and name == old)
+            node: "/".join(filter(None, (new, node.name[len(old) + 1 :] if old else node.name)))
+            for node in body.nodes
+            if not old or node.name.startswith(f"{old}/") or (new and node.name == old)
         }
-        if names:
-            _rename(job, body, names)
-            moved += names
+        moved += _rename(context, names)
     if moved:
-        job.changed(f"moved {counted_names(moved)} to {quoted(new) if new else 'the top scope'}")
+        context.changed(
+            f"moved {counted_names(moved)} to {quoted(new) if new else 'the top scope'}"
+        )
     else:
-        scopes = {scope for node in every_node(job) for scope in _scopes_of(node.name)}
-        job.note(f"no node is in the scope {quoted(old)}{did_you_mean(old, scopes)}")
+        scopes = {scope for node in context.editor.nodes() for scope in _scopes_of(node.name)}
+        context.note(f"no node is in the scope {quoted(old)}{did_you_mean(old, scopes)}")
 
 
 def _scopes_of(name: str) -> Iterator[str]:
@@ -94,30 +110,30 @@ def _scopes_of(name: str) -> Iterator[str]:
         yield name
 
 
-def _obfuscate(job: Job) -> None:
-    endpoints = set(map(source_name, (*job.inputs, *job.outputs)))
-    renamed: list[str] = []
-    for body in job.draft.bodies:
-        indexed = body.indexed()
-        kept = set() if body.in_function else endpoints
-        reserved = kept | indexed.unresolved | indexed.arguments.keys()
-        if body.function is not None:
-            reserved |= {result.name for result in body.function.signature.output_arg}
+def _obfuscate(context: Context, _: NoArguments) -> None:
+    editor = context.editor
+    endpoints = {tensor.node.name for tensor in (*editor.inputs, *editor.outputs)}
+    renamed = []
+    for body in editor.bodies:
+        source = body.source
+        kept = set() if body.is_function else endpoints
+        reserved = kept | source.unresolved | source.arguments.keys()
+        if source.function is not None:
+            reserved |= {result.name for result in source.function.signature.output_arg}
         short = (name for name in map(_in_base_62, count()) if name not in reserved)
-        names = {name: next(short) for name in indexed.by_name if name not in kept}
-        names = {old: new for old, new in names.items() if old != new}
-        _rename(job, body, names)
-        renamed += names
+        new = {name: next(short) for name in source.by_name if name not in kept}
+        nodes = [node for node in body.nodes if new.get(node.name, node.name) != node.name]
+        renamed += _rename(context, {node: new[node.name] for node in nodes})
     if not renamed:
-        job.note("no name is left to shorten")
+        context.note("no name is left to shorten")
         return
-    job.changed(f"renamed {counted_names(renamed)}")
-    if not endpoints and not (job.draft.meta and job.draft.meta.signature_def):
-        job.note("no inputs or outputs were given, so no node kept its name")
+    context.changed(f"renamed {counted_names(renamed)}")
+    if not endpoints and not (editor.source.meta and editor.source.meta.signature_def):
+        context.note("no inputs or outputs were given, so no node kept its name")
 
 
-def _in_base_62(number: int) -> str:
-    higher, last = divmod(number, len(_DIGITS))
+def _in_base_62(index: int) -> str:
+    higher, last = divmod(index, len(_DIGITS))
     return (_in_base_62(higher) if higher else "") + _DIGITS[last]
 
 
@@ -132,24 +148,16 @@ RENAME_NODE = Transform(
     "rename_node",
     "Rename a node, and every reference to it.",
     _rename_node,
+    _NodeArguments,
     Example("rename_node(old_node_name=layer/relu, new_node_name=features)", _LAYER),
-    (
-        Argument("old_node_name", "the present name", required=True),
-        Argument("new_node_name", "a name that no node has", _node_name, required=True),
-        FUNCTION,
-    ),
     details="If the top level has no such node, it is renamed in each function that has one.",
 )
 RENAME_SCOPE = Transform(
     "rename_scope",
     "Rename every node in a name scope, and every reference to them.",
     _rename_scope,
+    _ScopeArguments,
     Example("rename_scope(old_scope_name=layer, new_scope_name=encoder/block1)", _LAYER),
-    (
-        Argument("old_scope_name", 'the present scope; `""` for every node', required=True),
-        Argument("new_scope_name", 'the new one; `""` to drop it', _scope_name, required=True),
-        FUNCTION,
-    ),
     details="A node that is named like the scope itself, as a variable is, moves with it."
     " Checkpoint keys are constants of the restore op, so the checkpoint still loads.",
 )
@@ -157,6 +165,7 @@ OBFUSCATE_NAMES = Transform(
     "obfuscate_names",
     "Give every node but the inputs and outputs a short, meaningless name.",
     _obfuscate,
+    NoArguments,
     Example("obfuscate_names", _LAYER, ("x",), ("y",)),
     details="Signatures keep their keys. Comments, debug information, function names and"
     " checkpoint keys stay as they are.",

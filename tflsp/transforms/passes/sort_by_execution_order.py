@@ -1,39 +1,40 @@
-"""`sort_by_execution_order`."""
+"""`sort_by_execution_order`: puts every node after its inputs."""
 
 from tflsp.edit.writer.alignment import longest_rising
 from tflsp.errors import TflspError
 from tflsp.graph import examples
-from tflsp.graph.order import execution_order
 from tflsp.support.names import quoted
 from tflsp.support.wording import counted_names
-from tflsp.transforms.definition import Example, Job, Transform
-from tflsp.transforms.selection import label
+from tflsp.transforms.arguments import (
+    NoArguments,
+)
+from tflsp.transforms.definition import Context, Example, Transform
 
 
-def _sort(job: Job) -> None:
+def _sort(context: Context, _: NoArguments) -> None:
     moved = []
-    for body in job.draft.bodies:
-        index = body.indexed()
-        order, closing = execution_order(index)
+    for body in context.editor.bodies:
+        order, closing = body.execution_order()
         if closing:
             raise TflspError(
-                f"{quoted(label(body, closing[0]))} depends on itself, so there is no such order;"
+                f"{quoted(closing[0].label)} depends on itself, so there is no such order;"
                 " `tflsp check` shows the cycle"
             )
-        staying = longest_rising([index.positions[node] for node in order])
-        moved += [label(body, node) for node in order if index.positions[node] not in staying]
-        body.nodes = order
-    job.keeps_shapes = True
+        places = {node: index for index, node in enumerate(body.nodes)}
+        staying = longest_rising([places[node] for node in order])
+        moved += [node.label for node in order if places[node] not in staying]
+        body.reorder(order)
     if moved:
-        job.changed(f"moved {counted_names(moved)}")
+        context.changed(f"moved {counted_names(moved)}")
     else:
-        job.note("every node stands after its inputs already")
+        context.note("every node stands after its inputs already")
 
 
 SORT_BY_EXECUTION_ORDER = Transform(
     "sort_by_execution_order",
     "Put every node after its inputs.",
     _sort,
+    NoArguments,
     Example(
         "sort_by_execution_order",
         "# The result.\n"

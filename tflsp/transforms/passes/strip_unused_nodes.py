@@ -1,121 +1,117 @@
 """`strip_unused_nodes`: keeps what lies between the inputs and the outputs."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from typing import Any
+from dataclasses import dataclass
+from typing import TypeVar
 
-from tflsp.edit.following import captured_constants, replace_tensors
+from tflsp.edit.editor import needed_by
+from tflsp.edit.operation import Operation
 from tflsp.errors import TflspError
 from tflsp.graph import examples
-from tflsp.graph.node_building import claim_name, new_node
-from tflsp.graph.order import dependency_order
-from tflsp.graph.references import Reference, parse_reference, source_name
-from tflsp.graph.tensors import TensorType, base_dtype, dtype_number, shape_to_proto
+from tflsp.graph.tensors import (
+    TensorType,
+    base_dtype,
+    parse_dtype,
+    shape_to_proto,
+)
 from tflsp.support.names import did_you_mean, quoted
 from tflsp.support.wording import counted_names
-from tflsp.syntax.nodes import Node
-from tflsp.syntax.schema import protos
-from tflsp.transforms.arguments import Argument, dtype, shape
-from tflsp.transforms.definition import Example, Job, Transform
+from tflsp.transforms.arguments import (
+    GivenShape,
+    argument,
+)
+from tflsp.transforms.definition import Context, Example, Transform
+
+T = TypeVar("T")
 
 
-def _strip_unused(job: Job) -> None:
-    body = job.draft.body
-    index = body.indexed()
-    inputs = dict.fromkeys(index.by_name[source_name(spelling)] for spelling in job.inputs)
-    outputs = [index.by_name[source_name(spelling)] for spelling in job.outputs]
-
-    def sources(node: Node) -> Iterator[Node]:
-        return filter(None, map(index.producer, () if node in inputs else node.inputs))
-
-    needed = set(dependency_order(outputs, sources)[0])
-    if idle := [node.name for node in inputs if node not in needed]:
-        job.note(f"the outputs do not need {counted_names(idle, 'input')}")
-    needed.update(inputs, filter(None, map(index.by_name.get, captured_constants(job.draft.meta))))
-    consumed = [spelling for node in needed.difference(inputs) for spelling in node.inputs]
-    cut = [node for node in inputs if node.op != "Placeholder"]
-    stand_ins, moves = _placeholders(job, cut, [*consumed, *job.inputs, *job.outputs])
-    unused = [node.name for node in body.nodes if node not in needed]
-    body.nodes = [new for n in body.nodes if n in needed for new in stand_ins.get(n, [n])]
-    if moves:
-        replace_tensors(job.draft, body, moves)
-        job.given_inputs = [moves.get(parse_reference(name), name) for name in job.given_inputs]
-        job.given_outputs = [moves.get(parse_reference(name), name) for name in job.given_outputs]
-    if unused:
-        job.changed(f"removed {counted_names(unused)}")
-    elif not cut:
-        job.note("the outputs need every node")
-    fed = [n.name for n in index.nodes if n in needed and n not in inputs and n.op == "Placeholder"]
-    if fed and inputs:
-        job.note(f"the outputs also need {counted_names(fed, 'placeholder')}")
-
-
-def _placeholders(
-    job: Job, cut: Sequence[Node], uses: Sequence[str]
-) -> tuple[dict[Node, list[Node]], dict[Reference, str]]:
-    """A placeholder for each used output of the nodes, and the tensors whose name that changes."""
-    names = [node.name for node in cut]
-    dtypes, shapes = _chosen(job, "type", names), _chosen(job, "shape", names)
-    job.keeps_shapes = not dtypes and not shapes
-    is_stated = all(name in dtypes and name in shapes for name in names)
-    snapshot = None if is_stated else job.snapshot()
-    ports = defaultdict(set)
-    for reference in map(parse_reference, uses if cut else ()):
-        if not reference.is_control:
-            ports[reference.node].add(reference.port)
-    taken = set(job.draft.body.indexed().by_name)
-    stand_ins: dict[Node, list[Node]] = {node: [] for node in cut}
-    moves = {}
-    for node, made in stand_ins.items():
-        known = (snapshot and snapshot.outputs(snapshot.model.graphs[0], node)) or ()
-        for port in sorted(ports[node.name] or [0]):
-            name = claim_name(f"{node.name}_{port}", taken) if made else node.name
-            inferred = known[port] if port < len(known) else TensorType()
-            kind = dtypes.get(node.name, base_dtype(inferred.dtype))
-            if not kind:
-                job.note(f"the dtype of {quoted(name)} is not known, so it is float; type= sets it")
-            tensor = TensorType(
-                kind or dtype_number("DT_FLOAT"), shapes.get(node.name, inferred.shape)
-            )
-            attrs = {
-                "dtype": protos.AttrValue(type=tensor.dtype),
-                "shape": protos.AttrValue(shape=shape_to_proto(tensor.shape)),
-            }
-            made.append(new_node(name, "Placeholder", attrs=attrs))
-            origin = f" for {quoted(f'{node.name}:{port}')}" if port else ""
-            job.changed(f"made {quoted(name)} a {tensor} input{origin}")
-            if port:
-                moves[Reference(node.name, port)] = name
-    return stand_ins, moves
-
-
-def _chosen(job: Job, aspect: str, cut: Sequence[str]) -> dict[str, Any]:
-    """The `type` or the `shape` that the arguments give each new input."""
-    names, values = (
-        list(map(source_name, job.arguments["name"])),
-        job.arguments[f"{aspect}_for_name"],
+@dataclass(frozen=True)
+class _Arguments:
+    type: int | None = argument(
+        "the dtype of every new input, such as `float` or `int32`", read=parse_dtype
     )
-    if values and len(values) != len(names):
+    shape: GivenShape | None = argument('the shape of every new input, such as `"-1,224,224,3"`')
+    name: list[str] = argument("an input that the next two describe")
+    type_for_name: list[int] = argument("its dtype", read=parse_dtype)
+    shape_for_name: list[GivenShape] = argument("its shape")
+
+
+def _strip_unused(context: Context, arguments: _Arguments) -> None:
+    editor = context.editor
+    inputs = dict.fromkeys(tensor.node for tensor in editor.inputs)
+    outputs = [tensor.node for tensor in editor.outputs]
+    needed = needed_by(outputs, fed=inputs)
+    if idle := [node.name for node in inputs if node not in needed]:
+        context.note(f"the outputs do not need {counted_names(idle, 'input')}")
+    dtypes = _given(context, arguments.name, "type", arguments.type, arguments.type_for_name)
+    shapes = _given(context, arguments.name, "shape", arguments.shape, arguments.shape_for_name)
+    cut = [node for node in inputs if node.op != "Placeholder"]
+    for node in cut:
+        node.update(inputs=(), control_inputs=())
+    unused = editor.prune([*outputs, *inputs])
+    placeholders = list(editor.top_level.with_op({"Placeholder"}))
+    for node in cut:
+        _make_input(context, node, dtypes.get(node), shapes.get(node))
+    if unused:
+        context.changed(f"removed {counted_names([node.name for node in unused])}")
+    elif not cut:
+        context.note("the outputs need every node")
+    if inputs and (others := [node.name for node in placeholders if node not in inputs]):
+        context.note(f"the outputs also need {counted_names(others, 'placeholder')}")
+
+
+def _make_input(
+    context: Context, node: Operation, dtype: int | None, shape: GivenShape | None
+) -> None:
+    """Turn a node into a placeholder, and add one for each further output that is used."""
+    editor = context.editor
+    read = {use.tensor for use in node.uses}
+    used = [t for t in node.used_outputs if t in read or t in (*editor.inputs, *editor.outputs)]
+    placeholder = None
+    for tensor in sorted(used, key=lambda tensor: tensor.port):
+        if placeholder is None:
+            placeholder = node
+        else:
+            placeholder = editor.add("Placeholder", name=f"{node.name}_{tensor.port}", after=node)
+        name, known = quoted(placeholder.name), dtype or base_dtype(tensor.type.dtype)
+        if not known:
+            context.note(f"the dtype of {name} is not known, so it is float; type= sets it")
+        made = TensorType(
+            known or parse_dtype("float"), shape.sizes if shape else tensor.type.shape
+        )
+        attrs = {"dtype": made.dtype, "shape": shape_to_proto(made.shape)}
+        placeholder.redefine("Placeholder", attrs=attrs)
+        placeholder.update(device="")
+        origin = f" for {quoted(tensor.name)}" if tensor.port else ""
+        context.changed(f"made {name} a {made} input{origin}")
+        if tensor.port:
+            editor.replace_all_uses(tensor, placeholder.output())
+
+
+def _given(
+    context: Context, names: list[str], aspect: str, for_all: T | None, for_names: list[T]
+) -> dict[Operation, T]:
+    """Return the "type" or the "shape" that the arguments give each input."""
+    if for_names and len(for_names) != len(names):
         raise TflspError(f"give one {aspect}_for_name for each name, or none at all")
-    given = list(map(source_name, job.inputs))
-    for name in names if values else ():
-        if name not in given:
-            job.note(f"name {quoted(name)} is none of the inputs{did_you_mean(name, given)}")
-    everywhere = job.arguments[aspect]
-    chosen = {} if everywhere is None else dict.fromkeys(given, everywhere)
-    chosen.update(zip(names, values, strict=False))
-    if kept := [name for name in given if name in chosen and name not in cut]:
+    inputs = dict.fromkeys(tensor.node for tensor in context.editor.inputs)
+    given = {} if for_all is None else dict.fromkeys(inputs, for_all)
+    for name, value in zip(names, for_names, strict=False):
+        if (node := context.editor.top_level.find(name)) and node in inputs:
+            given[node] = value
+        else:
+            hint = did_you_mean(name, [node.name for node in inputs])
+            context.note(f"name {quoted(name)} is none of the inputs{hint}")
+    if kept := [node.name for node in inputs if node in given and node.op == "Placeholder"]:
         remedy = "; set_input_shape changes it" if aspect == "shape" else ""
-        job.note(f"kept the {aspect} of {counted_names(kept, 'existing placeholder')}{remedy}")
-    if aspect == "shape":
-        chosen = {name: stated.sizes for name, stated in chosen.items()}
-    return {name: chosen[name] for name in cut if name in chosen}
+        context.note(f"kept the {aspect} of {counted_names(kept, 'existing placeholder')}{remedy}")
+    return given
 
 
 STRIP_UNUSED_NODES = Transform(
     "strip_unused_nodes",
     "Keep only what the outputs need, and make each input a placeholder.",
     _strip_unused,
+    _Arguments,
     Example(
         "strip_unused_nodes",
         examples.placeholder("raw", -1, 3)
@@ -124,13 +120,6 @@ STRIP_UNUSED_NODES = Transform(
         + examples.node("loss", "L2Loss", "y", T=examples.FLOAT),
         ("image",),
         ("y",),
-    ),
-    (
-        Argument("type", "the dtype of every new input, such as `float` or `int32`", dtype),
-        Argument("shape", 'the shape of every new input, such as `"-1,224,224,3"`', shape),
-        Argument("name", "an input that the next two describe", repeated=True),
-        Argument("type_for_name", "its dtype", dtype, repeated=True),
-        Argument("shape_for_name", "its shape", shape, repeated=True),
     ),
     details="A new input has the inferred dtype and shape unless arguments give them. If several"
     " outputs of an input are used, the first takes its name and the others `name_1`, `name_2` and"

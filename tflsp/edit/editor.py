@@ -1,0 +1,437 @@
+"""`GraphEditor`: the one way to change a graph."""
+
+from collections.abc import Collection, Container, Iterable, Mapping, Sequence
+from copy import deepcopy
+from functools import cached_property
+from typing import Any
+
+from tflsp.analysis.analyzer import analyze
+from tflsp.analysis.snapshot import Snapshot
+from tflsp.edit.body import BodyEditor
+from tflsp.edit.edited_graph import EditedGraph
+from tflsp.edit.endpoints import no_such_node
+from tflsp.edit.operation import ExternalUse, Operation, Tensor
+from tflsp.edit.recorded_shapes import may_change_shapes, refresh_recorded_shapes
+from tflsp.engine.client import Engine
+from tflsp.engine.registry import installed_ops
+from tflsp.errors import TflspError
+from tflsp.graph.attr_definitions import attr_from_inputs
+from tflsp.graph.body import Body
+from tflsp.graph.model import Graph, Model
+from tflsp.graph.node_building import new_node
+from tflsp.graph.op_kinds import INPUT_OPS, VARIABLE_OPS
+from tflsp.graph.ops import Ops
+from tflsp.graph.order import dependency_order
+from tflsp.graph.reference_fields import (
+    FUNCTION_NAME_ATTRS,
+    SAVER,
+    rewrite_function_references,
+    rewrite_node_references,
+)
+from tflsp.graph.references import (
+    COLOCATION_ATTR,
+    colocations,
+    named_functions,
+    rewritten_colocations,
+)
+from tflsp.graph.tensors import base_dtype
+from tflsp.support.names import quoted
+from tflsp.syntax.kind import Kind
+from tflsp.syntax.nodes import Node
+from tflsp.syntax.schema import Proto, protos
+
+
+class GraphEditor:
+    """Collects changes to one graph, which itself stays as it is. `commit` gives the result.
+
+    Every reference follows a node that is renamed, replaced or removed: inputs, `loc:@`, a
+    function's results, the meta graph's names, and the caller's `inputs` and `outputs`.
+
+    Without an `engine` it never waits for TensorFlow: it knows only the given `ops`, infers no
+    shapes, and leaves the recorded ones as they are.
+    """
+
+    def __init__(
+        self,
+        source: Graph,
+        inputs: Sequence[str] = (),
+        outputs: Sequence[str] = (),
+        *,
+        engine: Engine | None = None,
+        ops: Ops | None = None,
+    ) -> None:
+        self.source = source
+        self.engine = engine
+        self.top_level = BodyEditor(self, source.body)
+        self.library = [BodyEditor(self, function) for function in source.library]
+        self._given_ops = ops
+        self._input_names, self._output_names = inputs, outputs
+        self._meta: Proto | None = None
+        self._other_fields: Proto | None = None
+        self._snapshots: dict[bool, Snapshot] = {}
+
+    @property
+    def bodies(self) -> list[BodyEditor]:
+        return [self.top_level, *self.library]
+
+    def body_of(self, source: Body) -> BodyEditor:
+        """Return the editor of one of the source's bodies."""
+        return next(body for body in self.bodies if body.source is source)
+
+    def nodes(self, ops: Collection[str] | None = None) -> list[Operation]:
+        """Return the nodes of all bodies in file order: all, or those with one of `ops`."""
+        if ops is None:
+            return [node for body in self.bodies for node in body.nodes]
+        return [node for body in self.bodies for node in body.with_op(ops)]
+
+    @property
+    def inputs(self) -> list[Tensor]:
+        """The caller's inputs. Raises `TflspError` if one names no node."""
+        return self._endpoints(self._input_names, "fed", "input")
+
+    @property
+    def outputs(self) -> list[Tensor]:
+        """The caller's outputs. Raises `TflspError` if one names no node."""
+        return self._endpoints(self._output_names, "needed", "output")
+
+    @property
+    def meta(self) -> Proto | None:
+        """The `MetaGraphDef` without its graph, which may be changed. It has the source's names."""
+        if self._meta is None:
+            self._meta = deepcopy(self.source.meta)
+        return self._meta
+
+    @property
+    def other_fields(self) -> Proto:
+        """The `GraphDef` without its nodes and functions, which may be changed."""
+        if self._other_fields is None:
+            self._other_fields = deepcopy(self.source.other_fields)
+        return self._other_fields
+
+    @cached_property
+    def ops(self) -> Ops:
+        """TensorFlow's ops, and the source's functions, which a node may name as its op."""
+        known = self._given_ops or (installed_ops(self.engine) if self.engine else None)
+        return Ops(
+            (body.function.signature for body in self.source.library if body.function), known
+        )
+
+    def snapshot(self, use_recorded: bool) -> Snapshot:
+        """Return the source with its inferred shapes."""
+        if use_recorded not in self._snapshots:
+            model = Model(Kind.GRAPH_DEF, [self.source])
+            self._snapshots[use_recorded] = (
+                Snapshot(model, ops=self._given_ops)
+                if self.engine is None
+                else analyze(model, engine=self.engine, use_recorded=use_recorded)
+            )
+        return self._snapshots[use_recorded]
+
+    def add(
+        self,
+        op: str,
+        inputs: Sequence[Tensor] = (),
+        name: str | None = None,
+        attrs: Mapping[str, Any] | None = None,
+        *,
+        control_inputs: Iterable[Operation] = (),
+        device: str = "",
+        before: Operation | None = None,
+        after: Operation | None = None,
+    ) -> Operation:
+        """Add a node `before` or `after` another, else after its inputs, else last in the graph.
+
+        Its name is numbered if it is taken. Attrs that the inputs decide, such as `T` and `N`,
+        need not be given.
+        """
+        beside = before or after
+        if beside is None and inputs:
+            beside = max((tensor.node for tensor in inputs), key=inputs[0].node.body.position)
+        body = self.top_level if beside is None else beside.body
+        if name is None:
+            scope = "" if beside is None else beside.name.rpartition("/")[0]
+            name = f"{scope}/{op}" if scope else op
+        node = Operation(body, new_node(body.unused_name(name), op, device=device))
+        node.update(inputs=inputs, control_inputs=control_inputs, attrs=attrs)
+        if inputs and (op_def := self.ops.get(op)):
+            dtypes = [base_dtype(tensor.dtype) for tensor in inputs]
+            absent = [attr.name for attr in op_def.attr if attr.name not in node.attrs]
+            node.update(attrs={key: attr_from_inputs(op_def, key, dtypes) for key in absent})
+        body.insert(node, beside, -1 if before else 1)
+        return node
+
+    def copy_nodes(
+        self, nodes: Sequence[Operation], prefix: str, before: Operation
+    ) -> dict[Operation, Operation]:
+        """Add a copy of each node of another body, with a prefix to its name and no inputs yet.
+
+        A copy is colocated with the copies of those nodes that the original is colocated with.
+        """
+        copies = {}
+        for node in nodes:
+            copy = self.add(
+                node.op, (), prefix + node.name, node.attrs, device=node.device, before=before
+            )
+            copy.other_fields, copies[node] = node.other_fields, copy
+        names = {node.name: copy.name for node, copy in copies.items()}
+        for copy in filter(colocations, copies.values()):
+            copy.update(attrs={COLOCATION_ATTR: rewritten_colocations(copy, names.get)})
+        return copies
+
+    def constant(
+        self,
+        values: Any,
+        name: str,
+        *,
+        dtype: int | None = None,
+        control_inputs: Iterable[Operation] = (),
+        device: str = "",
+        before: Operation | None = None,
+    ) -> Operation:
+        """Add a `Const` with an array's values, as `add` does."""
+        attrs = constant_attrs(values, dtype)
+        return self.add(
+            "Const", (), name, attrs, control_inputs=control_inputs, device=device, before=before
+        )
+
+    def rename(self, names: Mapping[Operation, str]) -> None:
+        """Rename nodes or arguments of one body all at once, so that names may be swapped."""
+        freed = {node.name for node in names}
+        given: dict[str, str] = {}
+        for node, name in names.items():
+            is_taken = name in node.body and name not in freed
+            if is_taken or given.setdefault(name, node.name) != node.name:
+                raise TflspError(f"cannot rename {node.description}: {quoted(name)} exists already")
+        if names:
+            next(iter(names)).body.set_names(names)
+
+    def replace_all_uses(self, old: Tensor, new: Tensor, keep: Container[Operation] = ()) -> None:
+        """Make all that reads `old` read `new`, except the nodes in `keep`."""
+        for node, position in old.uses:
+            if node not in keep:
+                node.set_input(position, new)
+        for use in [use for use in old.node.external_uses if use.tensor == old]:
+            self.move_external_use(use, new)
+
+    def replace_control_uses(self, old: Operation, new: Sequence[Operation]) -> None:
+        """Make all that waits for `old` wait for `new` instead, or for nothing if that is empty.
+
+        What names the node itself from outside, such as a saver's restore op, gets the first.
+        """
+        for consumer in old.control_consumers:
+            consumer.replace_control_input(old, new)
+        for use in [use for use in old.external_uses if use.names_node and new]:
+            self.move_external_use(use, new[0].output())
+
+    def merge(self, node: Operation, into: Operation) -> None:
+        """Remove a node, and give all its uses to an equal one."""
+
+        def moved(tensor: Tensor) -> Tensor:
+            return Tensor(into, tensor.port, tensor.output_name, tensor.suffix)
+
+        for read in list(node.uses):
+            read.node.set_input(read.position, moved(read.tensor))
+        for use in list(node.external_uses):
+            self.move_external_use(use, moved(use.tensor))
+        self.replace_control_uses(node, [into])
+        node.body.successors[node] = into
+        self.remove([node])
+
+    def move_external_use(self, use: ExternalUse, tensor: Tensor) -> None:
+        """Make one result, or one name of the meta graph or the caller, mean another tensor."""
+        by_node = tensor.node.body.external_uses
+        by_node[use.tensor.node].remove(use)
+        by_node.setdefault(tensor.node, []).append(use)
+        use.tensor = tensor
+
+    def stop_feeding(self, node: Operation) -> None:
+        """Take a node out of the caller's inputs and out of those of every signature."""
+        fed = {use.text for use in node.external_uses if use.usage == "fed"}
+        self._input_names = [name for name in self._input_names if name not in fed]
+        for signature in self.meta.signature_def.values() if self.meta else ():
+            for key in [key for key, info in signature.inputs.items() if info.name in fed]:
+                del signature.inputs[key]
+        node.external_uses[:] = [use for use in node.external_uses if use.usage != "fed"]
+
+    def remove(self, nodes: Iterable[Operation], drop_references: bool = False) -> None:
+        """Remove nodes of one body. Raises `TflspError` if anything else uses one of them.
+
+        With `drop_references`, a signature, saver or collection entry that names one is no
+        obstacle, and goes too. A `loc:@` always does.
+        """
+        gone = dict.fromkeys(nodes)
+        for node in gone:
+            if consumer := next((other for other in node.consumers if other not in gone), None):
+                raise TflspError(
+                    f"cannot remove {node.description}: {quoted(consumer.name)} uses it"
+                )
+            if node.is_needed_externally and (node.body.is_function or not drop_references):
+                user = "the function returns" if node.body.is_function else "the meta graph names"
+                raise TflspError(f"cannot remove {node.description}: {user} it")
+        for node in gone:
+            node.update(inputs=(), control_inputs=())
+        if gone:
+            next(iter(gone)).body.set_names(gone)
+
+    def remove_unused(self, nodes: Iterable[Operation]) -> None:
+        """Remove those of these nodes that nothing uses, and all that only they needed.
+
+        Placeholders, ops with state and unknown ops stay.
+        """
+        pending = list(nodes)
+        while pending:
+            node = pending.pop()
+            if node.is_removed or node.consumer_count or node.is_needed_externally:
+                continue
+            binding = node.binding if node.is_node else None
+            if binding and not binding.op_def.is_stateful and node.op not in INPUT_OPS:
+                pending += node.producers
+                self.remove([node])
+
+    def prune(self, kept: Iterable[Operation]) -> list[Operation]:
+        """Remove the top-level nodes that `kept` do not need, and return them.
+
+        The constants that a SavedModel's objects hold stay, as no object can be dropped.
+        """
+        held = [use.tensor.node for use in self.top_level.external_uses_of("constant")]
+        needed = needed_by([*kept, *held])
+        unused = [node for node in self.top_level.nodes if node not in needed]
+        self.remove(unused, drop_references=True)
+        return unused
+
+    def copy_function(self, source: Body, name: str) -> BodyEditor:
+        """Add a copy of a function under another name, and return it."""
+        body = BodyEditor(self, source, is_copy=True)
+        body.function.signature.name = name
+        self.library.append(body)
+        return body
+
+    def rename_function(self, old: str, new: str) -> None:
+        """Rename a function, with every call and every other reference to it."""
+
+        def renamed(name: str) -> str:
+            return new if name == old else name
+
+        for body in self.bodies:
+            for source in body.source.nodes:
+                keys = {
+                    key.partition(".")[0] for key, name in named_functions(source) if name == old
+                }
+                keys = source.attrs.keys() & {*keys, *FUNCTION_NAME_ATTRS}
+                if keys or source.op == old:
+                    holder = protos.NodeDef(attr={key: source.attrs[key].value for key in keys})
+                    rewrite_function_references(holder, renamed)
+                    body.operation(source).update(op=renamed(source.op), attrs=dict(holder.attr))
+        for body in self.library:
+            body.function.signature.name = renamed(body.function.signature.name)
+            rewrite_function_references(body.function, renamed)
+        for message in (self.other_fields, self.meta):
+            if message is not None:
+                rewrite_function_references(message, renamed)
+
+    def remove_unused_functions(self) -> list[str]:
+        """Remove the functions that no node or meta graph reaches, and return their names."""
+        graph = self.build()[0]
+        roots = [graph.body]
+
+        def note(name: str) -> str:
+            roots.extend(filter(None, [graph.functions.get(name)]))
+            return name
+
+        if graph.meta is not None:
+            rewrite_function_references(deepcopy(graph.meta), note)
+        used = {body.name for body in graph.calls.reachable(roots, with_gradients=True)}
+        removed = [body.name or "" for body in self.library if body.name not in used]
+        self.library = [body for body in self.library if body.name in used]
+        library = self.other_fields.library
+        for entries, field in (
+            (library.gradient, "function_name"),
+            (library.registered_gradients, "gradient_func"),
+        ):
+            for index in reversed(range(len(entries))):
+                if getattr(entries[index], field) not in used:
+                    del entries[index]
+        return removed
+
+    def commit(self) -> EditedGraph:
+        """Return the edited graph, with the recorded shapes that the edits made stale refreshed."""
+        reshapes = may_change_shapes(self)
+        changes = refresh_recorded_shapes(self) if reshapes else []
+        graph, built, dropped = self.build()
+        snapshots = self._snapshots.values()
+        notes = list(dict.fromkeys(problem for found in snapshots for problem in found.problems))
+        if dropped:
+            changes.append(f"dropped what named removed nodes: {', '.join(dropped)}")
+        if SAVER in dropped and not graph.body.op_names.isdisjoint(VARIABLE_OPS):
+            notes.append(self._lost_saver_note())
+        names = self.top_level.external_names()
+        inputs = (names.get(("fed", name), name) for name in self._input_names)
+        return EditedGraph(
+            self.source,
+            graph,
+            {node: operation.source for operation, node in built.items()},
+            {
+                body: None if editor.is_copy else editor.source
+                for editor, body in zip(self.bodies, graph.bodies, strict=True)
+            },
+            [name for name in inputs if name is not None],
+            [names.get(("needed", name)) or name for name in self._output_names],
+            reshapes,
+            changes,
+            notes,
+        )
+
+    def build(self) -> tuple[Graph, dict[Operation, Node], list[str]]:
+        """Return the present graph, the node of each changed operation, and what was dropped."""
+        bodies, built, dropped = [], {}, []
+        for editor in self.bodies:
+            body, nodes = editor.build()
+            bodies.append(body)
+            built.update(nodes)
+        meta = self.source.meta if self._meta is None else deepcopy(self._meta)
+        if meta is not None and (names := self.top_level.external_names()):
+            meta = deepcopy(meta)
+            dropped = rewrite_node_references(meta, lambda name, use: names.get((use, name), name))
+        return Graph(bodies[0], bodies[1:], deepcopy(self.other_fields), meta), built, dropped
+
+    def top_level_references(self) -> list[tuple[Any, str]]:
+        """Return (usage, name) for each name that the caller or the meta graph uses."""
+        found: list[tuple[Any, str]] = [("fed", name) for name in self._input_names]
+        found += [("needed", name) for name in self._output_names]
+
+        def note(name: str, usage: str) -> str:
+            found.append((usage, name))
+            return name
+
+        if self.meta is not None:
+            rewrite_node_references(self.meta, note)
+        return found
+
+    def _endpoints(self, names: Sequence[str], usage: str, role: str) -> list[Tensor]:
+        uses = self.top_level.external_uses_of(usage) if names else []
+        tensors = {use.text: use.tensor for use in uses}
+        for tensor in map(tensors.__getitem__, names):
+            if not tensor.node.is_node:
+                raise no_such_node(role, tensor.node.name, self.source.body.by_name)
+        return [tensors[name] for name in names]
+
+    def _lost_saver_note(self) -> str:
+        assert self.source.meta is not None
+        saver = self.source.meta.saver_def
+        return (
+            "nothing restores the variables that are left; use `tflsp freeze`, or add"
+            f" {quoted(saver.restore_op_name)} and {quoted(saver.save_tensor_name)} to the outputs"
+        )
+
+
+def needed_by(nodes: Iterable[Operation], fed: Container[Operation] = ()) -> set[Operation]:
+    """Return the nodes with all that they depend on, except through those that are `fed`."""
+    return set(dependency_order(nodes, lambda node: () if node in fed else node.producers)[0])
+
+
+def constant_attrs(values: Any, dtype: int | None = None) -> dict[str, Proto]:
+    """Return the attrs of a `Const` with an array's values."""
+    from tflsp.graph.values import make_tensor
+
+    tensor = make_tensor(values, dtype)
+    return {"dtype": protos.AttrValue(type=tensor.dtype), "value": protos.AttrValue(tensor=tensor)}

@@ -1,0 +1,356 @@
+"""The nodes and edges of a graph that is being edited. Each knows what uses it."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+from tflsp.errors import TflspError
+from tflsp.graph.attr_definitions import attr_definition
+from tflsp.graph.attr_values import attr_value
+from tflsp.graph.node_building import with_attrs
+from tflsp.graph.ops import Binding, Port, attr_or_default
+from tflsp.graph.reference_fields import Usage
+from tflsp.graph.references import control_inputs, data_inputs, named_functions
+from tflsp.graph.tensors import UNKNOWN_DTYPE, Shape, TensorType
+from tflsp.support.names import quoted
+from tflsp.support.wording import inside_function
+from tflsp.syntax.nodes import Attr, Attrs, Node
+from tflsp.syntax.schema import Proto, protos
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from tflsp.edit.body import BodyEditor
+
+# TensorFlow's op for a function's argument. Such an operation is not among the body's nodes.
+ARGUMENT_OP = "_Arg"
+# The op of what a dangling input names.
+MISSING_OP = "_Missing"
+
+
+class Use(NamedTuple):
+    """A data input: `node.inputs[position]`."""
+
+    node: Operation
+    position: int
+
+    @property
+    def tensor(self) -> Tensor:
+        """The tensor that it reads."""
+        return self.node._resolved_inputs()[self.position]
+
+
+@dataclass(frozen=True, slots=True)
+class Tensor:
+    """An output of a node, or a function's argument.
+
+    Inside a function, the outputs of an unknown op have no numbers; `port` then counts within the
+    output called `output_name`. `suffix` is what the file has after the node's name, such as `:0`.
+    """
+
+    node: Operation
+    port: int = 0
+    output_name: str | None = None
+    suffix: str | None = field(default=None, compare=False)
+
+    @property
+    def name(self) -> str:
+        """`node` or `node:1`, also inside a function."""
+        return f"{self.node.name}:{self.port}" if self.port else self.node.name
+
+    @property
+    def uses(self) -> list[Use]:
+        """The data inputs that read it."""
+        return [use for use in self.node.uses if use.tensor == self]
+
+    @property
+    def dtype(self) -> int:
+        """The dtype that the node's attrs declare. It needs no inference."""
+        if self.node.op == ARGUMENT_OP:
+            return int(self.node.attr("T").type)
+        ports = self.node.output_ports if self.output_name is None else ()
+        return ports[self.port].dtype if self.port < len(ports) else UNKNOWN_DTYPE
+
+    @property
+    def type(self) -> TensorType:
+        """The dtype and shape that were inferred for the graph as it was opened."""
+        return self.node.body.inferred_type(self, use_recorded=True)
+
+    @property
+    def certain_shape(self) -> Shape:
+        """The shape in every run, whatever `_output_shapes` claims or a caller passes."""
+        if self.node.body.is_function:
+            return None
+        return self.node.body.inferred_type(self, use_recorded=False).shape
+
+    def with_port_written(self) -> Tensor:
+        """Return the same tensor, to be printed as `node:0` and not `node` at the top level."""
+        return self if self.node.body.is_function else replace(self, suffix=f":{self.port}")
+
+    def constant(self) -> NDArray[Any] | None:
+        """Return the value of a `Const`; None for another op, or if its data is faulty."""
+        if self.node.op != "Const" or "value" not in self.node.attrs:
+            return None
+        from tflsp.graph.values import tensor_values
+
+        return tensor_values(self.node.attrs["value"].value.tensor)
+
+
+@dataclass(eq=False)
+class ExternalUse:
+    """A use from outside the body's nodes: by a function's result, the meta graph or the caller.
+
+    `text` is the name as it was read, which meant `source`. With `names_node` it has no port.
+    """
+
+    usage: Usage | Literal["result", "control result"]
+    text: str
+    source: Tensor
+    tensor: Tensor
+    names_node: bool
+
+
+class Operation:
+    """A node that can be changed. Read its fields freely; change them only through methods.
+
+    `source` is the node that was opened, and None for a new one. Its inputs, and the nodes that
+    use it, are resolved when they are first asked for.
+    """
+
+    def __init__(self, body: BodyEditor, node: Node, source: Node | None = None) -> None:
+        self.body = body
+        self.source = source
+        self.name, self.op, self.device = node.name, node.op, node.device
+        self.attrs, self.other_fields = node.attrs, node.other_fields
+        self.is_removed = False
+        # The name by which the opened graph refers to it, if it does.
+        self.source_name: str | None = None
+        self.source_inputs: tuple[Tensor, ...] = ()
+        self._inputs: list[Tensor] | None = None if source else []
+        self._control_inputs: dict[Operation, None] = {}
+        self._uses: dict[Use, None] = {}
+        self._control_consumers: dict[Operation, None] = {}
+        self._has_all_uses = False
+
+    def __repr__(self) -> str:
+        return f"Operation({self.label!r}, {self.op!r})"
+
+    @property
+    def label(self) -> str:
+        """`node`, or `node@function` as TensorFlow writes it."""
+        return self.name if self.body.name is None else f"{self.name}@{self.body.name}"
+
+    @property
+    def description(self) -> str:
+        """`"node"`, or `"node" in function "f"`, for messages."""
+        return quoted(self.name) + inside_function(self.body.name)
+
+    @property
+    def is_node(self) -> bool:
+        """False for a function's argument, and for what a dangling input names."""
+        return self.op not in (ARGUMENT_OP, MISSING_OP) or self.source is not None
+
+    @property
+    def binding(self) -> Binding | None:
+        """The op's definition, with the inputs and outputs that the attrs give it."""
+        return self.body.ops.bind(self.op, self.attrs)
+
+    @property
+    def output_ports(self) -> tuple[Port, ...]:
+        """The declared outputs; none for an unknown op."""
+        binding = self.binding
+        return (binding.outputs if binding else None) or ()
+
+    @property
+    def outputs(self) -> list[Tensor]:
+        return [Tensor(self, port) for port in range(len(self.output_ports))]
+
+    def output(self, port: int = 0) -> Tensor:
+        return Tensor(self, int(port))
+
+    @property
+    def called_functions(self) -> list[str]:
+        """The functions that it names, in its attrs or as its op."""
+        own = [self.op] if self.op in self.body.editor.source.functions else []
+        return [name for _, name in named_functions(self)] + own
+
+    def attr(self, key: str) -> Proto:
+        """Return the `AttrValue` in force, without a large tensor's data; empty if none is."""
+        op_def = None if key in self.attrs else self.body.ops.get(self.op)
+        found = attr_or_default(op_def, self.attrs, key)
+        return protos.AttrValue() if found is None else found
+
+    @property
+    def inputs(self) -> list[Tensor]:
+        """The data inputs."""
+        return self._resolved_inputs().copy()
+
+    def input(self, position: int) -> Tensor | None:
+        """Return one data input, or None if the node has fewer."""
+        inputs = self._resolved_inputs()
+        return inputs[position] if position < len(inputs) else None
+
+    @property
+    def control_inputs(self) -> list[Operation]:
+        self._resolved_inputs()
+        return list(self._control_inputs)
+
+    @property
+    def producers(self) -> list[Operation]:
+        """The node of each data input, then the control inputs."""
+        return [*(tensor.node for tensor in self._resolved_inputs()), *self._control_inputs]
+
+    @property
+    def has_ordered_inputs(self) -> bool:
+        """Whether the file has the data inputs before the control inputs, as it must."""
+        source = self.source
+        return source is None or source.inputs == (*data_inputs(source), *control_inputs(source))
+
+    @property
+    def uses(self) -> Collection[Use]:
+        """The data inputs that read any of its outputs. Copy it before changing them."""
+        self._resolve_uses()
+        return self._uses.keys()
+
+    @property
+    def control_consumers(self) -> list[Operation]:
+        self._resolve_uses()
+        return list(self._control_consumers)
+
+    @property
+    def consumers(self) -> list[Operation]:
+        """The nodes with a data or control input from it, each once."""
+        return list(dict.fromkeys((*(use.node for use in self.uses), *self._control_consumers)))
+
+    @property
+    def consumer_count(self) -> int:
+        """The number of data and control inputs that name it."""
+        self._resolve_uses()
+        return len(self._uses) + len(self._control_consumers)
+
+    @property
+    def external_uses(self) -> list[ExternalUse]:
+        return self.body.external_uses.get(self, [])
+
+    @property
+    def is_needed_externally(self) -> bool:
+        """Whether it is returned, fed, fetched or looked up by name."""
+        return any(use.usage != "listed" for use in self.external_uses)
+
+    @property
+    def is_fed(self) -> bool:
+        """Whether a caller or a loader gives its value, so that its own op may not run."""
+        return any(use.usage == "fed" for use in self.external_uses)
+
+    @property
+    def used_outputs(self) -> list[Tensor]:
+        """The outputs that are read, by nodes or from outside."""
+        read = [use.tensor for use in self.uses]
+        named = [use.tensor for use in self.external_uses if use.usage != "listed"]
+        return list(dict.fromkeys(read + named))
+
+    def update(
+        self,
+        *,
+        op: str | None = None,
+        inputs: Iterable[Tensor] | None = None,
+        control_inputs: Iterable[Operation] | None = None,
+        device: str | None = None,
+        attrs: Mapping[str, Any] | None = None,
+    ) -> bool:
+        """Change what is given, and return whether anything changed.
+
+        An attr is an `Attr`, an `AttrValue` or a Python value; None removes it. Others stay.
+        """
+        before = self.op, self.device, self.attrs
+        new_op = self.op if op is None else op
+        if attrs:
+            values = {key: self._attr_value(new_op, key, value) for key, value in attrs.items()}
+            self.attrs = with_attrs(self.attrs, values)
+        if new_op != self.op and self.body.is_function:
+            # A function's inputs name an output as its op does.
+            self.body.mark_uses_changed(self)
+        self.op, self.device = new_op, self.device if device is None else device
+        is_rewired = inputs is not None and self._set_inputs(list(inputs))
+        is_rewired |= control_inputs is not None and self._set_controls(list(control_inputs))
+        if not is_rewired and before == (self.op, self.device, self.attrs):
+            return False
+        self.body.mark_changed(self, is_rewired)
+        return True
+
+    def redefine(
+        self,
+        op: str,
+        inputs: Iterable[Tensor] = (),
+        attrs: Mapping[str, Any] | None = None,
+        control_inputs: Iterable[Operation] = (),
+    ) -> None:
+        """Make it another node with the same name, device and uses. No other attr stays."""
+        inputs, control_inputs, attrs = list(inputs), list(control_inputs), dict(attrs or {})
+        self.attrs, self.other_fields = Attrs(()), b""
+        self.update(op=op, inputs=inputs, control_inputs=control_inputs, attrs=attrs)
+        self.body.mark_changed(self)
+
+    def set_input(self, position: int, tensor: Tensor) -> None:
+        inputs, use = self._resolved_inputs(), Use(self, position)
+        del inputs[position].node._uses[use]
+        inputs[position] = tensor
+        tensor.node._uses[use] = None
+        self.body.mark_changed(self, is_rewired=True)
+
+    def replace_control_input(self, old: Operation, new: Iterable[Operation]) -> None:
+        """Put `new`, which may be empty, in the place of one control input."""
+        replacements = list(new)
+        if replacements:
+            controls = [replacements if node is old else [node] for node in self.control_inputs]
+            self._set_controls([node for nodes in controls for node in nodes])
+        else:
+            self._resolved_inputs()
+            del self._control_inputs[old], old._control_consumers[self]
+        self.body.mark_changed(self, is_rewired=True)
+
+    def _attr_value(self, op: str, key: str, value: Any) -> Proto | Attr | None:
+        if value is None or isinstance(value, Attr | protos.AttrValue):
+            return value
+        try:
+            return attr_value(value, attr_definition(self.body.ops.get(op), key))
+        except (ValueError, TypeError, OverflowError) as error:
+            raise TflspError(f"attr {quoted(key)} of {self.description} {error}") from None
+
+    def _set_inputs(self, tensors: list[Tensor]) -> bool:
+        if tensors == self._resolved_inputs():
+            return False
+        for position, tensor in enumerate(self._resolved_inputs()):
+            del tensor.node._uses[Use(self, position)]
+        self._inputs = tensors
+        for position, tensor in enumerate(tensors):
+            tensor.node._uses[Use(self, position)] = None
+        return True
+
+    def _set_controls(self, nodes: list[Operation]) -> bool:
+        if nodes == self.control_inputs:
+            return False
+        for node in self._control_inputs:
+            del node._control_consumers[self]
+        self._control_inputs = dict.fromkeys(nodes)
+        for node in nodes:
+            node._control_consumers[self] = None
+        return True
+
+    def _resolved_inputs(self) -> list[Tensor]:
+        if self._inputs is None:
+            assert self.source is not None
+            self._inputs = []
+            tensors, controls = self.body.resolve_inputs(self.source)
+            self.source_inputs = tuple(tensors)
+            self._set_inputs(tensors)
+            self._set_controls(controls)
+        return self._inputs
+
+    def _resolve_uses(self) -> None:
+        if not self._has_all_uses:
+            self._has_all_uses = True
+            for user in self.body.source_users(self):
+                user._resolved_inputs()

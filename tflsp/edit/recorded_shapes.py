@@ -1,0 +1,328 @@
+"""Refreshes the shapes that a graph records, where an edit has made them stale.
+
+The records are `_output_shapes`, a function's argument shapes, the `output_shapes` of an `If` or a
+`While`, and the shapes in signatures. They may say more than inference can, as after `set_shape`,
+so only those after a tensor whose inferred shape has changed are rewritten.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Sequence
+from copy import deepcopy
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from tflsp.analysis.analyzer import analyze
+from tflsp.edit.operation import ARGUMENT_OP, ExternalUse, Operation, Tensor
+from tflsp.errors import TflspError
+from tflsp.graph.attr_definitions import attr_definition
+from tflsp.graph.body import Body
+from tflsp.graph.facts import RECORDED_SHAPES_ATTR
+from tflsp.graph.model import Graph, Model
+from tflsp.graph.node_building import changed
+from tflsp.graph.op_kinds import CASE_OPS, IF_OPS, INPUT_OPS, WHILE_OPS
+from tflsp.graph.tensors import (
+    Shape,
+    TensorType,
+    dtype_name,
+    merge_shapes,
+    shape_from_proto,
+    shape_to_proto,
+    shapes_agree,
+)
+from tflsp.support.names import quoted
+from tflsp.support.wording import counted_names
+from tflsp.syntax.kind import Kind
+from tflsp.syntax.nodes import Node
+from tflsp.syntax.schema import Proto, protos
+
+if TYPE_CHECKING:
+    from tflsp.edit.body import BodyEditor
+    from tflsp.edit.editor import GraphEditor
+
+_CONTROL_FLOW = IF_OPS | CASE_OPS | WHILE_OPS
+_PASS_THROUGH = ("Identity", "CheckNumerics", "StopGradient", "PreventGradient", "Snapshot")
+_INPUT_SHAPES_ATTR = "_input_shapes"
+_DECLARED_SHAPES_ATTR = "output_shapes"
+
+
+def may_change_shapes(editor: GraphEditor) -> bool:
+    """Return whether shape inference may find something else after the edits than before."""
+    return any(
+        body.is_copy or _changed_external_uses(body) or any(map(_affects_inference, body.changed))
+        for body in editor.bodies
+    )
+
+
+def refresh_recorded_shapes(editor: GraphEditor) -> list[str]:
+    """Rewrite the stale records, and return a line on each kind that was."""
+    edited = [
+        n for body in editor.bodies for n in body.changed if n.source and _affects_inference(n)
+    ]
+    for node in edited:
+        _drop_records_of_lost_outputs(node)
+    if editor.engine is None:
+        return []
+    calls = _Calls(editor)
+    moved = [use for body in editor.bodies for use in _changed_external_uses(body)]
+    returning = [use.tensor.node.body for use in moved if use.usage == "result"]
+    suspects = calls.after([*edited, *(call for body in returning for call in calls.to(body))])
+    signatures = editor.source.meta is not None and editor.source.meta.signature_def
+    if not signatures and not any(map(_has_record, suspects)):
+        return []
+    reshaped = [node for node in edited if _is_reshaped_input(node)]
+    moved_to = []
+    if moved or len(reshaped) < len(edited):
+        before, after = _Shapes(editor, suspects, of_source=True), _Shapes(editor, suspects)
+        # A node that the edit broke hides the shapes after it, but does not change them.
+        hidden = calls.after(n for n in suspects if after.fails(n) and not before.fails(n))
+        reshaped += [n for n in suspects - hidden if _is_reshaped(n, before, after, calls)]
+        for use in moved:
+            if use.tensor.node not in hidden and _differs(
+                before.of(use.source), after.of(use.tensor)
+            ):
+                reshaped += calls.to(use.tensor.node.body)
+                moved_to.append(use.tensor)
+    return _refresh(editor, calls.after(reshaped), moved_to) if reshaped or moved_to else []
+
+
+def _changed_external_uses(body: BodyEditor) -> list[ExternalUse]:
+    return [use for use in body.moved_external_uses if not _is_same_value(use.source, use.tensor)]
+
+
+def _affects_inference(node: Operation) -> bool:
+    source = node.source
+    if node.is_removed or not node.is_node:
+        return False
+    if source is None or source.op != node.op:
+        return True
+    if node.body.changed[node] and (
+        len(node.inputs) != len(node.source_inputs)
+        or not all(map(_is_same_value, node.source_inputs, node.inputs))
+    ):
+        return True
+    if source.attrs is node.attrs:
+        return False
+    keys = [key for key, attr in node.attrs.items() if source.attrs.get(key) is not attr]
+    keys += source.attrs.keys() - node.attrs.keys()
+    return any(_attr_affects_inference(node, source, key) for key in keys)
+
+
+def _is_same_value(old: Tensor, new: Tensor) -> bool:
+    """Return whether `old` is `new`, was merged into it, or only passed it on and was removed."""
+    seen = set()
+    while old != new and old.node.is_removed and old not in seen:
+        seen.add(old)
+        node = old.node
+        if node in node.body.successors:
+            old = replace(old, node=node.body.successors[node])
+        elif node.source and node.source.op in _PASS_THROUGH and node.source_inputs:
+            old = node.source_inputs[0]
+    return old == new
+
+
+def _attr_affects_inference(node: Operation, source: Node, key: str) -> bool:
+    """A wrong dtype, and a required attr that is missing, are found without inference."""
+    if key.startswith("_"):
+        return key == RECORDED_SHAPES_ATTR and key in node.attrs
+    definition = attr_definition(node.body.ops.get(node.op), key)
+    if definition is None or definition.type == "type":
+        return False
+    if key not in node.attrs and not definition.HasField("default_value"):
+        return False
+    return bool(node.attr(key) != (source.attr(key) or definition.default_value))
+
+
+def _drop_records_of_lost_outputs(node: Operation) -> None:
+    if RECORDED_SHAPES_ATTR in node.attrs and node.source and node.source.op != node.op:
+        recorded, count = node.attr(RECORDED_SHAPES_ATTR), len(node.output_ports)
+        if count:
+            del recorded.list.shape[count:]
+            node.update(attrs={RECORDED_SHAPES_ATTR: recorded})
+
+
+def _has_record(node: Operation) -> bool:
+    return RECORDED_SHAPES_ATTR in node.attrs or node.op in _CONTROL_FLOW or node.op == ARGUMENT_OP
+
+
+def _is_reshaped_input(node: Operation) -> bool:
+    source = node.source
+    return bool(source and source.op in INPUT_OPS and source.op == node.op) and (
+        source is not None and source.attr("shape") != node.attr("shape")
+    )
+
+
+def _is_reshaped(node: Operation, before: _Shapes, after: _Shapes, calls: _Calls) -> bool:
+    if node.source is None:
+        return False
+    pairs = [(tensor, tensor) for tensor in node.outputs]
+    if calls.made_by(node) and len(inputs := node.inputs) == len(node.source_inputs):
+        pairs += zip(node.source_inputs, inputs, strict=True)
+    if any(_differs(before.of(old), after.of(new)) for old, new in pairs):
+        return True
+    recorded = map(shape_from_proto, node.attr(RECORDED_SHAPES_ATTR).list.shape)
+    return any(
+        shapes_agree(shape, before.of(tensor)) and not shapes_agree(shape, after.of(tensor))
+        for shape, tensor in zip(recorded, node.outputs, strict=False)
+    )
+
+
+def _differs(before: Shape, after: Shape) -> bool:
+    """Return False if `after` is the same, or only knows more."""
+    return not shapes_agree(before, after) or merge_shapes(before, after) != after
+
+
+def _refresh(editor: GraphEditor, stale: set[Operation], moved_to: list[Tensor]) -> list[str]:
+    nodes = [node for node in editor.nodes() if node in stale]
+    lines = []
+    if loosened := [node.label for node in nodes if _forget_declared_sizes(node)]:
+        lines.append(
+            f"made the sizes in {_DECLARED_SHAPES_ATTR} of {counted_names(loosened)} unknown"
+        )
+    shapes = _Shapes(editor, stale)
+    for body in editor.library:
+        if not stale.isdisjoint(body.arguments):
+            _record_arguments(body.function, [shapes.of(node.output()) for node in body.arguments])
+    uses = editor.top_level.external_uses_of("fed") + editor.top_level.external_uses_of("needed")
+    tensors = {u.text: u.tensor for u in uses if u.tensor.node in stale or u.tensor in moved_to}
+    for key, signature in sorted(editor.meta.signature_def.items() if editor.meta else ()):
+        before = deepcopy(signature)
+        for info in (*signature.inputs.values(), *signature.outputs.values()):
+            if info.name in tensors:
+                info.tensor_shape.CopyFrom(shape_to_proto(shapes.of(tensors[info.name])))
+        if signature != before:
+            lines.append(f"refreshed the shapes of signature {quoted(key)}")
+    refreshed = []
+    for node in nodes:
+        if RECORDED_SHAPES_ATTR in node.attrs:
+            outputs = shapes.outputs(node)
+            record = None if outputs is None else _shape_list([t.shape for t in outputs])
+            refreshed += [node.label] * node.update(attrs={RECORDED_SHAPES_ATTR: record})
+    if refreshed:
+        lines.append(f"refreshed {RECORDED_SHAPES_ATTR} of {counted_names(refreshed)}")
+    return lines
+
+
+def _forget_declared_sizes(node: Operation) -> bool:
+    """TensorFlow trusts the sizes that a branch or a loop declares, and cannot infer them."""
+    if node.op not in _CONTROL_FLOW or _DECLARED_SHAPES_ATTR not in node.attrs:
+        return False
+    declared = node.attr(_DECLARED_SHAPES_ATTR)
+    for shape in declared.list.shape:
+        for dimension in shape.dim:
+            dimension.size = -1
+    return node.update(attrs={_DECLARED_SHAPES_ATTR: declared})
+
+
+def _record_arguments(function: Proto, shapes: Sequence[Shape]) -> None:
+    """Write the shapes of a function's arguments where it records them, resources aside."""
+    listed = function.attr.get(_INPUT_SHAPES_ATTR)
+    for index, shape in enumerate(shapes):
+        if dtype_name(function.signature.input_arg[index].type) == "resource":
+            continue
+        if listed is not None and index < len(listed.list.shape):
+            listed.list.shape[index].CopyFrom(shape_to_proto(shape))
+        if index in function.arg_attr and RECORDED_SHAPES_ATTR in function.arg_attr[index].attr:
+            function.arg_attr[index].attr[RECORDED_SHAPES_ATTR].CopyFrom(_shape_list([shape]))
+
+
+def _shape_list(shapes: Iterable[Shape]) -> Proto:
+    return protos.AttrValue(list={"shape": list(map(shape_to_proto, shapes))})
+
+
+class _Calls:
+    """The edited graph's call graph, in terms of its operations."""
+
+    def __init__(self, editor: GraphEditor) -> None:
+        self._callees: dict[Operation, list[BodyEditor]] = {}
+        self._callers: dict[BodyEditor, list[Operation]] = {}
+        graph = editor.build()[0] if editor.library else editor.source
+        editors = dict(zip(graph.bodies, editor.bodies, strict=False))
+        for body, caller in editors.items():
+            for call in graph.calls.made_in(body):
+                if (node := caller.get(call.node.name)) and call.callee in editors:
+                    self._callees.setdefault(node, []).append(editors[call.callee])
+                    self._callers.setdefault(editors[call.callee], []).append(node)
+
+    def made_by(self, node: Operation) -> list[BodyEditor]:
+        return self._callees.get(node, [])
+
+    def to(self, function: BodyEditor) -> list[Operation]:
+        return self._callers.get(function, [])
+
+    def after(self, nodes: Iterable[Operation]) -> set[Operation]:
+        """Return the nodes and all whose shapes can depend on theirs, also across calls."""
+        found: set[Operation] = set()
+        entered: set[BodyEditor] = set()
+        # Each node comes with whether its inputs may differ, and not only a function's results.
+        pending = [(node, True) for node in nodes]
+        while pending:
+            node, has_new_inputs = pending.pop()
+            for callee in self.made_by(node) if has_new_inputs else ():
+                if callee not in entered:
+                    entered.add(callee)
+                    pending += [(inner, True) for inner in (*callee.arguments, *callee.nodes)]
+            if node not in found:
+                found.add(node)
+                pending += [(use.node, True) for use in node.uses]
+                if node.body.is_function and node.body not in entered and node.external_uses:
+                    pending += [(call, False) for call in self.to(node.body)]
+        return found
+
+
+class _Shapes:
+    """The shapes of the edited graph or of its source, inferred without some records."""
+
+    def __init__(
+        self, editor: GraphEditor, ignored: Collection[Operation], of_source: bool = False
+    ) -> None:
+        graph, self._nodes = (editor.source, {}) if of_source else editor.build()[:2]
+        sources = {body.source: body for body in editor.bodies if not body.is_copy}
+        editors = [sources.get(body) for body in graph.bodies] if of_source else editor.bodies
+        self._plain = {
+            node: changed(node, attrs={RECORDED_SHAPES_ATTR: None})
+            for node in map(self._node, ignored)
+            if node is not None
+        }
+        bodies = [
+            self._without_records(
+                body, own is not None and any(a in ignored for a in own.arguments)
+            )
+            for body, own in zip(graph.bodies, editors, strict=True)
+        ]
+        self._bodies = dict(zip(editors, bodies, strict=True))
+        self._graph: Graph = replace(graph, body=bodies[0], library=bodies[1:])
+        self._snapshot = analyze(Model(Kind.GRAPH_DEF, [self._graph]), engine=editor.engine)
+        if not self._snapshot.facts and self._snapshot.problems:
+            raise TflspError(f"shapes cannot be inferred: {'; '.join(self._snapshot.problems)}")
+
+    def outputs(self, node: Operation) -> tuple[TensorType, ...] | None:
+        found = self._node(node)
+        if found is None:
+            return None
+        return self._snapshot.outputs(self._graph, self._plain.get(found, found))
+
+    def fails(self, node: Operation) -> bool:
+        """Return whether TensorFlow refuses the node, or does not know its op."""
+        found = self._node(node)
+        facts = self._snapshot.facts.get(self._plain.get(found, found)) if found else None
+        return facts is not None and (facts.refusal is not None or facts.outputs is None)
+
+    def of(self, tensor: Tensor) -> Shape:
+        node = tensor.node
+        if node.op == ARGUMENT_OP and node.body in self._bodies:
+            arguments = self._snapshot.arguments.get(self._bodies[node.body])
+            return arguments[node.body.arguments.index(node)].shape if arguments else None
+        outputs = self.outputs(node) or ()
+        return outputs[tensor.port].shape if tensor.port < len(outputs) else None
+
+    def _node(self, node: Operation) -> Node | None:
+        return self._nodes.get(node, node.source)
+
+    def _without_records(self, body: Body, of_arguments: bool) -> Body:
+        function = body.function
+        if of_arguments:
+            function = deepcopy(function)
+            _record_arguments(function, [None] * len(body.arguments))
+        nodes = [self._plain.get(node, node) for node in body.nodes]
+        return body if nodes == body.nodes and not of_arguments else Body(nodes, function)
