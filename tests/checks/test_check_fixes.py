@@ -76,6 +76,46 @@ def test_an_assignment_to_a_frozen_variable_is_removed():
     assert same_graph(after, X + mean + relu("x") + relu("mean", name="z"))
 
 
+UPDATE = constant("mean", "1", 2, 3) + node("update", "AssignSub", "mean", "x", T=FLOAT)
+
+
+def update_ops(*names):
+    values = " ".join(f'value: "{name}"' for name in names)
+    return f'collection_def {{ key: "update_ops" value {{ node_list {{ {values} }} }} }}\n'
+
+
+@pytest.mark.parametrize("listed", ["update", "update:0"])
+def test_a_removed_assignment_leaves_its_collections(listed):
+    before = f"graph_def {{\n{X + INIT + UPDATE}}}\n" + update_ops(listed, "init")
+    after = fixed(before, "Remove this assignment")
+    assert findings(after) == []
+    assert after.endswith(update_ops("init"))
+
+
+def test_a_signature_that_serves_a_removed_assignment_gets_the_constant():
+    served = 'signature_def { key: "s" value { outputs { key: "y" value { name: "update:0" } } } }'
+    after = fixed(f"graph_def {{\n{X + UPDATE}}}\n{served}\n", "Remove this assignment")
+    assert findings(after) == [] and served.replace("update", "mean") in after
+
+
+def test_an_assignment_that_another_one_needs_as_its_variable_stays():
+    assert titles(X + UPDATE + node("again", "AssignSub", "update", "x", T=FLOAT)) == []
+
+
+def test_a_cast_is_inserted_in_a_function():
+    count = constant("n", "1", dtype="DT_INT32")
+    before = library(function(count, relu("n:output:0", name="r")))
+    cast = node("r/Cast", "Cast", "n:output:0", SrcT=INT, DstT=FLOAT)
+    after = library(function(count, cast, relu("r/Cast:y:0", name="r")))
+    assert same_graph(fixed(before, "Insert a Cast"), after)
+
+
+def test_a_cast_is_inserted_while_another_node_has_an_unknown_field():
+    damaged = 'node { name: "half" op: "NoOp" devise: "" }\n'
+    after = fixed(IDS + relu("ids") + damaged, "Insert a Cast")
+    assert faults(after) == ["error unknown-field half"] and after.endswith(damaged)
+
+
 def titles(text):
     snapshot = analyze(model_from_text(text))
     return [fix.title for diagnostic in diagnose(snapshot) for fix in diagnostic.fixes(snapshot)]

@@ -8,7 +8,7 @@ from tflsp.graph.body import Body
 from tflsp.graph.node_building import changed
 from tflsp.graph.order import dependency_order, prerequisites
 from tflsp.graph.references import data_inputs
-from tflsp.graph.tensors import UNKNOWN_DTYPE, accepts
+from tflsp.graph.tensors import UNKNOWN_DTYPE, accepts, is_ref
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import Proto
 
@@ -30,6 +30,19 @@ def fits_uses(
             if index is None or not accepts(dtype, binding.outputs[index].dtype):
                 return False
     return True
+
+
+def is_read_as_variable(snapshot: Snapshot, node: Node) -> bool:
+    """Return whether a consumer takes one of the node's outputs by reference."""
+    _, body = snapshot.model.owner_of(node)
+    uses = (use for user in body.consumers(node.name, False) for use in _wanted(snapshot, user))
+    return any(is_ref(dtype) and body.producer(name) is node for name, dtype in uses)
+
+
+def can_add_or_remove_nodes(snapshot: Snapshot) -> bool:
+    """Return False while a syntax error leaves it unsure where each node's text ends."""
+    document = snapshot.model.document
+    return document is not None and all(fault.code != "syntax" for _, fault in document.faults)
 
 
 def depends_on(body: Body, node: Node, other: Node) -> bool:

@@ -5,9 +5,9 @@ from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from tflsp.analysis.snapshot import Snapshot
-from tflsp.checks.diagnostic import Diagnostic, Fix
+from tflsp.checks.diagnostic import DeferredEdits, Diagnostic, Fix
 from tflsp.checks.edits import edit_node
-from tflsp.checks.fix_guards import fits_uses
+from tflsp.checks.fix_guards import can_add_or_remove_nodes, fits_uses, is_read_as_variable
 from tflsp.checks.rule import (
     Cache,
     Example,
@@ -23,19 +23,18 @@ from tflsp.graph import examples
 from tflsp.graph.examples import FLOAT
 from tflsp.graph.ops import Port
 from tflsp.graph.places import input_of
-from tflsp.graph.references import (
-    is_control_input,
-)
+from tflsp.graph.reference_fields import node_references
 from tflsp.graph.tensors import accepts, base_dtype, dtype_name, is_ref
 from tflsp.support.names import quoted
 from tflsp.support.wording import listed
 from tflsp.syntax.nodes import Node
+from tflsp.syntax.schema import protos
 
-_MOST_CASTS = 16
 if TYPE_CHECKING:
     from tflsp.edit.editor import GraphEditor
     from tflsp.edit.operation import Operation
 
+_MOST_CASTS = 16
 _ASSIGNMENTS = ("Assign", "Scatter", "Apply", "SparseApply", "ResourceApply", "ResourceScatter")
 
 
@@ -113,7 +112,7 @@ def _mend_types(node: Node, group: list[_Mismatch], snapshot: Snapshot) -> list[
     can_cast = names.isdisjoint({"string", "resource", "variant"}) and len(group) <= _MOST_CASTS
     if dtype_name(first.port.dtype) == "resource":
         fixes += _frozen_variable_fixes(snapshot, node, first.position)
-    elif can_cast and fits_uses(snapshot, node):
+    elif can_cast and can_add_or_remove_nodes(snapshot) and fits_uses(snapshot, node):
         fixes.insert(len(fixes) if len(group) > 1 else 0, _insert_casts(snapshot, node, group))
     return fixes
 
@@ -121,36 +120,48 @@ def _mend_types(node: Node, group: list[_Mismatch], snapshot: Snapshot) -> list[
 def _insert_casts(snapshot: Snapshot, node: Node, group: list[_Mismatch]) -> Fix:
     def insert(editor: "GraphEditor", consumer: "Operation") -> None:
         for index, port, given in group:
-            position = sum(not is_control_input(text) for text in node.inputs[:index])
+            position = data_positions(node).index(index)
             name = f"{node.name}/Cast" + (f"{index}" if group[1:] else "")
             attrs = {"SrcT": base_dtype(given), "DstT": port.dtype}
             inputs = [consumer.inputs[position]]
             cast = editor.add("Cast", inputs, name, attrs, device=node.device, before=consumer)
             consumer.set_input(position, cast.output())
 
-    edits = edit_node(snapshot, node, insert)
+    edits = DeferredEdits(partial(edit_node, snapshot, node, insert))
     return Fix(f"Insert a Cast to {dtype_name(group[0].port.dtype)}", edits)
 
 
-def _frozen_variable_fixes(snapshot: Snapshot, node: Node, position: int) -> list[Fix]:
-    """`position` is the input that should be a variable."""
+def _frozen_variable_fixes(snapshot: Snapshot, node: Node, index: int) -> list[Fix]:
+    """Return the fixes for a node whose input `index` should be a variable."""
     graph, body = snapshot.model.owner_of(node)
     plain_op = node.op.removeprefix("Ref")
     if plain_op != node.op and snapshot.ops_in(graph).get(plain_op):
         return change_op(node, (plain_op,), snapshot)
-    users = [user for user in body.users.get(node.name, ()) if user is not node]
-    if not node.op.startswith(_ASSIGNMENTS) or body.in_function or any(u.damaged for u in users):
+    # A function's control results must keep their nodes.
+    if not node.op.startswith(_ASSIGNMENTS) or body.in_function:
         return []
-
-    def remove(editor: "GraphEditor", assignment: "Operation") -> None:
-        # An assignment's output is its variable, so consumers get the constant instead.
-        for consumer, index in list(assignment.uses):
-            consumer.set_input(index, assignment.inputs[position])
-        editor.replace_control_uses(assignment, [])
-        editor.remove([assignment], drop_references=True)
-
-    edits = edit_node(snapshot, node, remove)
+    users = body.users.get(node.name, ())
+    if any(user.damaged for user in users) or body.producer(node.inputs[index]) is node:
+        return []
+    if is_read_as_variable(snapshot, node) or not can_add_or_remove_nodes(snapshot):
+        return []
+    change = partial(_remove_assignment, data_positions(node).index(index))
+    edits = DeferredEdits(partial(edit_node, snapshot, node, change))
     return [Fix("Remove this assignment to a frozen variable", edits)]
+
+
+def _remove_assignment(position: int, editor: "GraphEditor", assignment: "Operation") -> None:
+    """Remove an assignment. Consumers and signatures get the constant; collections lose it."""
+    constant = assignment.inputs[position]
+    for consumer, read_at in list(assignment.uses):
+        consumer.set_input(read_at, constant)
+    if editor.source.meta is not None:
+        signatures = protos.MetaGraphDef(signature_def=editor.source.meta.signature_def)
+        served = node_references(signatures)
+        for use in [use for use in assignment.external_uses if use.text in served]:
+            editor.move_external_use(use, constant)
+    editor.replace_control_uses(assignment, [])
+    editor.remove([assignment], drop_references=True)
 
 
 TYPE_MISMATCH = Rule(
