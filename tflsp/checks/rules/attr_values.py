@@ -7,23 +7,11 @@ from typing import NamedTuple
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.checks.diagnostic import Diagnostic, Fix
 from tflsp.checks.edits import rewrite
-from tflsp.checks.function_severity import (
-    attr_severity,
-)
-from tflsp.checks.rule import (
-    Cache,
-    Example,
-    NodeCheck,
-    Rule,
-)
+from tflsp.checks.function_severity import attr_severity
+from tflsp.checks.rule import Cache, Example, NodeCheck, Rule
 from tflsp.checks.scope import Scope
 from tflsp.graph import examples
-from tflsp.graph.attr_definitions import (
-    VALUE_FIELDS,
-    attr_from_inputs,
-    element_type,
-    is_list,
-)
+from tflsp.graph.attr_definitions import VALUE_FIELDS, attr_from_inputs, element_type, is_list
 from tflsp.graph.ops import MAX_PORTS, Ops
 from tflsp.graph.places import attr_value_of
 from tflsp.graph.references import COLOCATION_ATTR, data_inputs

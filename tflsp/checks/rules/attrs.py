@@ -8,15 +8,8 @@ from tflsp.analysis.snapshot import Snapshot
 from tflsp.checks.diagnostic import Diagnostic, Fix
 from tflsp.checks.edits import rewrite, set_string
 from tflsp.checks.fix_guards import fits_uses
-from tflsp.checks.function_severity import (
-    attr_severity,
-)
-from tflsp.checks.rule import (
-    Cache,
-    Example,
-    NodeCheck,
-    Rule,
-)
+from tflsp.checks.function_severity import attr_severity
+from tflsp.checks.rule import Cache, Example, NodeCheck, Rule
 from tflsp.checks.rules.attr_values import (
     DeclaredAttrs,
     allowed_values,
@@ -28,12 +21,7 @@ from tflsp.checks.rules.attr_values import (
 from tflsp.checks.rules.ops import recorded_op
 from tflsp.checks.scope import Scope, bare
 from tflsp.graph import examples
-from tflsp.graph.attr_definitions import (
-    VALUE_FIELDS,
-    default_value,
-    element_type,
-    is_list,
-)
+from tflsp.graph.attr_definitions import VALUE_FIELDS, default_value, element_type, is_list
 from tflsp.graph.places import attr_key_of, op_of
 from tflsp.support.names import nearest, quoted
 from tflsp.support.wording import listed

@@ -17,11 +17,7 @@ from tflsp.checkpoint.key_names import (
 )
 from tflsp.checks.diagnostic import Diagnostic, Fix, Related, Severity
 from tflsp.checks.edits import edit_node
-from tflsp.checks.rule import (
-    Example,
-    ModelCheck,
-    Rule,
-)
+from tflsp.checks.rule import Example, ModelCheck, Rule
 from tflsp.graph import examples
 from tflsp.graph.examples import FLOAT, INT
 from tflsp.graph.model import Graph, Model

@@ -7,12 +7,7 @@ from functools import partial
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.checks.diagnostic import Diagnostic, Fix, Severity
 from tflsp.checks.edits import rewrite
-from tflsp.checks.rule import (
-    Cache,
-    Example,
-    NodeCheck,
-    Rule,
-)
+from tflsp.checks.rule import Cache, Example, NodeCheck, Rule
 from tflsp.checks.scope import Scope
 from tflsp.graph import examples
 from tflsp.graph.places import Step, attr_value_of

@@ -5,12 +5,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from tflsp.checks.diagnostic import Diagnostic, Related
-from tflsp.checks.rule import (
-    ANY_DIALECT,
-    BodyCheck,
-    Example,
-    Rule,
-)
+from tflsp.checks.rule import ANY_DIALECT, BodyCheck, Example, Rule
 from tflsp.checks.scope import Scope
 from tflsp.graph import examples
 from tflsp.graph.body import Body

@@ -7,13 +7,7 @@ from functools import partial
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.checks.diagnostic import DeferredEdits, Diagnostic, Fix
 from tflsp.checks.edits import rewrite
-from tflsp.checks.rule import (
-    BodyCheck,
-    Cache,
-    Example,
-    NodeCheck,
-    Rule,
-)
+from tflsp.checks.rule import BodyCheck, Cache, Example, NodeCheck, Rule
 from tflsp.checks.scope import Scope
 from tflsp.graph.places import Place
 from tflsp.support.names import quoted

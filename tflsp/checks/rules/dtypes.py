@@ -8,12 +8,7 @@ from tflsp.analysis.snapshot import Snapshot
 from tflsp.checks.diagnostic import DeferredEdits, Diagnostic, Fix
 from tflsp.checks.edits import edit_node
 from tflsp.checks.fix_guards import can_add_or_remove_nodes, fits_uses, is_read_as_variable
-from tflsp.checks.rule import (
-    Cache,
-    Example,
-    NodeCheck,
-    Rule,
-)
+from tflsp.checks.rule import Cache, Example, NodeCheck, Rule
 from tflsp.checks.rules.attr_values import has_faulty_attr
 from tflsp.checks.rules.constants import is_faulty_constant
 from tflsp.checks.rules.inputs import data_positions, match_inputs, producer_note

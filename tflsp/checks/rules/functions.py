@@ -6,17 +6,8 @@ from functools import cache, partial
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.checks.diagnostic import Diagnostic, Fix, Related
 from tflsp.checks.edits import set_string
-from tflsp.checks.function_severity import (
-    expanded_calls,
-    skips_shape_inference,
-)
-from tflsp.checks.rule import (
-    ANY_DIALECT,
-    BodyCheck,
-    Cache,
-    GraphCheck,
-    NodeCheck,
-)
+from tflsp.checks.function_severity import expanded_calls, skips_shape_inference
+from tflsp.checks.rule import ANY_DIALECT, BodyCheck, Cache, GraphCheck, NodeCheck
 from tflsp.checks.rules.attr_values import check_attr_values
 from tflsp.checks.rules.attrs import check_missing_attrs, check_unknown_attrs
 from tflsp.checks.rules.dtypes import has_sure_dtype

@@ -7,12 +7,7 @@ from tflsp.analysis.snapshot import Snapshot
 from tflsp.checks.diagnostic import Diagnostic, Fix, Related
 from tflsp.checks.edits import rewrite, set_string
 from tflsp.checks.fix_guards import fits_uses
-from tflsp.checks.rule import (
-    Cache,
-    Example,
-    NodeCheck,
-    Rule,
-)
+from tflsp.checks.rule import Cache, Example, NodeCheck, Rule
 from tflsp.checks.rules.attr_values import deduce, has_faulty_attr, value_problem
 from tflsp.checks.scope import Scope, bare
 from tflsp.graph import examples

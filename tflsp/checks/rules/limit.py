@@ -3,10 +3,7 @@
 from typing import get_args
 
 from tflsp.checks.diagnostic import Diagnostic, Severity
-from tflsp.checks.rule import (
-    Example,
-    Rule,
-)
+from tflsp.checks.rule import Example, Rule
 from tflsp.graph import examples
 from tflsp.graph.places import Place
 from tflsp.support.wording import how_many

@@ -8,11 +8,7 @@ from typing import NamedTuple
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.checks.diagnostic import Diagnostic, Fix, Severity
 from tflsp.checks.edits import set_string
-from tflsp.checks.rule import (
-    Example,
-    GraphCheck,
-    Rule,
-)
+from tflsp.checks.rule import Example, GraphCheck, Rule
 from tflsp.checks.rules.inputs import output_problem
 from tflsp.checks.scope import Scope
 from tflsp.graph.model import Graph

@@ -6,13 +6,7 @@ from functools import partial
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.checks.diagnostic import Diagnostic, Fix, Related
 from tflsp.checks.edits import set_string
-from tflsp.checks.rule import (
-    ANY_DIALECT,
-    Cache,
-    Example,
-    NodeCheck,
-    Rule,
-)
+from tflsp.checks.rule import ANY_DIALECT, Cache, Example, NodeCheck, Rule
 from tflsp.checks.scope import Scope
 from tflsp.graph import examples
 from tflsp.graph.body import Body

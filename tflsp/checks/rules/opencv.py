@@ -6,13 +6,7 @@ from functools import partial
 from tflsp.analysis.opencv import LAYERS_WITH_WEIGHTS, OPENCV
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.checks.diagnostic import Diagnostic
-from tflsp.checks.rule import (
-    Cache,
-    Example,
-    ModelCheck,
-    NodeCheck,
-    Rule,
-)
+from tflsp.checks.rule import Cache, Example, ModelCheck, NodeCheck, Rule
 from tflsp.checks.rules.ops import change_op, misspelled_ops
 from tflsp.checks.scope import Scope
 from tflsp.graph import examples

@@ -10,12 +10,7 @@ from tflsp.analysis.snapshot import Snapshot
 from tflsp.checks.diagnostic import Diagnostic, Fix
 from tflsp.checks.edits import set_string
 from tflsp.checks.fix_guards import fits_uses
-from tflsp.checks.rule import (
-    Cache,
-    Example,
-    NodeCheck,
-    Rule,
-)
+from tflsp.checks.rule import Cache, Example, NodeCheck, Rule
 from tflsp.checks.scope import Scope, bare
 from tflsp.graph import examples
 from tflsp.graph.examples import FLOAT

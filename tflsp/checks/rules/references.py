@@ -7,13 +7,7 @@ from tflsp.analysis.snapshot import Snapshot
 from tflsp.checks.diagnostic import Diagnostic, Fix
 from tflsp.checks.edits import rewrite, set_string
 from tflsp.checks.fix_guards import depends_on
-from tflsp.checks.rule import (
-    ANY_DIALECT,
-    Cache,
-    Example,
-    NodeCheck,
-    Rule,
-)
+from tflsp.checks.rule import ANY_DIALECT, Cache, Example, NodeCheck, Rule
 from tflsp.checks.rules.opencv import may_be_weight, weight_names
 from tflsp.checks.scope import Scope, bare
 from tflsp.graph import examples
@@ -22,12 +16,7 @@ from tflsp.graph.examples import FLOAT
 from tflsp.graph.model import Graph
 from tflsp.graph.order import is_loop_edge
 from tflsp.graph.places import attr_value_of, input_of
-from tflsp.graph.references import (
-    COLOCATION_ATTR,
-    Reference,
-    colocations,
-    without_colocations,
-)
+from tflsp.graph.references import COLOCATION_ATTR, Reference, colocations, without_colocations
 from tflsp.support.names import nearest, quoted
 from tflsp.syntax.nodes import Node
 

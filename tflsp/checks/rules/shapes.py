@@ -7,16 +7,8 @@ from functools import cache, partial
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.checks.diagnostic import DeferredEdits, Diagnostic, Fix, Related
 from tflsp.checks.edits import rewrite
-from tflsp.checks.function_severity import (
-    refused_calls,
-)
-from tflsp.checks.rule import (
-    Cache,
-    Example,
-    GraphCheck,
-    NodeCheck,
-    Rule,
-)
+from tflsp.checks.function_severity import refused_calls
+from tflsp.checks.rule import Cache, Example, GraphCheck, NodeCheck, Rule
 from tflsp.checks.rules.attr_values import check_attr_values
 from tflsp.checks.rules.attrs import check_missing_attrs
 from tflsp.checks.rules.constants import check_constant, is_faulty_constant

@@ -5,12 +5,7 @@ from functools import partial
 
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.checks.diagnostic import Diagnostic, Fix
-from tflsp.checks.rule import (
-    ANY_DIALECT,
-    Example,
-    ModelCheck,
-    Rule,
-)
+from tflsp.checks.rule import ANY_DIALECT, Example, ModelCheck, Rule
 from tflsp.graph import examples
 from tflsp.graph.places import Place, span_of
 from tflsp.graph.reading import lfs_pointer_problem
