@@ -41,7 +41,14 @@ if TYPE_CHECKING:
     from tflsp.edit.editor import GraphEditor
 
 _CONTROL_FLOW = IF_OPS | CASE_OPS | WHILE_OPS
-_PASS_THROUGH = ("Identity", "CheckNumerics", "StopGradient", "PreventGradient", "Snapshot")
+_PASS_THROUGH = (
+    "Identity",
+    "CheckNumerics",
+    "StopGradient",
+    "PreventGradient",
+    "Snapshot",
+    "Print",
+)
 _INPUT_SHAPES_ATTR = "_input_shapes"
 _DECLARED_SHAPES_ATTR = "output_shapes"
 
@@ -73,7 +80,9 @@ def refresh_recorded_shapes(editor: GraphEditor) -> list[str]:
     reshaped = [node for node in edited if _is_reshaped_input(node)]
     moved_to = []
     if moved or len(reshaped) < len(edited):
-        before, after = _Shapes(editor, suspects, of_source=True), _Shapes(editor, suspects)
+        # A record that the edit itself removed must not make the shapes seem to differ.
+        ignored = suspects.union(*(filter(_has_lost_record, b.changed) for b in editor.bodies))
+        before, after = _Shapes(editor, ignored, of_source=True), _Shapes(editor, ignored)
         # A node that the edit broke hides the shapes after it, but does not change them.
         hidden = calls.after(n for n in suspects if after.fails(n) and not before.fails(n))
         reshaped += [n for n in suspects - hidden if _is_reshaped(n, before, after, calls)]
@@ -109,7 +118,9 @@ def _affects_inference(node: Operation) -> bool:
 
 
 def _is_same_value(old: Tensor, new: Tensor) -> bool:
-    """Return whether `old` is `new`, was merged into it, or only passed it on and was removed."""
+    """Return whether two tensors differ only by nodes that pass a value on, or that were merged."""
+    if new.node.source is None and new.node.op in _PASS_THROUGH:
+        new = new.node.input(0) or new
     seen = set()
     while old != new and old.node.is_removed and old not in seen:
         seen.add(old)
@@ -143,6 +154,11 @@ def _drop_records_of_lost_outputs(node: Operation) -> None:
 
 def _has_record(node: Operation) -> bool:
     return RECORDED_SHAPES_ATTR in node.attrs or node.op in _CONTROL_FLOW or node.op == ARGUMENT_OP
+
+
+def _has_lost_record(node: Operation) -> bool:
+    had_record = node.source is not None and RECORDED_SHAPES_ATTR in node.source.attrs
+    return had_record and RECORDED_SHAPES_ATTR not in node.attrs
 
 
 def _is_reshaped_input(node: Operation) -> bool:

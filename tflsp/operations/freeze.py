@@ -176,7 +176,4 @@ def _graph_def(editor: GraphEditor, clear_devices: bool) -> Proto:
         node.update(attrs={COLOCATION_ATTR: without_colocations(node, lambda n: n not in names)})
     graph = editor.commit().graph
     callees_first = graph.calls.reachable([graph.body], with_gradients=True)[:-1]
-    graph_def = graph_def_of(replace(graph, library=callees_first))
-    if not graph_def.library.ListFields():
-        graph_def.ClearField("library")
-    return graph_def
+    return graph_def_of(replace(graph, library=callees_first))
