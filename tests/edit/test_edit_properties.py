@@ -11,6 +11,7 @@ from google.protobuf import text_format
 
 from tests.edit.layouts import scrambled
 from tflsp.edit.editor import GraphEditor
+from tflsp.edit.library import copy_function
 from tflsp.edit.writer.binary import edited_message
 from tflsp.edit.writer.text import text_edits
 from tflsp.graph.model import graph_defs, model_from_text
@@ -131,7 +132,7 @@ def mutated(graph, random, kinds):
         elif kind == "add function":
             library = {"function": [random_function(random, "other")]}
             text = text_format.MessageToString(protos.GraphDef(library=library))
-            editor.copy_function(model_from_text(text).graphs[0].library[0], f"new{number}")
+            copy_function(editor, model_from_text(text).graphs[0].library[0], f"new{number}")
     return editor.commit()
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from tflsp.edit.editor import GraphEditor
+from tflsp.edit.library import rename_function
 from tflsp.edit.writer.text import text_edits
 from tflsp.graph.model import model_from_text
 from tflsp.graph.reading import read_model
@@ -87,7 +88,7 @@ def test_every_function_can_be_renamed(tf, with_functions, tmp_path):
     model = model_from_text(print_message(read_model(with_functions).binary))
     for number, name in enumerate(list(model.graphs[0].functions)):
         editor = GraphEditor(model.graphs[0])
-        editor.rename_function(name, f"renamed{number}")
+        rename_function(editor, name, f"renamed{number}")
         edits = text_edits(model, [editor.commit()])
         model = model_from_text(apply_edits(model.document.buffer.text(), edits))
         assert f'"{name}"' not in model.document.buffer.text()

@@ -5,9 +5,11 @@ The names in inputs are parsed here on the way in, and printed here on commit.
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from copy import copy, deepcopy
 from functools import cached_property
+from itertools import count
 from operator import attrgetter
 from typing import TYPE_CHECKING
 
@@ -22,7 +24,6 @@ from tflsp.graph.references import (
     Reference,
     colocations,
     rewritten_colocations,
-    unused_name,
 )
 from tflsp.graph.tensors import TensorType
 from tflsp.support.names import did_you_mean, quoted
@@ -59,6 +60,8 @@ class BodyEditor:
         self._new_names: dict[str, Operation | None] = {}
         self._positions: dict[Operation, _Position] = {}
         self._external: list[ExternalUse] = []
+        # For each stem of a new name, the numbers that have not been tried.
+        self._numbers: dict[str, Iterator[int]] = defaultdict(lambda: count(1))
 
     @property
     def name(self) -> str | None:
@@ -171,7 +174,10 @@ class BodyEditor:
 
     def unused_name(self, stem: str) -> str:
         """Return `stem`, numbered if a node, an argument or a dangling input has that name."""
-        return unused_name(stem, self, self.source.unresolved)
+        name = stem
+        while name in self or name in self.source.unresolved:
+            name = f"{stem}_{next(self._numbers[stem])}"
+        return name
 
     def __contains__(self, name: object) -> bool:
         if name in self._new_names:
@@ -228,6 +234,7 @@ class BodyEditor:
             self.mark_changed(consumer, is_rewired=True)
         for user in self.source_users(node):
             self.mark_changed(user)
+        # Commit prints only those external uses that have been resolved.
         self._all_external_uses()
 
     def insert(self, node: Operation, beside: Operation | None, side: int) -> None:
@@ -303,6 +310,7 @@ class BodyEditor:
         return self._external if self.external_uses else []
 
     def _stand_in(self, name: str, op: str, attrs: Mapping[str, Proto]) -> Operation:
+        """Return an operation for a name that is no node's: an argument's, or a dangling one."""
         node = Operation(self, new_node(name, op, attrs=attrs))
         node.source_name = name
         return node
@@ -329,7 +337,10 @@ class BodyEditor:
         return Tensor(node, port, suffix=suffix)
 
     def _present_name(self, node: Operation) -> str | None:
-        """Return the name of a node or of what took its place; None if nothing did."""
+        """Return a node's name, or that of the one it was merged into; None if it is gone.
+
+        The name of a removed node stays good if another node has taken it.
+        """
         while node in self.successors:
             node = self.successors[node]
         return node.name if not node.is_removed or node.name in self else None
@@ -364,12 +375,13 @@ class BodyEditor:
 
     def _built_function(self) -> Proto | None:
         names = self.external_names() if self.is_function else {}
-        renamed = [node for node in self.changed if node.op == ARGUMENT_OP and not node.is_node]
-        if not names and not renamed and self._function is None:
+        has_renamed_arguments = any(node in self.changed for node in self.arguments)
+        if not names and not has_renamed_arguments and self._function is None:
             return self.source.function
         function = deepcopy(self.function)
-        for node in renamed:
-            function.signature.input_arg[self.arguments.index(node)].name = node.name
+        for argument, node in zip(function.signature.input_arg, self.arguments, strict=False):
+            if node in self.changed:
+                argument.name = node.name
         for usage, entries in (("result", function.ret), ("control result", function.control_ret)):
             entries.update({key: names.get((usage, text)) or text for key, text in entries.items()})
         return function

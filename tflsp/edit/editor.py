@@ -11,7 +11,8 @@ from tflsp.edit.body import BodyEditor
 from tflsp.edit.edited_graph import EditedGraph
 from tflsp.edit.endpoints import no_such_node
 from tflsp.edit.operation import ExternalUse, Operation, Tensor
-from tflsp.edit.recorded_shapes import may_change_shapes, refresh_recorded_shapes
+from tflsp.edit.recorded_shapes import refresh_recorded_shapes
+from tflsp.edit.shape_edits import find_shape_edits
 from tflsp.engine.client import Engine
 from tflsp.engine.registry import installed_ops
 from tflsp.errors import TflspError
@@ -22,18 +23,8 @@ from tflsp.graph.node_building import new_node
 from tflsp.graph.op_kinds import INPUT_OPS, VARIABLE_OPS
 from tflsp.graph.ops import Ops
 from tflsp.graph.order import dependency_order
-from tflsp.graph.reference_fields import (
-    FUNCTION_NAME_ATTRS,
-    SAVER,
-    rewrite_function_references,
-    rewrite_node_references,
-)
-from tflsp.graph.references import (
-    COLOCATION_ATTR,
-    colocations,
-    named_functions,
-    rewritten_colocations,
-)
+from tflsp.graph.reference_fields import SAVER, rewrite_node_references
+from tflsp.graph.references import COLOCATION_ATTR, colocations, rewritten_colocations
 from tflsp.graph.tensors import base_dtype
 from tflsp.support.names import quoted
 from tflsp.syntax.kind import Kind
@@ -195,23 +186,32 @@ class GraphEditor:
         )
 
     def rename(self, names: Mapping[Operation, str]) -> None:
-        """Rename nodes or arguments of one body all at once, so that names may be swapped."""
-        freed = {node.name for node in names}
-        given: dict[str, str] = {}
+        """Rename nodes or arguments all at once, so that names may be swapped."""
+        freed = {(node.body, node.name) for node in names}
+        given: dict[tuple[BodyEditor, str], str] = {}
         for node, name in names.items():
-            is_taken = name in node.body and name not in freed
-            if is_taken or given.setdefault(name, node.name) != node.name:
+            node.require_in(node.body)
+            is_taken = name in node.body and (node.body, name) not in freed
+            if is_taken or given.setdefault((node.body, name), node.name) != node.name:
                 raise TflspError(f"cannot rename {node.description}: {quoted(name)} exists already")
-        if names:
-            next(iter(names)).body.set_names(names)
+        _set_names(names)
 
     def replace_all_uses(self, old: Tensor, new: Tensor, keep: Container[Operation] = ()) -> None:
-        """Make all that reads `old` read `new`, except the nodes in `keep`."""
+        """Make all that reads `old` read `new`, except the nodes in `keep` and `new`'s own.
+
+        If one of those still reads `old`, a caller goes on feeding `old`.
+        """
+        new.node.require_in(old.node.body)
+        is_still_read = False
         for node, position in old.uses:
-            if node not in keep:
+            if node in keep or node is new.node:
+                is_still_read = True
+            else:
                 node.set_input(position, new)
         for use in [use for use in old.node.external_uses if use.tensor == old]:
-            self.move_external_use(use, new)
+            # A function's control result runs the node, and does not read it.
+            if use.usage != "control result" and not (use.usage == "fed" and is_still_read):
+                self.move_external_use(use, new)
 
     def replace_control_uses(self, old: Operation, new: Sequence[Operation]) -> None:
         """Make all that waits for `old` wait for `new` instead, or for nothing if that is empty.
@@ -254,24 +254,22 @@ class GraphEditor:
         node.external_uses[:] = [use for use in node.external_uses if use.usage != "fed"]
 
     def remove(self, nodes: Iterable[Operation], drop_references: bool = False) -> None:
-        """Remove nodes of one body. Raises `TflspError` if anything else uses one of them.
+        """Remove nodes. Raises `TflspError` if anything else uses one of them.
 
         With `drop_references`, a signature, saver or collection entry that names one is no
         obstacle, and goes too. A `loc:@` always does.
         """
-        gone = dict.fromkeys(nodes)
+        gone = dict.fromkeys(node for node in nodes if not node.is_removed)
         for node in gone:
             if consumer := next((other for other in node.consumers if other not in gone), None):
                 raise TflspError(
                     f"cannot remove {node.description}: {quoted(consumer.name)} uses it"
                 )
             if node.is_needed_externally and (node.body.is_function or not drop_references):
-                user = "the function returns" if node.body.is_function else "the meta graph names"
-                raise TflspError(f"cannot remove {node.description}: {user} it")
+                raise TflspError(f"cannot remove {node.description}: {self._why_needed(node)}")
         for node in gone:
             node.update(inputs=(), control_inputs=())
-        if gone:
-            next(iter(gone)).body.set_names(gone)
+        _set_names(gone)
 
     def remove_unused(self, nodes: Iterable[Operation]) -> None:
         """Remove those of these nodes that nothing uses, and all that only they needed.
@@ -299,64 +297,11 @@ class GraphEditor:
         self.remove(unused, drop_references=True)
         return unused
 
-    def copy_function(self, source: Body, name: str) -> BodyEditor:
-        """Add a copy of a function under another name, and return it."""
-        body = BodyEditor(self, source, is_copy=True)
-        body.function.signature.name = name
-        self.library.append(body)
-        return body
-
-    def rename_function(self, old: str, new: str) -> None:
-        """Rename a function, with every call and every other reference to it."""
-
-        def renamed(name: str) -> str:
-            return new if name == old else name
-
-        for body in self.bodies:
-            for source in body.source.nodes:
-                keys = {
-                    key.partition(".")[0] for key, name in named_functions(source) if name == old
-                }
-                keys = source.attrs.keys() & {*keys, *FUNCTION_NAME_ATTRS}
-                if keys or source.op == old:
-                    holder = protos.NodeDef(attr={key: source.attrs[key].value for key in keys})
-                    rewrite_function_references(holder, renamed)
-                    body.operation(source).update(op=renamed(source.op), attrs=dict(holder.attr))
-        for body in self.library:
-            body.function.signature.name = renamed(body.function.signature.name)
-            rewrite_function_references(body.function, renamed)
-        for message in (self.other_fields, self.meta):
-            if message is not None:
-                rewrite_function_references(message, renamed)
-
-    def remove_unused_functions(self) -> list[str]:
-        """Remove the functions that no node or meta graph reaches, and return their names."""
-        graph = self.build()[0]
-        roots = [graph.body]
-
-        def note(name: str) -> str:
-            roots.extend(filter(None, [graph.functions.get(name)]))
-            return name
-
-        if graph.meta is not None:
-            rewrite_function_references(deepcopy(graph.meta), note)
-        used = {body.name for body in graph.calls.reachable(roots, with_gradients=True)}
-        removed = [body.name or "" for body in self.library if body.name not in used]
-        self.library = [body for body in self.library if body.name in used]
-        library = self.other_fields.library
-        for entries, field in (
-            (library.gradient, "function_name"),
-            (library.registered_gradients, "gradient_func"),
-        ):
-            for index in reversed(range(len(entries))):
-                if getattr(entries[index], field) not in used:
-                    del entries[index]
-        return removed
-
     def commit(self) -> EditedGraph:
         """Return the edited graph, with the recorded shapes that the edits made stale refreshed."""
-        reshapes = may_change_shapes(self)
-        changes = refresh_recorded_shapes(self) if reshapes else []
+        edits = find_shape_edits(self)
+        reshapes = bool(edits.nodes or edits.moved) or any(body.is_copy for body in self.library)
+        changes = refresh_recorded_shapes(self, edits) if reshapes else []
         graph, built, dropped = self.build()
         snapshots = self._snapshots.values()
         notes = list(dict.fromkeys(problem for found in snapshots for problem in found.problems))
@@ -415,6 +360,14 @@ class GraphEditor:
                 raise no_such_node(role, tensor.node.name, self.source.body.by_name)
         return [tensors[name] for name in names]
 
+    def _why_needed(self, node: Operation) -> str:
+        if node.body.is_function:
+            return "the function returns it"
+        given = {*self._input_names, *self._output_names}
+        if any(use.text in given for use in node.external_uses):
+            return "it is given as an input or output"
+        return "the meta graph names it"
+
     def _lost_saver_note(self) -> str:
         assert self.source.meta is not None
         saver = self.source.meta.saver_def
@@ -422,6 +375,14 @@ class GraphEditor:
             "nothing restores the variables that are left; use `tflsp freeze`, or add"
             f" {quoted(saver.restore_op_name)} and {quoted(saver.save_tensor_name)} to the outputs"
         )
+
+
+def _set_names(names: Mapping[Operation, str | None]) -> None:
+    by_body: dict[BodyEditor, dict[Operation, str | None]] = {}
+    for node, name in names.items():
+        by_body.setdefault(node.body, {})[node] = name
+    for body, own in by_body.items():
+        body.set_names(own)
 
 
 def needed_by(nodes: Iterable[Operation], fed: Container[Operation] = ()) -> set[Operation]:

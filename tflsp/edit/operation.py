@@ -129,7 +129,8 @@ class Operation:
         self.source_name: str | None = None
         self.source_inputs: tuple[Tensor, ...] = ()
         self._inputs: list[Tensor] | None = None if source else []
-        self._control_inputs: dict[Operation, None] = {}
+        # Each has a key that sorts it, so that one of thousands can be replaced where it stands.
+        self._control_inputs: dict[Operation, tuple[int, ...]] = {}
         self._uses: dict[Use, None] = {}
         self._control_consumers: dict[Operation, None] = {}
         self._has_all_uses = False
@@ -195,12 +196,12 @@ class Operation:
     @property
     def control_inputs(self) -> list[Operation]:
         self._resolved_inputs()
-        return list(self._control_inputs)
+        return sorted(self._control_inputs, key=self._control_inputs.__getitem__)
 
     @property
     def producers(self) -> list[Operation]:
         """The node of each data input, then the control inputs."""
-        return [*(tensor.node for tensor in self._resolved_inputs()), *self._control_inputs]
+        return [*(tensor.node for tensor in self._resolved_inputs()), *self.control_inputs]
 
     @property
     def has_ordered_inputs(self) -> bool:
@@ -294,6 +295,8 @@ class Operation:
         self.body.mark_changed(self)
 
     def set_input(self, position: int, tensor: Tensor) -> None:
+        """Replace one data input."""
+        tensor.node.require_in(self.body)
         inputs, use = self._resolved_inputs(), Use(self, position)
         del inputs[position].node._uses[use]
         inputs[position] = tensor
@@ -302,14 +305,23 @@ class Operation:
 
     def replace_control_input(self, old: Operation, new: Iterable[Operation]) -> None:
         """Put `new`, which may be empty, in the place of one control input."""
+        self._resolved_inputs()
         replacements = list(new)
-        if replacements:
-            controls = [replacements if node is old else [node] for node in self.control_inputs]
-            self._set_controls([node for nodes in controls for node in nodes])
-        else:
-            self._resolved_inputs()
-            del self._control_inputs[old], old._control_consumers[self]
+        old_key = self._control_inputs.pop(old)
+        del old._control_consumers[self]
+        for index, node in enumerate(replacements):
+            key = old_key if len(replacements) == 1 else (*old_key, index)
+            self._control_inputs[node] = min(key, self._control_inputs.get(node, key))
+            node._control_consumers[self] = None
         self.body.mark_changed(self, is_rewired=True)
+
+    def require_in(self, body: BodyEditor) -> None:
+        """Raise `TflspError` unless a node of `body` can name this one."""
+        if self.is_removed:
+            raise TflspError(f"{self.description} has been removed")
+        if self.body is not body:
+            where = "the top level" if body.name is None else f"function {quoted(body.name)}"
+            raise TflspError(f"{self.description} cannot be used in {where}, as it is elsewhere")
 
     def _attr_value(self, op: str, key: str, value: Any) -> Proto | Attr | None:
         if value is None or isinstance(value, Attr | protos.AttrValue):
@@ -334,7 +346,7 @@ class Operation:
             return False
         for node in self._control_inputs:
             del node._control_consumers[self]
-        self._control_inputs = dict.fromkeys(nodes)
+        self._control_inputs = {node: (index,) for index, node in enumerate(dict.fromkeys(nodes))}
         for node in nodes:
             node._control_consumers[self] = None
         return True

@@ -13,9 +13,9 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from tflsp.analysis.analyzer import analyze
-from tflsp.edit.operation import ARGUMENT_OP, ExternalUse, Operation, Tensor
+from tflsp.edit.operation import ARGUMENT_OP, Operation, Tensor
+from tflsp.edit.shape_edits import ShapeEdits
 from tflsp.errors import TflspError
-from tflsp.graph.attr_definitions import attr_definition
 from tflsp.graph.body import Body
 from tflsp.graph.facts import RECORDED_SHAPES_ATTR
 from tflsp.graph.model import Graph, Model
@@ -41,44 +41,25 @@ if TYPE_CHECKING:
     from tflsp.edit.editor import GraphEditor
 
 _CONTROL_FLOW = IF_OPS | CASE_OPS | WHILE_OPS
-_PASS_THROUGH = (
-    "Identity",
-    "CheckNumerics",
-    "StopGradient",
-    "PreventGradient",
-    "Snapshot",
-    "Print",
-)
 _INPUT_SHAPES_ATTR = "_input_shapes"
 _DECLARED_SHAPES_ATTR = "output_shapes"
 
 
-def may_change_shapes(editor: GraphEditor) -> bool:
-    """Return whether shape inference may find something else after the edits than before."""
-    return any(
-        body.is_copy or _changed_external_uses(body) or any(map(_affects_inference, body.changed))
-        for body in editor.bodies
-    )
-
-
-def refresh_recorded_shapes(editor: GraphEditor) -> list[str]:
+def refresh_recorded_shapes(editor: GraphEditor, edits: ShapeEdits) -> list[str]:
     """Rewrite the stale records, and return a line on each kind that was."""
-    edited = [
-        n for body in editor.bodies for n in body.changed if n.source and _affects_inference(n)
-    ]
+    edited, moved = [node for node in edits.nodes if node.source], edits.moved
     for node in edited:
         _drop_records_of_lost_outputs(node)
     if editor.engine is None:
         return []
     calls = _Calls(editor)
-    moved = [use for body in editor.bodies for use in _changed_external_uses(body)]
-    returning = [use.tensor.node.body for use in moved if use.usage == "result"]
+    returning = {use.tensor.node.body for use in moved if use.usage == "result"}
     suspects = calls.after([*edited, *(call for body in returning for call in calls.to(body))])
     signatures = editor.source.meta is not None and editor.source.meta.signature_def
     if not signatures and not any(map(_has_record, suspects)):
         return []
     reshaped = [node for node in edited if _is_reshaped_input(node)]
-    moved_to = []
+    moved_to = set()
     if moved or len(reshaped) < len(edited):
         # A record that the edit itself removed must not make the shapes seem to differ.
         ignored = suspects.union(*(filter(_has_lost_record, b.changed) for b in editor.bodies))
@@ -91,57 +72,8 @@ def refresh_recorded_shapes(editor: GraphEditor) -> list[str]:
                 before.of(use.source), after.of(use.tensor)
             ):
                 reshaped += calls.to(use.tensor.node.body)
-                moved_to.append(use.tensor)
+                moved_to.add(use.tensor)
     return _refresh(editor, calls.after(reshaped), moved_to) if reshaped or moved_to else []
-
-
-def _changed_external_uses(body: BodyEditor) -> list[ExternalUse]:
-    return [use for use in body.moved_external_uses if not _is_same_value(use.source, use.tensor)]
-
-
-def _affects_inference(node: Operation) -> bool:
-    source = node.source
-    if node.is_removed or not node.is_node:
-        return False
-    if source is None or source.op != node.op:
-        return True
-    if node.body.changed[node] and (
-        len(node.inputs) != len(node.source_inputs)
-        or not all(map(_is_same_value, node.source_inputs, node.inputs))
-    ):
-        return True
-    if source.attrs is node.attrs:
-        return False
-    keys = [key for key, attr in node.attrs.items() if source.attrs.get(key) is not attr]
-    keys += source.attrs.keys() - node.attrs.keys()
-    return any(_attr_affects_inference(node, source, key) for key in keys)
-
-
-def _is_same_value(old: Tensor, new: Tensor) -> bool:
-    """Return whether two tensors differ only by nodes that pass a value on, or that were merged."""
-    if new.node.source is None and new.node.op in _PASS_THROUGH:
-        new = new.node.input(0) or new
-    seen = set()
-    while old != new and old.node.is_removed and old not in seen:
-        seen.add(old)
-        node = old.node
-        if node in node.body.successors:
-            old = replace(old, node=node.body.successors[node])
-        elif node.source and node.source.op in _PASS_THROUGH and node.source_inputs:
-            old = node.source_inputs[0]
-    return old == new
-
-
-def _attr_affects_inference(node: Operation, source: Node, key: str) -> bool:
-    """A wrong dtype, and a required attr that is missing, are found without inference."""
-    if key.startswith("_"):
-        return key == RECORDED_SHAPES_ATTR and key in node.attrs
-    definition = attr_definition(node.body.ops.get(node.op), key)
-    if definition is None or definition.type == "type":
-        return False
-    if key not in node.attrs and not definition.HasField("default_value"):
-        return False
-    return bool(node.attr(key) != (source.attr(key) or definition.default_value))
 
 
 def _drop_records_of_lost_outputs(node: Operation) -> None:
@@ -163,9 +95,9 @@ def _has_lost_record(node: Operation) -> bool:
 
 def _is_reshaped_input(node: Operation) -> bool:
     source = node.source
-    return bool(source and source.op in INPUT_OPS and source.op == node.op) and (
-        source is not None and source.attr("shape") != node.attr("shape")
-    )
+    if source is None or source.op != node.op or node.op not in INPUT_OPS:
+        return False
+    return bool(source.attr("shape") != node.attr("shape"))
 
 
 def _is_reshaped(node: Operation, before: _Shapes, after: _Shapes, calls: _Calls) -> bool:
@@ -188,7 +120,7 @@ def _differs(before: Shape, after: Shape) -> bool:
     return not shapes_agree(before, after) or merge_shapes(before, after) != after
 
 
-def _refresh(editor: GraphEditor, stale: set[Operation], moved_to: list[Tensor]) -> list[str]:
+def _refresh(editor: GraphEditor, stale: set[Operation], moved_to: set[Tensor]) -> list[str]:
     nodes = [node for node in editor.nodes() if node in stale]
     lines = []
     if loosened := [node.label for node in nodes if _forget_declared_sizes(node)]:
@@ -328,7 +260,8 @@ class _Shapes:
         node = tensor.node
         if node.op == ARGUMENT_OP and node.body in self._bodies:
             arguments = self._snapshot.arguments.get(self._bodies[node.body])
-            return arguments[node.body.arguments.index(node)].shape if arguments else None
+            index = node.body.source.arguments[node.source_name or ""]
+            return arguments[index].shape if arguments else None
         outputs = self.outputs(node) or ()
         return outputs[tensor.port].shape if tensor.port < len(outputs) else None
 

@@ -9,6 +9,7 @@ from tflsp.checkpoint.reader import CheckpointReader, byte_count
 from tflsp.edit.body import BodyEditor
 from tflsp.edit.editor import GraphEditor
 from tflsp.edit.endpoints import require_port
+from tflsp.edit.library import remove_unused_functions
 from tflsp.edit.writer.binary import graph_def_of
 from tflsp.engine.client import Engine, shared_engine
 from tflsp.engine.registry import installed_ops
@@ -166,7 +167,7 @@ def _values(
 
 def _graph_def(editor: GraphEditor, clear_devices: bool) -> Proto:
     """Return the edited graph, with only the functions that it calls."""
-    editor.remove_unused_functions()
+    remove_unused_functions(editor)
     editor.other_fields.ClearField("debug_info")
     editor.other_fields.library.ClearField("registered_gradients")
     for node in editor.nodes() if clear_devices else ():

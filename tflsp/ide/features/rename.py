@@ -7,6 +7,7 @@ from typing import Literal
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.analysis.variable_keys import short_path
 from tflsp.edit.editor import GraphEditor
+from tflsp.edit.library import rename_function
 from tflsp.edit.writer.text import text_edits
 from tflsp.errors import TflspError
 from tflsp.graph.model import Model
@@ -96,7 +97,7 @@ def rename(snapshot: Snapshot, target: Renamable, new_name: str) -> list[TextEdi
         if snapshot.ops_in(graph).get(new_name) is not None:
             holder = "a function" if new_name in graph.functions else "an op"
             raise TflspError(f"there is already {holder} named {quoted(new_name)}")
-        editor.rename_function(target.name, new_name)
+        rename_function(editor, target.name, new_name)
         return text_edits(model, [editor.commit()])
     names = {target.name: new_name}
     if target.kind == "scope":

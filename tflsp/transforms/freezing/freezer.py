@@ -5,6 +5,7 @@ from typing import Any
 
 from tflsp.edit.body import BodyEditor
 from tflsp.edit.editor import GraphEditor
+from tflsp.edit.library import copy_function
 from tflsp.edit.operation import Operation, Tensor
 from tflsp.errors import TflspError
 from tflsp.graph.call_graph import CALLING_CONVENTIONS
@@ -139,7 +140,7 @@ class Freezer:
     def _copy(self, name: str, passed: _Dtypes) -> tuple[str, _Dtypes]:
         new_name = unused_name(f"{name}_frozen", self._function_names)
         self._function_names.add(new_name)
-        body = self._editor.copy_function(self._editor.source.functions[name], new_name)
+        body = copy_function(self._editor, self._editor.source.functions[name], new_name)
         if max(passed) >= len(body.arguments):
             raise TflspError(f"function {quoted(name)} is given more inputs than it takes")
         self._frozen.update({body.arguments[i].output(): dtype for i, dtype in passed.items()})

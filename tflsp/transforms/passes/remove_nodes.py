@@ -76,7 +76,7 @@ def _reason_to_keep(
     if any(tensor.port for tensor in node.used_outputs):
         return "an output other than the first is used"
     source = node.inputs[0].node
-    if source is node or source in undecided:
+    if source in undecided or source in node.consumers:
         return "part of a cycle"
     if node.control_consumers or any(use.usage == "control result" for use in node.external_uses):
         if not source.is_node and node.body.is_function:

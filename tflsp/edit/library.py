@@ -1,0 +1,65 @@
+"""Edits of a graph's function library: copying, renaming and removing whole functions."""
+
+from copy import deepcopy
+
+from tflsp.edit.body import BodyEditor
+from tflsp.edit.editor import GraphEditor
+from tflsp.graph.body import Body
+from tflsp.graph.reference_fields import FUNCTION_NAME_ATTRS, rewrite_function_references
+from tflsp.graph.references import named_functions
+from tflsp.syntax.schema import protos
+
+
+def copy_function(editor: GraphEditor, source: Body, name: str) -> BodyEditor:
+    """Add a copy of a function under another name, and return it."""
+    body = BodyEditor(editor, source, is_copy=True)
+    body.function.signature.name = name
+    editor.library.append(body)
+    return body
+
+
+def rename_function(editor: GraphEditor, old: str, new: str) -> None:
+    """Rename a function, with every call and every other reference to it."""
+
+    def renamed(name: str) -> str:
+        return new if name == old else name
+
+    for node in editor.nodes():
+        keys = {key.partition(".")[0] for key, name in named_functions(node) if name == old}
+        keys = node.attrs.keys() & {*keys, *FUNCTION_NAME_ATTRS}
+        if keys or node.op == old:
+            holder = protos.NodeDef(attr={key: node.attrs[key].value for key in keys})
+            rewrite_function_references(holder, renamed)
+            node.update(op=renamed(node.op), attrs=dict(holder.attr))
+    for body in editor.library:
+        body.function.signature.name = renamed(body.function.signature.name)
+        rewrite_function_references(body.function, renamed)
+    for message in (editor.other_fields, editor.meta):
+        if message is not None:
+            rewrite_function_references(message, renamed)
+
+
+def remove_unused_functions(editor: GraphEditor) -> list[str]:
+    """Remove the functions that no node or meta graph reaches, and return their names."""
+    graph = editor.build()[0]
+    roots = [graph.body]
+
+    def add_root(name: str) -> str:
+        if name in graph.functions:
+            roots.append(graph.functions[name])
+        return name
+
+    if graph.meta is not None:
+        rewrite_function_references(deepcopy(graph.meta), add_root)
+    used = {body.name for body in graph.calls.reachable(roots, with_gradients=True)}
+    removed = [body.name or "" for body in editor.library if body.name not in used]
+    editor.library = [body for body in editor.library if body.name in used]
+    library = editor.other_fields.library
+    for entries, field in (
+        (library.gradient, "function_name"),
+        (library.registered_gradients, "gradient_func"),
+    ):
+        for index in reversed(range(len(entries))):
+            if getattr(entries[index], field) not in used:
+                del entries[index]
+    return removed
