@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import count
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from tflsp.errors import TflspError
@@ -28,6 +29,8 @@ if TYPE_CHECKING:
 ARGUMENT_OP = "_Arg"
 # The op of what a dangling input names.
 MISSING_OP = "_Missing"
+# Rising numbers, which keep control inputs in the order in which they were given.
+_SEQUENCE = count()
 
 
 class Use(NamedTuple):
@@ -303,6 +306,15 @@ class Operation:
         tensor.node._uses[use] = None
         self.body.mark_changed(self, is_rewired=True)
 
+    def add_control_inputs(self, nodes: Iterable[Operation]) -> None:
+        """Make it wait for these nodes too."""
+        self._resolved_inputs()
+        for node in nodes:
+            if node not in self._control_inputs:
+                self._control_inputs[node] = (next(_SEQUENCE),)
+                node._control_consumers[self] = None
+                self.body.mark_changed(self, is_rewired=True)
+
     def replace_control_input(self, old: Operation, new: Iterable[Operation]) -> None:
         """Put `new`, which may be empty, in the place of one control input."""
         self._resolved_inputs()
@@ -346,7 +358,7 @@ class Operation:
             return False
         for node in self._control_inputs:
             del node._control_consumers[self]
-        self._control_inputs = {node: (index,) for index, node in enumerate(dict.fromkeys(nodes))}
+        self._control_inputs = {node: (next(_SEQUENCE),) for node in dict.fromkeys(nodes)}
         for node in nodes:
             node._control_consumers[self] = None
         return True

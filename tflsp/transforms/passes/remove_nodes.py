@@ -95,7 +95,7 @@ def _reason_to_keep(
 def _bypass(editor: GraphEditor, node: Operation) -> None:
     source, controls = node.inputs[0], node.control_inputs
     for consumer in node.consumers if controls else ():
-        consumer.update(control_inputs=[*consumer.control_inputs, *controls])
+        consumer.add_control_inputs(controls)
     editor.replace_control_uses(node, [source.node])
     for output in node.used_outputs:
         editor.replace_all_uses(output, source)
