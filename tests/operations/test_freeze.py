@@ -1,11 +1,20 @@
 """A frozen graph computes what its restored original does."""
 
+import os
 from contextlib import contextmanager
+from random import Random
 
 import numpy as np
 import pytest
 from google.protobuf import text_format
 
+from tflsp.analysis.analyzer import analyze
+from tflsp.checks.runner import diagnose
+from tflsp.graph import examples
+from tflsp.graph.model import model_from_message
+from tflsp.syntax.schema import protos
+
+SEEDS = int(os.environ.get("TFLSP_SEEDS", 12))
 X = np.float32([[1, -2, 3], [0.5, 4, -1]])
 
 
@@ -329,3 +338,76 @@ def test_a_training_graph_frozen_and_stripped_matches_its_restored_original(
 def test_an_output_that_the_node_lacks_is_refused(cli, trained):
     run = cli("freeze", *trained(dense)[1][:-1], "--output_node_names=y:7")
     assert run.status == 2 and '"y:7" names no tensor' in run.err
+
+
+def test_a_function_named_inside_a_func_attr_is_kept(v1, cli, trained, tmp_path):
+    expected, flags = trained(dense)
+    types = dict.fromkeys(("Tin", "Tout"), "list { type: DT_FLOAT }")
+    given = 'func { name: "outer" attr { key: "fn" value { func { name: "negate" } } } }'
+    inner_call = examples.node("c", "PartitionedCall", "a", f='placeholder: "fn"', **types)
+    outer = examples.function(inner_call, ret="c:output:0", name="outer")
+    outer = outer.replace('"outer"', '"outer" attr { name: "fn" type: "func" }')
+    negate = examples.function(examples.float_node("n", "Neg", "a"), ret="n:y:0", name="negate")
+    with (tmp_path / "graph.pbtxt").open("a") as file:
+        file.write(
+            examples.node("z", "PartitionedCall", "y", f=given, **types)
+            + examples.library(outer, negate)
+        )
+    run = cli("freeze", *flags, "--output_node_names=z")
+    assert run.status == 0, run.err
+    found = run_graph(v1, tmp_path / "frozen.pb", {"x:0": X}, "z:0")
+    np.testing.assert_allclose(found, -expected, rtol=1e-6)
+
+
+def random_layers(tf, random, resource):
+    """Return a builder of nested branches, loops and calls that share some variables."""
+
+    def build(v1, x):
+        variables = [v1.get_variable(f"v{index}", [3, 3]) for index in range(3)]
+        counter = v1.get_variable("counter", [])
+
+        def layer(depth):
+            w = random.choice(variables)
+
+            def colocated(h):
+                with v1.colocate_with(w):
+                    return v1.tanh(h)
+
+            def counted(h):
+                with v1.control_dependencies([v1.assign_add(counter, 1.0)]):
+                    return h + 1
+
+            def branch(h):
+                return v1.cond(v1.reduce_sum(h) > 0, lambda: first(h), lambda: second(h))
+
+            def repeated(h):
+                def step(i, a):
+                    return i + 1, v1.ensure_shape(first(a), h.shape)
+
+                return v1.while_loop(lambda i, a: i < 2, step, [0, h])[1]
+
+            def called(h):
+                return tf.function(lambda a: first(second(a)), autograph=False)(h)
+
+            if depth and random.random() < 0.7:
+                first, second = layer(depth - 1), layer(depth - 1)
+                return random.choice([branch, repeated, called] if resource else [branch, repeated])
+            reads = [lambda h: h @ w, lambda h: h + v1.gather(w, 1), lambda h: h * w[0]]
+            return random.choice([*reads, colocated, counted])
+
+        return layer(2)(layer(2)(x @ variables[0]))
+
+    return build
+
+
+@pytest.mark.parametrize("seed", range(SEEDS))
+def test_freezing_adds_no_error(tf, v1, cli, trained, tmp_path, seed):
+    resource, functional = [(False, False), (True, False), (True, True)][seed % 3]
+    expected, flags = trained(random_layers(tf, Random(seed), resource), resource, functional)
+    run = cli("freeze", *flags)
+    assert run.status == 0, run.err
+    frozen = tmp_path / "frozen.pb"
+    found = diagnose(analyze(model_from_message(protos.GraphDef.FromString(frozen.read_bytes()))))
+    assert [d.message for d in found if d.severity in ("error", "warning")] == []
+    np.testing.assert_allclose(run_graph(v1, frozen, {"x:0": X}, "y:0"), expected, atol=1e-5)
+    assert not has_state(ops_in(v1, frozen))
