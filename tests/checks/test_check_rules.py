@@ -3,11 +3,8 @@
 import os
 import pkgutil
 import random
-import re
 from dataclasses import replace
 from importlib import import_module
-from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 
@@ -15,6 +12,7 @@ from tests.checks import mutations
 from tests.checks.graphs import X, findings
 from tests.checks.test_check_incremental import WITH_FUNCTIONS, random_edit, seen
 from tests.checks.test_check_verdicts import GRAPHS, RELU
+from tests.contributing import printed_example
 from tflsp.analysis.analyzer import Analyzer, analyze
 from tflsp.analysis.snapshot import Settings
 from tflsp.checks import rules
@@ -42,12 +40,8 @@ def test_every_rule_and_every_check_that_stands_alone_is_listed_once():
 @pytest.fixture(scope="module")
 def single_sum():
     """The rule that CONTRIBUTING.md's file defines and its line names."""
-    page = (Path(__file__).parents[2] / "CONTRIBUTING.md").read_text("utf-8")
-    section = page.partition("## Add a check")[2]
-    module = {}
-    exec(re.search(r"```python\n(.*?)```", section, re.DOTALL)[1], module)
-    line = re.search(r"add the line `(.*?)`", section)[1]
-    (rule,) = eval(line, {"sums": SimpleNamespace(**module)})
+    module, line = printed_example("Add a check")
+    (rule,) = eval(line, {module.__name__: module})
     return rule
 
 

@@ -1,61 +1,46 @@
-"""Every transform. To add one, define it in its family's file and list it here."""
+"""Every transform. To add one, import it here."""
 
+# The imports are the list, so none is unused.
+# ruff: noqa: F401
+
+from operator import attrgetter
 from typing import Any
 
 from tflsp.transforms.definition import Transform
-from tflsp.transforms.passes import (
-    attributes,
-    backports,
-    compress_weights,
-    convolutions,
-    fold_batch_norms,
-    fold_constants,
-    fold_switches,
-    inline_partitionedcall,
-    insert_logging,
-    merge_duplicate_nodes,
-    node_fields,
-    node_names,
-    quantize_nodes,
-    remove_nodes,
-    set_input_shape,
-    sort_by_execution_order,
-    sparsify_gather,
-    strip_unused_nodes,
+from tflsp.transforms.passes.attributes import (
+    ADD_DEFAULT_ATTRIBUTES,
+    REMOVE_ATTRIBUTE,
+    RENAME_ATTRIBUTE,
+    STRIP_DEFAULT_ATTRIBUTES,
 )
+from tflsp.transforms.passes.backports import BACKPORT_CONCATV2, BACKPORT_TENSOR_ARRAY_V3
+from tflsp.transforms.passes.compress_weights import QUANTIZE_WEIGHTS, ROUND_WEIGHTS
+from tflsp.transforms.passes.convolutions import (
+    FLATTEN_ATROUS_CONV,
+    FUSE_PAD_AND_CONV,
+    FUSE_RESIZE_AND_CONV,
+    FUSE_RESIZE_PAD_AND_CONV,
+)
+from tflsp.transforms.passes.fold_batch_norms import FOLD_BATCH_NORMS, FOLD_OLD_BATCH_NORMS
+from tflsp.transforms.passes.fold_constants import FOLD_CONSTANTS
+from tflsp.transforms.passes.fold_switches import FOLD_SWITCHES
+from tflsp.transforms.passes.inline_partitionedcall import INLINE_PARTITIONEDCALL
+from tflsp.transforms.passes.insert_logging import INSERT_LOGGING
+from tflsp.transforms.passes.merge_duplicate_nodes import MERGE_DUPLICATE_NODES
+from tflsp.transforms.passes.node_fields import (
+    REMOVE_CONTROL_DEPENDENCIES,
+    REMOVE_DEVICE,
+    RENAME_OP,
+    SET_DEVICE,
+)
+from tflsp.transforms.passes.node_names import OBFUSCATE_NAMES, RENAME_NODE, RENAME_SCOPE
+from tflsp.transforms.passes.quantize_nodes import FREEZE_REQUANTIZATION_RANGES, QUANTIZE_NODES
+from tflsp.transforms.passes.remove_nodes import REMOVE_NODES
+from tflsp.transforms.passes.set_input_shape import SET_INPUT_SHAPE
+from tflsp.transforms.passes.sort_by_execution_order import SORT_BY_EXECUTION_ORDER
+from tflsp.transforms.passes.sparsify_gather import SPARSIFY_GATHER
+from tflsp.transforms.passes.strip_unused_nodes import STRIP_UNUSED_NODES
 
-TRANSFORMS: list[Transform[Any]] = [
-    attributes.ADD_DEFAULT_ATTRIBUTES,
-    backports.BACKPORT_CONCATV2,
-    backports.BACKPORT_TENSOR_ARRAY_V3,
-    convolutions.FLATTEN_ATROUS_CONV,
-    fold_batch_norms.FOLD_BATCH_NORMS,
-    fold_constants.FOLD_CONSTANTS,
-    fold_batch_norms.FOLD_OLD_BATCH_NORMS,
-    fold_switches.FOLD_SWITCHES,
-    quantize_nodes.FREEZE_REQUANTIZATION_RANGES,
-    convolutions.FUSE_PAD_AND_CONV,
-    convolutions.FUSE_RESIZE_AND_CONV,
-    convolutions.FUSE_RESIZE_PAD_AND_CONV,
-    inline_partitionedcall.INLINE_PARTITIONEDCALL,
-    insert_logging.INSERT_LOGGING,
-    merge_duplicate_nodes.MERGE_DUPLICATE_NODES,
-    node_names.OBFUSCATE_NAMES,
-    quantize_nodes.QUANTIZE_NODES,
-    compress_weights.QUANTIZE_WEIGHTS,
-    attributes.REMOVE_ATTRIBUTE,
-    node_fields.REMOVE_CONTROL_DEPENDENCIES,
-    node_fields.REMOVE_DEVICE,
-    remove_nodes.REMOVE_NODES,
-    attributes.RENAME_ATTRIBUTE,
-    node_names.RENAME_NODE,
-    node_fields.RENAME_OP,
-    node_names.RENAME_SCOPE,
-    compress_weights.ROUND_WEIGHTS,
-    node_fields.SET_DEVICE,
-    set_input_shape.SET_INPUT_SHAPE,
-    sort_by_execution_order.SORT_BY_EXECUTION_ORDER,
-    sparsify_gather.SPARSIFY_GATHER,
-    attributes.STRIP_DEFAULT_ATTRIBUTES,
-    strip_unused_nodes.STRIP_UNUSED_NODES,
-]
+TRANSFORMS: list[Transform[Any]] = sorted(
+    (value for value in globals().values() if isinstance(value, Transform)), key=attrgetter("name")
+)
