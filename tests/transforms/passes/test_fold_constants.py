@@ -112,3 +112,11 @@ def test_recorded_shapes_are_cleared_unless_told_not_to(b):
     assert not any("_output_shapes" in node.attr for node in b.holds(FOLD).node)
     kept = b.holds(f"{FOLD}(clear_output_shapes=false)")
     assert all("_output_shapes" in node.attr for node in kept.node)
+
+
+def test_a_value_whose_shape_only_running_tells_is_folded(b):
+    with b.graph():
+        distinct, _ = b.tf.unique(b.tf.constant([1.0, 2.0, 1.0]))
+        b.tf.add(b.input(2), distinct, "y")
+    assert "Unique" not in ops_of(b.holds(FOLD, ["x"], ["y"]))
+    assert "exceeds" not in b.said
