@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, settings
 
 from tflsp.cli import main
 
-pytest_plugins = ["tests.checkpoint.fixtures"]
+pytest_plugins = ["tests.checkpoint.fixtures", "tests.saved_model.fixtures"]
 
 settings.register_profile(
     "seeded",

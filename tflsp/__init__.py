@@ -1,4 +1,4 @@
-"""Check, summarize, diff and transform TensorFlow graphs.
+"""Check, summarize, diff, transform and edit TensorFlow graphs.
 
 The names in `__all__` are the public API; docs/python.md describes them. All else is internal.
 """
@@ -8,15 +8,32 @@ from typing import TYPE_CHECKING
 from tflsp.errors import TflspError
 
 if TYPE_CHECKING:
-    from tflsp.api import CheckpointReader, Finding, Graph, check, diff, load, summarize, transform
+    from tflsp.api import (
+        CheckpointReader,
+        Finding,
+        Graph,
+        GraphEditor,
+        Node,
+        Tensor,
+        check,
+        diff,
+        freeze,
+        load,
+        summarize,
+        transform,
+    )
 
 __all__ = [
     "CheckpointReader",
     "Finding",
     "Graph",
+    "GraphEditor",
+    "Node",
+    "Tensor",
     "TflspError",
     "check",
     "diff",
+    "freeze",
     "load",
     "summarize",
     "transform",

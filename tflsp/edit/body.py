@@ -204,10 +204,20 @@ class BodyEditor:
         for text in source.inputs:
             reference = self.source.parse_input(text)
             if reference.is_control:
-                controls.append(self._named(reference.node))
+                controls.append(self.named(reference.node))
             else:
                 tensors.append(self._resolve(text, reference))
         return tensors, controls
+
+    def named(self, name: str) -> Operation:
+        """Return what a name meant in the source."""
+        if (source := self.source.by_name.get(name)) is not None:
+            return self.operation(source)
+        if name in self.source.arguments:
+            return self.arguments[self.source.arguments[name]]
+        if name not in self._missing:
+            self._missing[name] = self._stand_in(name, MISSING_OP, {})
+        return self._missing[name]
 
     def source_users(self, node: Operation) -> list[Operation]:
         """Return the nodes that name an operation in the source, by an input or by `loc:@`."""
@@ -315,18 +325,8 @@ class BodyEditor:
         node.source_name = name
         return node
 
-    def _named(self, name: str) -> Operation:
-        """Return what a name meant in the source."""
-        if (source := self.source.by_name.get(name)) is not None:
-            return self.operation(source)
-        if name in self.source.arguments:
-            return self.arguments[self.source.arguments[name]]
-        if name not in self._missing:
-            self._missing[name] = self._stand_in(name, MISSING_OP, {})
-        return self._missing[name]
-
     def _resolve(self, text: str, reference: Reference) -> Tensor:
-        node = self._named(reference.node)
+        node = self.named(reference.node)
         suffix = text[len(reference.node) + reference.is_control :]
         if reference.output is None:
             return Tensor(node, reference.port, suffix=suffix)
@@ -370,7 +370,7 @@ class BodyEditor:
 
     def _colocation_name(self, name: str) -> str | None:
         if name in self.source.by_name or name in self.source.arguments:
-            return self._present_name(self._named(name))
+            return self._present_name(self.named(name))
         return self._present_name(self._added[name]) if name in self._added else name
 
     def _built_function(self) -> Proto | None:

@@ -22,7 +22,7 @@ from tflsp.graph.model import Graph, Model
 from tflsp.graph.node_building import new_node
 from tflsp.graph.op_kinds import INPUT_OPS, VARIABLE_OPS
 from tflsp.graph.ops import Ops
-from tflsp.graph.order import dependency_order
+from tflsp.graph.order import dependency_order, is_loop_edge
 from tflsp.graph.reference_fields import SAVER, rewrite_node_references
 from tflsp.graph.references import COLOCATION_ATTR, colocations, rewritten_colocations
 from tflsp.graph.tensors import base_dtype
@@ -68,6 +68,15 @@ class GraphEditor:
     def body_of(self, source: Body) -> BodyEditor:
         """Return the editor of one of the source's bodies."""
         return next(body for body in self.bodies if body.source is source)
+
+    def counterpart(self, node: Operation) -> Operation:
+        """Return this editor's operation for one that another editor read from the same source."""
+        body = self._bodies_by_source[node.body.source]
+        return body.operation(node.source) if node.source else body.named(node.source_name or "")
+
+    @cached_property
+    def _bodies_by_source(self) -> dict[Body, BodyEditor]:
+        return {body.source: body for body in self.bodies if not body.is_copy}
 
     def nodes(self, ops: Collection[str] | None = None) -> list[Operation]:
         """Return the nodes of all bodies in file order: all, or those with one of `ops`."""
@@ -212,6 +221,20 @@ class GraphEditor:
             # A function's control result runs the node, and does not read it.
             if use.usage != "control result" and not (use.usage == "fed" and is_still_read):
                 self.move_external_use(use, new)
+
+    def replace_later_uses(self, old: Tensor, new: Tensor) -> None:
+        """Like `replace_all_uses`, for a `new` that may be computed from `old`.
+
+        The nodes that `new` needs keep reading `old`, as they would form a cycle.
+        """
+        # Nothing before `old` reads it, so the search stops there.
+        earlier = {old.node, *old.node.producers}
+
+        def needs(node: Operation) -> list[Operation]:
+            producers = [] if node in earlier else node.producers
+            return [producer for producer in producers if not is_loop_edge(producer, node)]
+
+        self.replace_all_uses(old, new, keep=set(dependency_order([new.node], needs)[0]))
 
     def replace_control_uses(self, old: Operation, new: Sequence[Operation]) -> None:
         """Make all that waits for `old` wait for `new` instead, or for nothing if that is empty.

@@ -7,14 +7,14 @@ so only those after a tensor whose inferred shape has changed are rewritten.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from copy import deepcopy
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from tflsp.analysis.analyzer import analyze
 from tflsp.edit.operation import ARGUMENT_OP, Operation, Tensor
-from tflsp.edit.shape_edits import ShapeEdits
+from tflsp.edit.shape_edits import ShapeEdits, find_shape_edits
 from tflsp.errors import TflspError
 from tflsp.graph.body import Body
 from tflsp.graph.facts import RECORDED_SHAPES_ATTR
@@ -53,8 +53,7 @@ def refresh_recorded_shapes(editor: GraphEditor, edits: ShapeEdits) -> list[str]
     if editor.engine is None:
         return []
     calls = _Calls(editor)
-    returning = {use.tensor.node.body for use in moved if use.usage == "result"}
-    suspects = calls.after([*edited, *(call for body in returning for call in calls.to(body))])
+    suspects = _after_edits(edits, calls)
     signatures = editor.source.meta is not None and editor.source.meta.signature_def
     if not signatures and not any(map(_has_record, suspects)):
         return []
@@ -74,6 +73,21 @@ def refresh_recorded_shapes(editor: GraphEditor, edits: ShapeEdits) -> list[str]
                 reshaped += calls.to(use.tensor.node.body)
                 moved_to.add(use.tensor)
     return _refresh(editor, calls.after(reshaped), moved_to) if reshaped or moved_to else []
+
+
+def present_shapes(editor: GraphEditor) -> Callable[[Tensor], Shape]:
+    """Infer the graph as it is now, and return a function that gives a tensor's shape.
+
+    The records after an edit are ignored, as they are not refreshed before the commit.
+    """
+    return _Shapes(editor, _after_edits(find_shape_edits(editor), _Calls(editor))).of
+
+
+def _after_edits(edits: ShapeEdits, calls: _Calls) -> set[Operation]:
+    """Return the nodes whose shapes the edits may have changed."""
+    edited = [node for node in edits.nodes if node.source]
+    returning = {use.tensor.node.body for use in edits.moved if use.usage == "result"}
+    return calls.after([*edited, *(call for body in returning for call in calls.to(body))])
 
 
 def _drop_records_of_lost_outputs(node: Operation) -> None:

@@ -32,7 +32,9 @@ def attr_value(value: Any, definition: Proto | None) -> Proto:
 
     Without a definition, the value's own type decides.
     """
-    if hasattr(value, "tolist") and (definition is None or element_type(definition) != "tensor"):
+    # A NumPy type, such as `np.int32`, has that method too.
+    is_array = hasattr(value, "tolist") and not isinstance(value, type)
+    if is_array and (definition is None or element_type(definition) != "tensor"):
         value = value.tolist()
     is_sequence = isinstance(value, list | tuple)
     if definition is None:
@@ -46,6 +48,13 @@ def attr_value(value: Any, definition: Proto | None) -> Proto:
     if not is_sequence:
         raise ValueError(f"must be a list({kind})")
     return protos.AttrValue(list={VALUE_FIELDS[kind]: [_element(kind, item) for item in value]})
+
+
+def python_dtype(dtype: Any) -> int:
+    """Return the number of a name, a NumPy type or dtype, or a `tf.DType`. Raises `ValueError`."""
+    if type(dtype) is int:
+        return dtype
+    return parse_dtype(str(getattr(dtype, "__name__", None) or getattr(dtype, "name", dtype)))
 
 
 def _python_element(field: str, item: Any) -> Any:
@@ -74,7 +83,7 @@ def _element(kind: str, item: Any) -> Any:
     if hasattr(item, "DESCRIPTOR"):
         return item
     if kind == "type":
-        return item if type(item) is int else parse_dtype(_dtype_text(item))
+        return python_dtype(item)
     if kind == "tensor":
         from tflsp.graph.values import make_tensor
 
@@ -90,8 +99,3 @@ def _element(kind: str, item: Any) -> Any:
     if kind == "int":
         return int(item)
     return item.encode() if isinstance(item, str) else item
-
-
-def _dtype_text(dtype: Any) -> str:
-    """Return the name of a string, a NumPy type or dtype, or a `tf.DType`."""
-    return str(getattr(dtype, "__name__", None) or getattr(dtype, "name", dtype))

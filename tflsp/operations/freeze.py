@@ -2,7 +2,11 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
+
+from google.protobuf import text_format
+from google.protobuf.message import DecodeError
 
 from tflsp.checkpoint.finding import find_checkpoints
 from tflsp.checkpoint.reader import CheckpointReader, byte_count
@@ -20,11 +24,11 @@ from tflsp.graph.reading import MAX_FILE_SIZE
 from tflsp.graph.references import COLOCATION_ATTR, colocations, source_name, without_colocations
 from tflsp.graph.signatures import served_outputs
 from tflsp.graph.values import fill_tensor
-from tflsp.operations.load import require_undamaged
+from tflsp.operations.load import choose_graph, require_undamaged
 from tflsp.support.names import did_you_mean, quoted
 from tflsp.support.wording import counted_names
 from tflsp.syntax.nodes import Node
-from tflsp.syntax.schema import Proto
+from tflsp.syntax.schema import Proto, protos
 from tflsp.transforms.freezing.freezer import Freezer
 from tflsp.transforms.freezing.values import frozen_values
 from tflsp.variables.key_pairing import Checkpoint
@@ -56,6 +60,33 @@ class Frozen:
     model: Model
     variables: list[str]
     notes: list[str]
+
+
+def graph_to_freeze(model: Model, tags: Sequence[str]) -> tuple[Graph, str | None]:
+    """Like `choose_graph`, but `serve` is the default, and a graph without tags ignores them."""
+    if not any(graph.tags for graph in model.graphs):
+        tags = []
+    elif not tags and any(graph.tags == ["serve"] for graph in model.graphs):
+        tags = ["serve"]
+    return choose_graph(model, tags)
+
+
+def saver_filename_node(path: Path) -> str:
+    """Return the file name node of the `SaverDef` in a text or binary file."""
+    try:
+        content = path.read_bytes()
+    except OSError as error:
+        raise TflspError(f"cannot read {path}: {error.strerror or error}") from error
+    try:
+        saver = text_format.Parse(content.decode("utf-8-sig"), protos.SaverDef())
+    except (text_format.ParseError, UnicodeDecodeError):
+        try:
+            saver = protos.SaverDef.FromString(content)
+        except DecodeError:
+            saver = protos.SaverDef()
+    if not saver.filename_tensor_name:
+        raise TflspError(f"{path} is no SaverDef; without --input_saver, the saver is found by fit")
+    return source_name(saver.filename_tensor_name)
 
 
 def freeze(

@@ -101,6 +101,14 @@ def transform_model(
         return checked_result(model, edited, expected, reports, engine)
 
 
+def committed_result(model: Model, edited: EditedGraph, engine: Engine) -> TransformResult:
+    """Return the checked result of one editor's commit. The other meta graphs stay as they are."""
+    graphs = [edited if g is edited.source else EditedGraph(g, g) for g in model.graphs]
+    expected = [ExpectedChanges(graph.former_names) for graph in graphs]
+    report = Report("commit", list(edited.changes), list(edited.notes))
+    return checked_result(model, graphs, expected, [report], engine)
+
+
 def checked_result(
     model: Model,
     graphs: Sequence[EditedGraph],

@@ -3,20 +3,15 @@
 import argparse
 from pathlib import Path
 
-from google.protobuf import text_format
-from google.protobuf.message import DecodeError
-
 from tflsp.cli.arguments import add_tags
 from tflsp.cli.output import say
 from tflsp.engine.client import shared_engine
 from tflsp.errors import TflspError
-from tflsp.graph.references import source_name
-from tflsp.operations.freeze import FreezeOptions, freeze
-from tflsp.operations.load import choose_graph, load_graph_file
+from tflsp.operations.freeze import FreezeOptions, freeze, graph_to_freeze, saver_filename_node
+from tflsp.operations.load import load_graph_file
 from tflsp.operations.save import save_model
 from tflsp.support.names import name_list
 from tflsp.support.wording import counted
-from tflsp.syntax.schema import protos
 
 # Formats are told by content, and `freeze_graph` itself no longer uses the last two.
 _NEEDLESS = (
@@ -69,18 +64,13 @@ def run(args: argparse.Namespace) -> int:
         raise TflspError(f"{needed} is needed\nSee `tflsp freeze --help`.")
     shared_engine().start()
     model = load_graph_file(source)
-    tags = args.tags or args.saved_model_tags
-    if not any(graph.tags for graph in model.graphs):
-        tags = []
-    elif not tags and any(graph.tags == ["serve"] for graph in model.graphs):
-        tags = ["serve"]
-    graph, note = choose_graph(model, tags)
+    graph, note = graph_to_freeze(model, args.tags or args.saved_model_tags)
     if note:
         say(note)
     options = FreezeOptions(
         # `freeze_graph` ignores the checkpoint beside a SavedModel, and scripts pass a dummy.
         checkpoint=None if args.input_saved_model_dir else args.input_checkpoint or None,
-        saver=_filename_node(Path(args.input_saver)) if args.input_saver else None,
+        saver=saver_filename_node(Path(args.input_saver)) if args.input_saver else None,
         initializers=args.initializer_nodes,
         only=args.variable_names_whitelist,
         excluded=args.variable_names_denylist,
@@ -96,17 +86,3 @@ def run(args: argparse.Namespace) -> int:
         f" wrote {counted(nodes, 'node')} to {args.output_graph}"
     )
     return 0
-
-
-def _filename_node(path: Path) -> str:
-    content = path.read_bytes()
-    try:
-        saver = text_format.Parse(content.decode("utf-8-sig"), protos.SaverDef())
-    except (text_format.ParseError, UnicodeDecodeError):
-        try:
-            saver = protos.SaverDef.FromString(content)
-        except DecodeError:
-            saver = protos.SaverDef()
-    if not saver.filename_tensor_name:
-        raise TflspError(f"{path} is no SaverDef; without --input_saver, the saver is found by fit")
-    return source_name(saver.filename_tensor_name)

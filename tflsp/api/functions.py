@@ -1,0 +1,154 @@
+"""The public functions, one for each command."""
+
+import warnings
+from collections.abc import Sequence
+from numbers import Real
+from pathlib import Path
+
+from tflsp.analysis.analyzer import analyze
+from tflsp.analysis.snapshot import Settings
+from tflsp.api import arguments
+from tflsp.api.arguments import Names, StrPath
+from tflsp.api.graph import Graph
+from tflsp.errors import TflspError
+from tflsp.graph.reading import read_model
+from tflsp.operations.check import Finding, check_model
+from tflsp.operations.diff import Diff, diff_models
+from tflsp.operations.load import choose_graph, require_graph
+from tflsp.operations.summarize import summarize as summarize_graph
+from tflsp.operations.summary import Summary
+from tflsp.operations.transform import transform_model
+from tflsp.operations.verified_save import VerifyOptions, verify_and_save
+from tflsp.support.wording import counted
+from tflsp.transforms.definition import Report
+
+
+def load(path: StrPath, *, tags: Names = ()) -> Graph:
+    """Read a graph file or a SavedModel folder. Damaged text loads too, for `check` to explain.
+
+    `tags` choose the meta graph whose nodes are shown and edited; by default it is the first.
+    """
+    file, wanted = arguments.path("path", path), arguments.names("tags", tags)
+    model = read_model(Path(file))
+    return Graph(model, model.graphs.index(choose_graph(model, wanted)[0]) if wanted else None)
+
+
+def check(
+    graph: Graph | StrPath,
+    *,
+    checkpoint: StrPath | Sequence[StrPath] = (),
+    target: StrPath | None = None,
+    op_libraries: StrPath | Sequence[StrPath] = (),
+) -> list[Finding]:
+    """Return every diagnostic, in file order."""
+    settings = Settings(
+        arguments.paths("checkpoint", checkpoint),
+        None if target is None else arguments.path("target", target),
+        arguments.paths("op_libraries", op_libraries),
+    )
+    return check_model(_graph("graph", graph)._model, settings)
+
+
+def summarize(graph: Graph | StrPath, *, tags: Names = ()) -> Summary:
+    """Return the inputs, outputs, variables and ops of a graph."""
+    source = _graph("graph", graph)
+    chosen, _ = choose_graph(source._model, source._tags(tags))
+    snapshot = analyze(source._model)
+    for problem in snapshot.problems:
+        warnings.warn(problem, stacklevel=2)
+    return summarize_graph(snapshot, chosen)
+
+
+def diff(
+    graph: Graph | StrPath,
+    other: Graph | StrPath,
+    *,
+    ignore_library: bool = False,
+    ignore_defaults: bool = False,
+    tags: Names = (),
+) -> Diff:
+    """Return what changes from `graph` to `other`."""
+    old, new = _graph("graph", graph), _graph("other", other)
+    return diff_models(
+        old._model,
+        new._model,
+        arguments.flag("ignore_library", ignore_library),
+        arguments.flag("ignore_defaults", ignore_defaults),
+        old._tags(tags) or new._tags(()),
+    )
+
+
+def transform(
+    graph: Graph | StrPath,
+    transforms: Names,
+    inputs: Names = (),
+    outputs: Names = (),
+    *,
+    verify: bool = False,
+    tolerance: float | None = None,
+    checkpoint: StrPath | Sequence[StrPath] = (),
+) -> Graph:
+    """Return a new graph. `transforms` is spelled as for `--transforms`, or is a list of calls.
+
+    With `verify` it runs both graphs, and raises `TflspError` if their outputs differ.
+    """
+    calls = " ".join(arguments.strings("transforms", transforms))
+    if isinstance(tolerance, bool) or not isinstance(tolerance, float | Real | None):
+        raise arguments.wrong_type("tolerance", "a number", tolerance)
+    options = VerifyOptions(
+        arguments.names("inputs", inputs),
+        arguments.names("outputs", outputs),
+        arguments.paths("checkpoint", checkpoint),
+        None if tolerance is None else float(tolerance),
+    )
+    if not arguments.flag("verify", verify) and (tolerance is not None or options.checkpoints):
+        raise TflspError("`tolerance` and `checkpoint` are for `verify=True`")
+    source = _graph("graph", graph)
+    result = transform_model(source._model, calls, options.inputs, options.outputs)
+    if verify:
+        lines: list[str] = []
+        verify_and_save(result, options, report=lines.append)
+        notes = [line.removeprefix("verify: ") for line in lines]
+        result.reports.append(Report("verify", notes=notes))
+    return Graph(result, source._chosen)
+
+
+def freeze(
+    graph: Graph | StrPath,
+    outputs: Names = (),
+    *,
+    checkpoint: StrPath | None = None,
+    saver: StrPath | None = None,
+    initializer_nodes: Names = (),
+    variable_names_allowlist: Names = (),
+    variable_names_denylist: Names = (),
+    clear_devices: bool = True,
+    tags: Names = (),
+) -> Graph:
+    """Return a GraphDef of what `outputs` need, with constants in place of its variables."""
+    # This loads NumPy, which the other functions seldom need.
+    from tflsp.operations import freeze as freezing
+
+    saver_file = None if saver is None else Path(arguments.path("saver", saver))
+    options = freezing.FreezeOptions(
+        checkpoint=None if checkpoint is None else arguments.path("checkpoint", checkpoint),
+        saver=None if saver_file is None else freezing.saver_filename_node(saver_file),
+        initializers=arguments.names("initializer_nodes", initializer_nodes),
+        only=arguments.names("variable_names_allowlist", variable_names_allowlist),
+        excluded=arguments.names("variable_names_denylist", variable_names_denylist),
+        clear_devices=arguments.flag("clear_devices", clear_devices),
+    )
+    names, source = arguments.names("outputs", outputs), _graph("graph", graph)
+    model = require_graph(source._model)
+    chosen, note = freezing.graph_to_freeze(model, source._tags(tags))
+    frozen = freezing.freeze(model, chosen, names, options)
+    result = Graph(frozen.model)
+    changes = [f"froze {counted(len(frozen.variables), 'variable')}"]
+    result.reports = [Report("freeze", changes, [*filter(None, [note]), *frozen.notes])]
+    return result
+
+
+def _graph(argument: str, graph: object) -> Graph:
+    if isinstance(graph, Graph):
+        return graph
+    return load(arguments.path(argument, graph, "a tflsp.Graph or a path"))

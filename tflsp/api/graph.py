@@ -1,0 +1,101 @@
+"""`Graph`: a loaded, transformed or edited model, which never changes."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+from tflsp.api import arguments
+from tflsp.api.arguments import Names, StrPath
+from tflsp.api.editor import GraphEditor
+from tflsp.api.nodes import GraphView, Node, Tensor
+from tflsp.edit import editor as edit
+from tflsp.edit.edited_graph import EditedGraph
+from tflsp.engine.client import shared_engine
+from tflsp.graph import model as models
+from tflsp.graph.signatures import signatures_json
+from tflsp.operations.load import require_graph, require_undamaged
+from tflsp.operations.save import save_model, serialized, text_of
+from tflsp.operations.transform import TransformResult, committed_result
+from tflsp.transforms.definition import Report
+
+
+class Graph:
+    """A GraphDef, MetaGraphDef or SavedModel. It never changes.
+
+    Of several meta graphs, its nodes and signatures are those of the one that `load` chose.
+    After a transform or a commit, `reports` say what each step did, and `new_errors` what the
+    result has that its input had not.
+    """
+
+    def __init__(self, origin: models.Model | TransformResult, chosen: int | None = None) -> None:
+        self._origin = origin
+        # The index of the meta graph whose tags were asked for.
+        self._chosen = chosen
+        self.reports: list[Report] = []
+        self.new_errors: list[str] = []
+        if isinstance(origin, TransformResult):
+            self.reports, self.new_errors = origin.reports, origin.new_errors
+
+    def nodes(self, op: Names | None = None) -> list[Node]:
+        """Return the nodes in file order, functions included: all, or those with an op."""
+        return self._view.nodes(op)
+
+    def node(self, name: str, *, signature: str | None = None) -> Node:
+        """Return the node that `name`, `name:1`, `name@function` or a signature's key means."""
+        return self._view.node(name, signature)
+
+    def tensor(self, name: str, *, signature: str | None = None) -> Tensor:
+        """Return the tensor with a name as for `node`. A node's name means its first output."""
+        return self._view.tensor(name, signature)
+
+    @property
+    def signatures(self) -> dict[str, dict[str, dict[str, Any]]]:
+        """`{name: {inputs, outputs}}`, each `{key: {tensor, dtype, shape}}`."""
+        return signatures_json(self._graph.meta)
+
+    def edit(self) -> GraphEditor:
+        """Return a new editor, whose `commit` gives a new graph."""
+        require_undamaged(self._model)
+        editor = edit.GraphEditor(self._graph, engine=shared_engine())
+        return GraphEditor(GraphView(editor, self._view), self._with_edits)
+
+    def save(self, path: StrPath, as_text: bool | None = None) -> None:
+        """Write it atomically: as text if the name ends in `.pbtxt`, unless `as_text` says."""
+        file = arguments.path("path", path)
+        as_text = None if as_text is None else arguments.flag("as_text", as_text)
+        if isinstance(self._origin, TransformResult):
+            self._origin.save(file, as_text)
+        else:
+            save_model(self._origin, file, as_text)
+
+    def to_text(self) -> str:
+        return text_of(self._model)
+
+    def to_bytes(self) -> bytes:
+        """Return the serialized message, for TensorFlow's `FromString`."""
+        return serialized(self._model)
+
+    def __repr__(self) -> str:
+        model = self._model
+        nodes = sum(len(graph.body.nodes) for graph in model.graphs)
+        return f"<tflsp.Graph {model.label}: {model.kind.value}, {nodes:,} nodes>"
+
+    @cached_property
+    def _model(self) -> models.Model:
+        return self._origin if isinstance(self._origin, models.Model) else self._origin.model
+
+    @property
+    def _graph(self) -> models.Graph:
+        return require_graph(self._model).graphs[self._chosen or 0]
+
+    @cached_property
+    def _view(self) -> GraphView:
+        return GraphView(edit.GraphEditor(self._graph, engine=shared_engine()))
+
+    def _tags(self, given: object) -> Sequence[str]:
+        """Return the tags in a `tags` argument, or else those that it was loaded with."""
+        tags = arguments.names("tags", given)
+        return tags if tags or self._chosen is None else self._graph.tags
+
+    def _with_edits(self, edited: EditedGraph) -> "Graph":
+        return Graph(committed_result(self._model, edited, shared_engine()), self._chosen)
