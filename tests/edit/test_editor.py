@@ -142,10 +142,14 @@ def test_an_edit_that_would_break_the_graph_is_refused():
     editor = opened(USERS + library(function(float_node("r", "Relu", "a"))), outputs=["near"])
     _, a, b, reads, _, near, inner = editor.nodes()
     editor.remove([b])
+    editor.merge(reads, into=reads)
     for edit, cause in [
         (lambda: editor.remove([a]), '"reads" uses it'),
         (lambda: editor.remove([inner]), "the function returns it"),
         (lambda: editor.remove([near]), "given as an input or output"),
+        (lambda: editor.remove(inner.body.arguments), "it is an argument"),
+        (lambda: reads.update(inputs=[inner.output()]), "cannot be used in the top"),
+        (lambda: editor.add("Add", [inner.output(), a.output()]), "cannot be used in"),
         (lambda: editor.rename({a: "x"}), "exists already"),
         (lambda: editor.rename({b: "c"}), "has been removed"),
         (lambda: reads.set_input(0, b.output()), "has been removed"),
@@ -219,6 +223,22 @@ def test_a_meta_graph_follows_and_restores(v1, meta_graph, edit, output):
         assert session.run(output, {signature.inputs["x"].name: [1, 2]}).tolist() == [3, 8]
         assert session.run(v1.global_variables()[0]).tolist() == [3, 4]
         assert session.run(meta.asset_file_def[0].tensor_info.name) == b"words.txt"
+
+
+def test_a_node_put_after_a_variable_does_not_become_the_variable(v1, meta_graph):
+    def edit(editor):
+        handle = editor.top_level.get("w").output()
+        editor.replace_all_uses(handle, editor.add("Identity", [handle]).output())
+
+    with v1.Graph().as_default():
+        import_meta_graph(v1, edited_meta(meta_graph[0], edit))
+        assert [variable.name for variable in v1.global_variables()] == ["w:0"]
+
+
+def test_a_node_with_only_control_inputs_is_added_beside_them():
+    editor = opened(X + library(function(float_node("r", "Relu", "a"))))
+    editor.add("NoOp", name="done", control_inputs=editor.library[0].nodes)
+    assert inputs_of(committed(editor).library.function[0].node_def)["done"] == ["^r"]
 
 
 def test_pruning_drops_what_names_the_removed_nodes(v1, meta_graph):

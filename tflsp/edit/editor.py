@@ -10,7 +10,7 @@ from tflsp.analysis.snapshot import Snapshot
 from tflsp.edit.body import BodyEditor
 from tflsp.edit.edited_graph import EditedGraph
 from tflsp.edit.endpoints import no_such_node
-from tflsp.edit.operation import ExternalUse, Operation, Tensor
+from tflsp.edit.operation import ARGUMENT_OP, ExternalUse, Operation, Tensor
 from tflsp.edit.recorded_shapes import refresh_recorded_shapes
 from tflsp.edit.shape_edits import find_shape_edits
 from tflsp.engine.client import Engine
@@ -144,9 +144,10 @@ class GraphEditor:
         Its name is numbered if it is taken. Attrs that the inputs decide, such as `T` and `N`,
         need not be given.
         """
-        beside = before or after
-        if beside is None and inputs:
-            beside = max((tensor.node for tensor in inputs), key=inputs[0].node.body.position)
+        beside, control_inputs = before or after, list(control_inputs)
+        if beside is None:
+            producers = [tensor.node for tensor in inputs] or control_inputs
+            beside = max(producers, key=lambda node: node.body.position(node), default=None)
         body = self.top_level if beside is None else beside.body
         if name is None:
             scope = "" if beside is None else beside.name.rpartition("/")[0]
@@ -208,7 +209,7 @@ class GraphEditor:
     def replace_all_uses(self, old: Tensor, new: Tensor, keep: Container[Operation] = ()) -> None:
         """Make all that reads `old` read `new`, except the nodes in `keep` and `new`'s own.
 
-        If one of those still reads `old`, a caller goes on feeding `old`.
+        If one of those still reads `old`, then what feeds `old` or names it as a variable stays.
         """
         new.node.require_in(old.node.body)
         is_still_read = False
@@ -218,8 +219,9 @@ class GraphEditor:
             else:
                 node.set_input(position, new)
         for use in [use for use in old.node.external_uses if use.tensor == old]:
+            gives_value = use.usage == "fed" or old.node.op in VARIABLE_OPS
             # A function's control result runs the node, and does not read it.
-            if use.usage != "control result" and not (use.usage == "fed" and is_still_read):
+            if use.usage != "control result" and not (gives_value and is_still_read):
                 self.move_external_use(use, new)
 
     def replace_later_uses(self, old: Tensor, new: Tensor) -> None:
@@ -252,6 +254,9 @@ class GraphEditor:
         def moved(tensor: Tensor) -> Tensor:
             return Tensor(into, tensor.port, tensor.output_name, tensor.suffix)
 
+        into.require_in(node.body)
+        if into is node:
+            return
         for read in list(node.uses):
             read.node.set_input(read.position, moved(read.tensor))
         for use in list(node.external_uses):
@@ -284,6 +289,8 @@ class GraphEditor:
         """
         gone = dict.fromkeys(node for node in nodes if not node.is_removed)
         for node in gone:
+            if node.op == ARGUMENT_OP and not node.is_node:
+                raise TflspError(f"cannot remove {node.description}: it is an argument")
             if consumer := next((other for other in node.consumers if other not in gone), None):
                 raise TflspError(
                     f"cannot remove {node.description}: {quoted(consumer.name)} uses it"

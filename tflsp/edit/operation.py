@@ -66,7 +66,7 @@ class Tensor:
     @property
     def uses(self) -> list[Use]:
         """The data inputs that read it."""
-        return [use for use in self.node.uses if use.tensor == self]
+        return [use for use in self.node._possible_uses(self.port) if use.tensor == self]
 
     @property
     def dtype(self) -> int:
@@ -135,6 +135,8 @@ class Operation:
         # Each has a key that sorts it, so that one of thousands can be replaced where it stands.
         self._control_inputs: dict[Operation, tuple[int, ...]] = {}
         self._uses: dict[Use, None] = {}
+        # Those of the outputs after the first again, by port, as a call may have thousands.
+        self._uses_by_port: dict[int, dict[Use, None]] = {}
         self._control_consumers: dict[Operation, None] = {}
         self._has_all_uses = False
 
@@ -268,6 +270,12 @@ class Operation:
 
         An attr is an `Attr`, an `AttrValue` or a Python value; None removes it. Others stay.
         """
+        tensors = None if inputs is None else list(inputs)
+        controls = None if control_inputs is None else list(control_inputs)
+        for tensor in tensors or ():
+            tensor.node.require_in(self.body)
+        for control in controls or ():
+            control.require_in(self.body)
         before = self.op, self.device, self.attrs
         new_op = self.op if op is None else op
         if attrs:
@@ -277,8 +285,8 @@ class Operation:
             # A function's inputs name an output as its op does.
             self.body.mark_uses_changed(self)
         self.op, self.device = new_op, self.device if device is None else device
-        is_rewired = inputs is not None and self._set_inputs(list(inputs))
-        is_rewired |= control_inputs is not None and self._set_controls(list(control_inputs))
+        is_rewired = tensors is not None and self._set_inputs(tensors)
+        is_rewired |= controls is not None and self._set_controls(controls)
         if not is_rewired and before == (self.op, self.device, self.attrs):
             return False
         self.body.mark_changed(self, is_rewired)
@@ -301,9 +309,9 @@ class Operation:
         """Replace one data input."""
         tensor.node.require_in(self.body)
         inputs, use = self._resolved_inputs(), Use(self, position)
-        del inputs[position].node._uses[use]
+        _unlink(inputs[position], use)
         inputs[position] = tensor
-        tensor.node._uses[use] = None
+        _link(tensor, use)
         self.body.mark_changed(self, is_rewired=True)
 
     def add_control_inputs(self, nodes: Iterable[Operation]) -> None:
@@ -347,10 +355,10 @@ class Operation:
         if tensors == self._resolved_inputs():
             return False
         for position, tensor in enumerate(self._resolved_inputs()):
-            del tensor.node._uses[Use(self, position)]
+            _unlink(tensor, Use(self, position))
         self._inputs = tensors
         for position, tensor in enumerate(tensors):
-            tensor.node._uses[Use(self, position)] = None
+            _link(tensor, Use(self, position))
         return True
 
     def _set_controls(self, nodes: list[Operation]) -> bool:
@@ -373,8 +381,24 @@ class Operation:
             self._set_controls(controls)
         return self._inputs
 
+    def _possible_uses(self, port: int) -> Collection[Use]:
+        self._resolve_uses()
+        return self._uses_by_port.get(port, {}) if port else self._uses
+
     def _resolve_uses(self) -> None:
         if not self._has_all_uses:
             self._has_all_uses = True
             for user in self.body.source_users(self):
                 user._resolved_inputs()
+
+
+def _link(tensor: Tensor, use: Use) -> None:
+    tensor.node._uses[use] = None
+    if tensor.port:
+        tensor.node._uses_by_port.setdefault(tensor.port, {})[use] = None
+
+
+def _unlink(tensor: Tensor, use: Use) -> None:
+    del tensor.node._uses[use]
+    if tensor.port:
+        del tensor.node._uses_by_port[tensor.port][use]
