@@ -66,6 +66,7 @@ def test_a_checkpoint_can_be_named(cases):
         (lambda: tflsp.transform(EXAMPLE, None), "`transforms` must be"),
         (lambda: tflsp.transform(EXAMPLE, RENAME, verify="no"), "True or False"),
         (lambda: tflsp.transform(EXAMPLE, RENAME, tolerance=0.1), "verify=True"),
+        (lambda: tflsp.transform(EXAMPLE, RENAME, verify=True, tolerance=-1), "0 or more"),
         (lambda: tflsp.freeze(EXAMPLE, 3), "`outputs` must be"),
         (lambda: tflsp.freeze(EXAMPLE, "conv1/Relu", saver="no such file"), "cannot read"),
         (lambda: tflsp.CheckpointReader(3), "`path` must be"),

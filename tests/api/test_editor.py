@@ -240,6 +240,7 @@ def test_a_removed_node_is_refused(graph):
     ("call", "words"),
     [
         (lambda e, g: e.add("Sellu", ["x"]), 'did you mean "Selu"'),
+        (lambda e, g: e.add("_Arg", attrs={"T": "float", "index": 0}), "cannot be added"),
         (lambda e, g: e.add(3), "`op` must be a string"),
         (lambda e, g: e.add("Neg", g.tensor("x")), "list of tensors"),
         (lambda e, g: e.add("Neg", [g.node("x")]), "must be a Tensor"),

@@ -8,11 +8,11 @@ from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 from tflsp.api import arguments
-from tflsp.api.arguments import Names, wrong_type
-from tflsp.api.nodes import GraphView, Node, Tensor
+from tflsp.api.arguments import wrong_type
+from tflsp.api.nodes import GraphView, Node, NodeLookup, Tensor
 from tflsp.edit import editor as edit
 from tflsp.edit.edited_graph import EditedGraph
-from tflsp.edit.operation import MISSING_OP, Operation
+from tflsp.edit.operation import ARGUMENT_OP, MISSING_OP, Operation
 from tflsp.edit.operation import Tensor as EditedTensor
 from tflsp.errors import TflspError
 from tflsp.graph.attr_definitions import attr_definition
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from tflsp.api.graph import Graph
 
 
-class GraphEditor:
+class GraphEditor(NodeLookup):
     """Collects changes to a `Graph`, from `Graph.edit`. `commit` gives the new graph.
 
     A node or tensor may be this editor's, that of the graph that it was opened on, or a name.
@@ -36,21 +36,9 @@ class GraphEditor:
     """
 
     def __init__(self, view: GraphView, make_graph: Callable[[EditedGraph], Graph]) -> None:
-        self._view = view
+        self._own_view = view
         self._make_graph = make_graph
         self._committed: Graph | None = None
-
-    def nodes(self, op: Names | None = None) -> list[Node]:
-        """Return the present nodes in file order, functions included: all, or those with an op."""
-        return self._view.nodes(op)
-
-    def node(self, name: str, *, signature: str | None = None) -> Node:
-        """Return the node that a name means now. See `Graph.node`."""
-        return self._view.node(name, signature)
-
-    def tensor(self, name: str, *, signature: str | None = None) -> Tensor:
-        """Return the tensor that a name means now. See `Graph.tensor`."""
-        return self._view.tensor(name, signature)
 
     def add(
         self,
@@ -71,6 +59,8 @@ class GraphEditor:
         if op_def is None:
             hint = did_you_mean(op, self._view.editor.ops.names())
             raise TflspError(f"{quoted(op)} is no op of TensorFlow and no function here{hint}")
+        if op == ARGUMENT_OP:
+            raise TflspError(f"{op} stands for a function's argument, which cannot be added")
         if not isinstance(attrs, Mapping | None):
             raise wrong_type("attrs", "a dict", attrs)
         for key in attrs or ():
@@ -197,6 +187,10 @@ class GraphEditor:
         changed = sum(len(body.changed) for body in self._view.editor.bodies)
         state = "open" if self._committed is None else "committed"
         return f"<tflsp.GraphEditor: {state}, {how_many(changed, 'node')} touched>"
+
+    @property
+    def _view(self) -> GraphView:
+        return self._own_view
 
     def _change(self) -> edit.GraphEditor:
         """Return the editor, for a change that is about to be made."""

@@ -95,6 +95,8 @@ def transform(
     calls = " ".join(arguments.strings("transforms", transforms))
     if isinstance(tolerance, bool) or not isinstance(tolerance, float | Real | None):
         raise arguments.wrong_type("tolerance", "a number", tolerance)
+    if tolerance is not None and not float(tolerance) >= 0:
+        raise TflspError(f"`tolerance` must be 0 or more, not {tolerance}")
     options = VerifyOptions(
         arguments.names("inputs", inputs),
         arguments.names("outputs", outputs),

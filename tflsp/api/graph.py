@@ -5,9 +5,9 @@ from functools import cached_property
 from typing import Any
 
 from tflsp.api import arguments
-from tflsp.api.arguments import Names, StrPath
+from tflsp.api.arguments import StrPath
 from tflsp.api.editor import GraphEditor
-from tflsp.api.nodes import GraphView, Node, Tensor
+from tflsp.api.nodes import GraphView, NodeLookup
 from tflsp.edit import editor as edit
 from tflsp.edit.edited_graph import EditedGraph
 from tflsp.engine.client import shared_engine
@@ -19,7 +19,7 @@ from tflsp.operations.transform import TransformResult, committed_result
 from tflsp.transforms.definition import Report
 
 
-class Graph:
+class Graph(NodeLookup):
     """A GraphDef, MetaGraphDef or SavedModel. It never changes.
 
     Of several meta graphs, its nodes and signatures are those of the one that `load` chose.
@@ -35,18 +35,6 @@ class Graph:
         self.new_errors: list[str] = []
         if isinstance(origin, TransformResult):
             self.reports, self.new_errors = origin.reports, origin.new_errors
-
-    def nodes(self, op: Names | None = None) -> list[Node]:
-        """Return the nodes in file order, functions included: all, or those with an op."""
-        return self._view.nodes(op)
-
-    def node(self, name: str, *, signature: str | None = None) -> Node:
-        """Return the node that `name`, `name:1`, `name@function` or a signature's key means."""
-        return self._view.node(name, signature)
-
-    def tensor(self, name: str, *, signature: str | None = None) -> Tensor:
-        """Return the tensor with a name as for `node`. A node's name means its first output."""
-        return self._view.tensor(name, signature)
 
     @property
     def signatures(self) -> dict[str, dict[str, dict[str, Any]]]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
@@ -34,20 +35,6 @@ class GraphView:
         self._is_edited = False
         self._shapes: Callable[[edit.Tensor], Shape] | None = None
 
-    def nodes(self, op: object) -> list[Node]:
-        ops = None if op is None else set(arguments.names("op", op))
-        return [Node(self, operation) for operation in self.editor.nodes(ops)]
-
-    def node(self, name: object, signature: object = None) -> Node:
-        return Node(self, self._named(name, signature).node)
-
-    def tensor(self, name: object, signature: object = None) -> Tensor:
-        tensor = self._named(name, signature)
-        binding = tensor.node.binding
-        if binding and binding.outputs == ():
-            raise TflspError(f"{tensor.node.description} is a {tensor.node.op}, and has no outputs")
-        return Tensor(self, tensor)
-
     def mark_edited(self) -> None:
         """Forget the shapes, so that they are inferred again when one is asked for."""
         self._is_edited, self._shapes = True, None
@@ -64,9 +51,34 @@ class GraphView:
         node = self.opened.editor.counterpart(tensor.node)
         return node.output(tensor.port).type.shape
 
+
+class NodeLookup(ABC):
+    """The methods that find nodes and tensors, which `Graph` and `GraphEditor` share."""
+
+    def nodes(self, op: arguments.Names | None = None) -> list[Node]:
+        """Return the nodes in file order, functions included: all, or those with an op."""
+        ops = None if op is None else set(arguments.names("op", op))
+        return [Node(self._view, operation) for operation in self._view.editor.nodes(ops)]
+
+    def node(self, name: str, *, signature: str | None = None) -> Node:
+        """Return the node that `name`, `name:1`, `name@function` or a signature's key means."""
+        return Node(self._view, self._named(name, signature).node)
+
+    def tensor(self, name: str, *, signature: str | None = None) -> Tensor:
+        """Return the tensor with a name as for `node`. A node's name means its first output."""
+        tensor = self._named(name, signature)
+        binding = tensor.node.binding
+        if binding and binding.outputs == ():
+            raise TflspError(f"{tensor.node.description} is a {tensor.node.op}, and has no outputs")
+        return Tensor(self._view, tensor)
+
+    @property
+    @abstractmethod
+    def _view(self) -> GraphView: ...
+
     def _named(self, name: object, signature: object) -> edit.Tensor:
         chosen = None if signature is None else arguments.string("signature", signature)
-        return named_tensor(self.editor, arguments.string("name", name), chosen)
+        return named_tensor(self._view.editor, arguments.string("name", name), chosen)
 
 
 class Node:
