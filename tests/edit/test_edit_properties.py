@@ -15,7 +15,7 @@ from tflsp.edit.library import copy_function
 from tflsp.edit.writer.binary import edited_message
 from tflsp.edit.writer.text import text_edits
 from tflsp.graph.model import graph_defs, model_from_text
-from tflsp.syntax.equality import canonical
+from tflsp.syntax.equality import deterministic_bytes
 from tflsp.syntax.schema import protos
 from tflsp.text.edits import apply_edits
 from tflsp.text.unified_diff import unified_diff
@@ -157,7 +157,7 @@ def parsed(text, like):
     for graph_def, _ in graph_defs(message):
         if not graph_def.library.function:
             graph_def.ClearField("library")
-    return canonical(message)
+    return deterministic_bytes(message)
 
 
 def test_the_edited_text_parses_to_the_changed_graph():
@@ -211,7 +211,7 @@ def test_one_node_is_removed_or_inserted_and_the_others_stay():
             (inserting, [*nodes[:index], new, *nodes[index:]]),
         ):
             result = parsed(apply_edits(text, text_edits(model, [editor.commit()])), graph)
-            assert result == canonical(protos.GraphDef(node=expected)), seed
+            assert result == deterministic_bytes(protos.GraphDef(node=expected)), seed
 
 
 @pytest.mark.skipif(not shutil.which("git"), reason="needs git")

@@ -20,7 +20,7 @@ def b(tf):
 
 def checked(model, transforms, inputs=(), outputs=(), **options):
     result = transform_model(model, transforms, inputs, outputs)
-    return verify(model, result.model, inputs, outputs, intents=result.expected, **options)
+    return verify(model, result.model, inputs, outputs, expected=result.expected, **options)
 
 
 def said(verification):

@@ -14,7 +14,7 @@ from tflsp.syntax.schema import AnyResolver, find_message, protos
 MISREAD = re.compile(r"\\[^\x00-\xff]|\\(u|U0000)005[cC]")
 
 
-def canonical(message):
+def deterministic_bytes(message):
     """Bytes that are equal for equal messages, even with NaN or inside an `Any`."""
     pending = [message]
     while pending:
@@ -22,7 +22,7 @@ def canonical(message):
         is_any = current.DESCRIPTOR.full_name == "google.protobuf.Any"
         if is_any and (descriptor := find_message(current.type_url.rpartition("/")[2])):
             packed = message_factory.GetMessageClass(descriptor).FromString(current.value)
-            current.value = canonical(packed)
+            current.value = deterministic_bytes(packed)
         for field, value in current.ListFields():
             if field.message_type and field.message_type.GetOptions().map_entry:
                 pending += [item for item in value.values() if hasattr(item, "ListFields")]
@@ -56,7 +56,7 @@ def assert_agrees(text, kind=Kind.GRAPH_DEF):
         assert faults
     else:
         assert faults == []
-        assert canonical(ours) == canonical(expected)
+        assert deterministic_bytes(ours) == deterministic_bytes(expected)
     return expected is not None
 
 

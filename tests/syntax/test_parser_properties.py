@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from tests.syntax.oracle import assert_agrees, described
 from tests.syntax.spellings import DAMAGE, damage, fields
 from tflsp.graph.model import model_from_text
-from tflsp.syntax import plain_nodes
+from tflsp.syntax import fast_nodes
 from tflsp.syntax.document import parse
 from tflsp.syntax.kind import Kind
 from tflsp.syntax.printer import print_message
@@ -94,5 +94,5 @@ def test_the_fast_path_gives_what_the_parser_gives(cases, monkeypatch):
     edits = [damage(random, clean) for _ in SEEDS]
     texts = [clean, *(clean[:start] + new + clean[end:] for start, end, new in edits)]
     fast = [described(parse(text)) for text in texts]
-    monkeypatch.setattr(plain_nodes.PlainNodeReader, "read", lambda *arguments: None)
+    monkeypatch.setattr(fast_nodes.PlainNodeReader, "read", lambda *arguments: None)
     assert [described(parse(text)) for text in texts] == fast

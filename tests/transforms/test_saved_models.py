@@ -11,7 +11,7 @@ from tflsp.edit.writer.text import text_edits
 from tflsp.graph.model import model_from_text
 from tflsp.graph.reading import read_model
 from tflsp.operations.transform import transform_model
-from tflsp.syntax.equality import canonical
+from tflsp.syntax.equality import deterministic_bytes
 from tflsp.syntax.printer import print_message
 from tflsp.text.edits import apply_edits
 
@@ -65,7 +65,7 @@ def transformed(path, transforms, inputs=(), outputs=()):
         model_from_text(print_message(binary.binary)), transforms, inputs, outputs
     )
     direct = transform_model(binary, transforms, inputs, outputs)
-    assert canonical(result.model.message()) == canonical(direct.model.binary)
+    assert deterministic_bytes(result.model.message()) == deterministic_bytes(direct.model.binary)
     assert direct.diff().partition("@@")[2] == result.diff().partition("@@")[2]
     assert result.changed
     assert result.new_errors == []
@@ -149,7 +149,9 @@ def test_an_input_shape_reaches_through_a_loop(tf):
     result = transform_model(model_from_text(str(graph_def)), 'set_input_shape(shape="5,3")')
     assert result.new_errors == []
     with tf.Graph().as_default(), tf.compat.v1.Session() as session:
-        tf.import_graph_def(graph_def.FromString(canonical(result.model.message())), name="")
+        tf.import_graph_def(
+            graph_def.FromString(deterministic_bytes(result.model.message())), name=""
+        )
         loop = session.graph.get_operation_by_name("while")
         assert loop.outputs[-1].shape.is_compatible_with([5, 3])
         assert session.run(loop.outputs[-1], {"x:0": np.ones((5, 3))}).sum() == 60

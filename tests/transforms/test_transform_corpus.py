@@ -9,7 +9,7 @@ from tflsp.graph.model import model_from_text
 from tflsp.graph.reading import read_model
 from tflsp.operations.save import exact_text_of
 from tflsp.operations.transform import transform_model
-from tflsp.syntax.equality import canonical
+from tflsp.syntax.equality import deterministic_bytes
 
 HARMLESS = (
     "remove_nodes(op=Identity) merge_duplicate_nodes strip_default_attributes backport_concatv2"
@@ -30,7 +30,9 @@ def test_every_valid_graph_converts_and_stays_valid(tf, valid_graphs):
         result = transform_model(model, HARMLESS)
         assert result.new_errors == [], path
         message = result.model.message()
-        assert canonical(message) == canonical(edited_message(model.message(), result.graphs)), path
+        assert deterministic_bytes(message) == deterministic_bytes(
+            edited_message(model.message(), result.graphs)
+        ), path
         graph_def = graph_def_of(result.graphs[0].graph).SerializeToString()
         with tf.Graph().as_default():
             tf.import_graph_def(tf.compat.v1.GraphDef.FromString(graph_def), name="")

@@ -185,7 +185,7 @@ def _takes(scope: Scope, node: Node, dtypes: tuple[int, ...]) -> bool:
 
 def _neighborhood(body: Body, change: Change, inferred: list[Node]) -> set[Node]:
     edited = (*change.removed, *change.added)
-    used = (name for node in edited for name in body.named_by(node))
+    used = (name for node in edited for name in body.names_used_by(node))
     return {
         *change.added,
         *inferred,

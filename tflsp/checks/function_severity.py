@@ -42,7 +42,7 @@ def with_function_severity(
 def attr_severity(scope: Scope, node: Node) -> Severity:
     """Return the severity of a missing or wrong attr, which import may overlook in a function."""
     facts, binding = scope.snapshot.facts.get(node), scope.binding(node)
-    if facts is None or binding is None or not facts.attrs_pass:
+    if facts is None or binding is None or not facts.import_ignores_attrs:
         return "error"
     # An output without a dtype fails where it is used.
     return "warning" if all(port.dtype for port in binding.outputs or ()) else "error"

@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 from tflsp.checks.catalog import RULES
 from tflsp.checks.diagnostic import Diagnostic
-from tflsp.cli.output import harmless, harmless_line, print_json
+from tflsp.cli.output import escape_controls, escape_line, print_json
 from tflsp.operations.check import Finding, Report
 
 Located = list[tuple[Finding, Diagnostic]]
@@ -37,7 +37,7 @@ def writer_for(name: str) -> Writer:
 class _Lines(Writer):
     def add(self, report: Report, located: Located) -> None:
         for finding, _ in located:
-            print(harmless_line(str(finding)))
+            print(escape_line(str(finding)))
 
 
 class _Terminal(Writer):
@@ -51,13 +51,13 @@ class _Terminal(Writer):
             colour = _COLOURS[finding.severity]
             print(
                 f"{self._paint(_where(finding) + ':', '1')}"
-                f" {self._paint(finding.severity + ':', colour)} {harmless_line(finding.message)}"
+                f" {self._paint(finding.severity + ':', colour)} {escape_line(finding.message)}"
                 f" {self._paint(f'[{finding.code}]', '2')}"
             )
             if diagnostic.place.owner is not None:
                 self._show_source(report, finding, colour)
             for note in list(report.related(diagnostic))[:_MOST_NOTES]:
-                print(self._paint(f"  {_where(note)}: {harmless_line(note.message)}", "2"))
+                print(self._paint(f"  {_where(note)}: {escape_line(note.message)}", "2"))
 
     def _show_source(self, report: Report, finding: Finding, colour: str) -> None:
         from rich.cells import cell_len
@@ -72,7 +72,7 @@ class _Terminal(Writer):
         end = min(end, start + 2 * _CONTEXT)
         cuts = (max(first, start - _CONTEXT), start, end, min(last, end + _CONTEXT))
         before, marked, after = (
-            harmless(buffer.slice(*cuts[i : i + 2])).replace("\t", "  ") for i in range(3)
+            escape_controls(buffer.slice(*cuts[i : i + 2])).replace("\t", "  ") for i in range(3)
         )
         before, after = "..." * (cuts[0] > first) + before, after + "..." * (cuts[3] < last)
         gutter = f"{finding.line:>6} | "
@@ -86,7 +86,7 @@ class _Terminal(Writer):
 
 def _where(finding: Finding) -> str:
     position = f":{finding.line}:{finding.column}" if finding.line else ""
-    return harmless_line(f"{finding.file}{position}")
+    return escape_line(f"{finding.file}{position}")
 
 
 class _Json(Writer):
@@ -128,7 +128,7 @@ class _GitHub(Writer):
 
 
 def _escaped(text: str) -> str:
-    return harmless(text.replace("%", "%25").replace("\r", "%0D").replace("\n", "%0A"))
+    return escape_controls(text.replace("%", "%25").replace("\r", "%0D").replace("\n", "%0A"))
 
 
 def _project_path(finding: Finding) -> Path:

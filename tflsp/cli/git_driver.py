@@ -4,7 +4,7 @@ import subprocess
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from tflsp.cli.output import harmless
+from tflsp.cli.output import escape_controls
 from tflsp.errors import TflspError
 from tflsp.graph.model import Model
 from tflsp.graph.reading import model_from_bytes
@@ -24,7 +24,7 @@ def run_as_git_driver(arguments: list[str], compare: Callable[[Model, Model], Di
             '  echo "*.pbtxt diff=tflsp" >> .gitattributes'
         )
     for line in _lines(arguments, compare):
-        print(harmless(line))
+        print(escape_controls(line))
     return 0
 
 

@@ -7,20 +7,20 @@ import sys
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
-def harmless(text: str) -> str:
+def escape_controls(text: str) -> str:
     """Return a text with its control characters escaped, so that it cannot drive the terminal."""
     return _CONTROL_CHARACTER.sub(lambda match: f"\\x{ord(match[0]):02x}", text)
 
 
-def harmless_line(text: str) -> str:
-    """Return `harmless(text)` with its line breaks escaped too."""
-    return harmless(text).replace("\n", "\\n")
+def escape_line(text: str) -> str:
+    """Return `escape_controls(text)` with its line breaks escaped too."""
+    return escape_controls(text).replace("\n", "\\n")
 
 
 def say(*messages: str) -> None:
     """Print each message to standard error, after `tflsp: `."""
     for message in messages:
-        print(f"tflsp: {harmless(message)}", file=sys.stderr)
+        print(f"tflsp: {escape_controls(message)}", file=sys.stderr)
 
 
 def print_json(value: object) -> None:

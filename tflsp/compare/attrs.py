@@ -6,7 +6,7 @@ from functools import lru_cache
 from tflsp.compare.changes import from_to
 from tflsp.graph.attr_definitions import default_value
 from tflsp.graph.value_text import value_text
-from tflsp.syntax.equality import canonical
+from tflsp.syntax.equality import deterministic_bytes
 from tflsp.syntax.nodes import Attr, Node
 from tflsp.syntax.schema import Proto
 
@@ -61,7 +61,7 @@ class Normalizer:
             return self._function(value.func)
         if value.list.func:
             return "list", *map(self._function, value.list.func)
-        return canonical(value)
+        return deterministic_bytes(value)
 
     def _function(self, function: Proto) -> Hashable:
         attrs = frozenset((key, self.value(value)) for key, value in function.attr.items())

@@ -10,7 +10,7 @@ from tflsp.compare.changes import from_to
 from tflsp.graph.tensors import element_count, shape_from_proto, tensor_type
 from tflsp.graph.value_text import EXACT_VALUES_SHOWN, exact_tensor_text
 from tflsp.graph.values import elements, stored_values
-from tflsp.syntax.equality import canonical
+from tflsp.syntax.equality import deterministic_bytes
 from tflsp.syntax.schema import Proto
 
 # Values are compared a slice at a time, so that the copies stay small beside a huge constant.
@@ -21,7 +21,7 @@ def tensor_digest(tensor: Proto) -> bytes:
     """Return a hash of a tensor's dtype, shape and values."""
     values = stored_values(tensor)
     if values is None:
-        return blake2b(canonical(tensor)).digest()
+        return blake2b(deterministic_bytes(tensor)).digest()
     digest = blake2b(repr((tensor.dtype, shape_from_proto(tensor.tensor_shape))).encode())
     values = _without_repeated_end(values)
     digest.update(repr(values.tolist()).encode() if values.dtype == object else values.data)

@@ -12,7 +12,7 @@ from tflsp.graph.places import Place
 from tflsp.graph.tensors import dtype_name
 from tflsp.graph.value_text import value_text
 from tflsp.support.names import quoted
-from tflsp.syntax.equality import canonical
+from tflsp.syntax.equality import deterministic_bytes
 from tflsp.syntax.printer import print_message
 from tflsp.syntax.schema import Proto
 
@@ -86,7 +86,7 @@ def _parts(function: Proto, with_new_name: Callable[[str], str]) -> _Parts:
         for argument in field:
             shown = dtype_name(argument.type) if argument.type else _one_line(argument)
             parts[f"type of {label} {quoted(argument.name)}"] = (
-                canonical(argument),
+                deterministic_bytes(argument),
                 shown,
                 "signature",
             )
@@ -111,7 +111,11 @@ def _parts(function: Proto, with_new_name: Callable[[str], str]) -> _Parts:
 
 def _attr_parts(label: str, attrs: Mapping[str, Proto], field: str) -> _Parts:
     return {
-        f"{label} {quoted(key)}": (canonical(attrs[key]), value_text(attrs[key], exact=True), field)
+        f"{label} {quoted(key)}": (
+            deterministic_bytes(attrs[key]),
+            value_text(attrs[key], exact=True),
+            field,
+        )
         for key in sorted(attrs)
         if not is_internal(key)
     }

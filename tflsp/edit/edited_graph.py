@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from tflsp.graph.body import Body
 from tflsp.graph.model import Graph
-from tflsp.syntax.equality import canonical
+from tflsp.syntax.equality import deterministic_bytes
 from tflsp.syntax.nodes import Node
 
 T = TypeVar("T", Node, Body)
@@ -44,7 +44,9 @@ class EditedGraph:
     def is_changed(self) -> bool:
         old, new = self.source, self.graph
         # Bytes are compared, as a message with a NaN does not equal itself.
-        fields = ([canonical(m) for m in (g.other_fields, g.meta) if m] for g in (old, new))
+        fields = (
+            [deterministic_bytes(m) for m in (g.other_fields, g.meta) if m] for g in (old, new)
+        )
         return old.bodies != new.bodies or next(fields) != next(fields)
 
     @property

@@ -156,7 +156,7 @@ class Body:
             [node for node in new_run if node not in kept],
         )
 
-    def named_by(self, node: Node) -> set[str]:
+    def names_used_by(self, node: Node) -> set[str]:
         in_function = self.function is not None
         names = set()
         for input_name in node.inputs:
@@ -177,7 +177,7 @@ class Body:
         self._index_names()
         users = defaultdict(list)
         for node in self.nodes:
-            for name in self.named_by(node):
+            for name in self.names_used_by(node):
                 users[name].append(node)
         self.users = dict(users)
         self.unresolved = self.users.keys() - self.by_name.keys()
@@ -192,11 +192,11 @@ class Body:
         if len(self.by_name) < len(self.nodes):
             self._index_names()
 
-        used = {name for node in (*removed, *added) for name in self.named_by(node)}
+        used = {name for node in (*removed, *added) for name in self.names_used_by(node)}
         gone = set(removed)
         users = {name: [n for n in earlier.users.get(name, ()) if n not in gone] for name in used}
         for node in added:
-            for name in self.named_by(node):
+            for name in self.names_used_by(node):
                 users[name].append(node)
         self.users = patched(earlier.users, {name: found or None for name, found in users.items()})
         touched = used.union(named)

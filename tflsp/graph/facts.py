@@ -15,17 +15,18 @@ class NodeFacts(NamedTuple):
     `refusal` is TensorFlow's own message, if it was asked to build the node and refused. It is not
     asked about a node whose inputs are wrong in number or dtype. For a call, `refused_in` names the
     function and the node in it that TensorFlow refused with the call's arguments. In a function,
-    `attrs_pass` means that import would not notice a refused node's faulty attrs.
+    `import_ignores_attrs` means that import would not notice a refused node's faulty attrs.
 
-    `sure_dtypes` is false if a fault leaves the outputs' dtypes in doubt; consumers are then not to
-    be blamed for them. `stale` means that `_output_shapes` is too short or contradicts `outputs`;
-    otherwise `outputs` includes what it says. `closes_cycle` marks at least one node of each cycle.
+    `dtypes_are_certain` is false if a fault leaves the outputs' dtypes in doubt; consumers are then
+    not to be blamed for them. `stale` means that `_output_shapes` is too short or contradicts
+    `outputs`; otherwise `outputs` includes what it says. `closes_cycle` marks at least one node of
+    each cycle.
     """
 
     outputs: tuple[TensorType, ...] | None = None
     refusal: str | None = None
-    sure_dtypes: bool = True
+    dtypes_are_certain: bool = True
     stale: bool = False
     closes_cycle: bool = False
     refused_in: tuple[str, str] | None = None
-    attrs_pass: bool = False
+    import_ignores_attrs: bool = False

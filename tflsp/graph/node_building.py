@@ -57,5 +57,5 @@ def with_attrs(attrs: Attrs, changes: Mapping[str, Proto | Attr | None]) -> Attr
             continue
         attr = value if isinstance(value, Attr) else attr_from_message(key, value)
         if key not in merged or not same_value(merged[key], attr):
-            merged[key] = attr.under(key)
+            merged[key] = attr.with_key(key)
     return attrs if merged == attrs else Attrs(merged.values())

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from tflsp.graph.model import Model
 from tflsp.syntax.document import Document
+from tflsp.syntax.fast_nodes import plain_head
 from tflsp.syntax.kind import Kind
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.pieces import Context, Piece, Role
-from tflsp.syntax.plain_nodes import plain_head
 from tflsp.syntax.tree import Field
 from tflsp.text.edits import Span
 

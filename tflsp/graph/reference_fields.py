@@ -6,7 +6,7 @@ from typing import Any, Literal
 from google.protobuf.message import DecodeError
 
 from tflsp.support.names import quoted
-from tflsp.syntax.equality import canonical
+from tflsp.syntax.equality import deterministic_bytes
 from tflsp.syntax.schema import FieldDescriptor, Proto, is_map, protos
 
 Referent = Literal["tensor", "node", "function"]
@@ -177,7 +177,7 @@ def _rewrite_serialized(
         return wire
     if not _rewrite(message, visit, usage):
         return None
-    return wire if message == message_class.FromString(wire) else canonical(message)
+    return wire if message == message_class.FromString(wire) else deterministic_bytes(message)
 
 
 def _rewrite(message: Proto, visit: Visit, usage: Usage) -> bool:

@@ -20,7 +20,7 @@ from tflsp.operations.load import require_undamaged
 from tflsp.support.files import write_atomically
 from tflsp.support.names import quoted
 from tflsp.syntax.document import parse
-from tflsp.syntax.equality import canonical
+from tflsp.syntax.equality import deterministic_bytes
 from tflsp.syntax.kind import Kind
 from tflsp.syntax.printer import print_message
 from tflsp.syntax.schema import Proto, protos
@@ -51,7 +51,7 @@ def destination(model: Model, path: str | Path, as_text: bool | None) -> tuple[P
     return file, file.suffix.lower() == ".pbtxt" if as_text is None else as_text
 
 
-def loading_obstacle(source: Model, file: Path) -> str | None:
+def why_unloadable(source: Model, file: Path) -> str | None:
     """Return why TensorFlow would not load a SavedModel from where it was written, or None."""
     if source.kind is not Kind.SAVED_MODEL or file.stem != "saved_model":
         return None
@@ -75,7 +75,7 @@ def serialized(model: Model) -> bytes:
     message = require_undamaged(model).message() if model.binary is None else model.binary
     too_large = TflspError("the graph is larger than 2 GiB, the most that protobuf can hold")
     try:
-        content = canonical(message)
+        content = deterministic_bytes(message)
     except EncodeError:
         raise too_large from None
     if len(content) >= MAX_FILE_SIZE:
@@ -99,12 +99,16 @@ def text_of(model: Model) -> str:
 def exact_text_of(model: Model) -> str:
     """Return a model as text, after checking that it reads back to the same bytes."""
     text = text_of(model)
-    if model.binary is None or canonical(_read_back(model, text)) == canonical(model.binary):
+    if model.binary is None or deterministic_bytes(_read_back(model, text)) == deterministic_bytes(
+        model.binary
+    ):
         return text
     # An expanded `Any` may be serialized in another order. Its bare bytes cannot.
     no_types: Any = DescriptorPool()
     text = text_format.MessageToString(model.binary, descriptor_pool=no_types)
-    if canonical(read_back := _read_back(model, text)) != canonical(model.binary):
+    if deterministic_bytes(read_back := _read_back(model, text)) != deterministic_bytes(
+        model.binary
+    ):
         raise _loss(model, read_back)
     return text
 
@@ -131,7 +135,11 @@ def _way_to_difference(whole: Proto, kept: Proto) -> Iterator[str]:
         whole, kept = getattr(whole, name), getattr(kept, name)
         if not hasattr(whole, "ListFields"):
             keys = sorted(whole) if hasattr(whole, "keys") else range(len(whole))
-            key = next(key for key in keys if canonical(whole[key]) != canonical(kept[key]))
+            key = next(
+                key
+                for key in keys
+                if deterministic_bytes(whole[key]) != deterministic_bytes(kept[key])
+            )
             whole, kept = whole[key], kept[key]
             key = getattr(whole, "name", "") or key
             name += f" {quoted(key) if isinstance(key, str) else key}"

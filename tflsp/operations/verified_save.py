@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tflsp.engine.client import Engine
 from tflsp.errors import TflspError
-from tflsp.operations.save import loading_obstacle
+from tflsp.operations.save import why_unloadable
 from tflsp.operations.transform import TransformResult
 
 
@@ -47,7 +47,7 @@ def verify_and_save(
             options.inputs,
             options.outputs,
             engine,
-            intents=result.expected,
+            expected=result.expected,
             checkpoints=options.checkpoints,
             tolerance=options.tolerance,
         )
@@ -58,5 +58,5 @@ def verify_and_save(
     if path is not None:
         file = result.save(path, as_text)
         report(f"wrote {file}{'' if result.changed else ', with the graph unchanged'}")
-        if obstacle := loading_obstacle(result.source, file):
+        if obstacle := why_unloadable(result.source, file):
             report(obstacle)

@@ -62,13 +62,13 @@ def verify(
     outputs: Sequence[str] = (),
     engine: Engine | None = None,
     *,
-    intents: Sequence[ExpectedChanges] = (),
+    expected: Sequence[ExpectedChanges] = (),
     checkpoints: Sequence[str] = (),
     tolerance: float | None = None,
 ) -> Verification:
     """Run both models on the same made-up inputs, and return how their outputs compare.
 
-    `intents` has an entry for each graph. Inputs and outputs may be named as in either model.
+    `expected` has an entry for each graph. Inputs and outputs may be named as in either model.
     Raises `TflspError` if nothing can be said, as when the original does not run.
     """
     engine = engine or shared_engine()
@@ -82,9 +82,9 @@ def verify(
             if checkpoints and checkpoint.problem:
                 raise TflspError(checkpoint.problem)
         for index, graphs in enumerate(zip(before.graphs, after.graphs, strict=True)):
-            expected = intents[index] if intents else ExpectedChanges()
+            changes = expected[index] if expected else ExpectedChanges()
             sides = _AnalyzedGraph(old, graphs[0]), _AnalyzedGraph(new, graphs[1])
-            _GraphVerifier(sides, expected, engine, verification).run(inputs, outputs, tolerance)
+            _GraphVerifier(sides, changes, engine, verification).run(inputs, outputs, tolerance)
     except RefusedOpError as error:
         raise TflspError(
             f"cannot verify: {error}. Name a later node in --inputs, or leave out --verify"

@@ -5,11 +5,13 @@ from typing import Any
 from tflsp.syntax.schema import Proto
 
 
-def canonical(message: Proto) -> bytes:
+def deterministic_bytes(message: Proto) -> bytes:
     """Return a message's bytes, with the entries of its maps in a fixed order."""
     return bytes(message.SerializeToString(deterministic=True))
 
 
 def same_message(message_class: Any, one: bytes, other: bytes) -> bool:
     """Return whether two byte strings encode the same message."""
-    return canonical(message_class.FromString(one)) == canonical(message_class.FromString(other))
+    return deterministic_bytes(message_class.FromString(one)) == deterministic_bytes(
+        message_class.FromString(other)
+    )

@@ -36,7 +36,7 @@ class Attr:
         self.wire = wire
         self.entry = _entry(key, wire)
 
-    def under(self, key: str) -> "Attr":
+    def with_key(self, key: str) -> "Attr":
         """Return the same value with another key."""
         if key == self.key:
             return self

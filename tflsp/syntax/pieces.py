@@ -11,10 +11,10 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from tflsp.syntax.duplicate_fields import duplicate_field_faults
+from tflsp.syntax.fast_nodes import REST_OF_LINE, PlainNodeReader, plain_inputs
 from tflsp.syntax.line_ends import overrunning_comment
 from tflsp.syntax.nodes import Node, node_from_field
 from tflsp.syntax.parser import CLOSERS, MAX_DEPTH, Parser, TooDeepError, fields_of
-from tflsp.syntax.plain_nodes import REST_OF_LINE, PlainNodeReader, plain_inputs
 from tflsp.syntax.schema import Descriptor
 from tflsp.syntax.tree import Fault, Field
 from tflsp.syntax.wire import encode

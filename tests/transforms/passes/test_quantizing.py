@@ -63,7 +63,7 @@ def test_quantized_nodes_equal_upstream(b, arguments, fake):
     ours, theirs = b.ours(*call), b.upstream(*call)
     assert "QuantizedConv2D" in ops_of(ours)
     assert b.formula(ours) == b.formula(theirs)
-    verification = verify(b.model(), b.result.model, intents=b.result.expected)
+    verification = verify(b.model(), b.result.model, expected=b.result.expected)
     assert verification.agrees, verification.lines()
 
 

@@ -28,7 +28,7 @@ def test_norm_chosen_by_a_cond_can_then_be_folded(b):
     result = assert_fixed(b, "fold_switches fold_old_batch_norms", False)
     assert set(ops_of(result)) == {"Placeholder", "Const", "Conv2D", "BiasAdd", "Identity"}
     assert "is_training" not in by_name(result)
-    assert verify(b.model(), b.result.model, intents=b.result.expected).agrees
+    assert verify(b.model(), b.result.model, expected=b.result.expected).agrees
 
 
 @pytest.mark.parametrize("old_control_flow", [True, False])
@@ -42,7 +42,7 @@ def test_either_value_with_a_loop_in_one_branch(b, value, old_control_flow):
     left = {node.op for node in result.node}
     assert not left & {"If", "StatelessIf"}
     assert ("Switch" in left) == (old_control_flow and not value)
-    assert verify(b.model(), b.result.model, intents=b.result.expected).agrees
+    assert verify(b.model(), b.result.model, expected=b.result.expected).agrees
 
 
 @pytest.mark.parametrize("other", [True, False])

@@ -66,7 +66,7 @@ def has_sure_dtype(scope: Scope, input_name: str) -> bool:
     if producer is None:
         return True
     facts = scope.snapshot.facts.get(producer)
-    is_sure = not producer.damaged and (facts is None or facts.sure_dtypes)
+    is_sure = not producer.damaged and (facts is None or facts.dtypes_are_certain)
     is_function = producer.op in scope.graph.functions
     return (is_sure or is_function) and not is_faulty_constant(producer)
 

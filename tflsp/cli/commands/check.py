@@ -152,7 +152,7 @@ def _progress(title: str) -> Iterator[None]:
     from rich.console import Console
     from rich.text import Text
 
-    from tflsp.cli.output import harmless
+    from tflsp.cli.output import escape_controls
 
-    with Console(stderr=True).status(Text(harmless(title))):
+    with Console(stderr=True).status(Text(escape_controls(title))):
         yield

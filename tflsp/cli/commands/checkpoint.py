@@ -7,7 +7,7 @@ from typing import Any
 
 from tflsp.checkpoint.paths import look_up
 from tflsp.checkpoint.reader import CheckpointReader, has_values
-from tflsp.cli.output import harmless_line, print_json, say
+from tflsp.cli.output import escape_line, print_json, say
 from tflsp.errors import TflspError
 from tflsp.graph.tensors import dtype_name, element_count, format_shape
 from tflsp.graph.value_text import json_values
@@ -77,7 +77,7 @@ def run(args: argparse.Namespace) -> int:
         return 0
     options = _print_options(args.printoptions)
     for key, tensor in shown.items():
-        name = harmless_line(key)
+        name = escape_line(key)
         print(f"{name} {format_shape(tensor.shape)} {dtype_name(tensor.dtype)}")
         if shows_values:
             print(_printed(reader, key, options))

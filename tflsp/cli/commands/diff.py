@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tflsp.cli.arguments import add_tags
 from tflsp.cli.git_driver import run_as_git_driver
-from tflsp.cli.output import harmless, print_json, say
+from tflsp.cli.output import escape_controls, print_json, say
 from tflsp.errors import TflspError
 from tflsp.graph.model import Model
 from tflsp.operations.checkpoint_diff import CheckpointDiff, diff_checkpoints, names_checkpoint
@@ -58,7 +58,7 @@ def run(args: argparse.Namespace) -> int:
         print_json(diff.to_json())
     else:
         for line in diff.lines():
-            print(harmless(line))
+            print(escape_controls(line))
     return 0 if diff.equal else 1
 
 

@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Iterator
 from pathlib import Path
 
-from tflsp.cli.output import harmless, say
+from tflsp.cli.output import escape_controls, say
 from tflsp.errors import TflspError
 from tflsp.graph.reading import read_model
 from tflsp.operations.graph_files import TEXT_SUFFIXES, files_in
@@ -29,7 +29,7 @@ def run(args: argparse.Namespace) -> int:
     for path in _files(args.paths):
         try:
             if _format(path, args.check):
-                print(harmless(f"{'would format' if args.check else 'formatted'} {path}"))
+                print(escape_controls(f"{'would format' if args.check else 'formatted'} {path}"))
                 status = max(status, int(args.check))
         except TflspError as error:
             say(f"error: {error}")

@@ -4,7 +4,7 @@ import argparse
 
 from tflsp.analysis.analyzer import analyze
 from tflsp.cli.arguments import add_boolean, add_tags
-from tflsp.cli.output import harmless, harmless_line, print_json, say
+from tflsp.cli.output import escape_controls, escape_line, print_json, say
 from tflsp.errors import TflspError
 from tflsp.graph.order import execution_order
 from tflsp.operations.load import choose_graph, load_graph_file
@@ -36,8 +36,8 @@ def run(args: argparse.Namespace) -> int:
         structure = [{"name": node.name, "op": node.op, "inputs": node.inputs} for node in order]
         print_json(summary.to_json() | ({"structure": structure} if args.print_structure else {}))
         return 0
-    print(harmless(summary.text()) + "\n" * bool(order))
+    print(escape_controls(summary.text()) + "\n" * bool(order))
     for node in order:
         line = f"{node.name} ({node.op}): [{', '.join(node.inputs)}]"
-        print(harmless_line(line))
+        print(escape_line(line))
     return 0

@@ -5,7 +5,7 @@ import os
 import sys
 
 from tflsp.cli.arguments import add_boolean
-from tflsp.cli.output import harmless, say
+from tflsp.cli.output import escape_controls, say
 from tflsp.engine.client import shared_engine
 from tflsp.errors import TflspError
 from tflsp.operations.load import load_graph_file
@@ -104,7 +104,7 @@ def _print_reports(result: TransformResult) -> None:
 
 def _print_diff(diff: str) -> None:
     if sys.stdout.isatty():
-        sys.stdout.write(harmless(diff.replace("\r\n", "\n")))
+        sys.stdout.write(escape_controls(diff.replace("\r\n", "\n")))
     else:
         # `patch` needs the very bytes, with their line ends.
         sys.stdout.flush()

@@ -86,7 +86,7 @@ class Block:
         elif run:
             self._unanchored.append((name, run))
 
-    def lift(self, field: Field, value: str) -> Addition:
+    def move_out(self, field: Field, value: str) -> Addition:
         """Return a field to insert elsewhere with a new value, and take its comments along."""
         start, end = field.span
         above = list(self._comments_above(start))

@@ -9,7 +9,7 @@ from google.protobuf import text_format
 
 from tflsp.edit.writer.alignment import align
 from tflsp.edit.writer.blocks import Addition, Block
-from tflsp.syntax.equality import canonical
+from tflsp.syntax.equality import deterministic_bytes
 from tflsp.syntax.parser import fields_of
 from tflsp.syntax.printer import print_message, print_string
 from tflsp.syntax.schema import FieldDescriptor, Proto, is_map
@@ -174,4 +174,4 @@ def _identity(value: Any) -> Hashable:
     """Return a key that is equal for identical values: NaN equals NaN, and 0 differs from -0."""
     if value is None or isinstance(value, str | bytes | int):
         return value
-    return repr(value) if isinstance(value, float) else canonical(value)
+    return repr(value) if isinstance(value, float) else deterministic_bytes(value)

@@ -19,17 +19,19 @@ from tflsp.edit.writer.messages import (
     print_block,
 )
 from tflsp.graph.node_building import same_value
+from tflsp.syntax.fast_nodes import balanced_braces_pattern
 from tflsp.syntax.nodes import Attr, Node
 from tflsp.syntax.parser import Parser
 from tflsp.syntax.pieces import Piece
-from tflsp.syntax.plain_nodes import balanced
 from tflsp.syntax.schema import Proto, protos
 from tflsp.syntax.tokens import TRIVIA
 from tflsp.syntax.tree import Field
 from tflsp.text.edits import TextEdit
 
 _OPENING = re.compile(rf"{TRIVIA}(\w++)\s*+:?\s*+\{{")
-_CHILD = re.compile(rf'{TRIVIA}(?:(\w++)\s*+:?\s*+("[^"\\\n]*+"|\{{{balanced(9)}\}})|\}})')
+_CHILD = re.compile(
+    rf'{TRIVIA}(?:(\w++)\s*+:?\s*+("[^"\\\n]*+"|\{{{balanced_braces_pattern(9)}\}})|\}})'
+)
 
 
 class NodePatcher:

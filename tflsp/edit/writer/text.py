@@ -147,7 +147,7 @@ class _Writer:
             else:
                 value = self._text[field.value_start : field.end]
                 value = apply_edits(value, _shifted(edits, -field.value_start))
-                slots.append(block.lift(field, value))
+                slots.append(block.move_out(field, value))
         block.arrange(name, fields, slots)
 
     def _node_edits(self, old: Node, new: Node) -> list[TextEdit]:

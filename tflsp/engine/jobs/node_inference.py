@@ -97,7 +97,7 @@ class NodeInference:
             ports = zip(binding.inputs or (), inputs, strict=True)
             given = tuple(TensorType(port.dtype, value.type.shape) for port, value in ports)
             passes = import_ignores_fault(node.op, node.attrs.wire, given, self._context.producer)
-            return outcome._replace(facts=outcome.facts._replace(attrs_pass=passes))
+            return outcome._replace(facts=outcome.facts._replace(import_ignores_attrs=passes))
         return outcome
 
     def _binding(self, node: Node) -> Binding | None:
@@ -133,7 +133,7 @@ class NodeInference:
     ) -> Outcome:
         """Infer a call from its function's body, with the call's shapes and constant values."""
         shapes, values = self._shapes, declared.values
-        if values is None or declared.facts.refusal or not declared.facts.sure_dtypes:
+        if values is None or declared.facts.refusal or not declared.facts.dtypes_are_certain:
             return declared
         opt_out = node.attr("_disable_call_shape_inference")
         results = () if opt_out is not None and opt_out.b else self._results(callee, inputs)

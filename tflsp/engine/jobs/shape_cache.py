@@ -191,14 +191,14 @@ class ShapeCache:
         recorded = _recorded_shapes(node) if use_recorded and binding is None else None
         valid = [shape if _is_valid(shape) else None for shape in recorded or ()]
         values = tuple([self.opaque(TensorType(shape=shape)) for shape in valid])
-        return Outcome(NodeFacts(sure_dtypes=False), values)
+        return Outcome(NodeFacts(dtypes_are_certain=False), values)
 
     def faulty(
         self, binding: Binding, inputs: Sequence[Value], refusal: str | None = None
     ) -> Outcome:
         """Return a faulty node's outcome, with outputs that cause no errors in its consumers."""
         if binding.outputs is None:
-            return Outcome(NodeFacts(None, refusal, sure_dtypes=False), None)
+            return Outcome(NodeFacts(None, refusal, dtypes_are_certain=False), None)
         given = [*zip(binding.inputs or (), inputs, strict=False)]
         confirmed = {port.type_attr for port, value in given if value.type.dtype}
         confirmed -= {port.type_attr for port, v in given if not accepts(port.dtype, v.type.dtype)}

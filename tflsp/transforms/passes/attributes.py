@@ -9,7 +9,7 @@ from tflsp.errors import TflspError
 from tflsp.graph import examples
 from tflsp.support.names import did_you_mean, quoted
 from tflsp.support.wording import counted_names
-from tflsp.syntax.equality import canonical
+from tflsp.syntax.equality import deterministic_bytes
 from tflsp.syntax.nodes import Attr
 from tflsp.syntax.schema import protos
 from tflsp.transforms.arguments import (
@@ -86,7 +86,7 @@ def _defaults(context: Context) -> dict[str, dict[str, Attr]]:
             unknown.append(op)
         for attr in op_def.attr if op_def else ():
             if attr.HasField("default_value"):
-                defaults[op][attr.name] = Attr(attr.name, canonical(attr.default_value))
+                defaults[op][attr.name] = Attr(attr.name, deterministic_bytes(attr.default_value))
     if unknown:
         context.note(f"skipped {counted_names(unknown, 'op')} that TensorFlow does not know")
     return defaults
@@ -109,7 +109,7 @@ def _add_defaults(context: Context, _: NoArguments) -> None:
 
 def _strip_defaults(context: Context, _: NoArguments) -> None:
     defaults = _defaults(context)
-    canonical_value = cache(lambda wire: canonical(protos.AttrValue.FromString(wire)))
+    canonical_value = cache(lambda wire: deterministic_bytes(protos.AttrValue.FromString(wire)))
     keys: set[str] = set()
     labels = []
     for node in context.editor.nodes():

@@ -12,7 +12,7 @@ from tflsp.graph.tensors import (
     is_ref,
 )
 from tflsp.support.wording import counted_names
-from tflsp.syntax.equality import canonical
+from tflsp.syntax.equality import deterministic_bytes
 from tflsp.syntax.schema import protos
 from tflsp.transforms.arguments import (
     NoArguments,
@@ -36,7 +36,7 @@ def _merge_duplicates(context: Context, _: NoArguments) -> None:
 
 def _equal_nodes(body: BodyEditor) -> list[list[Operation]]:
     """Return the groups of nodes that compute the same, each in file order."""
-    canonical_attrs = cache(lambda wire: canonical(protos.NodeDef.FromString(wire)))
+    canonical_attrs = cache(lambda wire: deterministic_bytes(protos.NodeDef.FromString(wire)))
     # A large constant is read only if another has its dtype and shape.
     with_attrs = Counter(canonical_attrs(node.attrs.wire) for node in body.nodes)
     with_name = Counter(node.name for node in body.nodes)

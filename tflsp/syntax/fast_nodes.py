@@ -10,9 +10,9 @@ from sys import intern
 from typing import Any, NamedTuple
 
 from tflsp.syntax.duplicate_fields import duplicate_field_faults
+from tflsp.syntax.fast_attrs import PLAIN_STRING, PlainAttrReader
 from tflsp.syntax.nodes import Attr, Attrs, Node, attr_from_field
 from tflsp.syntax.parser import Parser, TooDeepError
-from tflsp.syntax.plain_attrs import PLAIN_STRING, PlainAttrReader
 from tflsp.syntax.schema import protos
 from tflsp.syntax.tensor_data import LARGE_TENSOR_LENGTH
 from tflsp.syntax.tokens import TRIVIA
@@ -28,10 +28,10 @@ _LONGEST_TAIL = 1 << 18
 _STRING = r'"[^"\\\n]*+(?:\\.[^"\\\n]*+){0,128}+"'
 
 
-def balanced(depth: int) -> str:
+def balanced_braces_pattern(depth: int) -> str:
     """Return a pattern for text whose braces balance, nested at most `depth` deep."""
     other = r"""[^{}"'#]*+"""
-    inner = rf"\{{{balanced(depth - 1)}\}}|" if depth else ""
+    inner = rf"\{{{balanced_braces_pattern(depth - 1)}\}}|" if depth else ""
     return rf"{other}(?:(?:{inner}{_STRING}|#[^\n]*+\n){other})*+"
 
 
@@ -41,9 +41,9 @@ _HEAD = re.compile(
     rf"(?:\s*+device:\s*+{PLAIN_STRING})?{TRIVIA}"
 )
 _INPUT = re.compile(rf"input:\s*+{PLAIN_STRING}")
-_TAIL = re.compile(balanced(10))
+_TAIL = re.compile(balanced_braces_pattern(10))
 # Anything between the blocks is found as an empty string.
-_BLOCKS = re.compile(rf"(\w++\s*+:?\s*+\{{{balanced(9)}\}}){TRIVIA}|(?s:.++)")
+_BLOCKS = re.compile(rf"(\w++\s*+:?\s*+\{{{balanced_braces_pattern(9)}\}}){TRIVIA}|(?s:.++)")
 _CLOSE = re.compile(rf"\}}(?!{TRIVIA}(?:[,;]|attr\b|input\b|device\b)){REST_OF_LINE}")
 
 
