@@ -11,7 +11,7 @@ from tflsp.graph.model import Graph
 from tflsp.graph.op_kinds import INPUT_OPS, VARIABLE_OPS
 from tflsp.graph.order import execution_order, prerequisites
 from tflsp.graph.references import source_name
-from tflsp.graph.signatures import served_outputs
+from tflsp.saved_model.meta_graph import DEFAULT_SIGNATURE, meta_graph_of
 from tflsp.syntax.nodes import Node
 
 # Ops through which a training graph reads its data, instead of being fed.
@@ -120,10 +120,11 @@ def _reaches(body: Body, order: list[Node]) -> dict[Node, _Reach]:
 
 def _signature_outputs(graph: Graph) -> dict[Node, int]:
     """Return the rank of each node that a signature serves, the default signature's first."""
-    outputs = served_outputs(graph.meta)
+    signatures = meta_graph_of(graph).signatures.values()
     served: dict[Node, int] = {}
-    for key in sorted(outputs, key=lambda key: key != "serving_default"):
-        for node in filter(None, map(graph.body.producer, outputs[key])):
+    for signature in sorted(signatures, key=lambda signature: signature.key != DEFAULT_SIGNATURE):
+        names = (tensor.name for tensor in signature.outputs.values())
+        for node in filter(None, map(graph.body.producer, names)):
             served.setdefault(node, len(served))
     return served
 

@@ -12,10 +12,10 @@ from tflsp.edit import editor as edit
 from tflsp.edit.edited_graph import EditedGraph
 from tflsp.engine.client import shared_engine
 from tflsp.graph import model as models
-from tflsp.graph.signatures import signatures_json
 from tflsp.operations.load import require_graph, require_undamaged
 from tflsp.operations.save import save_model, serialized, text_of
 from tflsp.operations.transform import TransformResult, committed_result
+from tflsp.saved_model.meta_graph import meta_graph_of
 from tflsp.transforms.definition import Report
 
 
@@ -39,7 +39,8 @@ class Graph(NodeLookup):
     @property
     def signatures(self) -> dict[str, dict[str, dict[str, Any]]]:
         """`{name: {inputs, outputs}}`, each `{key: {tensor, dtype, shape}}`."""
-        return signatures_json(self._graph.meta)
+        signatures = meta_graph_of(self._graph).signatures
+        return {key: signature.to_json() for key, signature in signatures.items()}
 
     def edit(self) -> GraphEditor:
         """Return a new editor, whose `commit` gives a new graph."""

@@ -6,7 +6,7 @@ from tflsp.edit.body import BodyEditor
 from tflsp.edit.editor import GraphEditor
 from tflsp.edit.operation import Operation, Tensor
 from tflsp.errors import TflspError
-from tflsp.graph.signatures import candidate_signatures
+from tflsp.saved_model.meta_graph import meta_graph_of
 from tflsp.support.names import did_you_mean, quoted
 from tflsp.support.wording import how_many, inside_function
 
@@ -20,7 +20,7 @@ def named_tensor(editor: GraphEditor, name: str, signature: str | None = None) -
 
     A node's own name wins over a key, and stands for its first output, even if it has no outputs.
     """
-    signatures = candidate_signatures(editor.source.meta, signature)
+    signatures = meta_graph_of(editor.source).candidate_signatures(signature)
     if node := editor.top_level.get(name):
         return node.output()
     parts = _NAME.fullmatch(name)
@@ -30,7 +30,7 @@ def named_tensor(editor: GraphEditor, name: str, signature: str | None = None) -
         return _output(node, int(parts[2] or parts[4] or 0), name)
     entries = [
         (key, info.name)
-        for found in signatures.values()
+        for found in signatures
         for key, info in (*found.inputs.items(), *found.outputs.items())
     ]
     if texts := {text for key, text in entries if key == name}:

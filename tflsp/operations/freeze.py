@@ -22,9 +22,9 @@ from tflsp.graph.model import Graph, Model, model_from_message
 from tflsp.graph.op_kinds import VARIABLE_OPS
 from tflsp.graph.reading import MAX_FILE_SIZE
 from tflsp.graph.references import COLOCATION_ATTR, colocations, source_name, without_colocations
-from tflsp.graph.signatures import served_outputs
 from tflsp.graph.values import fill_tensor
 from tflsp.operations.load import choose_graph, require_undamaged
+from tflsp.saved_model.meta_graph import meta_graph_of
 from tflsp.support.names import did_you_mean, quoted
 from tflsp.support.wording import counted_names
 from tflsp.syntax.nodes import Node
@@ -148,7 +148,7 @@ def _empty_tables(graph_def: Proto) -> list[str]:
 
 
 def _outputs_hint(graph: Graph) -> str:
-    names = {source_name(name) for served in served_outputs(graph.meta).values() for name in served}
+    names = set(map(source_name, meta_graph_of(graph).served_outputs))
     if names:
         return f"; its signatures return {','.join(sorted(names))}"
     return "; `tflsp summarize` lists the likely outputs"

@@ -13,7 +13,6 @@ from tflsp.engine.protocol import Array, Feeds, RunResult, TensorFlowError
 from tflsp.errors import TflspError
 from tflsp.graph.model import Graph, Model
 from tflsp.graph.references import parse_reference, source_name, with_new_name
-from tflsp.graph.signatures import served_outputs
 from tflsp.graph.tensors import dtype_name
 from tflsp.operations.verification.agreement import Agreement, compare
 from tflsp.operations.verification.paired_inputs import PairedInputs, Side
@@ -21,6 +20,7 @@ from tflsp.run.guard import RefusedOpError
 from tflsp.run.made_up_values import FALLBACK_SHAPES
 from tflsp.run.runner import Runner
 from tflsp.run.subgraph import BrokenGraphError, must_be_fed
+from tflsp.saved_model.meta_graph import meta_graph_of
 from tflsp.support.names import did_you_mean, quoted
 from tflsp.support.wording import and_more, as_clause, counted, counted_names
 from tflsp.syntax.nodes import Node
@@ -224,7 +224,7 @@ class _GraphVerifier:
     def _likely_outputs(self) -> list[str]:
         """Return what the result's signatures serve; without any, its likely outputs."""
         snapshot, graph = self._after
-        served = [name for names in served_outputs(graph.meta).values() for name in names]
+        served = meta_graph_of(graph).served_outputs
         likely = served or [o.node.name for o in ranked_outputs(snapshot, graph) if o.role is None]
         if not served:
             # An output that was folded into a constant no longer looks like one.

@@ -12,7 +12,7 @@ from tflsp.edit.endpoints import no_such_node, require_port
 from tflsp.engine.client import Engine
 from tflsp.errors import TflspError
 from tflsp.graph.model import Graph, Model
-from tflsp.graph.signatures import served_outputs
+from tflsp.saved_model.meta_graph import meta_graph_of
 from tflsp.support.names import did_you_mean, quoted
 from tflsp.support.wording import counted_names
 from tflsp.transforms.arguments import argument, read_arguments
@@ -168,7 +168,7 @@ def _run(
 
 
 def _outputs_wanted(graph: Graph) -> str:
-    names = {name for served in served_outputs(graph.meta).values() for name in served}
+    names = set(meta_graph_of(graph).served_outputs)
     hint = "`tflsp summarize` lists the likely ones"
     if names:
         hint = f"the signatures have {counted_names(sorted(names), 'output')}"

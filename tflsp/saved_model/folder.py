@@ -1,0 +1,44 @@
+"""The files of a SavedModel's folder."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from tflsp.graph.model import Model
+from tflsp.graph.reading import SAVED_MODEL_NAMES
+from tflsp.syntax.kind import Kind
+
+
+class SavedModelFolder(NamedTuple):
+    """Where TensorFlow's loaders look for each part of a SavedModel. None of it need exist."""
+
+    path: Path
+
+    @property
+    def variables(self) -> Path:
+        """The prefix of the checkpoint."""
+        return self.path / "variables" / "variables"
+
+    @property
+    def assets(self) -> Path:
+        return self.path / "assets"
+
+    @property
+    def fingerprint(self) -> Path:
+        """The optional file that identifies the model, and so is stale after any edit."""
+        return self.path / "fingerprint.pb"
+
+    def asset(self, filename: str) -> Path:
+        """Return the file that the loaders read for an asset. An absolute name stands as it is."""
+        return self.assets / filename
+
+    def holds(self, file: Path) -> bool:
+        """Return whether a file lies inside the folder, once links and `..` are resolved."""
+        return file.resolve().is_relative_to(self.path.resolve())
+
+
+def folder_of(model: Model) -> SavedModelFolder | None:
+    """Return the folder of a SavedModel; None for another kind, or a dump under another name."""
+    path = model.path
+    if model.kind is not Kind.SAVED_MODEL or path is None or path.name not in SAVED_MODEL_NAMES:
+        return None
+    return SavedModelFolder(path.parent)

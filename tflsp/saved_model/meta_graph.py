@@ -1,0 +1,185 @@
+"""A meta graph's two descriptions of its model.
+
+A `Session`, as in TensorFlow Serving, reads the top-level nodes, the signatures, the saver, the
+assets and the init op. `tf.saved_model.load` reads the object graph instead, if there is one. Both
+use the function library.
+"""
+
+from contextlib import suppress
+from functools import cached_property
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+from google.protobuf.message import DecodeError
+
+from tflsp.errors import TflspError
+from tflsp.graph.model import Graph
+from tflsp.graph.tensors import TensorType, dtype_name, shape_from_proto
+from tflsp.saved_model.object_graph import ObjectGraph
+from tflsp.support.names import quoted
+from tflsp.support.wording import listed
+from tflsp.syntax.schema import Proto, protos
+
+DEFAULT_SIGNATURE = "serving_default"
+SERVING_TAG = "serve"
+INIT_OP_SIGNATURE = "__saved_model_init_op"
+# Where the loaders look for the init op if no signature names it, in this order.
+_INIT_OP_COLLECTIONS = ("saved_model_main_op", "legacy_init_op")
+_ASSETS_COLLECTION = "saved_model_assets"
+
+
+class SignatureTensor(NamedTuple):
+    """An input or output of a signature, with the type that the signature states.
+
+    A sparse or composite tensor has no `name` of its own, only the `components` that make it up.
+    """
+
+    name: str
+    type: TensorType
+    components: tuple[str, ...]
+
+    def to_json(self) -> dict[str, object]:
+        dtype, shape, _ = self.type
+        sizes = None if shape is None else list(shape)
+        return {"tensor": self.name or None, "dtype": dtype_name(dtype), "shape": sizes}
+
+
+class Signature(NamedTuple):
+    """A `SignatureDef`. Its inputs and outputs are in the order of their keys."""
+
+    key: str
+    inputs: dict[str, SignatureTensor]
+    outputs: dict[str, SignatureTensor]
+
+    def to_json(self) -> dict[str, dict[str, dict[str, object]]]:
+        return {
+            side: {key: tensor.to_json() for key, tensor in tensors.items()}
+            for side, tensors in (("inputs", self.inputs), ("outputs", self.outputs))
+        }
+
+
+class Asset(NamedTuple):
+    """A file of the model, and the tensor that a loader feeds with its path."""
+
+    filename: str
+    tensor: str
+
+
+class Saver(NamedTuple):
+    """How a `Session` restores the variables: it feeds `filename_tensor` and runs `restore_op`."""
+
+    restore_op: str
+    filename_tensor: str
+
+
+class MetaGraph:
+    """What a `MetaGraphDef` says around its graph. For a plain GraphDef, all of it is empty."""
+
+    def __init__(self, message: Proto | None) -> None:
+        self._message = protos.MetaGraphDef() if message is None else message
+
+    @property
+    def tensorflow_version(self) -> str | None:
+        """The release that wrote it."""
+        return str(self._message.meta_info_def.tensorflow_version) or None
+
+    @cached_property
+    def signatures(self) -> dict[str, Signature]:
+        """The signatures by their sorted keys, without TensorFlow's own `__saved_model_*`."""
+        return {
+            key: Signature(key, _tensors(signature.inputs), _tensors(signature.outputs))
+            for key, signature in sorted(self._message.signature_def.items())
+            if not key.startswith("__saved_model_")
+        }
+
+    @property
+    def served_outputs(self) -> list[str]:
+        """The names of the tensors that the signatures give."""
+        signatures = self.signatures.values()
+        return [t.name for signature in signatures for t in signature.outputs.values() if t.name]
+
+    def candidate_signatures(self, key: str | None = None) -> list[Signature]:
+        """Return the signatures that a user may mean: the named one, else the default, else all."""
+        is_chosen = key is not None or DEFAULT_SIGNATURE in self.signatures
+        return [self.signature(key)] if is_chosen else list(self.signatures.values())
+
+    def signature(self, key: str | None = None) -> Signature:
+        """Return the signature of that key: by default `serving_default`, else the only one."""
+        signatures = self.signatures
+        if key is None and len(signatures) == 1:
+            return next(iter(signatures.values()))
+        if found := signatures.get(DEFAULT_SIGNATURE if key is None else key):
+            return found
+        keys = listed(list(map(quoted, signatures)), most=20)
+        if key is None and signatures:
+            raise TflspError(f"the model has the signatures {keys}; choose one with --signature")
+        wanted = "" if key is None else f" {quoted(key)}"
+        raise TflspError(f"there is no signature{wanted}; the graph has {keys or 'none'}")
+
+    @cached_property
+    def assets(self) -> list[Asset]:
+        """The assets, in the order by which the object graph numbers them."""
+        files = list(self._message.asset_file_def)
+        if not files and (collection := self._message.collection_def.get(_ASSETS_COLLECTION)):
+            for packed in collection.any_list.value:
+                with suppress(DecodeError):
+                    files.append(protos.AssetFileDef.FromString(packed.value))
+        return [Asset(file.filename, file.tensor_info.name) for file in files]
+
+    @property
+    def saver(self) -> Saver | None:
+        saver = self._message.saver_def
+        has_saver = self._message.HasField("saver_def")
+        return Saver(saver.restore_op_name, saver.filename_tensor_name) if has_saver else None
+
+    @property
+    def init_op(self) -> str | None:
+        """The node that a `Session` runs after restoring, which fills the tables."""
+        signature = self._message.signature_def.get(INIT_OP_SIGNATURE)
+        if signature is not None and INIT_OP_SIGNATURE in signature.outputs:
+            return str(signature.outputs[INIT_OP_SIGNATURE].name)
+        for key in _INIT_OP_COLLECTIONS:
+            collection = self._message.collection_def.get(key)
+            if collection is not None and collection.node_list.value:
+                return str(collection.node_list.value[0])
+        return None
+
+    @cached_property
+    def object_graph(self) -> ObjectGraph | None:
+        """The description that `tf.saved_model.load` reads; None in a TensorFlow 1 model."""
+        has_objects = self._message.HasField("object_graph_def")
+        return ObjectGraph(self._message.object_graph_def) if has_objects else None
+
+
+_read: WeakKeyDictionary[Graph, MetaGraph] = WeakKeyDictionary()
+
+
+def meta_graph_of(graph: Graph) -> MetaGraph:
+    """Return the typed reading of a graph's `MetaGraphDef`."""
+    if graph not in _read:
+        _read[graph] = MetaGraph(graph.meta)
+    return _read[graph]
+
+
+def _tensors(infos: Proto) -> dict[str, SignatureTensor]:
+    return {
+        key: SignatureTensor(info.name, _stated_type(info), tuple(_components(info)))
+        for key, info in sorted(infos.items())
+    }
+
+
+def _stated_type(info: Proto) -> TensorType:
+    return TensorType(info.dtype, shape_from_proto(info.tensor_shape))
+
+
+def _components(info: Proto) -> list[str]:
+    if info.HasField("coo_sparse"):
+        sparse = info.coo_sparse
+        return [
+            sparse.indices_tensor_name,
+            sparse.values_tensor_name,
+            sparse.dense_shape_tensor_name,
+        ]
+    if info.HasField("composite_tensor"):
+        return [name for part in info.composite_tensor.components for name in _components(part)]
+    return [info.name]

@@ -1,0 +1,103 @@
+"""The object graph of a TF2 SavedModel, which `tf.saved_model.load` rebuilds the model from.
+
+Objects name each other by their index in `SavedObjectGraph.nodes`. Nothing here assumes that those
+indexes, or the names of functions, are valid.
+"""
+
+from collections import deque
+from functools import cached_property
+from typing import NamedTuple
+
+from tflsp.graph.tensors import TensorType, shape_from_proto
+from tflsp.syntax.schema import Proto
+
+_SIGNATURES = "signatures"
+
+
+class SavedVariable(NamedTuple):
+    """A variable of the object graph."""
+
+    node_id: int
+    name: str
+    type: TensorType
+    trainable: bool
+
+
+class SignatureFunction(NamedTuple):
+    """The function behind one of `loaded.signatures`.
+
+    Its arguments are the `input_keys`, then the objects in `bound_inputs`. Its results are the
+    `output_keys`. The loader binds those in sorted order, whatever their order in the file.
+    """
+
+    node_id: int
+    function: str
+    input_keys: tuple[str, ...]
+    output_keys: tuple[str, ...]
+    bound_inputs: tuple[int, ...]
+
+
+class ObjectGraph:
+    """A `SavedObjectGraph`. Its `message` must not be changed."""
+
+    def __init__(self, message: Proto) -> None:
+        self.message = message
+
+    def get(self, node_id: int) -> Proto | None:
+        """Return the `SavedObject` with that index, if there is one."""
+        nodes = self.message.nodes
+        return nodes[node_id] if 0 <= node_id < len(nodes) else None
+
+    def children(self, node_id: int) -> dict[str, int]:
+        """Return the index of each attribute of an object."""
+        found = self.get(node_id)
+        return {} if found is None else {c.local_name: c.node_id for c in found.children}
+
+    @cached_property
+    def paths(self) -> dict[int, tuple[str, ...]]:
+        """The shortest chain of attributes from the root to each object that it reaches."""
+        paths: dict[int, tuple[str, ...]] = {0: ()}
+        pending = deque([0])
+        while pending:
+            parent = pending.popleft()
+            for name, child in self.children(parent).items():
+                if child not in paths:
+                    paths[child] = (*paths[parent], name)
+                    pending.append(child)
+        return paths
+
+    @cached_property
+    def variables(self) -> dict[int, SavedVariable]:
+        """The variables, by their index."""
+        return {
+            node_id: SavedVariable(
+                node_id,
+                saved.variable.name,
+                TensorType(saved.variable.dtype, shape_from_proto(saved.variable.shape)),
+                saved.variable.trainable,
+            )
+            for node_id, saved in enumerate(self.message.nodes)
+            if saved.HasField("variable")
+        }
+
+    def bound_inputs(self, function: str) -> tuple[int, ...]:
+        """Return the objects that the loader passes as a function's last arguments."""
+        concrete = self.message.concrete_functions.get(function)
+        return () if concrete is None else tuple(concrete.bound_inputs)
+
+    @cached_property
+    def signatures(self) -> dict[str, SignatureFunction]:
+        """The signatures, by their key."""
+        found = {}
+        for key, node_id in self.children(self.children(0).get(_SIGNATURES, -1)).items():
+            saved = self.get(node_id)
+            if saved is not None and saved.HasField("bare_concrete_function"):
+                found[key] = self._signature(node_id, saved.bare_concrete_function)
+        return found
+
+    def _signature(self, node_id: int, bare: Proto) -> SignatureFunction:
+        name = bare.concrete_function_name
+        concrete = self.message.concrete_functions.get(name)
+        outputs = () if concrete is None else sorted(concrete.output_signature.dict_value.fields)
+        inputs = tuple(bare.argument_keywords)
+        return SignatureFunction(node_id, name, inputs, tuple(outputs), self.bound_inputs(name))
