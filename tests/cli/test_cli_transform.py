@@ -228,9 +228,10 @@ def test_a_saved_model_that_would_not_load_from_its_folder_is_told(transform, tm
     (old / "variables" / "variables.index").touch()
     saved = text_format.Parse(f"meta_graphs {{ graph_def {{\n{GRAPH}}} }}", protos.SavedModel())
     (old / "saved_model.pb").write_bytes(saved.SerializeToString())
-    assert "there is no folder" in transform("remove_device", source=old, out=new).err
-    new.mkdir()
-    assert f"copy {old / 'variables'} into" in transform("remove_device", source=old, out=new).err
+    (new / "variables").mkdir(parents=True)
+    alone = transform("remove_device", source=old, out=new / "saved_model.pb")
+    assert f"{new} does not have the variables of {old}" in alone.err
+    assert "holds the graph alone" in transform("remove_device", source=old, out=new / "a.pb").err
     as_text = transform("remove_device", "--output_as_text", source=old, out=old)
     assert f"loads {old / 'saved_model.pb'} instead" in as_text.err
     assert transform("remove_device", source=old, out=old).err.endswith("saved_model.pb\n")

@@ -18,7 +18,7 @@ from tflsp.operations.load import choose_graph, require_graph
 from tflsp.operations.summarize import summarize as summarize_graph
 from tflsp.operations.summary import Summary
 from tflsp.operations.transform import transform_model
-from tflsp.operations.verified_save import VerifyOptions, verify_and_save
+from tflsp.operations.verified_save import VerifyOptions, strict_objections, verify_and_save
 from tflsp.support.wording import counted
 from tflsp.transforms.definition import Report
 
@@ -84,13 +84,15 @@ def transform(
     inputs: Names = (),
     outputs: Names = (),
     *,
+    strict: bool = False,
     verify: bool = False,
     tolerance: float | None = None,
     checkpoint: StrPath | Sequence[StrPath] = (),
 ) -> Graph:
     """Return a new graph. `transforms` is spelled as for `--transforms`, or is a list of calls.
 
-    With `verify` it runs both graphs, and raises `TflspError` if their outputs differ.
+    With `verify` it runs both graphs, and raises `TflspError` if their outputs differ. With
+    `strict` it raises if a step matched nothing, or the result has new errors.
     """
     calls = " ".join(arguments.strings("transforms", transforms))
     if isinstance(tolerance, bool) or not isinstance(tolerance, float | Real | None):
@@ -107,6 +109,8 @@ def transform(
         raise TflspError("`tolerance` and `checkpoint` are for `verify=True`")
     source = _graph("graph", graph)
     result = transform_model(source._model, calls, options.inputs, options.outputs)
+    if arguments.flag("strict", strict) and (objections := strict_objections(result)):
+        raise TflspError("\n".join(["; ".join(objections), *result.new_errors]))
     if verify:
         lines: list[str] = []
         verify_and_save(result, options, report=lines.append)

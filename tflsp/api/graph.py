@@ -48,14 +48,16 @@ class Graph(NodeLookup):
         editor = edit.GraphEditor(self._graph, engine=shared_engine())
         return GraphEditor(GraphView(editor, self._view), self._with_edits)
 
-    def save(self, path: StrPath, as_text: bool | None = None) -> None:
-        """Write it atomically: as text if the name ends in `.pbtxt`, unless `as_text` says."""
+    def save(self, path: StrPath, as_text: bool | None = None) -> list[str]:
+        """Write a file, or a SavedModel's whole folder, atomically. Return what else was done.
+
+        It is text under a name such as `.pbtxt`, unless `as_text` says.
+        """
         file = arguments.path("path", path)
         as_text = None if as_text is None else arguments.flag("as_text", as_text)
         if isinstance(self._origin, TransformResult):
-            self._origin.save(file, as_text)
-        else:
-            save_model(self._origin, file, as_text)
+            return self._origin.save(file, as_text).notes
+        return save_model(self._origin, file, as_text).notes
 
     def to_text(self) -> str:
         return text_of(self._model)

@@ -35,7 +35,7 @@ class OpenFile:
         self, item: types.TextDocumentItem, encoding: Encoding, engine: Engine, settings: Settings
     ) -> None:
         self.uri = item.uri
-        self.version = item.version
+        self.version = self.saved_version = item.version
         self.analyzer = Analyzer(engine)
         self.checker = Checker()
         self.analysed = asyncio.Event()

@@ -10,6 +10,7 @@ from tflsp.lsp.open_file import OpenFile
 from tflsp.lsp.scheduler import Scheduler
 from tflsp.lsp.server import Server
 from tflsp.lsp.settings import read_settings
+from tflsp.operations.save import remove_fingerprint
 
 _CHECKPOINT_FILES = ("**/checkpoint", "**/*.index")
 
@@ -42,8 +43,14 @@ def _follow_documents(server: Server, scheduler: Scheduler) -> None:
     @server.feature(types.TEXT_DOCUMENT_DID_SAVE)
     def did_save(params: types.DidSaveTextDocumentParams) -> None:
         file = server.files.get(params.text_document.uri)
-        if file and file.update_bom():
+        if file is None:
+            return
+        if file.update_bom():
             scheduler.refresh(file)
+        if file.version != file.saved_version and file.model.path is not None:
+            for note in remove_fingerprint(file.model.path):
+                server.warn_once(note)
+        file.saved_version = file.version
 
     @server.feature(types.TEXT_DOCUMENT_DID_CLOSE)
     def did_close(params: types.DidCloseTextDocumentParams) -> None:

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 from copy import deepcopy
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from google.protobuf import text_format
 from google.protobuf.descriptor_pool import DescriptorPool
@@ -15,59 +15,137 @@ from google.protobuf.unknown_fields import UnknownFieldSet
 from tflsp.edit.writer.messages import changed_fields
 from tflsp.errors import TflspError
 from tflsp.graph.model import Model
-from tflsp.graph.reading import MAX_FILE_SIZE
+from tflsp.graph.reading import MAX_FILE_SIZE, SAVED_MODEL_NAMES
+from tflsp.operations.graph_files import TEXT_SUFFIXES
 from tflsp.operations.load import require_undamaged
-from tflsp.support.files import write_atomically
+from tflsp.operations.saved_model_copy import differing_parts, write_with_parts
+from tflsp.saved_model.folder import SavedModelFolder, folder_of
+from tflsp.support.files import (
+    STANDARD_OUTPUT,
+    explaining_failure,
+    is_same_file,
+    is_stream,
+    write_atomically,
+)
 from tflsp.support.names import quoted
+from tflsp.support.wording import listed
 from tflsp.syntax.document import parse
 from tflsp.syntax.equality import deterministic_bytes
 from tflsp.syntax.kind import Kind
 from tflsp.syntax.printer import print_message
 from tflsp.syntax.schema import Proto, protos
 
-
-def save_model(model: Model, path: str | Path, as_text: bool | None = None) -> Path:
-    """Write a model and return the file's path. By default it is text if it ends in `.pbtxt`."""
-    file, is_text = destination(model, path, as_text)
-    if not is_text:
-        write_atomically(file, serialized(model))
-    else:
-        save_text(text_of(model), file, model.has_bom)
-    return file
+TEXT_NAME_SUFFIXES = (*TEXT_SUFFIXES, ".prototxt", ".txt")
 
 
-def destination(model: Model, path: str | Path, as_text: bool | None) -> tuple[Path, bool]:
-    """Return the file to write, and whether as text. A SavedModel's folder means its file."""
-    file = Path(path)
-    is_new_folder = model.kind is Kind.SAVED_MODEL and not file.suffix and not file.exists()
-    if is_new_folder or (str(path).endswith(("/", os.sep)) and not file.is_dir()):
-        raise TflspError(f"there is no folder {file}; make it first, or name the file to write")
-    if file.is_dir():
-        if model.kind is not Kind.SAVED_MODEL:
+class Destination(NamedTuple):
+    """The file to write. `is_whole_folder` says that a SavedModel's other parts go beside it."""
+
+    file: Path
+    is_text: bool
+    is_whole_folder: bool = False
+
+
+class Saved(NamedTuple):
+    """The file that was written, and what else the user should know."""
+
+    file: Path
+    notes: list[str]
+
+
+def save_model(model: Model, path: str | Path, as_text: bool | None = None) -> Saved:
+    """Write a model to the `destination` that a path means."""
+    target = destination(model, path, as_text)
+    content = encoded(text_of(model), model.has_bom) if target.is_text else serialized(model)
+    return write_model(model, target, content)
+
+
+def has_text_name(path: str | Path) -> bool:
+    """Return whether a file of that name is written as text."""
+    return Path(path).suffix.lower() in TEXT_NAME_SUFFIXES
+
+
+def destination(model: Model, path: str | Path, as_text: bool | None) -> Destination:
+    """Return where a path means to write a model, and whether as text unless `as_text` says.
+
+    The model's own file, standard output (`-`) and a new folder get the format that the model has.
+    Any other file's name decides.
+    """
+    file = STANDARD_OUTPUT if path == "-" else Path(path)
+    is_text = model.document is not None
+    is_saved_model = model.kind is Kind.SAVED_MODEL
+    with explaining_failure(file):
+        is_folder = file.is_dir() or str(path).endswith(("/", os.sep))
+        # The end of a name such as "export.v2" is no file's suffix.
+        looks_like_folder = not (file.suffix[1:].isalpha() or file.exists() or is_stream(file))
+        if is_saved_model and (is_folder or looks_like_folder):
+            binary, text = (file / name for name in SAVED_MODEL_NAMES)
+            if file.exists():
+                is_text = text.exists() and not binary.exists()
+            is_text = is_text if as_text is None else as_text
+            return Destination(text if is_text else binary, is_text, is_whole_folder=True)
+        if file.is_dir():
             raise TflspError(f"{file} is a folder; name the file to write")
-        has_text = (file / "saved_model.pbtxt").exists() and not (file / "saved_model.pb").exists()
-        is_text = has_text if as_text is None else as_text
-        file /= "saved_model.pbtxt" if is_text else "saved_model.pb"
-    return file, file.suffix.lower() == ".pbtxt" if as_text is None else as_text
+        if is_folder:
+            raise TflspError(f"there is no folder {file}; name the file to write")
+        if path != "-" and not is_same_file(file, model.path):
+            is_text = has_text_name(file)
+        # A graph file that is named by itself leaves the weights that are beside it alone.
+        has_weights = SavedModelFolder(file.parent).variables.parent.exists()
+    is_whole_folder = is_saved_model and file.name in SAVED_MODEL_NAMES and not has_weights
+    return Destination(file, is_text if as_text is None else as_text, is_whole_folder)
 
 
-def why_unloadable(source: Model, file: Path) -> str | None:
-    """Return why TensorFlow would not load a SavedModel from where it was written, or None."""
-    if source.kind is not Kind.SAVED_MODEL or file.stem != "saved_model":
-        return None
-    if file.suffix == ".pbtxt" and file.with_suffix(".pb").exists():
-        return f"TensorFlow loads {file.with_suffix('.pb')} instead, as long as that is there"
-    if source.path is None:
-        return None
-    parts = (source.path.parent / name for name in ("variables", "assets"))
-    filled = (part for part in parts if part.is_dir() and any(part.iterdir()))
-    absent = [str(part) for part in filled if not (file.parent / part.name).exists()]
-    return f"to load it, copy {' and '.join(absent)} into {file.parent}" if absent else None
+def write_model(source: Model, target: Destination, content: bytes) -> Saved:
+    """Write the bytes of `source`, or of an edit of it, with what a SavedModel needs besides."""
+    file = target.file
+    origin = None if source.path is None else source.path.parent
+    if source.kind is not Kind.SAVED_MODEL or is_stream(file):
+        write_atomically(file, content)
+        return Saved(file, [])
+    with explaining_failure(file):
+        if file.name not in SAVED_MODEL_NAMES:
+            write_atomically(file, content)
+            alone = f"{file} holds the graph alone; for a SavedModel that loads, name a folder"
+            return Saved(file, [alone] if folder_of(source) else [])
+        is_changed = not file.is_file() or file.read_bytes() != content
+        if target.is_whole_folder:
+            notes = write_with_parts(file, content, origin)
+        else:
+            write_atomically(file, content)
+            parts = differing_parts(origin, file.parent)
+            other = f"{file.parent} does not have the {listed(parts)} of {origin}"
+            notes = [f"{other}; to copy them too, name the folder"] if parts else []
+    if _is_shadowed(file):
+        notes.append(
+            f"TensorFlow loads {file.with_suffix('.pb')} instead, as long as that is there"
+        )
+    elif is_changed or (target.is_whole_folder and notes):
+        notes += remove_fingerprint(file)
+    return Saved(file, notes)
 
 
-def save_text(text: str, file: Path, with_bom: bool = False) -> None:
-    """Write a text atomically, as UTF-8."""
-    write_atomically(file, codecs.BOM_UTF8 * with_bom + text.encode())
+def remove_fingerprint(edited_file: Path) -> list[str]:
+    """Remove the fingerprint of the SavedModel whose graph file was edited, and return notes."""
+    fingerprint = SavedModelFolder(edited_file.parent).fingerprint
+    is_loaded = edited_file.name in SAVED_MODEL_NAMES and not _is_shadowed(edited_file)
+    if not is_loaded or not fingerprint.is_file():
+        return []
+    try:
+        fingerprint.unlink()
+    except OSError as error:
+        return [f"{fingerprint} names the model as it was, and cannot be removed: {error.strerror}"]
+    return [f"removed {fingerprint}, which named the model as it was"]
+
+
+def _is_shadowed(file: Path) -> bool:
+    """Return whether a SavedModel's text has a binary file beside it, which loaders prefer."""
+    return file.suffix == ".pbtxt" and file.with_suffix(".pb").exists()
+
+
+def encoded(text: str, with_bom: bool = False) -> bytes:
+    """Return a text as UTF-8."""
+    return codecs.BOM_UTF8 * with_bom + text.encode()
 
 
 def serialized(model: Model) -> bytes:

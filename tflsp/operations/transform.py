@@ -13,7 +13,7 @@ from tflsp.errors import TflspError
 from tflsp.graph.model import Model, model_from_message, model_from_text
 from tflsp.operations.load import require_graph, require_undamaged
 from tflsp.operations.new_errors import new_errors
-from tflsp.operations.save import destination, save_model, save_text
+from tflsp.operations.save import Saved, destination, encoded, save_model, write_model
 from tflsp.support.garbage_collection import paused_collector
 from tflsp.syntax.printer import print_message
 from tflsp.text.edits import TextEdit, apply_edits
@@ -35,6 +35,7 @@ class TransformResult:
     expected: Sequence[ExpectedChanges]
     reports: list[Report]
     new_errors: list[str]
+    is_checked: bool = True
 
     @property
     def changed(self) -> bool:
@@ -72,13 +73,12 @@ class TransformResult:
             text, edits = f"\ufeff{text}", [TextEdit(s + 1, e + 1, new) for s, e, new in edits]
         return unified_diff(text, edits, source.label, source.label)
 
-    def save(self, path: str | Path, as_text: bool | None = None) -> Path:
-        file, is_text = destination(self.source, path, as_text)
-        if is_text and self.source.document is not None:
+    def save(self, path: str | Path, as_text: bool | None = None) -> Saved:
+        target = destination(self.source, path, as_text)
+        if target.is_text and self.source.document is not None:
             # This saves parsing the result.
-            save_text(self.text(), file, self.source.has_bom)
-            return file
-        return save_model(self.model, file, is_text)
+            return write_model(self.source, target, encoded(self.text(), self.source.has_bom))
+        return save_model(self.model, path, target.is_text)
 
 
 def transform_model(
@@ -123,4 +123,5 @@ def checked_result(
             errors = new_errors(model.kind, graphs, engine)
         except TflspError as error:
             reports[-1].notes.append(f"the result was not checked for new errors: {error}")
+            return TransformResult(model, graphs, expected, reports, errors, is_checked=False)
     return TransformResult(model, graphs, expected, reports, errors)

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from tflsp.engine.client import Engine
 from tflsp.errors import TflspError
-from tflsp.operations.save import why_unloadable
 from tflsp.operations.transform import TransformResult
+from tflsp.support.wording import counted
 
 
 class OutputsDifferError(TflspError):
@@ -56,7 +56,17 @@ def verify_and_save(
         if not verification.agrees:
             raise OutputsDifferError("\n".join(["verification failed:", *verification.lines()]))
     if path is not None:
-        file = result.save(path, as_text)
+        file, notes = result.save(path, as_text)
         report(f"wrote {file}{'' if result.changed else ', with the graph unchanged'}")
-        if obstacle := why_unloadable(result.source, file):
-            report(obstacle)
+        for note in notes:
+            report(note)
+
+
+def strict_objections(result: TransformResult) -> list[str]:
+    """Return why `--strict` refuses a result; nothing if it does not."""
+    objections = [f"{r.transform} matched nothing" for r in result.reports if not r.changes]
+    if result.new_errors:
+        objections.append(f"the result has {counted(len(result.new_errors), 'new error')}")
+    if not result.is_checked:
+        objections.append("the result could not be checked")
+    return objections

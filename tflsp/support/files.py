@@ -1,11 +1,18 @@
-"""Writing a file so that a failure leaves the old one whole."""
+"""Writing a file or a folder so that a failure leaves the old one whole."""
 
 import os
+import re
 import secrets
 import shutil
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from tflsp.errors import TflspError
+
+STANDARD_OUTPUT = Path("/dev/stdout")
+_OPEN_DESCRIPTOR = re.compile(r"/dev/stderr|/(dev|proc/self)/fd/\d+")
 
 
 def is_same_file(one: Path, other: Path | None) -> bool:
@@ -16,30 +23,128 @@ def is_same_file(one: Path, other: Path | None) -> bool:
         return False
 
 
+def is_stream(path: Path) -> bool:
+    """Return whether a path is a device, a pipe or a file that the shell has opened for us."""
+    if path == STANDARD_OUTPUT or _OPEN_DESCRIPTOR.fullmatch(path.as_posix()):
+        return True
+    return path.exists() and not path.is_file() and not path.is_dir()
+
+
 def write_atomically(path: Path, content: bytes) -> None:
-    """Write a file whole or not at all. A failure raises `TflspError`."""
-    try:
-        if path.exists() and not path.is_file():
-            # A device or a pipe, such as /dev/stdout, must not be replaced.
-            path.write_bytes(content)
-        elif path.exists() and not os.access(path, os.W_OK):
-            # Replacing it would get past its protection, or on Windows leave the draft behind.
-            raise TflspError(f"cannot write {path}: it is read-only")
+    """Write a file whole or not at all, or add to a stream. A failure raises `TflspError`."""
+    if path == STANDARD_OUTPUT:
+        sys.stdout.flush()
+        sys.stdout.buffer.write(content)
+        sys.stdout.buffer.flush()
+        return
+    with explaining_failure(path):
+        if is_stream(path) or path.is_dir():
+            with path.open("ab") as stream:
+                stream.write(content)
         else:
+            _require_writable(path)
             _replace(path.resolve(), content)
+
+
+@contextmanager
+def folder_draft(folder: Path, keystones: Sequence[str] = ()) -> Iterator[Path]:
+    """Yield an empty folder, whose entries go into `folder` if the block ends without an error.
+
+    A new folder appears in one step. In an existing one, entries of the same names are replaced
+    and others stay. `keystones` name the files without which nobody reads the folder: the old
+    ones go first and the new ones come last, so old and new entries are never read together.
+    """
+    with explaining_failure(folder):
+        for name in keystones:
+            _require_writable(folder / name)
+        exists = folder.is_dir()
+        if not exists:
+            folder.parent.mkdir(parents=True, exist_ok=True)
+        draft = _draft_in(folder if exists else folder.parent)
+        try:
+            draft.mkdir()
+            yield draft
+            _flush_files(draft)
+            if exists:
+                _exchange_entries(draft, folder, keystones)
+            else:
+                draft.rename(folder)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+
+
+@contextmanager
+def explaining_failure(path: Path) -> Iterator[None]:
+    """Turn an `OSError` while `path` is written into a `TflspError`."""
+    try:
+        yield
     except OSError as error:
-        raise TflspError(f"cannot write {path}: {error.strerror or error}") from error
+        cause = error.strerror or str(error)
+        is_other_file = error.filename and ".tflsp-" not in str(error.filename)
+        if is_other_file and Path(error.filename) != path:
+            cause += f" ({error.filename})"
+        raise TflspError(f"cannot write {path}: {cause}") from error
+
+
+def _require_writable(path: Path) -> None:
+    # Replacing it would get past its protection, or on Windows leave the draft behind.
+    if path.exists() and not os.access(path, os.W_OK):
+        raise TflspError(f"cannot write {path}: it is read-only")
+
+
+def _draft_in(folder: Path) -> Path:
+    return folder / f".tflsp-{secrets.token_hex(6)}.tmp"
 
 
 def _replace(path: Path, content: bytes) -> None:
-    draft = path.with_name(f".tflsp-{secrets.token_hex(6)}.tmp")
+    draft = _draft_in(path.parent)
     try:
         with draft.open("xb") as file:
+            if path.exists():
+                _copy_access(path, draft)
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
-        if path.exists():
-            shutil.copymode(path, draft)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _copy_access(old: Path, new: Path) -> None:
+    """Give a file the permissions of another, and its group and owner as far as we may."""
+    if sys.platform != "win32":
+        status = old.stat()
+        with suppress(OSError):
+            os.chown(new, -1, status.st_gid)
+        with suppress(OSError):
+            os.chown(new, status.st_uid, -1)
+    shutil.copymode(old, new)
+
+
+def _flush_files(folder: Path) -> None:
+    for path in folder.rglob("*"):
+        if path.is_file() and not path.is_symlink():
+            with path.open("r+b") as file:
+                os.fsync(file.fileno())
+
+
+def _exchange_entries(draft: Path, folder: Path, keystones: Sequence[str]) -> None:
+    """Move a draft's entries into a folder. After a failure, move the old ones back."""
+    names = [*sorted(set(os.listdir(draft)) - set(keystones)), *keystones]
+    retired = _draft_in(folder)
+    moves = [(folder / name, retired / name) for name in reversed(names)]
+    moves += [(draft / name, folder / name) for name in names]
+    moves = [(old, new) for old, new in moves if os.path.lexists(old)]
+    retired.mkdir()
+    begun = []
+    try:
+        for old, new in moves:
+            begun.append((old, new))
+            old.rename(new)
+    except BaseException:
+        for old, new in reversed(begun):
+            if not os.path.lexists(old):
+                new.rename(old)
+        retired.rmdir()
+        raise
+    shutil.rmtree(retired, ignore_errors=True)

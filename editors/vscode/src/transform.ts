@@ -80,9 +80,11 @@ async function inPlace(graph: vscode.Uri): Promise<vscode.Uri | undefined> {
 }
 
 function elsewhere(graph: vscode.Uri): Promise<vscode.Uri> {
-  const path = graph.path.replace(/(\.[^./]*)?$/, ".transformed$1");
+  // A SavedModel goes to a new folder, with its variables and assets.
+  const folder = /^(.+)\/saved_model\.pb(txt)?$/.exec(graph.path)?.[1];
+  const path = folder ? `${folder}_transformed` : graph.path.replace(/(\.[^./]*)?$/, ".transformed$1");
   const defaultUri = graph.scheme === "file" ? graph.with({ path }) : undefined;
-  return answered(vscode.window.showSaveDialog({ defaultUri, filters: GRAPH_FILTERS }));
+  return answered(vscode.window.showSaveDialog({ defaultUri, filters: folder ? undefined : GRAPH_FILTERS }));
 }
 
 function tabsShowing(document: vscode.Uri): vscode.Tab[] {

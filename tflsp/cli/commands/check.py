@@ -108,10 +108,11 @@ class _Session:
             located = report.located()
         mended = report.snapshot.model
         if mended is not model and mended.document is not None:
-            from tflsp.operations.save import save_text
+            from tflsp.operations.save import Destination, encoded, write_model
 
-            save_text(mended.document.buffer.text(), path, mended.has_bom)
-            say(f"{path}: fixed {how_many(report.fixed, 'fault')}")
+            content = encoded(mended.document.buffer.text(), mended.has_bom)
+            saved = write_model(mended, Destination(path, is_text=True), content)
+            say(f"{path}: fixed {how_many(report.fixed, 'fault')}", *saved.notes)
         elif self._fix and located and (model.document is None or model.document.faults):
             why = "binary; `tflsp convert` makes text of it" if model.binary else "damaged text"
             say(f"{path}: nothing is fixed, as it is {why}")

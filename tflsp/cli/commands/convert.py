@@ -1,14 +1,19 @@
 """`tflsp convert`."""
 
 import argparse
-from pathlib import Path
 
-from tflsp.operations.graph_files import TEXT_SUFFIXES
+from tflsp.cli.output import say
 from tflsp.operations.load import load_graph_file
-from tflsp.operations.save import destination, exact_text_of, save_model, save_text
+from tflsp.operations.save import (
+    TEXT_NAME_SUFFIXES,
+    destination,
+    encoded,
+    exact_text_of,
+    has_text_name,
+    save_model,
+    write_model,
+)
 from tflsp.syntax.printer import print_message
-
-_TEXT_SUFFIXES = (*TEXT_SUFFIXES, ".prototxt", ".txt")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,7 +22,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "target",
         metavar="OUT",
-        help=f"text if its name ends in {', '.join(_TEXT_SUFFIXES)}; otherwise binary",
+        help=f"text if its name ends in {', '.join(TEXT_NAME_SUFFIXES)}, or is - for standard"
+        " output; otherwise a binary file, or a SavedModel's new folder",
     )
     parser.add_argument(
         "--force", action="store_true", help="write text even if it cannot hold everything"
@@ -27,10 +33,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     """Run `tflsp convert` and return its exit status."""
     model = load_graph_file(args.source)
-    as_text = Path(args.target).suffix.lower() in _TEXT_SUFFIXES
-    file, is_text = destination(model, args.target, as_text)
-    if is_text and model.binary is not None:
-        save_text(print_message(model.binary) if args.force else exact_text_of(model), file)
+    target = destination(model, args.target, args.target == "-" or has_text_name(args.target))
+    if target.is_text and model.binary is not None:
+        text = print_message(model.binary) if args.force else exact_text_of(model)
+        saved = write_model(model, target, encoded(text))
     else:
-        save_model(model, file, is_text)
+        saved = save_model(model, args.target, target.is_text)
+    say(*saved.notes)
     return 0

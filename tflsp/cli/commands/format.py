@@ -8,7 +8,8 @@ from tflsp.cli.output import escape_controls, say
 from tflsp.errors import TflspError
 from tflsp.graph.reading import read_model
 from tflsp.operations.graph_files import TEXT_SUFFIXES, files_in
-from tflsp.operations.save import save_text
+from tflsp.operations.save import encoded
+from tflsp.support.files import write_atomically
 from tflsp.syntax.formatting import format_edits
 from tflsp.text.edits import apply_edits
 
@@ -55,5 +56,6 @@ def _format(path: Path, only_check: bool) -> bool:
     except TflspError as error:
         raise TflspError(f"{path}: {error}") from None
     if edits and not only_check:
-        save_text(apply_edits(model.document.buffer.text(), edits), path, model.has_bom)
+        text = apply_edits(model.document.buffer.text(), edits)
+        write_atomically(path, encoded(text, model.has_bom))
     return bool(edits)

@@ -10,7 +10,12 @@ from tflsp.engine.client import shared_engine
 from tflsp.errors import TflspError
 from tflsp.operations.load import load_graph_file
 from tflsp.operations.transform import TransformResult, transform_model
-from tflsp.operations.verified_save import OutputsDifferError, VerifyOptions, verify_and_save
+from tflsp.operations.verified_save import (
+    OutputsDifferError,
+    VerifyOptions,
+    strict_objections,
+    verify_and_save,
+)
 from tflsp.support.names import name_list
 from tflsp.support.wording import counted
 from tflsp.transforms.catalog import TRANSFORMS
@@ -25,7 +30,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         " --transforms='strip_unused_nodes remove_nodes(op=Identity)'"
     )
     parser.add_argument("--in_graph", metavar="PATH", help="a graph file or a SavedModel folder")
-    parser.add_argument("--out_graph", metavar="PATH", help="the file to write; may be the same")
+    parser.add_argument(
+        "--out_graph",
+        metavar="PATH",
+        help="the file or SavedModel folder to write, which may be the same; - is standard output",
+    )
     parser.add_argument("--transforms", metavar="LIST", help="as in 'name(key=value) name'")
     for flag in ("inputs", "outputs"):
         parser.add_argument(
@@ -35,7 +44,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             default=[],
             help=f"the graph's {flag}, as name or name:0",
         )
-    add_boolean(parser, "--output_as_text", "write text even if the name does not end in .pbtxt")
+    add_boolean(parser, "--output_as_text", "write text, or with =false binary, whatever the name")
+    parser.set_defaults(output_as_text=None)
+    add_boolean(parser, "--strict", "write nothing if a step matched nothing, or for new errors")
     add_boolean(parser, "--diff", "print the edit as a unified diff, and write nothing")
     add_boolean(parser, "--verify", "run both graphs, and write nothing if their outputs differ")
     parser.add_argument(
@@ -72,11 +83,13 @@ def run(args: argparse.Namespace) -> int:
     _print_reports(result)
     if args.diff:
         _print_diff(result.diff())
+    if args.strict and (objections := strict_objections(result)):
+        say(f"--strict: {'; '.join(objections)}; nothing was written")
+        return 1
     options = VerifyOptions(args.inputs, args.outputs, args.checkpoint, args.tolerance)
     path = None if args.diff else os.path.expanduser(args.out_graph)
-    as_text = args.output_as_text or None
     try:
-        verify_and_save(result, options if args.verify else None, path, as_text, say)
+        verify_and_save(result, options if args.verify else None, path, args.output_as_text, say)
     except OutputsDifferError:
         say("verification failed; nothing was written")
         return 1

@@ -8,7 +8,6 @@ from tflsp.errors import TflspError
 from tflsp.lsp.command_call import CommandCall
 from tflsp.lsp.open_file import OpenFile
 from tflsp.operations.transform import TransformResult, transform_model
-from tflsp.support.files import is_same_file
 from tflsp.transforms.catalog import TRANSFORMS
 
 _LONGEST_PREVIEW = 20_000_000
@@ -34,9 +33,9 @@ async def transform(call: CommandCall) -> object:
     if is_dry_run:
         reply |= await asyncio.to_thread(_preview, result)
     elif out is not None:
-        # A file that is rewritten in place stays text or binary, whatever its name.
-        as_text = model.document is not None if is_same_file(out, model.path) else None
-        await asyncio.to_thread(result.save, out, as_text)
+        saved = await asyncio.to_thread(result.save, out)
+        result.reports[-1].notes += saved.notes
+        reply = _outcome(result)
         reply["applied"] = True
     elif file is not None and await asyncio.to_thread(lambda: bool(result.edits)):
         await _apply(call, file, result)
