@@ -20,7 +20,7 @@ from tflsp.graph.node_building import new_node
 from tflsp.graph.op_kinds import INPUT_OPS
 from tflsp.graph.order import dependency_order, is_loop_edge
 from tflsp.graph.references import control_inputs, data_inputs
-from tflsp.saved_model.meta_graph import SignatureTensor, meta_graph_of
+from tflsp.saved_model.meta_graph import meta_graph_of, tensor_names
 from tflsp.syntax.nodes import Node
 
 # Functions that each call the next twice would fill the memory.
@@ -42,7 +42,7 @@ def signature_graph(snapshot: Snapshot, graph: Graph, key: str | None = None) ->
         likely = [output.node.name for output in ranked_outputs(snapshot, graph) if not output.role]
         return graph_behind(snapshot, graph, likely)
     signature = meta.signature(key)
-    inputs, outputs = _by_key(signature.inputs), _by_key(signature.outputs)
+    inputs, outputs = tensor_names(signature.inputs), tensor_names(signature.outputs)
     return _Inliner(snapshot, graph, inputs.values()).build(signature.key, inputs, outputs)
 
 
@@ -60,15 +60,6 @@ def graph_behind(
     others = {node.node.name: InlinedTensor(node) for node in placeholders if node not in given}
     built.inputs = {**built.inputs, **others}
     return built
-
-
-def _by_key(tensors: Mapping[str, SignatureTensor]) -> dict[str, str]:
-    """Return each tensor's name. The parts of a composite one get the keys `key/0`, `key/1`..."""
-    return {
-        key if tensor.name else f"{key}/{index}": name
-        for key, tensor in tensors.items()
-        for index, name in enumerate(tensor.components)
-    }
 
 
 @dataclass(eq=False)

@@ -5,6 +5,7 @@ assets and the init op. `tf.saved_model.load` reads the object graph instead, if
 use the function library.
 """
 
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
@@ -159,6 +160,15 @@ def meta_graph_of(graph: Graph) -> MetaGraph:
     if graph not in _read:
         _read[graph] = MetaGraph(graph.meta)
     return _read[graph]
+
+
+def tensor_names(tensors: Mapping[str, SignatureTensor]) -> dict[str, str]:
+    """Return each tensor's name. The parts of a composite one get the keys `key/0`, `key/1`..."""
+    return {
+        key if tensor.name else f"{key}/{index}": name
+        for key, tensor in tensors.items()
+        for index, name in enumerate(tensor.components)
+    }
 
 
 def _tensors(infos: Proto) -> dict[str, SignatureTensor]:
