@@ -17,6 +17,7 @@ from tflsp.operations.diff import Diff, diff_models
 from tflsp.operations.load import choose_graph, require_graph
 from tflsp.operations.summarize import summarize as summarize_graph
 from tflsp.operations.summary import Summary
+from tflsp.operations.training_folder import graph_path
 from tflsp.operations.transform import transform_model
 from tflsp.operations.verified_save import VerifyOptions, strict_objections, verify_and_save
 from tflsp.support.wording import counted
@@ -49,14 +50,19 @@ def check(
     return check_model(_graph("graph", graph)._model, settings)
 
 
-def summarize(graph: Graph | StrPath, *, tags: Names = ()) -> Summary:
-    """Return the inputs, outputs, variables and ops of a graph."""
+def summarize(graph: Graph | StrPath, *, tags: Names = (), signature: str | None = None) -> Summary:
+    """Return the signatures, layers, inputs, outputs, variables and ops of a graph."""
+    if signature is not None:
+        signature = arguments.string("signature", signature)
+    if not isinstance(graph, Graph):
+        graph = graph_path(Path(arguments.path("graph", graph, "a tflsp.Graph or a path")))
     source = _graph("graph", graph)
     chosen, _ = choose_graph(source._model, source._tags(tags))
     snapshot = analyze(source._model)
-    for problem in snapshot.problems:
+    summary = summarize_graph(snapshot, chosen, signature)
+    for problem in (*snapshot.problems, *summary.problems):
         warnings.warn(problem, stacklevel=2)
-    return summarize_graph(snapshot, chosen)
+    return summary
 
 
 def diff(

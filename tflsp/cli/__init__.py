@@ -15,7 +15,7 @@ from tflsp.support.names import did_you_mean, quoted
 # Only the chosen one is imported, so that each starts quickly.
 _COMMANDS = {
     "check": "report every fault in graph files or folders",
-    "summarize": "list a graph's inputs, outputs, variables and ops",
+    "summarize": "list a model's signatures, layers, inputs, outputs and variables",
     "diff": "compare two graphs, or two checkpoints",
     "transform": "rewrite a graph with transforms",
     "freeze": "turn a graph's variables into constants from a checkpoint",

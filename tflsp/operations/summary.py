@@ -2,16 +2,18 @@
 
 import shlex
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from tflsp.graph.tensors import TensorType, dtype_enum, dtype_name
+from tflsp.saved_model.meta_graph import Signature
 from tflsp.support.names import quoted
-from tflsp.support.wording import plural
+from tflsp.support.wording import and_more, counted, plural
 
 _WIDTH = 100
-_WIDEST_NAME_COLUMN = 60
+_WIDEST_COLUMN = 60
+_MOST_LAYER_OPS = 4
 
 
 class NodeSummary(NamedTuple):
@@ -23,26 +25,60 @@ class NodeSummary(NamedTuple):
     role: str | None = None
 
     def to_json(self) -> dict[str, object]:
-        dtype, shape, _ = self.type or TensorType()
-        return {
-            "name": self.name,
-            "op": self.op,
-            "dtype": dtype_name(dtype) if dtype else None,
-            "shape": None if shape is None else list(shape),
-            "role": self.role,
-        }
+        return {"name": self.name, "op": self.op, **_type_json(self.type), "role": self.role}
+
+
+class PipelineSummary(NamedTuple):
+    """A node that gives a training graph its data, with the type of each output."""
+
+    name: str
+    op: str
+    outputs: tuple[TensorType, ...]
+
+    def to_json(self) -> dict[str, object]:
+        first = NodeSummary(self.name, self.op, self.outputs[0] if self.outputs else None)
+        return first.to_json() | {"outputs": list(map(_type_json, self.outputs))}
+
+    def rows(self) -> Iterator[tuple[str, ...]]:
+        for port, output in enumerate(self.outputs or ("?",)):
+            yield f"{self.name}:{port}" if port else self.name, str(output), self.op
+
+
+class LayerSummary(NamedTuple):
+    """A layer with the type of its output. `ops` are those that compute, the telling ones first."""
+
+    name: str
+    ops: list[str]
+    type: TensorType | None
+    parameters: int
+
+    def to_json(self) -> dict[str, object]:
+        output = _type_json(self.type)
+        return {"name": self.name, "ops": self.ops, **output, "parameters": self.parameters}
 
 
 @dataclass(frozen=True)
 class Summary:
-    """What `tflsp summarize` reports. Every count but `nodes` includes the functions."""
+    """What `tflsp summarize` reports. Every count but `nodes` includes the functions.
+
+    `layers` are those of the signature `signature`, or without one, behind the likely outputs.
+    `problems` are messages for the user about what is left out.
+    """
 
     path: str
+    kind: str
+    producer: int
+    tensorflow_version: str | None
+    tags: list[str]
+    signatures: dict[str, Signature]
+    signature: str | None
+    layers: list[LayerSummary]
+    assets: list[str]
     nodes: int
     functions: int
     function_nodes: int
     inputs: list[NodeSummary]
-    pipelines: list[NodeSummary]
+    pipelines: list[PipelineSummary]
     outputs: list[NodeSummary]
     variables: list[NodeSummary]
     const_parameters: int
@@ -51,9 +87,18 @@ class Summary:
     devices: dict[str, int]
     ops: dict[str, int]
     invalid_inputs: list[tuple[str, str]]
+    problems: tuple[str, ...] = ()
 
     def to_json(self) -> dict[str, object]:
         return {
+            "kind": self.kind,
+            "producer": self.producer,
+            "tensorflow_version": self.tensorflow_version,
+            "tags": self.tags,
+            "signatures": {key: entry.to_json() for key, entry in self.signatures.items()},
+            "signature": self.signature,
+            "layers": [layer.to_json() for layer in self.layers],
+            "assets": self.assets,
             "nodes": self.nodes,
             "functions": self.functions,
             "inputs": [entry.to_json() for entry in self.inputs],
@@ -69,12 +114,18 @@ class Summary:
         }
 
     def text(self) -> str:
-        sections = (
-            [self._headline()],
+        model = [self._layers(), self._assets()]
+        endpoints = [
             _table(self.inputs, "possible input", "No inputs spotted."),
-            _table(self.pipelines, "input pipeline node", ""),
+            self._pipelines(),
             _table(_likely(self.outputs), "possible output", "No outputs spotted."),
             self._set_aside(),
+        ]
+        sections = (
+            [self._headline(), self._origin()],
+            *map(_signature, self.signatures.values()),
+            # Where signatures say what goes in and out, the guesses matter less.
+            *([*model, *endpoints] if self.signatures else [*endpoints, *model]),
             _table(self.variables, "variable", "No variables spotted."),
             self._counts(),
             (f"Invalid input {quoted(s)} for node {quoted(n)}" for n, s in self.invalid_inputs),
@@ -91,6 +142,36 @@ class Summary:
         if self.functions:
             headline += f", and {self.function_nodes} in {_counted(self.functions, 'function')}"
         return headline
+
+    def _origin(self) -> str:
+        parts = [self.kind]
+        if self.tags:
+            parts.append(f"tags {_shown(','.join(self.tags))}")
+        if self.tensorflow_version:
+            parts.append(f"written by TensorFlow {_shown(self.tensorflow_version)}")
+        return ", ".join([*parts, f"producer version {self.producer}"])
+
+    def _layers(self) -> Iterator[str]:
+        if not self.layers:
+            return
+        where = "" if self.signature is None else f" in {_shown(self.signature)}"
+        total = counted(sum(layer.parameters for layer in self.layers), "parameter")
+        yield f"Found {counted(len(self.layers), 'layer')}{where}, with {total}:"
+        rows = [
+            (name, str(output or "?"), f"{parameters:,}", and_more(ops[:_MOST_LAYER_OPS], len(ops)))
+            for name, ops, output, parameters in self.layers
+        ]
+        yield from _columns([("layer", "output", "parameters", "ops"), *rows], right_aligned=2)
+
+    def _assets(self) -> Iterator[str]:
+        if self.assets:
+            yield f"Found {_counted(len(self.assets), 'asset')}:"
+            yield from _columns([(filename,) for filename in self.assets])
+
+    def _pipelines(self) -> Iterator[str]:
+        if self.pipelines:
+            yield f"Found {_counted(len(self.pipelines), 'input pipeline node')}:"
+            yield from _columns([row for entry in self.pipelines for row in entry.rows()])
 
     def _set_aside(self) -> Iterator[str]:
         by_role: dict[str, list[str]] = {}
@@ -141,13 +222,41 @@ def _likely(entries: list[NodeSummary]) -> list[NodeSummary]:
 
 def _table(entries: list[NodeSummary], noun: str, if_none: str) -> Iterator[str]:
     yield f"Found {_counted(len(entries), noun)}:" if entries else if_none
-    names = [_shown(entry.name) for entry in entries]
-    types = [str(entry.type or "?") for entry in entries]
-    name_width = min(max(map(len, names), default=0), _WIDEST_NAME_COLUMN)
-    type_width = max(map(len, types), default=0)
-    for entry, name, kind in zip(entries, names, types, strict=True):
-        role = f" ({entry.role})" if entry.role else ""
-        yield f"  {name:<{name_width}}  {kind:<{type_width}}  {_shown(entry.op)}{role}"
+    rows = [
+        (name, str(kind or "?"), f"{op} ({role})" if role else op)
+        for name, op, kind, role in entries
+    ]
+    yield from _columns(rows)
+
+
+def _signature(signature: Signature) -> Iterator[str]:
+    yield f"Signature {_shown(signature.key)}:"
+    rows = [
+        (side, key, str(tensor.type), ", ".join(tensor.components))
+        for side, tensors in (("input", signature.inputs), ("output", signature.outputs))
+        for key, tensor in tensors.items()
+    ]
+    yield from _columns(rows)
+
+
+def _columns(rows: Sequence[Sequence[str]], right_aligned: int | None = None) -> Iterator[str]:
+    """Yield the rows as indented lines whose cells line up."""
+    shown = [list(map(_shown, row)) for row in rows]
+    widths = [min(max(map(len, column)), _WIDEST_COLUMN) for column in zip(*shown, strict=True)]
+    for row in shown:
+        cells = (
+            cell.rjust(width) if index == right_aligned else cell.ljust(width)
+            for index, (cell, width) in enumerate(zip(row, widths, strict=True))
+        )
+        yield f"  {'  '.join(cells)}".rstrip()
+
+
+def _type_json(kind: TensorType | None) -> dict[str, object]:
+    dtype, shape, _ = kind or TensorType()
+    return {
+        "dtype": dtype_name(dtype) if dtype else None,
+        "shape": None if shape is None else list(shape),
+    }
 
 
 def _shown(name: str) -> str:

@@ -73,7 +73,7 @@ async def summary(call: CommandCall) -> object:
     """`tflsp.summarize`: return the summary as JSON and as text."""
     snapshot = await call.snapshot(call.required("uri", str))
     graph, _ = choose_graph(snapshot.model, call.names("tags"))
-    result = await asyncio.to_thread(summarize, snapshot, graph)
+    result = await asyncio.to_thread(summarize, snapshot, graph, call.optional("signature", str))
     return result.to_json() | {"text": result.text()}
 
 
