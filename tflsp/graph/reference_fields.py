@@ -39,6 +39,15 @@ _FIELDS: dict[Referent, str] = {
 }
 _REFERENTS = {f"tensorflow.{name}": kind for kind in _FIELDS for name in _FIELDS[kind].split()}
 
+# Fields that name an object of the object graph by its index.
+_NODE_ID_FIELDS = """
+    TrackableObjectGraph.TrackableObject.ObjectReference.node_id
+    TrackableObjectGraph.TrackableObject.SlotVariableReference.original_variable_node_id
+    TrackableObjectGraph.TrackableObject.SlotVariableReference.slot_variable_node_id
+    SavedConcreteFunction.bound_inputs SaveableObject.save_function SaveableObject.restore_function
+"""
+_NODE_IDS = {f"tensorflow.{name}" for name in _NODE_ID_FIELDS.split()}
+
 # Attrs that name a function by a string.
 FUNCTION_NAME_ATTRS = ("forward_function_name", "backward_function_name")
 
@@ -73,6 +82,11 @@ SAVER = "the saver"
 def referent_of(field: FieldDescriptor | None) -> Referent | None:
     """Return what a string field names, or None if it is no reference."""
     return None if field is None else _REFERENTS.get(field.full_name)
+
+
+def holds_node_id(field: FieldDescriptor | None) -> bool:
+    """Return whether a field holds the index of an object in the object graph."""
+    return field is not None and field.full_name in _NODE_IDS
 
 
 def rewrite_node_references(meta: Proto, visit: Visit) -> list[str]:

@@ -13,6 +13,8 @@ from tflsp.graph.tensors import tensor_type
 from tflsp.graph.value_text import type_text
 from tflsp.ide.features.document_links import checkpoint_links, describe_link
 from tflsp.ide.markup import Markup
+from tflsp.ide.meta_markup import describe_argument_sources, describe_meta_reference
+from tflsp.ide.meta_references import meta_reference
 from tflsp.ide.node_markup import (
     describe_argument,
     describe_constant,
@@ -60,6 +62,8 @@ def hover(snapshot: Snapshot, offset: int, markdown: bool = True) -> Hover | Non
         _symbol(out, snapshot, occurrence.symbol)
     elif node is not None:
         _in_node(out, snapshot, scope, node, path)
+    elif reference := meta_reference(path):
+        describe_meta_reference(out, snapshot, scope.graph, reference)
     elif serialized := serialized_names(path):
         _serialized_entry(out, snapshot, scope, serialized)
     elif (
@@ -86,6 +90,7 @@ def _symbol(out: Markup, snapshot: Snapshot, symbol: Symbol) -> None:
         describe_function(out, snapshot, symbol.scope.graph, symbol.function)
     elif symbol.kind == "argument":
         describe_argument(out, snapshot, symbol.scope, symbol.name)
+        describe_argument_sources(out, symbol.scope, symbol.name)
 
 
 def _use(

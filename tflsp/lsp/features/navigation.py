@@ -6,6 +6,7 @@ from lsprotocol import types
 
 from tflsp.graph.model import Model
 from tflsp.ide.features.call_hierarchy import Call, address_of, callees, callers, symbol_at
+from tflsp.ide.features.definition import definitions_at
 from tflsp.ide.features.document_links import checkpoint_links
 from tflsp.ide.features.navigation import (
     MOST_REFERENCES,
@@ -34,14 +35,13 @@ def _register_references(server: Server) -> None:
     @on_file(server, types.TEXT_DOCUMENT_DEFINITION)
     def on_definition(file: OpenFile, params: types.DefinitionParams) -> types.DefinitionResult:
         positions = file.positions
-        occurrence = occurrence_at(file.model, positions.offset(params.position))
-        found = definition_of(file.model, occurrence.symbol) if occurrence else None
-        if occurrence is None or found is None:
+        links = definitions_at(file.model, positions.offset(params.position))
+        if not links:
             return None
         if not server.client_capability("text_document.definition.link_support"):
-            return [types.Location(file.uri, positions.range(found.name))]
-        whole, name, origin = map(positions.range, (found.whole, found.name, occurrence.span))
-        return [types.LocationLink(file.uri, whole, name, origin)]
+            return [types.Location(file.uri, positions.range(link.name)) for link in links]
+        ranges = (map(positions.range, (link.whole, link.name, link.origin)) for link in links)
+        return [types.LocationLink(file.uri, whole, name, origin) for whole, name, origin in ranges]
 
     @on_file(server, types.TEXT_DOCUMENT_REFERENCES)
     def on_references(file: OpenFile, params: types.ReferenceParams) -> list[types.Location]:

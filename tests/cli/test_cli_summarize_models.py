@@ -1,0 +1,96 @@
+"""Signatures against `saved_model_cli`, and layers against Keras."""
+
+import re
+
+import pytest
+
+import tflsp
+from tests.cli.test_cli_summarize import summary
+from tests.saved_model.models import cnn_model
+from tflsp.graph.tensors import parse_dtype
+
+TENSOR = re.compile(r"(\w+)\['(.*)'\] tensor_info:\s+dtype: (\w+)\s+shape: \((.*)\)\s+name: (.*)")
+
+
+@pytest.mark.parametrize("name", ["cnn", "transformer", "lstm", "text"])
+def test_signatures_are_those_of_saved_model_cli(cli, capsys, tf, saved_models, name):
+    from tensorflow.python.tools import saved_model_cli, saved_model_utils
+
+    found = summary(cli, saved_models[name])
+    meta = saved_model_utils.get_meta_graph_def(str(saved_models[name]), "serve")
+    assert set(found["signatures"]) == set(meta.signature_def) - {"__saved_model_init_op"}
+    assert (found["tags"], found["tensorflow_version"]) == (["serve"], tf.__version__)
+    for key, signature in found["signatures"].items():
+        saved_model_cli._show_inputs_outputs(str(saved_models[name]), "serve", key)
+        assert [
+            (side, key, parse_dtype(entry["dtype"]), entry["shape"], entry["tensor"])
+            for side, entries in signature.items()
+            for key, entry in entries.items()
+        ] == [
+            (side, key, parse_dtype(dtype), list(map(int, shape.split(","))), tensor)
+            for side, key, dtype, shape, tensor in TENSOR.findall(capsys.readouterr().out)
+        ]
+
+
+def test_layers_are_those_of_keras(cli, saved_models):
+    layers = summary(cli, saved_models["cnn"])["layers"]
+    assert [(layer["name"], layer["shape"], layer["parameters"]) for layer in layers] == [
+        (f"net/{layer.name}", [-1, *layer.output.shape[1:]], layer.count_params())
+        for layer in cnn_model().layers[1:]
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "row", "shape"), [("transformer", "attention", [-1, 6, 8]), ("lstm", "lstm", [-1, 4])]
+)
+def test_a_block_is_one_row(cli, saved_models, name, row, shape):
+    from keras import Input, layers
+
+    if name == "lstm":
+        (block := layers.LSTM(4))(Input((5, 3)))
+    else:
+        (block := layers.MultiHeadAttention(2, 4))(Input((6, 8)), Input((6, 8)))
+    (found,) = [r for r in summary(cli, saved_models[name])["layers"] if row in r["name"]]
+    assert (found["shape"], found["parameters"]) == (shape, block.count_params())
+
+
+def test_a_module_with_an_asset(cli, saved_models):
+    found = summary(cli, saved_models["text"], "--print_structure")
+    assert found["assets"] == ["vocabulary.txt"]
+    assert [(r["ops"], r["parameters"]) for r in found["layers"]] == [
+        (["LookupTableFindV2"], 0),
+        (["ResourceGather"], 8),
+    ]
+    inside = {node["op"] for nodes in found["function_structure"].values() for node in nodes}
+    assert "ResourceGather" in inside - {node["op"] for node in found["structure"]}
+    assert "(ResourceGather): [" in cli("summarize", saved_models["text"], "--print_structure").out
+
+
+def test_a_signature_is_chosen_by_its_key(cli, saved_models):
+    assert tflsp.summarize(saved_models["cnn"], signature="serve").signature == "serve"
+    run = cli("summarize", saved_models["cnn"], "--signature", "other")
+    assert run.status == 2
+    assert '"serving_default"' in run.err
+
+
+def test_a_training_folder_and_its_frozen_graph(cli, tf, tmp_path):
+    v1 = tf.compat.v1
+    with tf.Graph().as_default() as graph, v1.Session() as session:
+        data = tf.data.Dataset.from_tensors(([[1.0, 2.0]], [7]))
+        x, _ = v1.data.make_one_shot_iterator(data).get_next()
+        for scope, shape in (("net/hidden", [2, 3]), ("net/out", [3, 4])):
+            with v1.variable_scope(scope):
+                x = tf.nn.relu(x @ v1.get_variable("kernel", shape))
+        session.run(v1.global_variables_initializer())
+        v1.train.Saver().save(session, str(tmp_path / "model.ckpt"), 5)
+        frozen = v1.graph_util.convert_variables_to_constants(
+            session, graph.as_graph_def(), [x.op.name]
+        )
+    for path in (tmp_path, tf.io.write_graph(frozen, str(tmp_path), "frozen.pb", as_text=False)):
+        found = summary(cli, path)
+        assert [(r["name"], r["shape"], r["parameters"]) for r in found["layers"][1:]] == [
+            ("net/hidden", [1, 3], 6),
+            ("net/out", [1, 4], 12),
+        ]
+        assert [o["dtype"] for o in found["pipelines"][0]["outputs"]] == ["float32", "int32"]
+    assert "IteratorGetNext:1" in cli("summarize", tmp_path).out
