@@ -32,7 +32,7 @@ def test_the_flags_of_inspect_checkpoint(saved, cli):
 
 def test_json(saved, cli):
     listing = json.loads(cli("checkpoint", saved / "v2", "--format=json").out)
-    assert {"name": "matrix", "dtype": "float32", "shape": [6, 2]} in listing
+    assert {"name": "matrix", "dtype": "float32", "shape": [6, 2], "variable": None} in listing
     [half] = json.loads(cli("checkpoint", saved / "v2", "--format=json", "--tensor_name=half").out)
     assert half["values"] == [1.5, "inf"]
 

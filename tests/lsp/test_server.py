@@ -187,7 +187,7 @@ def test_the_checkpoint_command_lists_tensors(client, cases):
     listing = client.command(
         "tflsp.checkpoint", {"uri": (cases / "optimizer_added/graph.pbtxt").as_uri()}
     )
-    assert listing == [{"name": "w", "dtype": "float32", "shape": [4]}]
+    assert listing == [{"name": "w", "dtype": "float32", "shape": [4], "variable": None}]
 
 
 def test_shutdown_and_exit_end_the_process_cleanly():

@@ -2,21 +2,35 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from tflsp.checkpoint.files import CheckpointFiles, is_table
+from tflsp.checkpoint.key_names import OBJECT_GRAPH_KEY
+from tflsp.checkpoint.object_graph import parse_object_graph, variable_names
 from tflsp.checkpoint.paths import look_up
 from tflsp.engine.client import Engine, WorkerDiedError, shared_engine
-from tflsp.engine.protocol import LIST_TENSORS, READ_TENSOR, CheckpointRequest, TensorFlowError
+from tflsp.engine.protocol import (
+    LIST_TENSORS,
+    READ_TENSOR,
+    READ_TENSORS,
+    TENSOR_STATISTICS,
+    CheckpointRequest,
+    Job,
+    TensorFlowError,
+)
 from tflsp.errors import TflspError
 from tflsp.graph.reading import lfs_pointer_problem
+from tflsp.graph.statistics import Statistics
 from tflsp.graph.tensors import TensorType, dtype_enum, dtype_name, element_count, format_shape
 from tflsp.support.names import did_you_mean, quoted
+from tflsp.support.wording import counted_names
+from tflsp.syntax.schema import Proto
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -25,6 +39,10 @@ if TYPE_CHECKING:
 _SPECIAL = re.compile(r"[*?\[]" if os.name == "nt" else r"[*?\[\\]")
 _BITS = re.compile(r"[a-z]+(\d+)")
 _BYTES_PER_DEADLINE = 1 << 29
+_BATCH_BYTES = 1 << 24
+_BATCH_TENSORS = 2000
+
+_Result = TypeVar("_Result")
 
 
 class UnreadableCheckpointError(TflspError):
@@ -57,7 +75,7 @@ class CheckpointReader:
         )
 
     def has_tensor(self, name: str) -> bool:
-        return name in self.tensors
+        return name in self.tensors or len(self._keys_of_variable(name)) == 1
 
     def get_variable_to_shape_map(self) -> dict[str, list[int]]:
         return {key: list(tensor.shape or ()) for key, tensor in self.tensors.items()}
@@ -67,21 +85,75 @@ class CheckpointReader:
 
     def get_tensor(self, name: str) -> "NDArray[Any]":
         """Return a whole tensor, even if it was saved in parts. Strings are `bytes` objects."""
-        tensor = self.type_of(name)
+        key = self.key_of(name)
+        tensor = self.tensors[key]
         if not has_values(tensor):
             raise TflspError(f"{quoted(name)} is {tensor}, which no NumPy array can hold")
-        if self.files.absent:
-            raise UnreadableCheckpointError(self.data_problem())
-        weight = 1 + byte_count(tensor) / _BYTES_PER_DEADLINE
+        self._require_data()
         with self._reading():
-            return self._engine.call(READ_TENSOR, self._request, name, tensor.dtype, weight=weight)
+            weight = deadline_weight([tensor])
+            return self._engine.call(READ_TENSOR, self._request, key, tensor.dtype, weight=weight)
+
+    def values(self, keys: Iterable[str]) -> Iterator["NDArray[Any]"]:
+        """Yield the tensor of each key, reading small ones in batches. Each must `has_values`."""
+        for batch in batches({key: self.tensors[key] for key in keys}):
+            for key, value in self._read_batch(READ_TENSORS, batch).items():
+                if isinstance(value, str):
+                    raise UnreadableCheckpointError(
+                        f"cannot read {self.files.path}: {value} (tensor {quoted(key)})"
+                    )
+                yield value
+
+    def statistics(
+        self,
+        keys: Iterable[str] | None = None,
+        progress: Callable[[int, int], None] | None = None,
+    ) -> dict[str, Statistics | str]:
+        """Return by key each tensor's statistics, or why it cannot be read, such as its checksum.
+
+        The values stay in the worker. After each batch, `progress` is given how many tensors are
+        done and how many there are; it may raise to stop.
+        """
+        chosen = self.tensors if keys is None else {key: self.tensors[key] for key in keys}
+        readable = {key: tensor for key, tensor in chosen.items() if has_values(tensor)}
+        found: dict[str, Statistics | str] = {}
+        for batch in batches(readable):
+            found |= self._read_batch(TENSOR_STATISTICS, batch)
+            if progress is not None:
+                progress(len(found), len(readable))
+        return {key: found.get(key, Statistics()) for key in chosen}
+
+    @cached_property
+    def object_graph(self) -> Proto | None:
+        """A TF2 checkpoint's `TrackableObjectGraph`; None if it has none that can be read."""
+        if OBJECT_GRAPH_KEY not in self.tensors or self.tensors[OBJECT_GRAPH_KEY].shape:
+            return None
+        try:
+            return parse_object_graph(self.get_tensor(OBJECT_GRAPH_KEY).item())
+        except UnreadableCheckpointError:
+            return None
+
+    @cached_property
+    def variable_names(self) -> Mapping[str, str]:
+        """The variables' names by key, where the checkpoint stores them. It reads a data file."""
+        names = {} if self.object_graph is None else variable_names(self.object_graph)
+        return {key: name for key, name in names.items() if key in self.tensors}
+
+    def key_of(self, name: str) -> str:
+        """Return the key that a key or a variable's name stands for; raise unless there is one."""
+        if name in self.tensors:
+            return name
+        keys = self._keys_of_variable(name)
+        if len(keys) > 1:
+            raise TflspError(f"{quoted(name)} names {counted_names(keys, 'key')}; name one of them")
+        if not keys:
+            hint = did_you_mean(name, [*self.tensors, *self.variable_names.values()])
+            raise TflspError(f"{self.files.path} has no tensor {quoted(name)}{hint}")
+        return keys[0]
 
     def type_of(self, name: str) -> TensorType:
         """Return a tensor's dtype and shape; raise if there is no such key."""
-        if name not in self.tensors:
-            hint = did_you_mean(name, self.tensors)
-            raise TflspError(f"{self.files.path} has no tensor {quoted(name)}{hint}")
-        return self.tensors[name]
+        return self.tensors[self.key_of(name)]
 
     def data_problem(self) -> str | None:
         """Return why data must be missing, judged by the files' sizes alone; None if none is."""
@@ -96,6 +168,25 @@ class CheckpointReader:
             f"the data of {files.path} is cut short: {held:,} bytes, where its index lists"
             f" {needed:,}. Copy it again"
         )
+
+    def _keys_of_variable(self, name: str) -> list[str]:
+        return [key for key, variable in self.variable_names.items() if variable == name]
+
+    def _read_batch(
+        self,
+        job: Job[list[_Result], CheckpointRequest, Mapping[str, int]],
+        batch: Mapping[str, TensorType],
+    ) -> dict[str, _Result]:
+        self._require_data()
+        dtypes = {key: tensor.dtype for key, tensor in batch.items()}
+        with self._reading():
+            weight = deadline_weight(batch.values())
+            results = self._engine.call(job, self._request, dtypes, weight=weight)
+        return dict(zip(batch, results, strict=True))
+
+    def _require_data(self) -> None:
+        if self.files.absent:
+            raise UnreadableCheckpointError(self.data_problem())
 
     def _require_tables(self) -> None:
         files = self.files
@@ -154,6 +245,26 @@ def byte_count(tensor: TensorType) -> int:
     """Return the size of a tensor's values in bytes; 0 for strings or an unknown shape."""
     bits = _BITS.match(dtype_name(tensor.dtype))
     return (element_count(tensor.shape) or 0) * (int(bits[1]) if bits else 0) // 8
+
+
+def batches(tensors: Mapping[str, TensorType]) -> Iterator[dict[str, TensorType]]:
+    """Split tensors, in order, into groups for one job each. A large tensor is alone in its own."""
+    batch: dict[str, TensorType] = {}
+    held = 0
+    for key, tensor in tensors.items():
+        size = byte_count(tensor)
+        if batch and (held + size > _BATCH_BYTES or len(batch) == _BATCH_TENSORS):
+            yield batch
+            batch, held = {}, 0
+        batch[key] = tensor
+        held += size
+    if batch:
+        yield batch
+
+
+def deadline_weight(tensors: Iterable[TensorType]) -> float:
+    """Return how many times the usual deadline a job on these tensors may take."""
+    return 1 + sum(map(byte_count, tensors)) / _BYTES_PER_DEADLINE
 
 
 def _files_at(path: str) -> CheckpointFiles:

@@ -1,11 +1,12 @@
-"""The differences between two checkpoints. One pair of tensors is in memory at a time."""
+"""The differences between two checkpoints. Only a batch of tensors is in memory at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from tflsp.checkpoint.key_names import former_keys
 from tflsp.checkpoint.reader import CheckpointReader, has_values
 from tflsp.compare.changes import Change, from_to
 from tflsp.compare.constants import tensor_change
+from tflsp.engine.protocol import Array
 from tflsp.graph.values import fill_tensor
 from tflsp.support.names import quoted
 from tflsp.syntax.schema import protos
@@ -19,8 +20,10 @@ def compare_checkpoints(
     added = {key: tensor for key, tensor in after.items() if key not in before}
     removed = {key: tensor for key, tensor in before.items() if key not in after}
     changes = []
-    for key, former in former_keys(added, removed).items() if with_values else ():
-        if has_values(after[key]) and _value_change(old, former, new, key) is None:
+    similar = former_keys(added, removed) if with_values else {}
+    for key, difference in _value_changes(old, new, similar).items():
+        if difference is None:
+            former = similar[key]
             del added[key], removed[former]
             message = f"tensor {quoted(former)} renamed to {quoted(key)}"
             changes.append(Change("renamed", key, None, message, old=former, new=key))
@@ -35,26 +38,32 @@ def compare_checkpoints(
 
 
 def _changed(old: CheckpointReader, new: CheckpointReader, with_values: bool) -> Iterator[Change]:
+    alike = {key: key for key, tensor in new.tensors.items() if old.tensors.get(key) == tensor}
+    differences = _value_changes(old, new, alike) if with_values else {}
     for key, tensor in new.tensors.items():
         earlier = old.tensors.get(key)
         if earlier is None:
             continue
-        what = None
+        what, attr = differences.get(key), "value"
         if earlier != tensor:
             what = from_to(str(earlier), str(tensor))
             attr = "shape" if earlier.dtype == tensor.dtype else "dtype"
-        elif with_values and has_values(tensor):
-            what, attr = _value_change(old, key, new, key), "value"
         if what is not None:
             message = f"tensor {quoted(key)} {what}"
             yield Change("attr", key, None, message, old=str(earlier), new=str(tensor), attr=attr)
 
 
-def _value_change(
-    old: CheckpointReader, old_key: str, new: CheckpointReader, new_key: str
-) -> str | None:
+def _value_changes(
+    old: CheckpointReader, new: CheckpointReader, old_keys: Mapping[str, str]
+) -> dict[str, str | None]:
+    """Return by new key how its values differ from those of its old key, where both have any."""
+    keys = [key for key in old_keys if has_values(new.tensors[key])]
+    values = zip(keys, old.values(old_keys[key] for key in keys), new.values(keys), strict=True)
+    return {key: _value_change(a, b, new.tensors[key].dtype) for key, a, b in values}
+
+
+def _value_change(before: Array, after: Array, dtype: int) -> str | None:
     """Return how two tensors' values differ, or None. Bits are compared, so NaN equals NaN."""
-    before, after = old.get_tensor(old_key), new.get_tensor(new_key)
     if before.dtype == object:
         is_same = before.tolist() == after.tolist()
     else:
@@ -63,5 +72,5 @@ def _value_change(
         return None
     tensors = protos.TensorProto(), protos.TensorProto()
     for tensor, values in zip(tensors, (before, after), strict=True):
-        fill_tensor(tensor, values, new.tensors[new_key].dtype)
+        fill_tensor(tensor, values, dtype)
     return tensor_change(*tensors)

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeAlias, TypeVar, 
 
 from tflsp.engine.inference_messages import InferenceReply, InferenceRequest
 from tflsp.errors import TflspError
+from tflsp.graph.statistics import Statistics
 from tflsp.graph.tensors import TensorType
 
 if TYPE_CHECKING:
@@ -124,6 +125,11 @@ INFER_SHAPES: Job[InferenceReply, InferenceRequest] = Job("infer_shapes")
 LIST_TENSORS: Job[dict[str, TensorType], CheckpointRequest] = Job("list_tensors")
 # Takes the tensor's key and dtype.
 READ_TENSOR: Job[Array, CheckpointRequest, str, int] = Job("read_tensor")
+# These two take each tensor's dtype by key. In place of a result, a string says why reading failed.
+READ_TENSORS: Job[list[Array | str], CheckpointRequest, Mapping[str, int]] = Job("read_tensors")
+TENSOR_STATISTICS: Job[list[Statistics | str], CheckpointRequest, Mapping[str, int]] = Job(
+    "tensor_statistics"
+)
 # A serialized `GraphDef`.
 TRANSFORM_GRAPH: Job[bytes, TransformRequest] = Job("transform_graph")
 RUN_GRAPH: Job[list[RunResult], RunRequest] = Job("run_graph")

@@ -8,10 +8,17 @@ from tflsp.errors import TflspError
 from tflsp.graph.tensors import TensorType, dtype_name
 
 
-def tensor_listing(tensors: Mapping[str, TensorType]) -> list[dict[str, Any]]:
-    """Return each tensor's name, dtype and shape as JSON, sorted by name."""
+def tensor_listing(
+    tensors: Mapping[str, TensorType], variable_names: Mapping[str, str]
+) -> list[dict[str, Any]]:
+    """Return each tensor's key, dtype, shape and variable's name as JSON, sorted by key."""
     return [
-        {"name": key, "dtype": dtype_name(tensor.dtype), "shape": list(tensor.shape or ())}
+        {
+            "name": key,
+            "dtype": dtype_name(tensor.dtype),
+            "shape": list(tensor.shape or ()),
+            "variable": variable_names.get(key),
+        }
         for key, tensor in sorted(tensors.items())
     ]
 
@@ -27,8 +34,10 @@ def checkpoint_listing(snapshot: Snapshot) -> list[dict[str, Any]]:
             " `tflsp.checkpoint` setting, or a first line `# tflsp: checkpoint=PATH`"
         )
     tensors: dict[str, TensorType] = {}
+    variable_names: dict[str, str] = {}
     for checkpoint in reversed(found):
-        if checkpoint.tensors is None:
+        if checkpoint.reader is None:
             raise TflspError(checkpoint.problem)
-        tensors.update(checkpoint.tensors)
-    return tensor_listing(tensors)
+        tensors.update(checkpoint.reader.tensors)
+        variable_names.update(checkpoint.reader.variable_names)
+    return tensor_listing(tensors, variable_names)

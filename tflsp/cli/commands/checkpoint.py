@@ -3,17 +3,19 @@
 import argparse
 import re
 import sys
+from collections.abc import Iterable
 from typing import Any
 
 from tflsp.checkpoint.paths import look_up
 from tflsp.checkpoint.reader import CheckpointReader, has_values
 from tflsp.cli.output import escape_line, print_json, say
 from tflsp.errors import TflspError
+from tflsp.graph.statistics import Statistics
 from tflsp.graph.tensors import dtype_name, element_count, format_shape
 from tflsp.graph.value_text import json_values
 from tflsp.operations.checkpoint import tensor_listing
 from tflsp.support.names import did_you_mean, quoted
-from tflsp.support.wording import counted
+from tflsp.support.wording import counted, counted_names
 
 
 class _Boolean(argparse.Action):
@@ -52,6 +54,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="KEY=VALUE",
         help="for numpy.set_printoptions, such as threshold=100000",
     )
+    parser.add_argument(
+        "--stats",
+        action="store_true",
+        help="add each tensor's min, max, mean and count of NaN and infinity",
+    )
     parser.add_argument("--format", choices=("text", "json"), default="text")
 
 
@@ -61,13 +68,17 @@ def run(args: argparse.Namespace) -> int:
     total = _total(reader, args.count_exclude_pattern)
     shown, shows_values = reader.tensors, args.all_tensors
     if args.tensor_name and not (args.all_tensors or args.all_tensor_names):
-        shown, shows_values = {args.tensor_name: reader.type_of(args.tensor_name)}, True
+        key = reader.key_of(args.tensor_name)
+        shown, shows_values = {key: reader.tensors[key]}, not args.stats
     if problem := reader.data_problem():
         if shows_values and reader.files.absent:
             raise TflspError(problem)
         say(f"warning: {problem}")
+    statistics = _statistics(reader, shown) if args.stats else {}
     if args.format == "json":
-        listing = tensor_listing(shown)
+        listing = tensor_listing(shown, reader.variable_names)
+        for entry in listing if args.stats else ():
+            entry.update(statistics[entry["name"]].to_json())
         for entry in listing if shows_values else ():
             is_array = has_values(reader.tensors[entry["name"]])
             entry["values"] = (
@@ -77,8 +88,12 @@ def run(args: argparse.Namespace) -> int:
         return 0
     options = _print_options(args.printoptions)
     for key, tensor in shown.items():
-        name = escape_line(key)
-        print(f"{name} {format_shape(tensor.shape)} {dtype_name(tensor.dtype)}")
+        line = f"{key} {format_shape(tensor.shape)} {dtype_name(tensor.dtype)}"
+        if variable := reader.variable_names.get(key):
+            line += f" ({variable})"
+        if figures := str(statistics.get(key, "")):
+            line += f" {figures}"
+        print(escape_line(line))
         if shows_values:
             print(_printed(reader, key, options))
     sys.stdout.flush()
@@ -96,6 +111,17 @@ def _open(args: argparse.Namespace) -> CheckpointReader:
     if dead_path is not None:
         say(f"the state file names {quoted(dead_path)}, which is not there; using {files.path}")
     return CheckpointReader(files)
+
+
+def _statistics(reader: CheckpointReader, keys: Iterable[str]) -> dict[str, Statistics]:
+    found = reader.statistics(keys)
+    reasons = {key: reason for key, reason in found.items() if isinstance(reason, str)}
+    if reasons:
+        raise TflspError(
+            f"cannot read {counted_names(list(reasons), 'tensor')} of {reader.files.path}:"
+            f" {next(iter(reasons.values()))}"
+        )
+    return {key: figures for key, figures in found.items() if isinstance(figures, Statistics)}
 
 
 def _total(reader: CheckpointReader, excluding: str | None) -> str:

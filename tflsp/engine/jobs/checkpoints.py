@@ -1,11 +1,13 @@
 """Jobs that read checkpoints. They raise `TensorFlowError` for one that TensorFlow refuses."""
 
 import re
+from collections.abc import Mapping
 from contextlib import closing
 from functools import lru_cache
 
 from tflsp.engine.jobs import native
 from tflsp.engine.protocol import Array, CheckpointRequest, TensorFlowError
+from tflsp.graph.statistics import Statistics, statistics_of
 from tflsp.graph.tensors import TensorType
 from tflsp.syntax.schema import protos
 
@@ -29,6 +31,26 @@ def read_tensor(checkpoint: CheckpointRequest, key: str, dtype: int) -> Array:
         return _read(checkpoint, key, dtype)
     except _REFUSALS as error:
         raise TensorFlowError(_reason(error)) from None
+
+
+def read_tensors(checkpoint: CheckpointRequest, dtypes: Mapping[str, int]) -> list[Array | str]:
+    """Return each tensor, or why it cannot be read."""
+    return [_value_or_reason(checkpoint, key, dtype) for key, dtype in dtypes.items()]
+
+
+def tensor_statistics(
+    checkpoint: CheckpointRequest, dtypes: Mapping[str, int]
+) -> list[Statistics | str]:
+    """Return each tensor's statistics, or why it cannot be read."""
+    values = (_value_or_reason(checkpoint, key, dtype) for key, dtype in dtypes.items())
+    return [value if isinstance(value, str) else statistics_of(value) for value in values]
+
+
+def _value_or_reason(checkpoint: CheckpointRequest, key: str, dtype: int) -> Array | str:
+    try:
+        return _read(checkpoint, key, dtype)
+    except _REFUSALS as error:
+        return _reason(error)
 
 
 def _read(checkpoint: CheckpointRequest, key: str, dtype: int) -> Array:
