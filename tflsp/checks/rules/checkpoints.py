@@ -15,27 +15,20 @@ from tflsp.checkpoint.key_names import (
     is_optimizer_state,
     looks_local,
 )
-from tflsp.checks.diagnostic import Diagnostic, Fix, Related, Severity
-from tflsp.checks.edits import edit_node
+from tflsp.checks.checkpoint_fixes import string_of, use_key
+from tflsp.checks.diagnostic import Diagnostic, Related, Severity
 from tflsp.checks.rule import Example, ModelCheck, Rule
 from tflsp.graph import examples
 from tflsp.graph.examples import FLOAT, INT
 from tflsp.graph.model import Graph, Model
-from tflsp.graph.op_kinds import RESTORE_OPS
-from tflsp.graph.places import Place, attr_value_of, field_at, name_of
+from tflsp.graph.places import Place, name_of
 from tflsp.graph.tensors import TensorType
 from tflsp.support.names import quoted
-from tflsp.syntax.document import Document
-from tflsp.syntax.nodes import Node
-from tflsp.syntax.printer import print_string
-from tflsp.text.edits import TextEdit
-from tflsp.variables.key_pairing import Checkpoint, Pairing, shared_name, wanted_type
-from tflsp.variables.restores import Restore, constant_strings, is_warm_start
+from tflsp.variables.key_pairing import Checkpoint, Pairing, wanted_type
+from tflsp.variables.restores import Restore
 from tflsp.variables.tracker import Checkpoints
 
 _NAMES_SHOWN = 3
-# Each has the keys as its second input.
-_NAMING_OPS = RESTORE_OPS | {"Save", "SaveSlices", "SaveV2"}
 
 _remembered: WeakKeyDictionary[Checkpoints, tuple[object, list[Diagnostic]]] = WeakKeyDictionary()
 
@@ -127,7 +120,7 @@ class _Comparison:
                 yield diagnostic(message + cause, related=_related(restore))
             else:
                 message += f"; did you mean {quoted(key)}, an unused {wanted[restore.key]} there?"
-                fixes = partial(_use_key, restore, key)
+                fixes = partial(use_key, restore, key)
                 yield diagnostic(message, related=_related(restore), fixes=fixes)
 
     def _changed(self, pairings: list[Pairing], is_object_based: bool) -> Iterator[Diagnostic]:
@@ -210,56 +203,7 @@ def _related(restore: Restore) -> tuple[Related, ...]:
 
 
 def _key_place(restore: Restore) -> Place | None:
-    return None if restore.names is None else _string_of(restore.names, restore.position)
-
-
-def _use_key(restore: Restore, key: str, snapshot: Snapshot) -> list[Fix]:
-    """Return the fix that changes a key, in the ops that save as in those that restore."""
-    document = snapshot.model.document
-    anchor = restore.names or restore.variable
-    graph = next((g for g in snapshot.model.graphs if anchor and _holds(g, anchor)), None)
-    if document is None or anchor is None or graph is None:
-        return []
-    if restore.names is not None:
-        edits = [_set_key(document, place, key) for place in _places_of_key(graph, restore.key)]
-    elif shared_name(anchor) == restore.key:
-        edits = [_set_key(document, attr_value_of(anchor, "shared_name", "s"), key)]
-    elif anchor.name == restore.key and key not in graph.body.by_name:
-        edits = [*edit_node(snapshot, anchor, lambda editor, node: editor.rename({node: key}))]
-    else:
-        return []
-    found = [edit for edit in edits if edit is not None]
-    return [Fix(f"Use the checkpoint's key {quoted(key)}", found)] if found else []
-
-
-def _holds(graph: Graph, node: Node) -> bool:
-    return any(body.by_name.get(node.name) is node for body in graph.bodies)
-
-
-def _places_of_key(graph: Graph, key: str) -> Iterator[Place]:
-    constants = dict.fromkeys(
-        body.producer(node.inputs[1])
-        for body in graph.bodies
-        if not body.op_names.isdisjoint(_NAMING_OPS)
-        for node in body.nodes
-        if node.op in _NAMING_OPS and len(node.inputs) > 1 and not is_warm_start(node)
-    )
-    for constant in constants:
-        for index, written in enumerate(constant_strings(constant) or ()):
-            if written == key and constant is not None:
-                yield _string_of(constant, index)
-
-
-def _string_of(constant: Node, index: int) -> Place:
-    return attr_value_of(constant, "value", "tensor", ("string_val", index))
-
-
-def _set_key(document: Document, place: Place, key: str) -> TextEdit | None:
-    field = field_at(document, place)
-    # A constant need not list the values that repeat its last.
-    if field is None or field.children is not None:
-        return None
-    return TextEdit(*field.value_span, print_string(key))
+    return None if restore.names is None else string_of(restore.names, restore.position)
 
 
 def _variable(name: str, dtype: str, size: int) -> str:
