@@ -98,3 +98,23 @@ def test_as_git_diff_driver(folder):
     assert 'b/old.pbtxt:2:22: "y": op changed from Relu to Elu' in lines
     assert 'a/new.pbtxt:2:14: removed "y" (Elu)' in lines
     assert "+item { id: 2 }" in lines
+
+
+def test_git_driver_shows_what_differs_beside_the_graph(folder):
+    git("init")
+    git("config", "diff.tflsp.command", "tflsp diff --git-driver")
+    git("config", "core.fileMode", "true")
+    Path(".gitattributes").write_text("*.pbtxt diff=tflsp\n")
+    git("add", ".")
+    git("commit", "-m", "first")
+    Path("old.pbtxt").write_text(OLD + "\nversions { producer: 27 }\n", encoding="utf-8")
+    git("update-index", "--chmod=+x", "new.pbtxt")
+    assert "+versions { producer: 27 }" in git("diff", "old.pbtxt").splitlines()
+    assert "new mode 100755" in git("diff", "--cached").splitlines()
+
+
+def test_git_driver_takes_a_second_name_without_a_note(cli, folder):
+    sides = ["old.pbtxt", "0" * 40, "100644", "new.pbtxt", "0" * 40, "100644"]
+    run = cli("diff", "--git-driver", "old.pbtxt", *sides, "new.pbtxt")
+    assert run.status == 0
+    assert 'b/new.pbtxt:2:22: "y": op changed from Relu to Elu' in run.out.splitlines()

@@ -10,14 +10,15 @@ from tflsp.graph.model import Model
 from tflsp.graph.reading import model_from_bytes
 from tflsp.operations.diff import Diff
 
-_UNMERGED, _CHANGED, _RENAMED = 1, 7, 9
+# How many arguments git passes. A second name is the eighth, and a note on the renaming the ninth.
+_UNMERGED, _CHANGED, _TWO_NAMES, _RENAMED = 1, 7, 8, 9
 # The path that git passes, on every system, for the side on which a file does not exist.
 _ABSENT = "/dev/null"
 
 
 def run_as_git_driver(arguments: list[str], compare: Callable[[Model, Model], Diff]) -> int:
     """Print the diff that git asks for, and return 0: any other status would stop git."""
-    if len(arguments) not in (_UNMERGED, _CHANGED, _RENAMED):
+    if len(arguments) not in (_UNMERGED, _CHANGED, _TWO_NAMES, _RENAMED):
         raise TflspError(
             "--git-driver is for git to call. Set it up with\n"
             '  git config diff.tflsp.command "tflsp diff --git-driver"\n'
@@ -32,9 +33,13 @@ def _lines(arguments: list[str], compare: Callable[[Model, Model], Diff]) -> Ite
     if len(arguments) == _UNMERGED:
         yield f"* Unmerged path {arguments[0]}"
         return
-    names = f"a/{arguments[0]}", f"b/{arguments[7 if len(arguments) == _RENAMED else 0]}"
+    names = f"a/{arguments[0]}", f"b/{arguments[7 if len(arguments) >= _TWO_NAMES else 0]}"
     old, new = (b"" if arguments[i] == _ABSENT else Path(arguments[i]).read_bytes() for i in (1, 4))
     yield f"diff --tflsp {names[0]} {names[1]}"
+    old_mode, new_mode = arguments[3], arguments[6]
+    if old_mode != new_mode and _ABSENT not in (arguments[1], arguments[4]):
+        yield f"old mode {old_mode}"
+        yield f"new mode {new_mode}"
     try:
         diff = compare(model_from_bytes(old, Path(names[0])), model_from_bytes(new, Path(names[1])))
     except TflspError as error:
@@ -43,6 +48,9 @@ def _lines(arguments: list[str], compare: Callable[[Model, Model], Diff]) -> Ite
         yield from _line_diff(arguments[1], arguments[4], names)
     else:
         yield from diff.lines()
+        if diff.equal and old != new:
+            yield "The files differ in something else, such as signatures, versions or layout:"
+            yield from _line_diff(arguments[1], arguments[4], names)
 
 
 def _line_diff(old: str, new: str, names: tuple[str, str]) -> list[str]:
