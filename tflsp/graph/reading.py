@@ -41,6 +41,8 @@ def model_from_bytes(content: bytes, path: Path | None = None) -> Model:
     head = content[:4096]
     if problem := utf16_problem(head) or lfs_pointer_problem(head.decode("latin-1")):
         raise TflspError(f"{label} {problem}")
+    if problem := _other_format_problem(head, path):
+        raise TflspError(f"{label} {problem}")
     looks_binary = _CONTROL_BYTE.search(head) is not None
     if looks_binary and (message := _binary_message(content)) is not None:
         return model_from_message(message, path)
@@ -71,6 +73,22 @@ def utf16_problem(head: bytes) -> str | None:
     has_mark = head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     if has_mark or _BARE_UTF16.match(head):
         return "is UTF-16, which TensorFlow cannot read; save it as UTF-8"
+    return None
+
+
+def _other_format_problem(head: bytes, path: Path | None) -> str | None:
+    """Return the end of an error message if a file is a model in another format."""
+    suffix = path.suffix.lower() if path else ""
+    export = "load it with `keras.models.load_model`, and `model.export(FOLDER)` makes a SavedModel"
+    if head.startswith(b"PK\x03\x04") and suffix == ".keras":
+        return f"is a Keras model, not a TensorFlow graph; {export}"
+    if head.startswith(b"\x89HDF\r\n\x1a\n"):
+        return f"is an HDF5 file, not a TensorFlow graph; if it holds a whole Keras model, {export}"
+    if head[4:8] == b"TFL3" and b"\0" in head[:4]:
+        return "is a TensorFlow Lite model; name the SavedModel that it was converted from"
+    # ONNX has no magic number, but its first field is `ir_version`.
+    if head.startswith(b"\x08") and suffix == ".onnx":
+        return "is an ONNX model, not a TensorFlow graph; a converter such as onnx2tf makes one"
     return None
 
 
