@@ -132,9 +132,11 @@ def _escaped(text: str) -> str:
 
 
 def _project_path(finding: Finding) -> Path:
-    """Return a path from the current folder, as CI services run commands atop the checkout."""
+    """Return a path from the repository's root, which is where CI services look for it."""
     path = Path(os.path.abspath(finding.file or ""))
-    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+    here = Path.cwd()
+    root = next((folder for folder in (here, *here.parents) if (folder / ".git").exists()), here)
+    return path.relative_to(root) if path.is_relative_to(root) else path
 
 
 class _Sarif(Writer):

@@ -41,6 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="apply the fixes that cannot change what a graph computes, and report what is left",
     )
+    parser.add_argument("--strict", action="store_true", help="exit with 1 for warnings too")
     parser.add_argument("--format", choices=("text", "json", "github", "sarif"), default="text")
 
 
@@ -88,6 +89,7 @@ class _Session:
 
         self._settings = Settings(tuple(args.checkpoint), args.target, tuple(args.op_library))
         self._fix: bool = args.fix
+        self._strict: bool = args.strict
         self._writer = writer
         self._failures: list[str] = []
         self._counts: Counter[str] = Counter()
@@ -141,7 +143,9 @@ class _Session:
                 caveat += f"; {how_many(others, 'other file')} held no graph"
             sys.stdout.flush()
             say(f"{errors} and {warnings} in {files}{caveat}")
-        return 2 if self._failures else 1 if counts["error"] else 0
+        if self._failures:
+            return 2
+        return 1 if counts["error"] or (self._strict and counts["warning"]) else 0
 
 
 @contextmanager
