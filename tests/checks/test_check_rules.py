@@ -98,6 +98,13 @@ def assert_same_as_uncached(checker, snapshot):
     assert sorted(seen(model, checker.all_of(snapshot))) == sorted(seen(model, expected))
 
 
+def test_only_a_cpu_that_a_machine_may_lack_is_a_pinned_device():
+    local = ["/cpu:0", "/device:CPU:0", "/device:CPU:*", "/job:localhost/replica:0/task:0/cpu:0"]
+    others = ["/job:ps/device:CPU:0", "/device:CPU:1"]
+    text = "".join(node(f"n{i}", "NoOp", device=name) for i, name in enumerate(local + others))
+    assert [f.node for f in findings(text)] == ["n4", "n5"]
+
+
 def test_a_device_is_reported_once_for_the_file_and_silenced_there():
     pinned = node("p", "NoOp", device="/gpu:0")
     text = X + pinned + library(function(RELU, pinned.replace('"p"', '"q"')))

@@ -16,15 +16,19 @@ from tflsp.syntax.nodes import Node
 # What `tf.DeviceSpec.from_string` takes between slashes.
 _PLACE = re.compile(r"|job:[^:]*|(?:replica|task):-?\d+")
 _DEVICE = re.compile(r"(?i:cpu|gpu|tpu|custom|epu)(?::(?:\d+|\*))?|device:[^:]*:(?:\d+|\*)")
+# Every machine has this device.
+_LOCAL_CPU = re.compile(
+    r"(?:/job:localhost)?(?:/replica:0)?(?:/task:0)?/?(?:device:)?(?i:cpu)(?::[0*])?"
+)
 
 
 def _is_pinned(scope: Scope, node: Node) -> bool:
-    return bool(node.device)
+    return bool(node.device) and not _LOCAL_CPU.fullmatch(node.device)
 
 
 def _check_pinned(scope: Scope) -> Iterator[Diagnostic]:
     firsts = {node.device: node for node in reversed(scope.body.nodes)}
-    return (_pinned_device(node) for device, node in firsts.items() if device)
+    return (_pinned_device(node) for node in firsts.values() if _is_pinned(scope, node))
 
 
 def _pinned_device(node: Node) -> Diagnostic:
