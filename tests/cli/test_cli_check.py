@@ -118,13 +118,24 @@ def test_sarif(cli, folder):
         "region": {"startLine": 2, "startColumn": 14, "endLine": 2, "endColumn": 17},
     }
     assert duplicate["relatedLocations"][0]["physicalLocation"]["region"]["startLine"] == 1
-    assert "region" not in dangling["locations"][0]["physicalLocation"]
+    assert dangling["locations"][0]["physicalLocation"]["region"] == {"startLine": 1}
+    assert all(rule["fullDescription"]["text"] for rule in run["tool"]["driver"]["rules"])
     assert run["invocations"][0]["executionSuccessful"] is False
     if schema := os.environ.get("TFLSP_SARIF_SCHEMA"):
         import jsonschema
 
         with open(schema, encoding="utf-8") as file:
             jsonschema.validate(log, json.load(file))
+
+
+def test_sarif_keeps_errors_first_and_doubles_braces(cli, folder, monkeypatch):
+    monkeypatch.setattr("tflsp.cli.check_formats._MOST_SARIF_RESULTS", 1)
+    text = 'node { name: "a" op: "RingAllreduce" } node { name: "b" op: "NoOp" input: "^{0}" }'
+    (folder / "a.pbtxt").write_text(text)
+    (run,) = json.loads(cli("check", "a.pbtxt", "--format", "sarif").out)["runs"]
+    (result,) = run["results"]
+    assert "{{0}}" in result["message"]["text"]
+    assert "left out: 1" in str(run["invocations"])
 
 
 def test_a_terminal_gets_colour_and_the_source_line(cli, monkeypatch):

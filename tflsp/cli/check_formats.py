@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 from tflsp.checks.catalog import RULES
 from tflsp.checks.diagnostic import Diagnostic
-from tflsp.cli.output import escape_controls, escape_line, print_json
+from tflsp.cli.output import escape_controls, escape_line, print_json, say
 from tflsp.operations.check import Finding, Report
 
 Located = list[tuple[Finding, Diagnostic]]
@@ -17,6 +17,8 @@ Located = list[tuple[Finding, Diagnostic]]
 _COLOURS = {"error": "1;31", "warning": "1;33", "information": "1;34", "hint": "1;36"}
 _CONTEXT = 60
 _MOST_NOTES = 6
+# GitHub refuses a SARIF run with more.
+_MOST_SARIF_RESULTS = 25_000
 
 
 class Writer:
@@ -163,10 +165,21 @@ class _Sarif(Writer):
         from importlib.metadata import version
 
         rules = [
-            {"id": name, "shortDescription": {"text": rule.meaning}, "help": {"text": rule.way_out}}
+            {
+                "id": name,
+                "shortDescription": _sarif_message(rule.meaning),
+                "fullDescription": _sarif_message(f"{rule.meaning} {rule.way_out}"),
+                "help": _sarif_message(rule.way_out),
+            }
             for name, rule in RULES.items()
         ]
         notifications = [{"level": "error", "message": _sarif_message(text)} for text in failures]
+        if (left_out := len(self._results) - _MOST_SARIF_RESULTS) > 0:
+            self._results.sort(key=lambda r: ("error", "warning", "note").index(r["level"]))
+            del self._results[_MOST_SARIF_RESULTS:]
+            note = f"GitHub takes {_MOST_SARIF_RESULTS:,} results; left out: {left_out:,}"
+            notifications.append({"level": "warning", "message": _sarif_message(note)})
+            say(note)
         run = {
             "tool": {"driver": {"name": "tflsp", "version": version("tflsp"), "rules": rules}},
             "invocations": [
@@ -181,13 +194,15 @@ class _Sarif(Writer):
 
 def _sarif_message(text: str) -> dict[str, str]:
     # SARIF reads "[text](target)" as a link, and a shape followed by "(" is rare enough to part.
-    return {"text": text.replace("](", "] (")}
+    # A single brace would start a placeholder.
+    return {"text": text.replace("](", "] (").replace("{", "{{").replace("}", "}}")}
 
 
 def _sarif_location(finding: Finding) -> dict[str, Any]:
     path = _project_path(finding)
     uri = path.as_uri() if path.is_absolute() else quote(os.fsencode(path.as_posix()))
-    physical: dict[str, Any] = {"artifactLocation": {"uri": uri}}
+    # GitHub requires a line, even in a binary file.
+    physical: dict[str, Any] = {"artifactLocation": {"uri": uri}, "region": {"startLine": 1}}
     if finding.line is not None:
         physical["region"] = {
             "startLine": finding.line,
