@@ -1,7 +1,9 @@
 """`Graph`: a loaded, transformed or edited model, which never changes."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from tflsp.api import arguments
@@ -29,6 +31,7 @@ class Graph(NodeLookup):
 
     def __init__(self, origin: models.Model | TransformResult, chosen: int | None = None) -> None:
         self._origin = origin
+        self._working_folder = Path.cwd()
         # The index of the meta graph whose tags were asked for.
         self._chosen = chosen
         self.reports: list[Report] = []
@@ -56,8 +59,9 @@ class Graph(NodeLookup):
         file = arguments.path("path", path)
         as_text = None if as_text is None else arguments.flag("as_text", as_text)
         if isinstance(self._origin, TransformResult):
-            return self._origin.save(file, as_text).notes
-        return save_model(self._origin, file, as_text).notes
+            result = replace(self._origin, source=self._anchored(self._origin.source))
+            return result.save(file, as_text).notes
+        return save_model(self._model, file, as_text).notes
 
     def to_text(self) -> str:
         return text_of(self._model)
@@ -71,9 +75,16 @@ class Graph(NodeLookup):
         nodes = sum(len(graph.body.nodes) for graph in model.graphs)
         return f"<tflsp.Graph {model.label}: {model.kind.value}, {nodes:,} nodes>"
 
-    @cached_property
+    @property
     def _model(self) -> models.Model:
-        return self._origin if isinstance(self._origin, models.Model) else self._origin.model
+        origin = self._origin
+        return self._anchored(origin if isinstance(origin, models.Model) else origin.model)
+
+    def _anchored(self, model: models.Model) -> models.Model:
+        """Return the model, with its whole path if the working folder has changed since."""
+        if model.path is None or Path.cwd() == self._working_folder:
+            return model
+        return replace(model, path=self._working_folder / model.path)
 
     @property
     def _graph(self) -> models.Graph:

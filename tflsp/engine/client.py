@@ -8,16 +8,20 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial
+from itertools import count
 from typing import IO, cast
+from weakref import WeakSet
 
 from tflsp.engine.limits import NODE_MARK, OUT_OF_MEMORY_STATUS, deadline_seconds
 from tflsp.engine.protocol import GRAPH_VERSION, Arguments, Job, Reply, Request, Result
 from tflsp.errors import TensorFlowUnavailableError, TflspError
 
 _LOADING_SECONDS = 180
+_POLLING_SECONDS = 0.1
 
 
 class WorkerDiedError(TflspError):
@@ -32,6 +36,7 @@ class _Worker:
     def __init__(self) -> None:
         self.log: IO[bytes] = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
         self.overran = self.is_loaded = False
+        self._numbers = count()
         self.process = subprocess.Popen(
             # -P keeps the current folder, which is the user's workspace, off the import path.
             [sys.executable, "-P", "-m", "tflsp.engine.worker"],
@@ -50,27 +55,51 @@ class _Worker:
         return self._exchange(request)
 
     def _exchange(self, request: Request) -> Reply:
+        # A thread of its own does the blocking, as on Windows Ctrl-C cannot end a read of a pipe.
+        replies: list[Reply] = []
+        thread = threading.Thread(target=self._send, args=(request, replies), daemon=True)
+        deadline = time.monotonic() + request.deadline_seconds
+        thread.start()
+        while thread.is_alive():
+            thread.join(_POLLING_SECONDS)
+            if thread.is_alive() and time.monotonic() > deadline:
+                self.overran = True
+                self.process.kill()
+        if not replies:
+            raise self._cause_of_death(request.deadline_seconds)
+        return replies[0]
+
+    def _send(self, request: Request, replies: list[Reply]) -> None:
+        """Write a request, and add its reply to `replies`, unless the worker fails to give one."""
         stdin, stdout = self.process.stdin, self.process.stdout
         assert stdin is not None and stdout is not None
-        timer = threading.Timer(request.deadline_seconds, self._stop_overrun)
-        timer.daemon = True
-        timer.start()
+        number = next(self._numbers)
         try:
             # Windows appends for us only: the worker writes at the position that we share.
             self.log.seek(0)
             self.log.truncate()
-            pickle.dump(request, stdin, pickle.HIGHEST_PROTOCOL)
+            pickle.dump((number, request), stdin, pickle.HIGHEST_PROTOCOL)
             stdin.flush()
-            reply: Reply = pickle.load(stdout)
-            return reply
+            answered, reply = pickle.load(stdout)
         except (OSError, EOFError, ValueError, pickle.UnpicklingError):
-            raise self._cause_of_death(request.deadline_seconds) from None
-        finally:
-            timer.cancel()
+            return
+        except MemoryError:
+            error = TflspError("there is not enough memory for TensorFlow's answer")
+            answered, reply = number, Reply(error=error)
+            self.process.kill()
+        if answered == number:
+            replies.append(reply)
 
-    def _stop_overrun(self) -> None:
-        self.overran = True
-        self.process.kill()
+    def disown(self) -> None:
+        """In a forked child, let go of the parent's worker, which then still ends with the parent.
+
+        The streams stay open on nothing, since closing them could flush the parent's request.
+        """
+        with open(os.devnull, "r+b") as nothing:
+            for stream in (self.process.stdin, self.process.stdout):
+                if stream is not None and not stream.closed:
+                    os.dup2(nothing.fileno(), stream.fileno(), inheritable=False)
+        _disowned.append(self)
 
     def _cause_of_death(self, seconds: float) -> WorkerDiedError:
         self.process.kill()
@@ -106,6 +135,18 @@ class Engine:
         self._worker: _Worker | None = None
         self._unavailable: str | None = None
         self._lock = threading.RLock()
+        _engines.add(self)
+
+    def __reduce__(self) -> tuple[Callable[[], "Engine"], tuple[()]]:
+        """What is sent to another process, such as a checkpoint reader, uses the worker there."""
+        return shared_engine, ()
+
+    def leave_worker_to_parent(self) -> None:
+        """In a forked child, arrange for a worker of its own."""
+        if self._worker is not None:
+            self._worker.disown()
+        # Another thread of the parent may have held the lock.
+        self._worker, self._lock = None, threading.RLock()
 
     def start(self) -> None:
         """Start the worker, so that TensorFlow loads while the caller does other work."""
@@ -176,6 +217,20 @@ class Engine:
             worker.process.kill()
         with self._lock:
             self._discard_worker()
+
+
+_engines: WeakSet[Engine] = WeakSet()
+# Kept alive, as collecting a `Popen` would wait for a process that is not this one's child.
+_disowned: list[_Worker] = []
+
+
+def _after_fork() -> None:
+    for engine in _engines:
+        engine.leave_worker_to_parent()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
 
 
 @cache

@@ -1,4 +1,4 @@
-"""The child process. It reads pickled jobs from standard input and answers on standard output."""
+"""The child process. It reads numbered jobs from standard input, and answers on standard output."""
 
 import faulthandler
 import os
@@ -21,21 +21,21 @@ def main() -> None:
     requests, replies = take_standard_streams()
     collect_rarely()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    jobs: queue.SimpleQueue[Request] = queue.SimpleQueue()
+    jobs: queue.SimpleQueue[tuple[int, Request]] = queue.SimpleQueue()
     threading.Thread(target=_receive, args=(requests, jobs), daemon=True).start()
     failure = _load_tensorflow()
     while True:
-        request = jobs.get()
+        number, request = jobs.get()
         # Native code that hangs keeps `_receive` from running; this watchdog needs no Python.
         faulthandler.dump_traceback_later(request.deadline_seconds + _GRACE_SECONDS, exit=True)
-        pickle.dump(failure or _run(request), replies, pickle.HIGHEST_PROTOCOL)
+        pickle.dump((number, failure or _run(request)), replies, pickle.HIGHEST_PROTOCOL)
         replies.flush()
         faulthandler.cancel_dump_traceback_later()
         # Its arguments may be large, and the next job may be long in coming.
         del request
 
 
-def _receive(requests: IO[bytes], jobs: "queue.SimpleQueue[Request]") -> None:
+def _receive(requests: IO[bytes], jobs: "queue.SimpleQueue[tuple[int, Request]]") -> None:
     """Ends the process when the parent's end of the pipe closes, even in the middle of a job."""
     try:
         while True:
