@@ -10,9 +10,14 @@ import time
 from itertools import count
 
 PATIENCE = 90
+CODE_ACTION_LITERALS = {"codeActionLiteralSupport": {"codeActionKind": {"valueSet": []}}}
 FULL_CAPABILITIES = {
     "workspace": {"applyEdit": True, "workspaceEdit": {"documentChanges": True}},
-    "textDocument": {"hover": {"contentFormat": ["markdown"]}},
+    "textDocument": {
+        "hover": {"contentFormat": ["markdown"]},
+        "publishDiagnostics": {"relatedInformation": True},
+        "codeAction": CODE_ACTION_LITERALS,
+    },
     "window": {"workDoneProgress": True},
 }
 
@@ -26,7 +31,15 @@ class ServerError(Exception):
 class Client:
     """`texts` holds each open document as the editor has it; `seen` all that the server sent."""
 
-    def __init__(self, capabilities=None, options=None, root=None, env=None, encoding="utf-16"):
+    def __init__(
+        self,
+        capabilities=None,
+        options=None,
+        root=None,
+        env=None,
+        encoding="utf-16",
+        initialize=True,
+    ):
         self.process = subprocess.Popen(
             [sys.executable, "-m", "tflsp", "serve", "--stdio"],
             stdin=subprocess.PIPE,
@@ -38,8 +51,12 @@ class Client:
         self._ids = count(1)
         self._inbox = queue.SimpleQueue()
         threading.Thread(target=self._read, daemon=True).start()
+        if initialize:
+            self.initialize(capabilities, options, root)
+
+    def initialize(self, capabilities=None, options=None, root=None):
         declared = {**(FULL_CAPABILITIES if capabilities is None else capabilities)}
-        declared["general"] = {"positionEncodings": [encoding]}
+        declared["general"] = {"positionEncodings": [self.encoding]}
         declared["experimental"] = {**declared.get("experimental", {}), "tflspStatus": True}
         start = {"processId": os.getpid(), "rootUri": root and root.as_uri()}
         start |= {"capabilities": declared, "initializationOptions": options}

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.ide.screen import META_GRAPH, T_FLOAT
-from tests.lsp.client import Client, ServerError
+from tests.lsp.client import CODE_ACTION_LITERALS, Client, ServerError
 from tflsp.graph.examples import constant, float_node, placeholder
 
 RICH = {
@@ -18,7 +18,8 @@ RICH = {
         "definition": {"linkSupport": True},
         "documentSymbol": {"hierarchicalDocumentSymbolSupport": True},
         "foldingRange": {"rangeLimit": 3, "foldingRange": {"collapsedText": True}},
-        "codeAction": {"dataSupport": True, "resolveSupport": {"properties": ["edit", "command"]}},
+        "codeAction": CODE_ACTION_LITERALS
+        | {"dataSupport": True, "resolveSupport": {"properties": ["edit", "command"]}},
         "semanticTokens": {
             "requests": {"range": True, "full": True},
             "tokenTypes": [],
@@ -46,7 +47,10 @@ def rich():
 
 @pytest.fixture(scope="module")
 def bare():
-    with Client({"workspace": {"applyEdit": True}}, encoding="utf-8") as client:
+    with Client(
+        {"workspace": {"applyEdit": True}, "textDocument": {"codeAction": CODE_ACTION_LITERALS}},
+        encoding="utf-8",
+    ) as client:
         yield client
 
 

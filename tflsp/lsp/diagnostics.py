@@ -41,7 +41,12 @@ def _within_piece(model: Model, place: Place) -> Span:
 
 
 def diagnostic_json(
-    diagnostic: Diagnostic, uri: str, model: Model, spans: SpanCache, positions: Positions
+    diagnostic: Diagnostic,
+    uri: str,
+    model: Model,
+    spans: SpanCache,
+    positions: Positions,
+    with_related: bool,
 ) -> dict[str, Any]:
     """Return an LSP `Diagnostic` as JSON, which is faster to send than its class."""
     plain = {
@@ -51,7 +56,7 @@ def diagnostic_json(
         "source": "tflsp",
         "message": diagnostic.message,
     }
-    if diagnostic.related:
+    if diagnostic.related and with_related:
         plain["relatedInformation"] = [
             {
                 "location": {"uri": uri, "range": positions.range_json(spans.span(model, place))},

@@ -71,10 +71,14 @@ class OpenFile:
         self.snapshot = self.analyzer.quick_snapshot(self.model, settings)
         self.diagnostics = self.checker.at_once(self.snapshot)
 
-    def diagnostics_json(self, diagnostics: Iterable[Diagnostic]) -> list[dict[str, Any]]:
+    def diagnostics_json(
+        self, diagnostics: Iterable[Diagnostic], with_related: bool = False
+    ) -> list[dict[str, Any]]:
+        """Return diagnostics as LSP's JSON. Only a client that asks gets related locations."""
         positions = self.positions
         return [
-            diagnostic_json(d, self.uri, self.model, self.spans, positions) for d in diagnostics
+            diagnostic_json(d, self.uri, self.model, self.spans, positions, with_related)
+            for d in diagnostics
         ]
 
     def workspace_edit(self, edits: Iterable[TextEdit], versioned: bool) -> types.WorkspaceEdit:

@@ -39,7 +39,8 @@ def markup_kind(server: Server, capability: str) -> types.MarkupKind:
     formats = server.client_capability(f"text_document.{capability}") or [
         types.MarkupKind.PlainText
     ]
-    return types.MarkupKind(formats[0])
+    known = (kind for kind in formats if isinstance(kind, types.MarkupKind))
+    return next(known, types.MarkupKind.PlainText)
 
 
 def require_version(file: OpenFile, version: int) -> None:

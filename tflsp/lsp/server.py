@@ -13,9 +13,10 @@ from pygls.lsp.server import LanguageServer
 
 from tflsp.analysis.variable_keys import describe_checkpoints
 from tflsp.engine.client import Engine
+from tflsp.errors import TflspError
 from tflsp.lsp.open_file import OpenFile
 from tflsp.lsp.settings import EditorSettings
-from tflsp.lsp.transport import Protocol
+from tflsp.lsp.transport import Protocol, lenient_converter
 from tflsp.lsp.uris import path_of
 from tflsp.text.buffer import Encoding
 from tflsp.text.edits import TextEdit
@@ -29,7 +30,9 @@ class Server(LanguageServer):
     protocol: Protocol
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
-        super().__init__("tflsp", version("tflsp"), protocol_cls=Protocol)
+        super().__init__(
+            "tflsp", version("tflsp"), protocol_cls=Protocol, converter_factory=lenient_converter
+        )
         self.files: dict[str, OpenFile] = {}
         self.settings = EditorSettings()
         self.initialized = asyncio.Event()
@@ -68,6 +71,19 @@ class Server(LanguageServer):
         versioned = self.client_capability("workspace.workspace_edit.document_changes")
         return file.workspace_edit(edits, bool(versioned))
 
+    @property
+    def can_apply_edits(self) -> bool:
+        return bool(self.client_capability("workspace.apply_edit"))
+
+    async def apply_edit(self, edit: types.WorkspaceEdit, label: str) -> None:
+        """Have the client apply an edit. Raises `TflspError` if it cannot, or does not."""
+        if not self.can_apply_edits:
+            raise TflspError("this editor takes no edits from a server (workspace.applyEdit)")
+        answer = await self.workspace_apply_edit_async(types.ApplyWorkspaceEditParams(edit, label))
+        if not answer.applied:
+            reason = answer.failure_reason or "no reason given"
+            raise TflspError(f"the editor refused the edit: {reason}")
+
     def new_engine(self) -> Engine:
         def tell(message: str) -> None:
             self._loop.call_soon_threadsafe(self.warn_once, message)
@@ -86,7 +102,8 @@ class Server(LanguageServer):
 
     def publish(self, file: OpenFile) -> None:
         file.spans.prepare(file.model, file.diagnostics)
-        diagnostics = file.diagnostics_json(file.diagnostics)
+        related = self.client_capability("text_document.publish_diagnostics.related_information")
+        diagnostics = file.diagnostics_json(file.diagnostics, bool(related))
         self.protocol.notify_json(
             types.TEXT_DOCUMENT_PUBLISH_DIAGNOSTICS,
             {"uri": file.uri, "version": file.version, "diagnostics": diagnostics},

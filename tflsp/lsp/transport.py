@@ -9,11 +9,12 @@ import json
 import logging
 import threading
 from concurrent.futures import Future
+from enum import Enum, EnumType
 from typing import IO, Any
 
 from lsprotocol import types
 from pygls.exceptions import JsonRpcException
-from pygls.protocol import LanguageServerProtocol
+from pygls.protocol import LanguageServerProtocol, default_converter
 from pygls.protocol.language_server import lsp_method
 
 from tflsp.errors import TflspError
@@ -22,7 +23,14 @@ _log = logging.getLogger(__name__)
 
 
 class Protocol(LanguageServerProtocol):
-    """pygls' protocol without its copy of the documents, which is slow and splits lines wrongly."""
+    """pygls' protocol without its copy of the documents, which is slow and splits lines wrongly.
+
+    pygls has no public way to send an error or ready-made JSON. So its minor version is pinned, and
+    a test checks the private members that are used here.
+    """
+
+    _has_started = False
+    _has_shut_down = False
 
     @lsp_method(types.TEXT_DOCUMENT_DID_OPEN)
     def lsp_text_document__did_open(self, params: Any) -> Any:
@@ -59,6 +67,12 @@ class Protocol(LanguageServerProtocol):
         self._send_data({"jsonrpc": "2.0", "method": method, "params": params})
 
     def receive(self, content: Any) -> None:
+        """Handle one message from the client."""
+        method = content.get("method") if isinstance(content, dict) else None
+        if isinstance(method, str) and (refusal := self._lifecycle_refusal(method)):
+            if "id" in content:
+                self.refuse(content["id"], *refusal)
+            return
         try:
             message = self.structure_message(content)
         except (JsonRpcException, TypeError):
@@ -67,7 +81,37 @@ class Protocol(LanguageServerProtocol):
                 self.refuse(content["id"], types.ErrorCodes.InvalidParams, problem)
             return
         if not isinstance(message, dict):
+            self._has_started |= method == types.INITIALIZE
+            self._has_shut_down |= method == types.SHUTDOWN
             self.handle_message(message)
+
+    def _lifecycle_refusal(self, method: str) -> tuple[int, str] | None:
+        """Return the error for a message that LSP does not allow at this time."""
+        if method == types.EXIT:
+            return None
+        if self._has_shut_down:
+            return types.ErrorCodes.InvalidRequest, "the server has been shut down"
+        if method == types.INITIALIZE and self._has_started:
+            return types.ErrorCodes.InvalidRequest, "the server has been initialized already"
+        if method != types.INITIALIZE and not self._has_started:
+            return types.ErrorCodes.ServerNotInitialized, "the first request must be initialize"
+        return None
+
+
+def lenient_converter() -> Any:
+    """Return pygls' converter, made to accept the enum values of a newer LSP, as LSP asks."""
+
+    def structure(value: Any, kind: type[Enum]) -> Any:
+        try:
+            return kind(value)
+        except ValueError:
+            return value
+
+    converter = default_converter()  # type: ignore[no-untyped-call]
+    for kind in vars(types).values():
+        if isinstance(kind, EnumType):
+            converter.register_structure_hook(kind, structure)
+    return converter
 
 
 def explain(error: BaseException) -> str:

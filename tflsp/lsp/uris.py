@@ -1,5 +1,6 @@
 """Between URIs and local paths."""
 
+import re
 from pathlib import Path
 
 from pygls import uris
@@ -8,12 +9,14 @@ from tflsp.errors import TflspError
 
 # VS Code shows a binary file as text under this scheme, with the file's own path.
 _TEXT_VIEW_SCHEME = "tflsp:"
+_LOCAL_HOST = re.compile(r"^file://localhost/", re.IGNORECASE)
 
 
 def path_of(uri: str) -> Path | None:
     """Return a URI's local path; None for a document that is not on disk, such as `untitled:`."""
     if uri.startswith(_TEXT_VIEW_SCHEME):
         uri = "file:" + uri.removeprefix(_TEXT_VIEW_SCHEME)
+    uri = _LOCAL_HOST.sub("file:///", uri)
     path = uris.to_fs_path(uri) if uri.startswith("file:") else None
     return None if path is None or "\0" in path else Path(path)
 

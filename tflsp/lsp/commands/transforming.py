@@ -2,8 +2,6 @@
 
 import asyncio
 
-from lsprotocol import types
-
 from tflsp.errors import TflspError
 from tflsp.lsp.command_call import CommandCall
 from tflsp.lsp.open_file import OpenFile
@@ -48,12 +46,7 @@ async def _apply(call: CommandCall, file: OpenFile, result: TransformResult) -> 
     edit = await asyncio.to_thread(server.workspace_edit, file, result.edits)
     if file.model.document is not result.source.document or server.files.get(file.uri) is not file:
         raise _changed_meanwhile()
-    label = ", ".join(report.transform for report in result.reports)
-    answer = await server.workspace_apply_edit_async(types.ApplyWorkspaceEditParams(edit, label))
-    if not answer.applied:
-        raise TflspError(
-            f"the editor refused the edit: {answer.failure_reason or 'no reason given'}"
-        )
+    await server.apply_edit(edit, ", ".join(report.transform for report in result.reports))
 
 
 def _changed_meanwhile() -> TflspError:

@@ -21,6 +21,7 @@ from tflsp.text.edits import Span, TextEdit
 from tflsp.transforms.grammar import print_call
 
 _PROMPT = "tflsp.promptTransform"
+_APPLY = "tflsp.applyAction"
 _FIX_ALL = "source.fixAll.tflsp"
 _MOST_DIAGNOSTICS = 10
 _OPTIONS = types.CodeActionOptions(
@@ -32,7 +33,9 @@ def register(server: Server) -> None:
     """Register the code action requests."""
 
     @on_file(server, types.TEXT_DOCUMENT_CODE_ACTION, _OPTIONS)
-    async def on_actions(file: OpenFile, params: types.CodeActionParams) -> list[types.CodeAction]:
+    async def on_actions(
+        file: OpenFile, params: types.CodeActionParams
+    ) -> list[types.CodeAction] | list[types.Command]:
         span, only = file.positions.span(params.range), params.context.only
         actions: list[types.CodeAction] = []
         if _is_wanted(Kind.QuickFix.value, only):
@@ -44,7 +47,28 @@ def register(server: Server) -> None:
         if _is_wanted(_FIX_ALL, only) and (only or (has_safe_fix and can_defer)):
             fix_all = types.CodeAction("Apply all safe fixes", kind=_FIX_ALL, data=_origin(file))
             actions.append(fix_all if can_defer and not only else await on_resolve(fix_all))
-        return actions
+        if not server.can_apply_edits:
+            actions = [action for action in actions if action.kind != Kind.RefactorRewrite]
+        if server.client_capability("text_document.code_action.code_action_literal_support"):
+            return actions
+        return [_as_command(file, span, action) for action in actions if server.can_apply_edits]
+
+    async def apply_action(params: types.ExecuteCommandParams) -> None:
+        """Apply a quick fix or fix-all for a client that takes only commands."""
+        data = next(iter(params.arguments or ()), None)
+        if not isinstance(data, dict) or not data.keys() >= {
+            "uri",
+            "version",
+            "span",
+            "kind",
+            "title",
+        }:
+            raise TflspError(f"{_APPLY} takes only the argument that its code action came with")
+        action = await on_resolve(types.CodeAction(data["title"], kind=data["kind"], data=data))
+        if action.edit is not None:
+            await server.apply_edit(action.edit, action.title)
+
+    server.protocol.fm.commands[_APPLY] = apply_action
 
     @server.feature(types.CODE_ACTION_RESOLVE)
     async def on_resolve(action: types.CodeAction) -> types.CodeAction:
@@ -72,6 +96,12 @@ def register(server: Server) -> None:
             outputs = unconsumed_nodes(file.model.graphs[0])
             action.command = _transform_command(action.title, data | {"outputs": outputs})
         return action
+
+
+def _as_command(file: OpenFile, span: Span, action: types.CodeAction) -> types.Command:
+    kind = getattr(action.kind, "value", action.kind)
+    data = _origin(file) | {"span": list(span), "kind": kind, "title": action.title}
+    return action.command or types.Command(action.title, _APPLY, arguments=[data])
 
 
 def _is_wanted(kind: str, only: Any) -> bool:

@@ -45,6 +45,10 @@ def register(server: Server) -> None:
         found = complete(file.snapshot, offset, bool(snippets), kind is types.MarkupKind.Markdown)
         ranges = {span: positions.range(span) for span in {item.span for item in found}}
         items = [_item(item, rank, ranges[item.span], kind) for rank, item in enumerate(found)]
+        # A client that lists no kinds knows only those of LSP's first version.
+        if not server.client_capability("text_document.completion.completion_item_kind.value_set"):
+            for item in items:
+                item.kind = Kind.Value if item.kind == Kind.EnumMember else item.kind
         return types.CompletionList(is_incomplete=True, items=items)
 
 
