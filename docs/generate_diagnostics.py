@@ -42,10 +42,10 @@ def output_of(code: str, example: Example) -> list[str]:
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         for path in _CHECKPOINT_FOLDER.glob("model.ckpt*") if example.checkpoint else ():
             shutil.copy(path, folder)
-        for name, text in (("graph.pbtxt", example.graph), *example.files):
+        for name, text in ((example.name, example.graph), *example.files):
             Path(name).write_text(text, encoding="utf-8")
         with contextlib.redirect_stdout(printed), contextlib.redirect_stderr(io.StringIO()):
-            main(["check", "graph.pbtxt", *example.arguments])
+            main(["check", example.name, *example.arguments])
     return [line for line in printed.getvalue().splitlines() if line.endswith(f"[{code}]")]
 
 

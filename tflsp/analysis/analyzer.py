@@ -1,6 +1,8 @@
 """Turns models into snapshots, reusing what it learned from the previous one."""
 
+import os
 from dataclasses import replace
+from pathlib import Path
 
 from tflsp.analysis.inference import Inference
 from tflsp.analysis.opencv import BinaryFile, binaries_beside, find_weights, is_for_opencv
@@ -10,6 +12,8 @@ from tflsp.engine.client import Engine, shared_engine
 from tflsp.engine.registry import cached_ops, installed_ops
 from tflsp.errors import TflspError
 from tflsp.graph.model import Model
+from tflsp.saved_model.folder import folder_of
+from tflsp.saved_model.meta_graph import meta_graph_of
 from tflsp.variables.tracker import CheckpointTracker
 
 
@@ -23,6 +27,7 @@ class Analyzer:
         self._checkpoints = CheckpointTracker(engine)
         self._latest: Snapshot | None = None
         self._opencv_files: list[BinaryFile] | None = None
+        self._assets: dict[Path, bool] = {}
 
     def quick_snapshot(self, model: Model, settings: Settings) -> Snapshot:
         """Return a snapshot without shapes, from what is cached. Never waits for the worker."""
@@ -39,6 +44,7 @@ class Analyzer:
         """
         snapshot = Snapshot(model, settings, is_complete=True)
         self._opencv_files = None
+        self._assets = _assets_present(model)
         if model.graphs:
             try:
                 if is_for_opencv(model, settings.target):
@@ -60,14 +66,25 @@ class Analyzer:
         return snapshot
 
     def is_outdated(self) -> bool:
-        """Return whether a checkpoint or OpenCV's weights changed since the last analysis."""
+        """Return whether a checkpoint, an asset or OpenCV's weights changed since the analysis."""
         latest, files = self._latest, self._opencv_files
         if latest and files is not None and files != binaries_beside(latest.model.path):
+            return True
+        if any(os.path.exists(file) != was_there for file, was_there in self._assets.items()):
             return True
         return self._checkpoints.is_outdated()
 
     def close(self) -> None:
         self._inference.close()
+
+
+def _assets_present(model: Model) -> dict[Path, bool]:
+    """Return whether each file that a SavedModel names as an asset exists."""
+    folder = folder_of(model)
+    if folder is None:
+        return {}
+    files = (folder.asset(a.filename) for g in model.graphs for a in meta_graph_of(g).assets)
+    return {file: os.path.exists(file) for file in files}
 
 
 def analyze(

@@ -91,7 +91,7 @@ class Example:
     """A graph's text that gives a rule's diagnostic, and the sentence that introduces it.
 
     `files` lie beside the graph, and with `checkpoint` so does that of `examples/classifier`.
-    `arguments` are passed to `tflsp check`.
+    `arguments` are passed to `tflsp check`. `name` is that of the graph's file.
     """
 
     graph: str
@@ -99,6 +99,7 @@ class Example:
     checkpoint: bool = False
     files: tuple[tuple[str, str], ...] = ()
     arguments: tuple[str, ...] = ()
+    name: str = "graph.pbtxt"
 
 
 @dataclass(frozen=True, kw_only=True)

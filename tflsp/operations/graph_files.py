@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tflsp.errors import TflspError
 from tflsp.graph.model import Model
-from tflsp.graph.reading import read_model
+from tflsp.graph.reading import SAVED_MODEL_NAMES, read_model
 from tflsp.syntax.schema import find_message
 
 TEXT_SUFFIXES = (".pbtxt", ".txtpb", ".textproto", ".pbtext")
@@ -16,13 +16,15 @@ _SKIPPED_FOLDERS = ("node_modules", "site-packages", "__pycache__")
 
 
 def files_in(folder: Path) -> Iterator[Path]:
-    """Yield the files with a graph's suffix, outside hidden folders and installed packages."""
+    """Yield the files with a graph's suffix, outside hidden folders, packages and assets."""
 
     def refuse(error: OSError) -> None:
         raise TflspError(f"cannot read {error.filename}: {error.strerror or error}")
 
     for parent, folders, names in os.walk(folder, onerror=refuse):
         folders[:] = sorted(f for f in folders if f[0] != "." and f not in _SKIPPED_FOLDERS)
+        if any(name in SAVED_MODEL_NAMES for name in names):
+            folders[:] = [f for f in folders if f not in ("assets", "assets.extra")]
         for name in sorted(names):
             path = Path(parent, name)
             has_suffix = name.lower().endswith(TEXT_SUFFIXES + _SHARED_SUFFIXES)
@@ -42,7 +44,7 @@ def read_found(path: Path) -> Model | None:
         if path.name != "saved_model.pb" and _is_some_message(path):
             return None
         raise
-    return model if model.graphs else None
+    return model if model.graphs or path.name in SAVED_MODEL_NAMES else None
 
 
 def _is_some_message(path: Path) -> bool:

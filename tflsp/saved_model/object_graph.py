@@ -80,6 +80,18 @@ class ObjectGraph:
             if saved.HasField("variable")
         }
 
+    def checkpoint_key(self, node_id: int) -> str:
+        """Return the key under which TensorFlow saves a variable: its escaped path."""
+        names = (name.replace(".", "..").replace("/", ".S") for name in self.paths.get(node_id, ()))
+        return "/".join((*names, ".ATTRIBUTES", "VARIABLE_VALUE"))
+
+    def functions_of(self, node_id: int) -> list[str]:
+        """Return the names of the concrete functions that an object runs."""
+        saved = self.message.nodes[node_id]
+        if saved.HasField("bare_concrete_function"):
+            return [saved.bare_concrete_function.concrete_function_name]
+        return list(saved.function.concrete_functions)
+
     def bound_inputs(self, function: str) -> tuple[int, ...]:
         """Return the objects that the loader passes as a function's last arguments."""
         concrete = self.message.concrete_functions.get(function)

@@ -23,6 +23,7 @@ from tflsp.graph.examples import FLOAT, INT
 from tflsp.graph.model import Graph, Model
 from tflsp.graph.places import Place, name_of
 from tflsp.graph.tensors import TensorType
+from tflsp.saved_model.folder import folder_of
 from tflsp.support.names import quoted
 from tflsp.variables.key_pairing import Checkpoint, Pairing, wanted_type
 from tflsp.variables.restores import Restore
@@ -51,7 +52,9 @@ def _about_the_files(model: Model, checkpoints: Checkpoints) -> Iterator[Diagnos
         if number < len(comments) and model.document is not None:
             place = Place(model.document.pieces[0], within=comments[number].span)
         if checkpoint.problem is not None:
-            severity: Severity = "error" if checkpoint.rule.is_users_choice else "warning"
+            is_own = checkpoint.rule is finding.Rule.SAVED_MODEL and folder_of(model) is not None
+            is_needed = is_own or checkpoint.rule.is_users_choice
+            severity: Severity = "error" if is_needed else "warning"
             outcome = "" if checkpoint.tensors is None else "; names and shapes are still checked"
             yield Diagnostic("checkpoint-unreadable", severity, checkpoint.problem + outcome, place)
         if checkpoint.dead_path is not None and checkpoint.path is not None:
@@ -251,7 +254,7 @@ VARIABLE_DTYPE = Rule(
 
 CHECKPOINT_UNREADABLE = Rule(
     code="checkpoint-unreadable",
-    severity="error if you named it, otherwise warning",
+    severity="error if you named it or it is a SavedModel's own, otherwise warning",
     meaning="The checkpoint is absent, damaged, or without its data.",
     way_out="Correct the path, or copy all of the checkpoint's files.",
     example=Example(

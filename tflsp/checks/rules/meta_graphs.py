@@ -16,6 +16,7 @@ from tflsp.graph.places import Place
 from tflsp.graph.reference_fields import node_references
 from tflsp.graph.references import source_name
 from tflsp.support.names import nearest, quoted
+from tflsp.syntax.kind import Kind
 from tflsp.syntax.pieces import Piece
 from tflsp.syntax.printer import print_string
 from tflsp.syntax.schema import Proto, protos
@@ -31,12 +32,16 @@ _MOST_SUGGESTIONS = 20
 
 
 class _Section(NamedTuple):
-    """A signature, a collection or the like, with the nodes and tensors that it names."""
+    """A signature, a collection or the like, with the nodes and tensors that it names.
+
+    If it `is_run`, loading a SavedModel or a request to it needs them.
+    """
 
     title: str
     severity: Severity
     piece: Piece | None
     references: list[str]
+    is_run: bool = True
 
 
 def _sections_of(graph: Graph) -> list[_Section]:
@@ -62,7 +67,8 @@ def _sections(meta: Proto, piece: Piece | None) -> Iterator[_Section]:
                 # `import_meta_graph` looks up all that collections name, unless it is packed.
                 is_read = field.name == "collection_def" and not content[key].HasField("any_list")
                 title = f"{_SECTIONS[field.name]} {quoted(key)}"
-                yield _Section(title, "error" if is_read else "warning", piece, references)
+                is_run = field.name == "signature_def"
+                yield _Section(title, "error" if is_read else "warning", piece, references, is_run)
         elif field.name in _SECTIONS:
             references = node_references(deepcopy(protos.MetaGraphDef(**{field.name: content})))
             yield _Section(_SECTIONS[field.name], "warning", piece, references)
@@ -71,6 +77,7 @@ def _sections(meta: Proto, piece: Piece | None) -> Iterator[_Section]:
 def _check_references(scope: Scope) -> Iterator[Diagnostic]:
     known = scope.body.by_name
     found = 0
+    is_saved_model = scope.snapshot.model.kind is Kind.SAVED_MODEL
     for section in _sections_of(scope.graph):
         for reference in section.references:
             name, _, port = reference.partition(":")
@@ -87,7 +94,8 @@ def _check_references(scope: Scope) -> Iterator[Diagnostic]:
             place, is_literal = _place(section.piece, reference)
             meant = [reference.replace(name, other, 1) for other in near if is_literal]
             fixes = partial(_correct, place, meant)
-            yield Diagnostic("dangling-reference", section.severity, message, place, fixes=fixes)
+            severity: Severity = "error" if is_saved_model and section.is_run else section.severity
+            yield Diagnostic("dangling-reference", severity, message, place, fixes=fixes)
 
 
 def _place(piece: Piece | None, reference: str) -> tuple[Place, bool]:
@@ -131,7 +139,7 @@ VERSIONS_CHECK = GraphCheck(_check_versions)
 
 DANGLING_REFERENCE = Rule(
     code="dangling-reference",
-    severity="warning; error where import fails",
+    severity="warning; error where import fails, or a SavedModel's loading or request",
     meaning="A signature, saver, collection or function result names no node, or an attr or a"
     " gradient names no function.",
     way_out="Correct the name or remove the entry. A quick fix takes the nearest node name.",

@@ -1,0 +1,130 @@
+"""The signatures against their tensors and against the object graph."""
+
+from collections.abc import Iterator
+
+from tflsp.analysis.snapshot import Snapshot
+from tflsp.checks.diagnostic import Diagnostic, Severity
+from tflsp.checks.rule import Example, GraphCheck, ModelCheck, Rule
+from tflsp.checks.scope import Scope
+from tflsp.graph.call_graph import callee_name
+from tflsp.graph.model import Graph
+from tflsp.graph.op_kinds import CALL_OPS
+from tflsp.graph.places import Place
+from tflsp.graph.tensors import accepts, shapes_agree
+from tflsp.saved_model.folder import folder_of
+from tflsp.saved_model.meta_graph import SERVING_TAG, Signature, meta_graph_of
+from tflsp.saved_model.object_graph import SignatureFunction
+from tflsp.saved_model.places import place_in
+from tflsp.support.names import quoted
+
+_Fault = tuple[Severity, str]
+
+
+def _check_signatures(scope: Scope) -> Iterator[Diagnostic]:
+    graph = scope.graph
+    if any(piece.faults for piece in graph.pieces):
+        return
+    meta = meta_graph_of(graph)
+    for key, signature in meta.signatures.items():
+        faults = list(_type_faults(scope, signature))
+        if meta.object_graph is not None:
+            faults += _loader_faults(graph, signature, meta.object_graph.signatures.get(key))
+        for severity, fault in faults:
+            message = f"signature {quoted(key)} {fault}; correct it or export the model again"
+            place = place_in(graph, "signature_def", key)
+            yield Diagnostic("signature-mismatch", severity, message, place)
+    for key in meta.object_graph.signatures if meta.object_graph else ():
+        if key not in meta.signatures:
+            message = (
+                f"signature {quoted(key)} is only in the object graph, so a Session cannot serve"
+                " it; add it to signature_def or export the model again"
+            )
+            place = place_in(graph, "object_graph_def", key)
+            yield Diagnostic("signature-mismatch", "error", message, place)
+
+
+def _type_faults(scope: Scope, signature: Signature) -> Iterator[_Fault]:
+    for side, tensors in (("input", signature.inputs), ("output", signature.outputs)):
+        for key, (name, stated, _) in tensors.items():
+            actual = scope.snapshot.input_type(scope.graph, scope.body, name) if name else None
+            if actual is None:
+                continue
+            fits = accepts(stated.dtype, actual.dtype)
+            # A signature that states no shape reads as a scalar.
+            if fits and (not stated.shape or shapes_agree(stated.shape, actual.shape)):
+                continue
+            # Nothing compares an output with what is stated of it.
+            severity: Severity = "error" if side == "input" else "warning"
+            yield (
+                severity,
+                f"has the {side} {quoted(key)} as {stated}, but {quoted(name)} is {actual}",
+            )
+
+
+def _loader_faults(
+    graph: Graph, signature: Signature, loaded: SignatureFunction | None
+) -> Iterator[_Fault]:
+    """Yield how the signature that a `Session` serves differs from the object graph's."""
+    if loaded is None:
+        yield "error", "is not in the object graph, so tf.saved_model.load lacks it"
+        return
+    body = graph.functions.get(loaded.function)
+    tensors = (*signature.inputs.values(), *signature.outputs.values())
+    if body is None or not all(tensor.name for tensor in tensors):
+        return
+    for side, served, keys in (
+        ("inputs", signature.inputs, loaded.input_keys),
+        ("outputs", signature.outputs, loaded.output_keys),
+    ):
+        if keys and set(served) != set(keys):
+            both = f"{sorted(served)} in a Session but {sorted(keys)} in tf.saved_model.load"
+            yield "error", f"has the {side} {both}"
+            return
+    for port, key in enumerate(loaded.output_keys):
+        reference = graph.body.parse_input(signature.outputs[key].name)
+        call = graph.body.by_name.get(reference.node)
+        is_its_call = call and call.op in CALL_OPS and callee_name(call) == loaded.function
+        if is_its_call and reference.port != port:
+            results = f"result {reference.port} in a Session but {port} in tf.saved_model.load"
+            yield "error", f"takes {quoted(key)} from {results}"
+
+
+def _check_serving(snapshot: Snapshot) -> Iterator[Diagnostic]:
+    graphs = snapshot.model.graphs
+    if folder_of(snapshot.model) is None or not graphs:
+        return
+    served = [graph for graph in graphs if SERVING_TAG in graph.tags]
+    if not served:
+        message = "no meta graph has the tag 'serve'; add it, or give the loader the model's tags"
+        yield Diagnostic("no-signature", "warning", message, Place(None))
+    elif not any(meta_graph_of(graph).signatures for graph in served):
+        message = "the model has no signature to serve; export it with signatures="
+        yield Diagnostic("no-signature", "warning", message, Place(None))
+
+
+SIGNATURE_MISMATCH = Rule(
+    code="signature-mismatch",
+    severity="error; warning where both loaders still work alike",
+    meaning="A signature disagrees with its tensors, or with the object graph's signature.",
+    way_out="Correct the signature, or export the model again.",
+    example=Example(
+        'graph_def { node { name: "x" op: "Placeholder"\n'
+        '  attr { key: "dtype" value { type: DT_FLOAT } } } }\n'
+        'signature_def { key: "serving_default" value {\n'
+        '  inputs { key: "x" value { name: "x:0" dtype: DT_INT32 } } } }\n'
+    ),
+    checks=(GraphCheck(_check_signatures),),
+)
+
+
+NO_SIGNATURE = Rule(
+    code="no-signature",
+    severity="warning",
+    meaning="A SavedModel has no `serve` tag, or no signature.",
+    way_out="Export it with `signatures=`, or with Keras 3's `model.export()`.",
+    example=Example(
+        'meta_graphs { graph_def { node { name: "init" op: "NoOp" } } }\n',
+        name="saved_model.pbtxt",
+    ),
+    checks=(ModelCheck(_check_serving),),
+)
