@@ -51,6 +51,7 @@ class Signature(NamedTuple):
     key: str
     inputs: dict[str, SignatureTensor]
     outputs: dict[str, SignatureTensor]
+    method: str = ""
 
     def to_json(self) -> dict[str, dict[str, dict[str, object]]]:
         return {
@@ -88,7 +89,9 @@ class MetaGraph:
     def signatures(self) -> dict[str, Signature]:
         """The signatures by their sorted keys, without TensorFlow's own `__saved_model_*`."""
         return {
-            key: Signature(key, _tensors(signature.inputs), _tensors(signature.outputs))
+            key: Signature(
+                key, _tensors(signature.inputs), _tensors(signature.outputs), signature.method_name
+            )
             for key, signature in sorted(self._message.signature_def.items())
             if not key.startswith("__saved_model_")
         }

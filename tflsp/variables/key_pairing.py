@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from tflsp.checkpoint.finding import Candidate, Rule
+from tflsp.checkpoint.key_names import OBJECT_GRAPH_KEY
 from tflsp.checkpoint.reader import CheckpointReader, UnreadableCheckpointError
 from tflsp.engine.client import Engine
 from tflsp.graph.tensors import TensorType, element_count, shapes_agree
@@ -48,7 +49,12 @@ def read_checkpoint(candidate: Candidate, engine: Engine) -> Checkpoint:
         reader = CheckpointReader(files, engine)
     except UnreadableCheckpointError as error:
         return Checkpoint(rule, files.path, None, str(error), dead_path)
-    return Checkpoint(rule, files.path, reader, reader.data_problem(), dead_path)
+    problem = reader.data_problem()
+    # The object graph is written last, and as a string it does not count in the expected size.
+    needs_objects = rule is Rule.SAVED_MODEL and OBJECT_GRAPH_KEY in reader.tensors
+    if problem is None and needs_objects and reader.object_graph is None:
+        problem = f"the data of {files.path} is cut short or damaged. Copy it again"
+    return Checkpoint(rule, files.path, reader, problem, dead_path)
 
 
 class Pairing(NamedTuple):

@@ -8,6 +8,7 @@ from tflsp.checkpoint import finding
 from tflsp.checks.diagnostic import Diagnostic, Severity
 from tflsp.checks.rule import Example, GraphCheck, ModelCheck, Rule
 from tflsp.checks.scope import Scope
+from tflsp.graph.model import Graph
 from tflsp.graph.places import Place
 from tflsp.graph.reading import SAVED_MODEL_NAMES
 from tflsp.saved_model.folder import folder_of
@@ -15,6 +16,10 @@ from tflsp.saved_model.meta_graph import meta_graph_of
 from tflsp.saved_model.places import place_in
 from tflsp.support.names import quoted
 from tflsp.syntax.kind import Kind
+
+_FILE_READING_OPS = frozenset(
+    {"InitializeTableFromTextFile", "InitializeTableFromTextFileV2", "ReadFile"}
+)
 
 
 def _check_kind(snapshot: Snapshot) -> Iterator[Diagnostic]:
@@ -62,12 +67,16 @@ def _check_assets(scope: Scope) -> Iterator[Diagnostic]:
             problem = "lies outside assets/, so other machines may lack it; move it there"
         elif not os.path.exists(file):
             problem = "is not in assets/; copy the model's whole folder"
-            severity = "error" if meta.init_op else "warning"
+            severity = "error" if _reads_files(scope.graph) else "warning"
         else:
             continue
         message = f"the asset {quoted(asset.filename)} {problem}"
         place = place_in(scope.graph, "asset_file_def", asset.filename)
         yield Diagnostic("missing-asset", severity, message, place)
+
+
+def _reads_files(graph: Graph) -> bool:
+    return any(not body.op_names.isdisjoint(_FILE_READING_OPS) for body in graph.bodies)
 
 
 VARIABLES_CHECK = ModelCheck(_check_variables)
@@ -85,7 +94,7 @@ NOT_A_SAVED_MODEL = Rule(
 
 MISSING_ASSET = Rule(
     code="missing-asset",
-    severity="error; warning for a path outside the folder, or without an init op",
+    severity="error; warning for a path outside the folder, or if no op reads a file",
     meaning="A SavedModel names a file that is not in its `assets` folder.",
     way_out="Copy the model's whole folder.",
     example=Example(

@@ -53,8 +53,10 @@ def _type_faults(scope: Scope, signature: Signature) -> Iterator[_Fault]:
             # A signature that states no shape reads as a scalar.
             if fits and (not stated.shape or shapes_agree(stated.shape, actual.shape)):
                 continue
-            # Nothing compares an output with what is stated of it.
-            severity: Severity = "error" if side == "input" else "warning"
+            # A client builds its request from the stated inputs, but for classify and regress,
+            # which always send serialized examples. Nothing compares an output.
+            is_sent = side == "input" and not signature.method.endswith(("/classify", "/regress"))
+            severity: Severity = "error" if is_sent else "warning"
             yield (
                 severity,
                 f"has the {side} {quoted(key)} as {stated}, but {quoted(name)} is {actual}",
