@@ -64,7 +64,8 @@ def test_a_folder_is_searched_for_graphs_only(cli, folder):
         (folder / name).write_bytes(content)
     status, out, _ = cli("check", ".", "g.pbtxt", "--format", "json")
     files = [finding["file"].replace(os.sep, "/") for finding in json.loads(out)]
-    assert (status, files) == (1, ["g.pbtxt", "a b/saved_model.pb", "a b/é.PBTXT"])
+    # A GraphDef under that name is a fault of its own, beside the typo.
+    assert (status, files) == (1, ["g.pbtxt", *["a b/saved_model.pb"] * 2, "a b/é.PBTXT"])
     (folder / "cut.pb").write_bytes(binary(TYPO)[:-3])
     assert cli("check", ".").status == 2
 
