@@ -2,6 +2,7 @@ import re
 import shlex
 from pathlib import Path
 
+from tests.saved_model.models import REQUESTS, answer_of_both_loaders
 from tflsp.graph.reading import read_model
 
 RECIPES = Path(__file__).parents[2] / "docs" / "recipes.md"
@@ -25,7 +26,8 @@ def save_training_graph(tf, folder):
         tf.io.write_graph(graph, str(folder), "graph.pbtxt")
 
 
-def test_the_recipes_work_as_written(tf, cli, tmp_path, monkeypatch):
+def test_the_recipes_work_as_written(tf, cli, saved_models, tmp_path, monkeypatch):
+    saved_models.copy("cnn", tmp_path).rename(tmp_path / "export")
     monkeypatch.chdir(tmp_path)
     save_training_graph(tf, tmp_path / "train")
     text = RECIPES.read_text(encoding="utf-8").replace("\\\n", "")
@@ -36,6 +38,9 @@ def test_the_recipes_work_as_written(tf, cli, tmp_path, monkeypatch):
     def nodes(name):
         return [node for body in read_model(Path(name)).graphs[0].bodies for node in body.nodes]
 
+    assert "image" in {node.name for node in nodes("flat.pb")}
+    assert "Relu6" in {node.op for node in nodes("export_relu6")}
+    assert answer_of_both_loaders("export_relu6", REQUESTS["cnn"])["output_0"].shape == (2, 5)
     inference = read_model(Path("inference.pb")).graphs[0].body
     assert "is_training" not in inference.by_name
     assert not {"VarHandleOp", "FusedBatchNormV3", "If", "StatelessIf"} & inference.op_names

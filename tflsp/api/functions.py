@@ -10,6 +10,7 @@ from tflsp.analysis.snapshot import Settings
 from tflsp.api import arguments
 from tflsp.api.arguments import Names, StrPath
 from tflsp.api.graph import Graph
+from tflsp.engine.client import shared_engine
 from tflsp.errors import TflspError
 from tflsp.graph.reading import read_model
 from tflsp.operations.check import Finding, check_model
@@ -129,6 +130,7 @@ def freeze(
     graph: Graph | StrPath,
     outputs: Names = (),
     *,
+    signature: str | None = None,
     checkpoint: StrPath | None = None,
     saver: StrPath | None = None,
     initializer_nodes: Names = (),
@@ -137,9 +139,13 @@ def freeze(
     clear_devices: bool = True,
     tags: Names = (),
 ) -> Graph:
-    """Return a GraphDef of what `outputs` need, with constants in place of its variables."""
+    """Return a GraphDef of what `outputs` need, with constants in place of its variables.
+
+    With `signature`, or without `outputs`, it is one flat graph named by the signature's keys.
+    """
     # This loads NumPy, which the other functions seldom need.
     from tflsp.operations import freeze as freezing
+    from tflsp.operations.freeze_signature import freeze_model
 
     saver_file = None if saver is None else Path(arguments.path("saver", saver))
     options = freezing.FreezeOptions(
@@ -153,7 +159,8 @@ def freeze(
     names, source = arguments.names("outputs", outputs), _graph("graph", graph)
     model = require_graph(source._model)
     chosen, note = freezing.graph_to_freeze(model, source._tags(tags))
-    frozen = freezing.freeze(model, chosen, names, options)
+    key = None if signature is None else arguments.string("signature", signature)
+    frozen = freeze_model(model, chosen, key, names, options, shared_engine())
     result = Graph(frozen.model)
     changes = [f"froze {counted(len(frozen.variables), 'variable')}"]
     result.reports = [Report("freeze", changes, [*filter(None, [note]), *frozen.notes])]

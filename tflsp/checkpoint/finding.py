@@ -16,6 +16,7 @@ from tflsp.checkpoint.paths import (
     not_local,
     saved_model_variables,
 )
+from tflsp.errors import TflspError
 from tflsp.graph.model import Model
 from tflsp.syntax.kind import Kind
 from tflsp.syntax.tokens import tokenize
@@ -87,6 +88,23 @@ def find_checkpoints(
         return ()
     found = _beside(model.path, model.kind)
     return () if found is None else (found,)
+
+
+def checkpoint_to_write_from(model: Model, named: str | None, flag: str) -> tuple[Candidate, str]:
+    """Return the one checkpoint whose weights a command takes, and the line that says so.
+
+    Raises `TflspError` if there is none. `flag` is how the user names one.
+    """
+    found = find_checkpoints(model, [named] if named else [], True)
+    if len(found) != 1:
+        raise TflspError(f"name the checkpoint with {flag}")
+    [(rule, (files, problem, dead_path))] = found
+    if files is None:
+        raise TflspError(problem)
+    reason = f"named by {flag}" if named else rule.value
+    if dead_path is not None:
+        reason = f"as {dead_path} is not there"
+    return found[0], f"took the checkpoint {files.path} ({reason})"
 
 
 def _from_comment(path: str, base: Path) -> Lookup:

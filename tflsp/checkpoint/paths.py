@@ -1,5 +1,6 @@
 """From a path in any of its forms to a checkpoint's files."""
 
+import codecs
 import os
 import re
 from fnmatch import fnmatchcase
@@ -9,13 +10,21 @@ from typing import NamedTuple
 from google.protobuf.text_encoding import CUnescape
 
 from tflsp.checkpoint.files import CheckpointFiles, Folder, is_table, prefix_of, stamp_of
+from tflsp.graph.reading import utf16_problem
 from tflsp.support.names import did_you_mean, quoted
 
 STATE_FILE = "checkpoint"
 
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
-_STATE_ENTRY = re.compile(r"""^\s*model_checkpoint_path\s*:\s*(["'])((?:\\.|[^\\\n])*?)\1""", re.M)
+_STATE_FIELD = "model_checkpoint_path"
+_STATE_ENTRY = re.compile(rb"""^\s*model_checkpoint_path\s*:\s*(["'])((?:\\.|[^\\\n])*?)\1""", re.M)
+# TensorFlow escapes quotes and backslashes, and bytes that are no ASCII text by their octal value.
+_ESCAPED_PATH = re.compile(r"""(?:[^\\]|\\[\\"']|\\[023][0-7]{2}|\\x[89a-fA-F][0-9a-fA-F])*""")
 _STATE_HEAD = 1 << 16
+
+
+class _UnreadableStateError(Exception):
+    """The end of a sentence that says why a state file cannot be read."""
 
 
 class Lookup(NamedTuple):
@@ -58,7 +67,12 @@ def look_up(text: str, base: Path = Path()) -> Lookup:
 
 def follow_state(path: Path) -> Lookup | None:
     """Find the checkpoint that a state file names; None if `path` is no state file."""
-    recorded = _recorded_path(path)
+    try:
+        recorded = _recorded_path(path)
+    except _UnreadableStateError as cause:
+        # To guess could give another step's weights than the file names.
+        problem = f"the state file {path} {cause}; mend it, or name the checkpoint itself"
+        return Lookup(None, problem)
     if recorded is None:
         return None
     if is_local(recorded):
@@ -95,7 +109,8 @@ def _in_folder(path: Path) -> Lookup:
     state = follow_state(path / STATE_FILE)
     if state is not None and state.files is not None:
         return state
-    files = saved_model_variables(path) or Folder(path).latest()[0]
+    # A state file has had its chance at the highest step.
+    files = saved_model_variables(path) or (None if state else Folder(path).latest()[0])
     if files is not None:
         return Lookup(files)
     return state or Lookup(None, f"the folder {path} holds no checkpoint")
@@ -111,11 +126,33 @@ def _named(folder: Folder, name: str) -> CheckpointFiles | None:
 
 
 def _recorded_path(path: Path) -> str | None:
+    """Return the path in a state file; None for any other file."""
     if stamp_of(path) is None or is_table(path):
         return None
+    is_named_so = path.name == STATE_FILE and not stamp_of(path.with_suffix(".index"))
     try:
-        with path.open(encoding="utf-8-sig") as file:
-            entry = _STATE_ENTRY.search(file.read(_STATE_HEAD))
-        return os.fsdecode(CUnescape(entry[2])) if entry else None
-    except (OSError, ValueError):
+        with path.open("rb") as file:
+            head = file.read(_STATE_HEAD)
+    except OSError as error:
+        if is_named_so:
+            raise _UnreadableStateError(f"cannot be read: {error.strerror}") from error
         return None
+    if utf16_problem(head):
+        if is_named_so or _STATE_FIELD.encode() in head.replace(b"\0", b""):
+            raise _UnreadableStateError("is UTF-16, not UTF-8")
+        return None
+    entry = _STATE_ENTRY.search(head.removeprefix(codecs.BOM_UTF8))
+    if entry is None:
+        if is_named_so:
+            raise _UnreadableStateError(f'has no line {_STATE_FIELD}: "PATH"')
+        return None
+    try:
+        written = entry[2].decode()
+    except UnicodeDecodeError:
+        raise _UnreadableStateError("is not UTF-8") from None
+    # In "runs\new", the backslash would begin a line break.
+    if not _ESCAPED_PATH.fullmatch(written):
+        raise _UnreadableStateError(
+            "has single backslashes in its path, where each must be doubled"
+        )
+    return os.fsdecode(CUnescape(written))

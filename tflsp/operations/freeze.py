@@ -2,20 +2,25 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from google.protobuf import text_format
 from google.protobuf.message import DecodeError
 
-from tflsp.checkpoint.finding import find_checkpoints
+from tflsp.analysis.inlining import graph_behind
+from tflsp.analysis.snapshot import Snapshot
+from tflsp.checkpoint.finding import checkpoint_to_write_from
 from tflsp.checkpoint.reader import CheckpointReader, byte_count
 from tflsp.edit.body import BodyEditor
+from tflsp.edit.edited_graph import EditedGraph
 from tflsp.edit.editor import GraphEditor
 from tflsp.edit.endpoints import require_port
 from tflsp.edit.library import remove_unused_functions
+from tflsp.edit.user_names import named_tensor
 from tflsp.edit.writer.binary import graph_def_of
 from tflsp.engine.client import Engine, shared_engine
+from tflsp.engine.protocol import Array
 from tflsp.engine.registry import installed_ops
 from tflsp.errors import TflspError
 from tflsp.graph.model import Graph, Model, model_from_message
@@ -26,10 +31,14 @@ from tflsp.graph.values import fill_tensor
 from tflsp.operations.load import choose_graph, require_undamaged
 from tflsp.saved_model.meta_graph import meta_graph_of
 from tflsp.support.names import did_you_mean, quoted
-from tflsp.support.wording import counted_names
+from tflsp.support.wording import counted_names, listed
+from tflsp.syntax.kind import Kind
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import Proto, protos
+from tflsp.transforms.freezing.assignments import lost_updates
+from tflsp.transforms.freezing.flattening import without_calls
 from tflsp.transforms.freezing.freezer import Freezer
+from tflsp.transforms.freezing.tables import unfilled_tables
 from tflsp.transforms.freezing.values import frozen_values
 from tflsp.variables.key_pairing import Checkpoint
 from tflsp.variables.restores import variable_type
@@ -100,58 +109,153 @@ def freeze(
     require_undamaged(model)
     options, engine = options or FreezeOptions(), engine or shared_engine()
     if not outputs:
-        raise TflspError(f"name the nodes to keep with --output_node_names{_outputs_hint(graph)}")
-    # Without an engine, the editor leaves the recorded shapes, which freezing does not change.
-    editor = GraphEditor(replace(graph, meta=None), outputs=outputs, ops=installed_ops(engine))
-    kept = [editor.top_level.require(name) for name in outputs]
-    for name in outputs:
-        require_port(editor, "output", name)
-    editor.prune(kept)
-    _require_inputs(editor.top_level)
-    chosen = [editor.top_level.operation(node) for node in _chosen_variables(graph, options)]
-    freezer = Freezer(editor, set(chosen))
-    freezer.freeze(editor.top_level)
-    # What only fed the dropped assignments is needed no longer.
-    editor.prune(kept)
-    variables = [node.source for node in chosen if node.source and not node.is_removed]
-    if sum(byte_count(variable_type(node)) for node in variables) >= MAX_FILE_SIZE:
         raise TflspError(
-            "the variables exceed 2 GiB, the most that a graph can hold;"
-            " leave the largest out with --variable_names_denylist"
+            "name the nodes to keep with --output_node_names;"
+            " `tflsp summarize` lists the likely outputs"
         )
-    notes: list[str] = []
-    graph_def = _graph_def(editor, options.clear_devices)
-    constants = {node.name: node for node in graph_def.node}
-    for node, value in _values(model, graph, variables, options, engine, notes):
-        fill_tensor(constants[node.name].attr["value"].tensor, value, variable_type(node).dtype)
-    if freezer.dropped:
-        notes.append(
-            f"dropped {counted_names(freezer.dropped, 'assignment')} to frozen variables;"
-            " --variable_names_denylist keeps a variable that must change"
+    if graph.body.op_names.isdisjoint(VARIABLE_OPS):
+        raise TflspError("the graph has no variables; it may be frozen already")
+    finder = GraphEditor(graph, ops=installed_ops(engine))
+    names = [n if finder.top_level.find(n) else named_tensor(finder, n).name for n in outputs]
+    bare = replace(graph, meta=None)
+    return Freezing(model, graph, options, engine, []).run(EditedGraph(bare, bare, outputs=names))
+
+
+@dataclass
+class Freezing:
+    """One run of freeze on a `graph` of a model. It adds its lines for the user to `notes`."""
+
+    model: Model
+    graph: Graph
+    options: FreezeOptions
+    engine: Engine
+    notes: list[str]
+
+    def run(self, part: EditedGraph, is_stateless: bool = False) -> Frozen:
+        """Freeze what the outputs of `part`, an edit of the graph, need.
+
+        With `is_stateless`, a variable that carries a value from one run to the next is refused.
+        """
+        # Without an engine, the editor leaves the recorded shapes, which freezing does not change.
+        editor = GraphEditor(part.graph, outputs=part.outputs, ops=installed_ops(self.engine))
+        kept = [editor.top_level.require(name) for name in part.outputs]
+        for name in part.outputs:
+            require_port(editor, "output", name)
+        editor.prune(kept)
+        _require_inputs(editor.top_level)
+        pruned = editor.commit()
+        chosen = self._chosen_variables(part)
+        freezer = Freezer(editor, set(map(editor.top_level.operation, chosen)))
+        freezer.freeze(editor.top_level)
+        if freezer.dropped:
+            self._require_same_results(pruned, {node.name for node in chosen}, is_stateless)
+        # What only fed the dropped assignments is needed no longer.
+        editor.prune(kept)
+        names = {origin: n.name for n, origin in chosen.items() if editor.top_level.get(n.name)}
+        _require_room(names)
+        graph_def = _graph_def(editor, self.options.clear_devices)
+        constants = {node.name: node for node in graph_def.node}
+        for node, value in self.values(list(names)) if names else ():
+            tensor = constants[names[node]].attr["value"].tensor
+            fill_tensor(tensor, value, variable_type(node).dtype)
+        self._note_what_is_left(editor, freezer.dropped)
+        return Frozen(model_from_message(graph_def), list(names.values()), self.notes)
+
+    @cached_property
+    def stored(self) -> VariableValues:
+        named, saver = self.options.checkpoint, self.options.saver
+        stored, note = stored_values(
+            self.model, self.graph, named, "--input_checkpoint", self.engine, saver
         )
-    if left := [node.name for node in graph_def.node if node.op in VARIABLE_OPS]:
-        notes.append(f"left {counted_names(left, 'variable')} unfrozen, and without a value")
-    if tables := _empty_tables(graph_def):
-        notes.append(
-            f"no kept node fills {counted_names(tables, 'lookup table')};"
-            " add the initializer, such as init_all_tables, to --output_node_names"
+        self.notes.append(note)
+        return stored
+
+    def values(self, variables: list[Node]) -> Iterable[tuple[Node, Array]]:
+        """Return each of the graph's variables with the value that it is frozen to."""
+        initializers = self.options.initializers
+        return frozen_values(self.graph, variables, self.stored, initializers, self.engine)
+
+    def _chosen_variables(self, part: EditedGraph) -> dict[Node, Node]:
+        """Return the variables of `part` to freeze, each with its node in the whole graph."""
+        known = [node.name for node in self.graph.body.nodes if node.op in VARIABLE_OPS]
+        lists = self.options.only, self.options.excluded
+        only, excluded = ({*map(source_name, names)} for names in lists)
+        if name := min((only | excluded) - self.graph.body.by_name.keys(), default=None):
+            raise TflspError(f"{quoted(name)} names no variable{did_you_mean(name, known)}")
+        chosen = {}
+        for node in (node for node in part.graph.body.nodes if node.op in VARIABLE_OPS):
+            origin = part.origin_of(node)
+            if origin is None:
+                raise TflspError(f"a function makes the variable {quoted(node.name)} as it runs")
+            if (not only or origin.name in only) and origin.name not in excluded:
+                chosen[node] = origin
+        return chosen
+
+    def _require_same_results(self, part: EditedGraph, names: set[str], is_stateless: bool) -> None:
+        flat = without_calls(part, installed_ops(self.engine)).graph
+        running = graph_behind(declared_snapshot(flat, self.engine), flat, part.outputs)
+        frozen = {node for node in flat.body.nodes if node.name in names}
+        lost = lost_updates(running, frozen)
+        if grave := [update for update in lost if update.is_in_same_run or is_stateless]:
+            variables = counted_names([update.variable.name for update in grave], "variable")
+            raise TflspError(
+                f"freezing would change the results, which depend on what is assigned to"
+                f" {variables}, as by {quoted(grave[0].assignment.label)};"
+                " keep what must change with --variable_names_denylist"
+            )
+        if lost:
+            variables = counted_names([update.variable.name for update in lost], "variable")
+            self.notes.append(f"later runs will not see what is assigned to {variables}")
+
+    def _note_what_is_left(self, editor: GraphEditor, dropped: list[str]) -> None:
+        if dropped:
+            self.notes.append(
+                f"dropped {counted_names(dropped, 'assignment')} to frozen variables;"
+                " --variable_names_denylist keeps a variable that must change"
+            )
+        if left := [node.name for node in editor.top_level.with_op(VARIABLE_OPS)]:
+            self.notes.append(
+                f"left {counted_names(left, 'variable')} unfrozen, and without a value"
+            )
+        if tables := [node.name for node in unfilled_tables(editor)]:
+            init_op = meta_graph_of(self.graph).init_op
+            advice = "add the initializer, such as init_all_tables, to --output_node_names"
+            if init_op:
+                advice = f"add {init_op} to --output_node_names, or freeze with --signature"
+            self.notes.append(
+                f"no kept node fills {counted_names(tables, 'lookup table')}; {advice}"
+            )
+
+
+def stored_values(
+    model: Model,
+    graph: Graph,
+    named: str | None,
+    flag: str,
+    engine: Engine,
+    saver: str | None = None,
+) -> tuple[VariableValues, str]:
+    """Return the values in the named checkpoint or the graph's own, and a line that says which."""
+    (rule, (files, _, _)), note = checkpoint_to_write_from(model, named, flag)
+    assert files is not None
+    checkpoint = Checkpoint(rule, files.path, CheckpointReader(files, engine))
+    return VariableValues(graph, [checkpoint], saver or declared_saver(graph)), note
+
+
+def declared_snapshot(graph: Graph, engine: Engine) -> Snapshot:
+    """Return a snapshot that knows the ops, but has inferred no shapes."""
+    return Snapshot(Model(Kind.GRAPH_DEF, [graph]), ops=installed_ops(engine))
+
+
+def _require_room(variables: Collection[Node]) -> None:
+    sizes = {node.name: byte_count(variable_type(node)) for node in variables}
+    if sum(sizes.values()) >= MAX_FILE_SIZE:
+        largest = sorted(sizes, key=sizes.__getitem__, reverse=True)[:3]
+        shown = listed([f"{quoted(name)} ({sizes[name] >> 20:,} MiB)" for name in largest])
+        raise TflspError(
+            f"the variables exceed 2 GiB, the most that a graph can hold; the largest are {shown}."
+            " Leave some out with --variable_names_denylist, or keep the model as a SavedModel"
         )
-    return Frozen(model_from_message(graph_def), [node.name for node in variables], notes)
-
-
-def _empty_tables(graph_def: Proto) -> list[str]:
-    filling = ("InitializeTable", "LookupTableImport", "LookupTableInsert")
-    bodies = (graph_def.node, *(function.node_def for function in graph_def.library.function))
-    if any(node.op.startswith(filling) for nodes in bodies for node in nodes):
-        return []
-    return [node.name for node in graph_def.node if "HashTable" in node.op]
-
-
-def _outputs_hint(graph: Graph) -> str:
-    names = set(map(source_name, meta_graph_of(graph).served_outputs))
-    if names:
-        return f"; its signatures return {','.join(sorted(names))}"
-    return "; `tflsp summarize` lists the likely outputs"
 
 
 def _require_inputs(body: BodyEditor) -> None:
@@ -161,39 +265,6 @@ def _require_inputs(body: BodyEditor) -> None:
             raise TflspError(
                 f"{quoted(missing)}, an input of {quoted(node.name)}, names no node{hint}"
             )
-
-
-def _chosen_variables(graph: Graph, options: FreezeOptions) -> list[Node]:
-    variables = {node.name: node for node in graph.body.nodes if node.op in VARIABLE_OPS}
-    if not variables:
-        raise TflspError("the graph has no variables; it may be frozen already")
-    only, excluded = ({*map(source_name, names)} for names in (options.only, options.excluded))
-    if name := min((only | excluded) - graph.body.by_name.keys(), default=None):
-        raise TflspError(f"{quoted(name)} names no variable{did_you_mean(name, variables)}")
-    names = (only or variables.keys()) - excluded
-    return [node for name, node in variables.items() if name in names]
-
-
-def _values(
-    model: Model,
-    graph: Graph,
-    variables: list[Node],
-    options: FreezeOptions,
-    engine: Engine,
-    notes: list[str],
-) -> Iterable[tuple[Node, Any]]:
-    found = find_checkpoints(model, [options.checkpoint] if options.checkpoint else [], True)
-    if len(found) != 1:
-        raise TflspError("name the checkpoint with --input_checkpoint")
-    [(rule, (files, problem, dead_path))] = found
-    if files is None:
-        raise TflspError(problem)
-    if not options.checkpoint or dead_path is not None:
-        reason = rule.value if dead_path is None else f"as {dead_path} is not there"
-        notes.append(f"took the checkpoint {files.path} ({reason})")
-    checkpoint = Checkpoint(rule, files.path, CheckpointReader(files, engine))
-    stored = VariableValues(graph, [checkpoint], options.saver or declared_saver(graph))
-    return frozen_values(graph, variables, stored, options.initializers, engine)
 
 
 def _graph_def(editor: GraphEditor, clear_devices: bool) -> Proto:

@@ -74,6 +74,7 @@ class Runner:
         fed: Collection[str] = (),
         initializers: Sequence[str] | None = None,
         guarded: bool = True,
+        vouched: Collection[Node] = (),
         seeded: bool = False,
     ) -> None:
         """Raise `RefusedOpError` or `BrokenGraphError` if that part may not or cannot run.
@@ -81,7 +82,8 @@ class Runner:
         `fed` names the nodes whose outputs are fed, not computed. `initializers` run once, after
         the variables are assigned; by default they are the nodes that fill the needed tables.
         With `seeded`, random ops give the same numbers each time. Turn `guarded` off only for
-        nodes that the user asked by name to run.
+        nodes that the user asked by name to run. The guard passes the top-level nodes in
+        `vouched`, whose files the caller has checked.
         """
         self.graph = graph
         self._fetches = fetches
@@ -98,7 +100,8 @@ class Runner:
         self._computed = Body([node for node in nodes if node.name not in fed])
         self._functions = called_functions(graph, self._computed)
         if guarded:
-            for body in (self._computed, *self._functions):
+            unvouched = Body([node for node in self._computed.nodes if node not in vouched])
+            for body in (unvouched, *self._functions):
                 require_harmless(graph, body, installed)
         self._fed = {node: self._inputs_of(node) for node in nodes if node.name in fed}
         self.inputs = [tensor for tensors in self._fed.values() for tensor in tensors]

@@ -36,6 +36,7 @@ from tflsp.transforms.passes.node_fields import (
 from tflsp.transforms.passes.node_names import OBFUSCATE_NAMES, RENAME_NODE, RENAME_SCOPE
 from tflsp.transforms.passes.quantize_nodes import FREEZE_REQUANTIZATION_RANGES, QUANTIZE_NODES
 from tflsp.transforms.passes.remove_nodes import REMOVE_NODES
+from tflsp.transforms.passes.remove_unused_functions import REMOVE_UNUSED_FUNCTIONS
 from tflsp.transforms.passes.set_input_shape import SET_INPUT_SHAPE
 from tflsp.transforms.passes.sort_by_execution_order import SORT_BY_EXECUTION_ORDER
 from tflsp.transforms.passes.sparsify_gather import SPARSIFY_GATHER

@@ -7,7 +7,8 @@ from tflsp.cli.arguments import add_tags
 from tflsp.cli.output import say
 from tflsp.engine.client import shared_engine
 from tflsp.errors import TflspError
-from tflsp.operations.freeze import FreezeOptions, freeze, graph_to_freeze, saver_filename_node
+from tflsp.operations.freeze import FreezeOptions, graph_to_freeze, saver_filename_node
+from tflsp.operations.freeze_signature import freeze_model
 from tflsp.operations.load import load_graph_file
 from tflsp.operations.save import save_model
 from tflsp.support.names import name_list
@@ -35,7 +36,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_path("--input_meta_graph", "the same as --input_graph")
     add_path("--input_saved_model_dir", "the same as --input_graph")
     add_path("--input_checkpoint", "the checkpoint (default: the graph's own)")
-    add_path("--output_graph", "the file to write; text if its name ends in .pbtxt")
+    add_path("--output_graph", "the file to write; text if its name is like .pbtxt")
+    parser.add_argument(
+        "--signature", metavar="KEY", help="freeze it to one flat graph, named by its keys"
+    )
     add_names("--output_node_names", help="the nodes to keep, with all that they need")
     add_path("--input_saver", "a SaverDef file that says which of the graph's savers to follow")
     add_names("--initializer_nodes", help="nodes to run after restoring, before freezing")
@@ -76,7 +80,9 @@ def run(args: argparse.Namespace) -> int:
         excluded=args.variable_names_denylist,
         clear_devices=args.clear_devices in ("true", "1"),
     )
-    frozen = freeze(model, graph, args.output_node_names, options)
+    frozen = freeze_model(
+        model, graph, args.signature, args.output_node_names, options, shared_engine()
+    )
     save_model(frozen.model, args.output_graph)
     for line in frozen.notes:
         say(line)

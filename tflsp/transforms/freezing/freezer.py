@@ -85,7 +85,9 @@ class Freezer:
         if uses.read_value(node, dtype, [] if is_direct else [variable.node]):
             return {}
         takes_reference = any(is_ref(p.dtype) for p in (node.binding and node.binding.inputs) or ())
-        if not uses.updates_resource(node) and (not takes_reference or node.op.startswith("Ref")):
+        if not uses.updates_resource(node.op) and (
+            not takes_reference or node.op.startswith("Ref")
+        ):
             raise TflspError(
                 f"{quoted(node.name)} ({node.op}) needs the variable behind {quoted(variable.name)}"
                 " itself, not its value; leave that one out with --variable_names_denylist"

@@ -52,8 +52,18 @@ def read_value(node: Operation, dtype: int, anchors: list[Operation]) -> bool:
     return True
 
 
-def updates_resource(node: Operation) -> bool:
-    return _RESOURCE_UPDATE.fullmatch(node.op) is not None
+def passes_on(op: str) -> bool:
+    """Return whether an op gives its input unchanged, be that a variable or a value."""
+    return _PASSES_ON.fullmatch(op) is not None
+
+
+def updates_resource(op: str) -> bool:
+    return _RESOURCE_UPDATE.fullmatch(op) is not None
+
+
+def keeps_result(op: str) -> bool:
+    """Return whether an update still gives its result once it is dropped."""
+    return op == "Assign" or op in _ARITHMETIC
 
 
 def drop_update(node: Operation, variable: Tensor, dtype: int) -> None:

@@ -4,8 +4,8 @@ This is not TensorFlow's pass, which loses control inputs and confuses an op's o
 """
 
 from collections import deque
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 from typing import Any
 
 from tflsp.edit.body import BodyEditor
@@ -13,13 +13,11 @@ from tflsp.edit.editor import GraphEditor
 from tflsp.edit.operation import MISSING_OP, Operation, Tensor
 from tflsp.errors import TflspError
 from tflsp.graph import examples
-from tflsp.graph.op_kinds import (
-    CALL_OPS,
-)
-from tflsp.syntax.schema import Proto
-from tflsp.transforms.arguments import (
-    argument,
-)
+from tflsp.graph.op_kinds import CALL_OPS
+from tflsp.support.names import quoted
+from tflsp.support.wording import inside_function
+from tflsp.syntax.schema import Proto, protos
+from tflsp.transforms.arguments import argument
 from tflsp.transforms.definition import Context, Example, Transform
 from tflsp.transforms.numeric.patterns import (
     UnsuitableError,
@@ -37,60 +35,107 @@ class _Arguments:
     stateful: bool = argument(f"inline each `{_STATEFUL}` too", "false")
 
 
-def _inline_all(context: Context, arguments: _Arguments) -> None:
-    editor = context.editor
-    bodies = {body.source: body for body in editor.bodies}
-    functions = {body.name or "": body for body in editor.library}
-    inlined: set[str | None] = set()
-    still_called: set[str | None] = {None}
-    has_matched = False
-    # Callers come first, so each takes its callees as they were.
-    for source in reversed(editor.source.calls.reachable(bodies)):
-        body = bodies[source]
-        # A function that lost its last call is left as it is.
-        if body.name in still_called or body.name not in inlined:
-            has_matched |= _inline_calls(context, arguments, body, functions, inlined)
-            still_called.update(name for node in body.nodes for name in node.called_functions)
-    if not has_matched:
+@dataclass
+class _Inlined:
+    """The names of one body's calls: those that were inlined, and the others with the reason."""
+
+    body: BodyEditor
+    done: list[str] = field(default_factory=list)
+    skipped: list[tuple[str, str]] = field(default_factory=list)
+
+
+def _run(context: Context, arguments: _Arguments) -> None:
+    outcomes = _Inliner(context.editor, arguments.stateful, _below_call).run()
+    for inlined in outcomes:
+        report_matches(context, inlined.body, "inlined {}", inlined.done, inlined.skipped, "call")
+    if not any(inlined.done or inlined.skipped for inlined in outcomes):
         context.note("there is no PartitionedCall")
 
 
-def _inline_calls(
-    context: Context,
-    arguments: _Arguments,
-    body: BodyEditor,
-    functions: Mapping[str, BodyEditor],
-    inlined: set[str | None],
-) -> bool:
-    """Inline one body's calls, add their functions to `inlined`, and return whether it had any."""
-    done, skipped = [], []
-    has_branches, size = _has_branches(body.nodes), len(body.source.nodes)
-    # Each call, with the functions that it already lies in.
-    pending = deque((call, frozenset({body.name})) for call in body.with_op(CALL_OPS))
-    while pending:
-        call, callers = pending.popleft()
-        name = call.attr("f").func.name
-        try:
-            is_wanted = call.op != _STATEFUL or arguments.stateful
-            require(is_wanted, f"it is a {_STATEFUL}, which stateful=true inlines too")
-            require(name in functions, "its function is not in the library")
-            require(name not in callers, "its function calls itself")
-            _require_inlinable(call, functions[name])
-        except UnsuitableError as reason:
-            skipped.append((call.name, str(reason)))
-            continue
-        added = _inline(context.editor, call, functions[name], has_branches)
-        has_branches |= _has_branches(added)
-        pending += [(node, callers | {name}) for node in added if node.op in CALL_OPS]
-        inlined.add(name)
-        done.append(call.name)
-        if (size := size + len(added)) > _MOST_NODES:
-            raise TflspError(f"the result would have more than {_MOST_NODES:,} nodes")
-    report_matches(context, body, "inlined {}", done, skipped, "call")
-    return bool(done or skipped)
+def inline_every_call(editor: GraphEditor) -> None:
+    """Inline all calls, leaving their names out of the new nodes'. Raises if one must stay."""
+    for node in editor.nodes(editor.source.functions):
+        _as_partitioned_call(node)
+    for inlined in _Inliner(editor, True, _beside_call).run():
+        for name, reason in inlined.skipped:
+            where = inside_function(inlined.body.name)
+            raise TflspError(f"the call {quoted(name)}{where} cannot be inlined: {reason}")
 
 
-def _has_branches(nodes: Iterable[Operation]) -> bool:
+def _below_call(call: Operation) -> str:
+    return f"{call.name}/"
+
+
+def _beside_call(call: Operation) -> str:
+    return call.name[: call.name.rfind("/") + 1]
+
+
+def _as_partitioned_call(node: Operation) -> None:
+    """Rewrite a call that has the function's name as its op."""
+    function = protos.AttrValue()
+    function.func.name = node.op
+    for key in (key for key in node.attrs if not key.startswith("_")):
+        function.func.attr[key].CopyFrom(node.attrs[key].value)
+    binding = node.binding
+    sides = {"Tin": binding and binding.inputs, "Tout": node.output_ports}
+    attrs = {key: [port.dtype for port in ports or ()] for key, ports in sides.items()}
+    node.redefine(_STATEFUL, node.inputs, {**attrs, "f": function}, node.control_inputs)
+
+
+class _Inliner:
+    """Inlines a graph's calls. `prefix` gives the start of the names of a call's new nodes."""
+
+    def __init__(
+        self, editor: GraphEditor, stateful: bool, prefix: Callable[[Operation], str]
+    ) -> None:
+        self._editor = editor
+        self._stateful = stateful
+        self._prefix = prefix
+        self._functions = {body.name or "": body for body in editor.library}
+        self._inlined: set[str | None] = set()
+
+    def run(self) -> list[_Inlined]:
+        bodies = {body.source: body for body in self._editor.bodies}
+        still_called: set[str | None] = {None}
+        outcomes = []
+        # Callers come first, so each takes its callees as they were.
+        for source in reversed(self._editor.source.calls.reachable(bodies)):
+            body = bodies[source]
+            # A function that lost its last call is left as it is.
+            if body.name in still_called or body.name not in self._inlined:
+                outcomes.append(self._inline_calls(body))
+                still_called.update(name for node in body.nodes for name in node.called_functions)
+        return outcomes
+
+    def _inline_calls(self, body: BodyEditor) -> _Inlined:
+        outcome = _Inlined(body)
+        is_branching, size = has_branches(body.nodes), len(body.source.nodes)
+        # Each call, with the functions that it already lies in.
+        pending = deque((call, frozenset({body.name})) for call in body.with_op(CALL_OPS))
+        while pending:
+            call, callers = pending.popleft()
+            name = call.attr("f").func.name
+            try:
+                is_wanted = call.op != _STATEFUL or self._stateful
+                require(is_wanted, f"it is a {_STATEFUL}, which stateful=true inlines too")
+                require(name in self._functions, "its function is not in the library")
+                require(name not in callers, "its function calls itself")
+                _require_inlinable(call, self._functions[name])
+            except UnsuitableError as reason:
+                outcome.skipped.append((call.name, str(reason)))
+                continue
+            added = _inline(call, self._functions[name], self._prefix(call), is_branching)
+            is_branching |= has_branches(added)
+            pending += [(node, callers | {name}) for node in added if node.op in CALL_OPS]
+            self._inlined.add(name)
+            outcome.done.append(call.name)
+            if (size := size + len(added)) > _MOST_NODES:
+                raise TflspError(f"the result would have more than {_MOST_NODES:,} nodes")
+        return outcome
+
+
+def has_branches(nodes: Iterable[Operation]) -> bool:
+    """Return whether the nodes begin a branch or a loop as TensorFlow 1 builds them."""
     return any(node.op.endswith(("Switch", "Enter")) for node in nodes)
 
 
@@ -120,17 +165,17 @@ def _require_inlinable(call: Operation, callee: BodyEditor) -> None:
 
 
 def _inline(
-    editor: GraphEditor, call: Operation, callee: BodyEditor, has_branches: bool
+    call: Operation, callee: BodyEditor, prefix: str, is_branching: bool
 ) -> list[Operation]:
     """Put copies of the callee's nodes in the place of the call, and return them."""
-    given, start = call.inputs, []
-    if has_branches or call.control_inputs:
+    editor, given, start = call.body.editor, call.inputs, []
+    if is_branching or call.control_inputs:
         # All of the body must wait for the call's inputs, and be dead in a branch not taken.
         gate = editor.add("NoOp", name=f"{call.name}/inputs", device=call.device, before=call)
         _pass_on(gate, given, call.attr("Tin"), call.control_inputs)
         given, start = gate.outputs, [gate]
     passed = dict(zip(callee.arguments, given, strict=True))
-    copies = editor.copy_nodes(callee.nodes, f"{call.name}/", before=call)
+    copies = editor.copy_nodes(callee.nodes, prefix, before=call)
 
     def moved(tensor: Tensor) -> Tensor:
         return passed.get(tensor.node) or copies[tensor.node].output(tensor.port)
@@ -160,7 +205,9 @@ def _pass_on(
     node: Operation, tensors: list[Tensor], dtypes: Proto, controls: list[Operation]
 ) -> None:
     """Make a node give `tensors` unchanged, once `controls` have run."""
-    if tensors:
+    if len(tensors) == 1 and dtypes.list.type:
+        node.redefine("Identity", tensors, {"T": dtypes.list.type[0]}, controls)
+    elif tensors:
         node.redefine("IdentityN", tensors, {"T": dtypes}, controls)
     else:
         node.redefine("NoOp", control_inputs=controls)
@@ -181,7 +228,7 @@ _FLOATS = "list { type: DT_FLOAT }"
 INLINE_PARTITIONEDCALL = Transform(
     "inline_partitionedcall",
     "Put the body of a function in the place of each PartitionedCall.",
-    _inline_all,
+    _run,
     _Arguments,
     Example(
         "inline_partitionedcall",
@@ -200,6 +247,7 @@ INLINE_PARTITIONEDCALL = Transform(
         + examples.float_node("neg", "Neg", "a").replace("node", "node_def").strip()
         + ' ret { key: "b" value: "neg:y:0" } } }\n',
     ),
-    details="Calls inside the function are inlined too. The call's name stays, on an `IdentityN`,"
-    " if it is an output or has effects. The function stays in the library.",
+    details="Calls inside the function are inlined too. The call's name stays, on an `Identity`"
+    " or an `IdentityN`, if it is an output or has effects. The function stays in the library,"
+    " until `remove_unused_functions`.",
 )

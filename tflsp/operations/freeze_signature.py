@@ -1,0 +1,131 @@
+"""From one signature of a model to a flat graph of constants."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from tflsp.analysis.inlining import graph_behind
+from tflsp.edit.edited_graph import EditedGraph
+from tflsp.edit.editor import GraphEditor
+from tflsp.edit.library import remove_unused_functions
+from tflsp.edit.writer.binary import graph_def_of
+from tflsp.engine.client import Engine
+from tflsp.engine.protocol import Array
+from tflsp.engine.registry import installed_ops
+from tflsp.errors import TflspError
+from tflsp.graph.model import Graph, Model, model_from_message
+from tflsp.graph.op_kinds import VARIABLE_OPS
+from tflsp.graph.references import source_name
+from tflsp.operations.freeze import FreezeOptions, Freezing, Frozen, declared_snapshot, freeze
+from tflsp.operations.load import require_undamaged
+from tflsp.saved_model.folder import folder_of
+from tflsp.saved_model.meta_graph import meta_graph_of, tensor_names
+from tflsp.support.names import quoted
+from tflsp.support.wording import listed
+from tflsp.syntax.nodes import Node
+from tflsp.transforms.freezing.assignments import assigned_variables
+from tflsp.transforms.freezing.flattening import loosen, signature_part, without_calls
+from tflsp.transforms.freezing.loading import after_loading
+from tflsp.transforms.freezing.tables import freeze_tables
+from tflsp.transforms.pipeline import read_steps, run_steps
+from tflsp.variables.values import VariableValues
+
+# Keras reshapes a bias and computes a batch norm's factors in the graph, where OpenCV wants
+# constants. Quantized weights stay small.
+_TIDYING = "remove_nodes(op=Identity) fold_constants(exclude_op=Dequantize)"
+
+
+def freeze_model(
+    model: Model,
+    graph: Graph,
+    key: str | None,
+    outputs: Sequence[str],
+    options: FreezeOptions,
+    engine: Engine,
+) -> Frozen:
+    """Freeze the signature `key`; else the nodes in `outputs`; else the default signature."""
+    meta = meta_graph_of(graph)
+    if key is None and (outputs or not meta.signatures):
+        return freeze(model, graph, outputs, options, engine)
+    frozen = _freeze_signature(model, graph, key, outputs, options, engine)
+    if key is None:
+        nodes = sorted(
+            {source_name(name) for name in tensor_names(meta.signature().outputs).values()}
+        )
+        frozen.notes.append(f"--output_node_names={','.join(nodes)} would keep the calls and names")
+    return frozen
+
+
+def _freeze_signature(
+    model: Model,
+    graph: Graph,
+    key: str | None,
+    outputs: Sequence[str],
+    options: FreezeOptions,
+    engine: Engine,
+) -> Frozen:
+    """Return a `GraphDef` without calls, whose inputs and outputs are named by a signature's keys.
+
+    `outputs` are keys, or names in that graph, to keep in place of all the signature's outputs.
+    """
+    require_undamaged(model)
+    meta, ops = meta_graph_of(graph), installed_ops(engine)
+    signature = meta.signature(key)
+    part, notes = signature_part(graph, signature, ops)
+    part = without_calls(part, ops)
+    editor = GraphEditor(part.graph, part.inputs, outputs or part.outputs, ops=ops)
+    editor.prune(tensor.node for tensor in (*editor.inputs, *editor.outputs))
+    part = part.followed_by(editor.commit())
+    _require_no_asset(part, graph)
+    freezing = _SignatureFreezing(model, graph, options, engine, notes)
+
+    editor = GraphEditor(part.graph, part.inputs, part.outputs, ops=ops)
+    init = freeze_tables(editor, part, graph, freezing.after_loading)
+    part = part.followed_by(editor.commit())
+    kept = [*part.inputs, *part.outputs, *([init.name] if init else [])]
+    frozen = freezing.run(replace(part, inputs=(), outputs=kept), is_stateless=True)
+    takes, gives = (listed(list(map(quoted, names))) for names in (part.inputs, part.outputs))
+    notes.append(f"{quoted(signature.key)} takes {takes or 'nothing'} and gives {gives}")
+    if init:
+        notes.append(f"run the node {quoted(init.name)} first: it fills the lookup tables")
+    return replace(frozen, model=_tidied(frozen.model, kept, engine))
+
+
+class _SignatureFreezing(Freezing):
+    """Takes the values that a loader leaves: those of the checkpoint, after the init op."""
+
+    def after_loading(self, graph: Graph, fetches: Sequence[str]) -> list[Array]:
+        has_variables = not graph.body.op_names.isdisjoint(VARIABLE_OPS)
+        stored = self.stored if has_variables else VariableValues(graph, [])
+        return after_loading(graph, fetches, stored, folder_of(self.model), self.engine)
+
+    def values(self, variables: list[Node]) -> list[tuple[Node, Array]]:
+        init_op = meta_graph_of(self.graph).init_op
+        assigned: set[Node] = set()
+        if init_op and not self.options.initializers:
+            snapshot = declared_snapshot(self.graph, self.engine)
+            assigned.update(assigned_variables(graph_behind(snapshot, self.graph, [init_op])))
+        late = [node for node in variables if node in assigned]
+        found = self.after_loading(self.graph, [node.name for node in late]) if late else []
+        restored = super().values([node for node in variables if node not in assigned])
+        return [*zip(late, found, strict=True), *restored]
+
+
+def _require_no_asset(part: EditedGraph, graph: Graph) -> None:
+    assets = {source_name(asset.tensor): asset.filename for asset in meta_graph_of(graph).assets}
+    for origin in map(part.origin_of, part.graph.body.nodes):
+        if origin is not None and origin.name in assets:
+            raise TflspError(
+                f"each request reads the asset {quoted(assets[origin.name])}, which a frozen graph"
+                " cannot hold; keep the model as a SavedModel"
+            )
+
+
+def _tidied(model: Model, kept: Sequence[str], engine: Engine) -> Model:
+    editor = GraphEditor(model.graphs[0], outputs=kept, ops=installed_ops(engine))
+    for body in editor.bodies:
+        loosen(body)
+    editor.prune(tensor.node for tensor in editor.outputs)
+    remove_unused_functions(editor)
+    loose = Model(model.kind, [editor.commit().graph])
+    [state], _ = run_steps(loose, read_steps(_TIDYING), (), kept, engine, lambda *step: None)
+    return model_from_message(graph_def_of(state.edited.graph))

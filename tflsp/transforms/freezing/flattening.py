@@ -1,0 +1,155 @@
+"""Cuts what one signature computes out of a graph, and clears away what its calls leave behind."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+from tflsp.edit.body import BodyEditor
+from tflsp.edit.edited_graph import EditedGraph
+from tflsp.edit.editor import GraphEditor
+from tflsp.edit.library import remove_unused_functions
+from tflsp.edit.operation import Operation, Tensor
+from tflsp.errors import TflspError
+from tflsp.graph.model import Graph
+from tflsp.graph.ops import Ops
+from tflsp.graph.references import VALID_NAME
+from tflsp.graph.tensors import base_dtype, shape_to_proto
+from tflsp.saved_model.meta_graph import Signature, SignatureTensor, tensor_names
+from tflsp.support.names import quoted
+from tflsp.syntax.schema import protos
+from tflsp.transforms.passes.inline_partitionedcall import has_branches, inline_every_call
+
+# These have state in TensorFlow's sense, but nothing is lost if they do not run.
+_WITHOUT_EFFECT = re.compile(r"HashTable(V2)?|LookupTable(Find|Size|Export)(V2)?")
+
+
+class SignaturePart(NamedTuple):
+    """A graph whose `inputs` and `outputs` are nodes named by the keys, and lines for the user."""
+
+    edited: EditedGraph
+    notes: list[str]
+
+
+def signature_part(graph: Graph, signature: Signature, ops: Ops) -> SignaturePart:
+    """Return what a signature needs, with a `Placeholder` or an `Identity` for each of its keys."""
+    editor = GraphEditor(replace(graph, meta=None), ops=ops)
+    inputs = {
+        key: _placeholder(editor, _tensor(editor, key, name), stated)
+        for key, name, stated in _parts(signature.inputs)
+    }
+    given = {name: inputs[key].output() for key, name, _ in _parts(signature.inputs)}
+    for key, name, _ in _parts(signature.inputs):
+        editor.replace_all_uses(_tensor(editor, key, name), given[name])
+    outputs = {
+        key: editor.add("Identity", [given.get(name) or _tensor(editor, key, name)])
+        for key, name, _ in _parts(signature.outputs)
+    }
+    editor.prune([*inputs.values(), *outputs.values()])
+    remove_unused_functions(editor)
+    notes = []
+    named: set[Operation] = set()
+    for role, nodes in (("input", inputs), ("output", outputs)):
+        for key, node in nodes.items():
+            _name_by_key(node, key, named)
+            named.add(node)
+            if node.name != key:
+                notes.append(f"the {role} {quoted(key)} is named {quoted(node.name)}")
+    names = [[node.name for node in nodes.values()] for nodes in (inputs, outputs)]
+    return SignaturePart(replace(editor.commit(), inputs=names[0], outputs=names[1]), notes)
+
+
+def without_calls(edited: EditedGraph, ops: Ops) -> EditedGraph:
+    """Return the graph with every call inlined, and without the functions that this frees."""
+    editor = GraphEditor(edited.graph, edited.inputs, edited.outputs, ops=ops)
+    inline_every_call(editor)
+    remove_unused_functions(editor)
+    return edited.followed_by(editor.commit())
+
+
+def loosen(body: BodyEditor) -> None:
+    """Split each `IdentityN`, and drop the control inputs that wait for nothing with an effect.
+
+    TensorFlow 2 makes every result wait for every read of a variable, which is now a constant.
+    """
+    is_branching = has_branches(body.nodes)
+    for node in body.with_op({"IdentityN"}):
+        _split(node, is_branching)
+    matters: set[Operation] = set()
+    for node in body.execution_order()[0]:
+        former = node.control_inputs
+        node.update(control_inputs=[c for c in former if c in matters or not c.is_node])
+        if _has_effect(node) or not matters.isdisjoint(node.producers):
+            matters.add(node)
+        body.editor.remove_unused(former if body.is_function else ())
+
+
+def _has_effect(node: Operation) -> bool:
+    """Return whether running a node does more than compute, or decides what else runs."""
+    if node.binding is None or has_branches([node]) or node.op.startswith(("Assign", "Scatter")):
+        return True
+    return bool(node.binding.op_def.is_stateful) and not _WITHOUT_EFFECT.fullmatch(node.op)
+
+
+def _split(node: Operation, is_branching: bool) -> None:
+    editor, dtypes, controls = node.body.editor, node.attr("T").list.type, node.control_inputs
+
+    def identities(tensors: list[Tensor], controls: list[Operation]) -> list[Operation]:
+        return [
+            editor.add(
+                "Identity",
+                [tensor],
+                f"{node.name}/Identity",
+                {"T": dtype},
+                control_inputs=controls,
+                before=node,
+            )
+            for tensor, dtype in zip(tensors, dtypes, strict=False)
+        ]
+
+    parts = identities(node.inputs, controls)
+    if is_branching:
+        # If one input is dead, as in a branch that is not taken, all outputs are.
+        gate = editor.add("NoOp", name=f"{node.name}/NoOp", control_inputs=parts, before=node)
+        parts = identities([part.output() for part in parts], [gate])
+    done = editor.add("NoOp", name=f"{node.name}/NoOp", control_inputs=parts, before=node)
+    for output, part in zip(node.outputs, parts, strict=False):
+        editor.replace_all_uses(output, part.output())
+    editor.replace_control_uses(node, [done])
+    editor.remove([node])
+    editor.remove_unused([done])
+
+
+def _parts(tensors: Mapping[str, SignatureTensor]) -> list[tuple[str, str, SignatureTensor | None]]:
+    """Return each key with its tensor's name, and what the signature states of a plain one."""
+    return [(key, name, tensors.get(key)) for key, name in tensor_names(tensors).items()]
+
+
+def _tensor(editor: GraphEditor, key: str, name: str) -> Tensor:
+    node = editor.top_level.find(name)
+    if node is None:
+        raise TflspError(f"the key {quoted(key)} means {quoted(name)}, which names no node")
+    return node.output(editor.source.body.parse_input(name).port)
+
+
+def _placeholder(editor: GraphEditor, tensor: Tensor, stated: SignatureTensor | None) -> Operation:
+    """Add the node that is fed in place of a tensor."""
+    node = tensor.node
+    if node.op.startswith("Placeholder"):
+        attrs = {key: node.attrs.get(key) for key in ("dtype", "shape")}
+        return editor.add(node.op, node.inputs, attrs=attrs, before=node)
+    shape = protos.AttrValue(shape=shape_to_proto(stated and stated.type.shape))
+    dtype = base_dtype(tensor.dtype) or (stated and stated.type.dtype)
+    return editor.add("Placeholder", attrs={"dtype": dtype, "shape": shape}, before=node)
+
+
+def _name_by_key(node: Operation, key: str, named: set[Operation]) -> None:
+    """Name a node as a key, or as like it as may be. A node that has no key gives its name up."""
+    body = node.body
+    name = key if VALID_NAME.fullmatch(key) else re.sub(r"[^\w.]", "_", key, flags=re.A).lstrip("_")
+    name = name or "unnamed"
+    holder = body.get(name)
+    if holder in named:
+        body.editor.rename({node: body.unused_name(name)})
+    elif holder is not node:
+        body.editor.rename({node: name} | ({holder: body.unused_name(name)} if holder else {}))

@@ -1,0 +1,88 @@
+"""Freezes static lookup tables: constants take the place of whatever filled them."""
+
+from collections.abc import Callable, Sequence
+
+from tflsp.edit.edited_graph import EditedGraph
+from tflsp.edit.editor import GraphEditor
+from tflsp.edit.operation import Operation
+from tflsp.engine.protocol import Array
+from tflsp.errors import TflspError
+from tflsp.graph.model import Graph
+from tflsp.support.names import quoted
+
+INIT_NODE = "init_all_tables"
+# The end of the names of the ops that take each static table.
+_VERSIONS = {"HashTable": "", "HashTableV2": "V2"}
+_FILLING_OPS = ("InitializeTable", "LookupTableImport", "LookupTableInsert")
+
+# Returns tensors of a graph as they are once the model is loaded.
+Evaluate = Callable[[Graph, Sequence[str]], Sequence[Array]]
+
+
+def unfilled_tables(editor: GraphEditor) -> list[Operation]:
+    """Return the top-level tables that no node fills, directly or in a function that it calls."""
+    graph = editor.build()[0]
+
+    def fills(node: Operation) -> bool:
+        called = [graph.functions[f] for f in node.called_functions if f in graph.functions]
+        ops = {node.op}.union(*(body.op_names for body in graph.calls.reachable(called)))
+        return any(op.startswith(_FILLING_OPS) for op in ops)
+
+    tables = (node for node in editor.top_level.nodes if "HashTable" in node.op)
+    return [table for table in tables if not any(map(fills, table.consumers))]
+
+
+def freeze_tables(
+    editor: GraphEditor, part: EditedGraph, whole: Graph, evaluate: Evaluate
+) -> Operation | None:
+    """Fill the tables of a `part` of `whole` from constants. Return the node that does it all."""
+    for node in editor.nodes():
+        if "HashTable" in node.op and node.op not in _VERSIONS:
+            raise TflspError(
+                f"{node.description} is a {node.op}, and only a static table can be frozen;"
+                " keep the model as a SavedModel"
+            )
+    tables = unfilled_tables(editor)
+    if not tables:
+        return None
+    contents = iter(evaluate(*_with_exports(editor, part, whole, tables)))
+    imports = []
+    for table in tables:
+        keys, values = next(contents), next(contents)
+        # A table gives its entries in another order each time.
+        order = keys.argsort()
+        key_dtype, value_dtype = _dtypes(table)
+        inputs = [
+            table,
+            editor.constant(keys[order], f"{table.name}/keys", dtype=key_dtype),
+            editor.constant(values[order], f"{table.name}/values", dtype=value_dtype),
+        ]
+        op = f"LookupTableImport{_VERSIONS[table.op]}"
+        imports.append(editor.add(op, [node.output() for node in inputs], f"{table.name}/import"))
+    return editor.add("NoOp", name=INIT_NODE, control_inputs=imports)
+
+
+def _with_exports(
+    editor: GraphEditor, part: EditedGraph, whole: Graph, tables: list[Operation]
+) -> tuple[Graph, list[str]]:
+    """Return the whole graph with a node that reads each table, and their keys and values."""
+    exporter = GraphEditor(whole, ops=editor.ops)
+    fetches = []
+    for table in tables:
+        origin = table.source and part.origin_of(table.source)
+        if origin is not None:
+            twin = exporter.top_level.operation(origin)
+        elif table.attr("shared_name").s:
+            # It comes from a function, and is known to its initializer by that name.
+            twin = exporter.add(table.op, attrs=table.attrs)
+        else:
+            raise TflspError(f"nothing fills the table {quoted(table.name)}")
+        attrs = dict(zip(("Tkeys", "Tvalues"), _dtypes(table), strict=True))
+        op = f"LookupTableExport{_VERSIONS[table.op]}"
+        export = exporter.add(op, [twin.output()], f"{table.name}/export", attrs)
+        fetches += [f"{export.name}:0", f"{export.name}:1"]
+    return exporter.commit().graph, fetches
+
+
+def _dtypes(table: Operation) -> tuple[int, int]:
+    return table.attr("key_dtype").type, table.attr("value_dtype").type
