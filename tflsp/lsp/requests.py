@@ -36,9 +36,7 @@ def on_file(
 
 def markup_kind(server: Server, capability: str) -> types.MarkupKind:
     """Return the format that the client prefers."""
-    formats = server.client_capability(f"text_document.{capability}") or [
-        types.MarkupKind.PlainText
-    ]
+    formats = server.client_capability(f"text_document.{capability}") or []
     known = (kind for kind in formats if isinstance(kind, types.MarkupKind))
     return next(known, types.MarkupKind.PlainText)
 
