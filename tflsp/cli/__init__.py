@@ -1,6 +1,5 @@
 """The command line. Each subcommand is a module with `add_arguments(parser)` and `run(args)`."""
 
-import argparse
 import importlib
 import os
 import sys
@@ -8,6 +7,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from tflsp.cli.output import say
+from tflsp.cli.parser import Parser
 from tflsp.errors import TflspError
 from tflsp.support.garbage_collection import collect_rarely
 from tflsp.support.names import did_you_mean, quoted
@@ -28,21 +28,6 @@ _COMMANDS = {
 _INTERRUPTED = 130
 
 
-class _Parser(argparse.ArgumentParser):
-    """An argument parser that raises `TflspError`, and suggests the flag that was meant."""
-
-    def error(self, message: str) -> NoReturn:
-        raise TflspError(f"{message}\nSee `{self.prog} --help`.")
-
-    def parse_strictly(self, arguments: Sequence[str]) -> argparse.Namespace:
-        parsed, unknown = self.parse_known_intermixed_args(arguments)
-        if unknown:
-            flag = unknown[0].partition("=")[0]
-            flags = list(self._option_string_actions)
-            self.error(f"unknown argument {quoted(flag)}{did_you_mean(flag, flags)}")
-        return parsed
-
-
 def main(arguments: Sequence[str]) -> int:
     name = arguments[0] if arguments else ""
     # `compare_graphs` keeps 1 and 2 from meaning that it could not run.
@@ -51,7 +36,7 @@ def main(arguments: Sequence[str]) -> int:
         if name not in _COMMANDS:
             return _without_command(name)
         command = importlib.import_module(f"tflsp.cli.commands.{name}")
-        parser = _Parser(prog=f"tflsp {name}", description=_COMMANDS[name], allow_abbrev=False)
+        parser = Parser(prog=f"tflsp {name}", description=_COMMANDS[name], allow_abbrev=False)
         command.add_arguments(parser)
         status: int = command.run(parser.parse_strictly(arguments[1:]))
         sys.stdout.flush()

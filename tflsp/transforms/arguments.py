@@ -8,11 +8,11 @@ from typing import Any, NamedTuple, TypeVar, get_args, get_origin
 
 from tflsp.errors import TflspError
 from tflsp.graph.tensors import Shape
+from tflsp.support.booleans import boolean
 from tflsp.support.names import quoted
 
 A = TypeVar("A")
 
-_BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 _SIZE = re.compile(r"\?|None|-1|[0-9]{1,18}")
 
 
@@ -83,12 +83,6 @@ def _value(transform: str, declared: Argument, given: Sequence[tuple[str, str]])
         except ValueError as error:
             raise TflspError(f"{transform}: {declared.name}={quoted(text)} {error}") from None
     return values if declared.repeated else next(iter(values), None)
-
-
-def boolean(text: str) -> bool:
-    if text.lower() not in _BOOLEANS:
-        raise ValueError("must be true or false")
-    return _BOOLEANS[text.lower()]
 
 
 def non_empty(text: str) -> str:

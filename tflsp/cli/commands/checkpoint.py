@@ -18,18 +18,9 @@ from tflsp.support.names import did_you_mean, quoted
 from tflsp.support.wording import counted, counted_names
 
 
-class _Boolean(argparse.Action):
-    """A flag like `inspect_checkpoint`'s `--flag true`. Any other next word is the PATH."""
-
-    def __call__(self, parser: Any, args: Any, word: Any, flag: Any = None) -> None:
-        lowered = (word or "true").lower()
-        setattr(args, self.dest, lowered not in ("false", "0"))
-        if lowered not in ("true", "1", "false", "0"):
-            args.paths_after_flags = [*args.paths_after_flags, word]
-
-
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the arguments of `tflsp checkpoint`."""
+    parser.allow_abbrev = True
     parser.add_argument(
         "path",
         nargs="?",
@@ -38,12 +29,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--file_name", metavar="PATH", help="the same as PATH")
     parser.add_argument("--tensor_name", metavar="NAME", help="print this tensor's values")
-    parser.set_defaults(paths_after_flags=[])
     for flag, meaning in (
         ("--all_tensors", "print every tensor's values"),
         ("--all_tensor_names", "list every tensor, even with --tensor_name"),
     ):
-        parser.add_argument(flag, action=_Boolean, nargs="?", metavar="BOOL", help=meaning)
+        parser.add_argument(flag, action="store_true", help=meaning)
     parser.add_argument(
         "--count_exclude_pattern", metavar="REGEX", help="leave these out of the count of values"
     )
@@ -102,7 +92,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _open(args: argparse.Namespace) -> CheckpointReader:
-    paths = list(filter(None, (args.path, args.file_name, *args.paths_after_flags)))
+    paths = list(filter(None, (args.path, args.file_name)))
     if len(paths) != 1:
         raise TflspError("name one checkpoint\nSee `tflsp checkpoint --help`.")
     files, problem, dead_path = look_up(paths[0])

@@ -24,6 +24,7 @@ _NEEDLESS = (
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.allow_abbrev = True
     parser.epilog = f"Accepted for freeze_graph's sake, and not needed: {', '.join(_NEEDLESS)}."
 
     def add_path(flag: str, help: str) -> None:
@@ -47,13 +48,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_names("--variable_names_denylist", "--variable_names_blacklist", help="do not freeze these")
     parser.add_argument(
         "--clear_devices",
-        nargs="?",
-        const="true",
-        default="true",
-        type=str.lower,
-        choices=("true", "false", "1", "0"),
-        metavar="BOOL",
-        help="remove the nodes' devices (default: true)",
+        action="store_true",
+        default=True,
+        help="remove the nodes' devices, unless given as =false",
     )
     add_tags(parser)
     add_names("--saved_model_tags", help="the same as --tags")
@@ -78,7 +75,7 @@ def run(args: argparse.Namespace) -> int:
         initializers=args.initializer_nodes,
         only=args.variable_names_whitelist,
         excluded=args.variable_names_denylist,
-        clear_devices=args.clear_devices in ("true", "1"),
+        clear_devices=args.clear_devices,
     )
     frozen = freeze_model(
         model, graph, args.signature, args.output_node_names, options, shared_engine()

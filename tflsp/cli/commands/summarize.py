@@ -6,7 +6,7 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tflsp.cli.arguments import add_boolean, add_tags
+from tflsp.cli.arguments import add_tags
 from tflsp.cli.output import escape_controls, escape_line, print_json, say
 from tflsp.engine.client import shared_engine
 from tflsp.errors import TflspError
@@ -27,7 +27,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="KEY",
         help="list this signature's layers (default: serving_default, else the first)",
     )
-    add_boolean(parser, "--print_structure", "then list every node with its inputs, as they run")
+    parser.add_argument(
+        "--print_structure",
+        action="store_true",
+        help="then list every node with its inputs, as they run",
+    )
     add_tags(parser)
     parser.add_argument("--format", choices=("text", "json"), default="text")
 

@@ -4,7 +4,6 @@ import argparse
 import os
 import sys
 
-from tflsp.cli.arguments import add_boolean
 from tflsp.cli.output import escape_controls, say
 from tflsp.engine.client import shared_engine
 from tflsp.errors import TflspError
@@ -44,11 +43,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             default=[],
             help=f"the graph's {flag}, as name or name:0",
         )
-    add_boolean(parser, "--output_as_text", "write text, or with =false binary, whatever the name")
+    parser.add_argument(
+        "--output_as_text",
+        action="store_true",
+        help="write text, or with =false binary, whatever the name",
+    )
     parser.set_defaults(output_as_text=None)
-    add_boolean(parser, "--strict", "write nothing if a step matched nothing, or for new errors")
-    add_boolean(parser, "--diff", "print the edit as a unified diff, and write nothing")
-    add_boolean(parser, "--verify", "run both graphs, and write nothing if their outputs differ")
+    parser.add_argument(
+        "--strict",
+        action="store_true",
+        help="write nothing if a step matched nothing, or for new errors",
+    )
+    parser.add_argument(
+        "--diff", action="store_true", help="print the edit as a unified diff, and write nothing"
+    )
+    parser.add_argument(
+        "--verify",
+        action="store_true",
+        help="run both graphs, and write nothing if their outputs differ",
+    )
     parser.add_argument(
         "--tolerance",
         type=float,

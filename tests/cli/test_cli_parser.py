@@ -1,0 +1,45 @@
+import pytest
+
+from tflsp.cli.commands import checkpoint, freeze, transform
+from tflsp.cli.parser import Parser
+from tflsp.errors import TflspError
+
+
+def parse(command, *arguments):
+    parser = Parser(allow_abbrev=False)
+    command.add_arguments(parser)
+    return parser.parse_strictly(arguments)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "expected"),
+    [
+        ([], True),
+        (["--clear_devices"], True),
+        (["--clear_devices="], False),
+        (["--clear_devices", ""], False),
+        (["--clear_devices", "False"], False),
+        (["--clear_dev=no"], False),
+        (["--clear_devices=0", "--clear_devices=YES"], True),
+    ],
+)
+def test_freeze_takes_booleans_as_freeze_graph_does(arguments, expected):
+    parsed = parse(freeze, *arguments, "--output_node=y")
+    assert (parsed.clear_devices, parsed.output_node_names) == (expected, ["y"])
+
+
+def test_a_word_after_a_boolean_is_its_value_only_if_it_can_be():
+    assert not parse(checkpoint, "--all_tensors=no", "model").all_tensors
+    parsed = parse(checkpoint, "--all_tensors", "model")
+    assert (parsed.all_tensors, parsed.path) == (True, "model")
+
+
+def test_a_boolean_that_is_not_given_keeps_its_default():
+    graph = "--in_graph=a", "--transforms=remove_device"
+    assert parse(transform, *graph).output_as_text is None
+    assert parse(transform, *graph, "--output_as_text=no").output_as_text is False
+
+
+def test_another_value_is_refused():
+    with pytest.raises(TflspError, match="must be true or false"):
+        parse(checkpoint, "--all_tensors=maybe")
