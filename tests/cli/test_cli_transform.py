@@ -91,7 +91,7 @@ def test_verify_writes_only_if_the_values_hold(transform, graph):
         (["remove_attribute(attribute=a, ignore_errors=true)"], 'did you mean "attribute_name"?'),
         (["set_device"], "needs the argument device"),
         (["set_device(device=a, device=b)"], "takes one device, not 2"),
-        (["set_device(device=a, if_default=yes)"], "must be true or false"),
+        (["set_device(device=a, if_default=maybe)"], "must be true or false"),
         (["set_device(device=/cpu:0)"], "put the value of device in double quotes"),
         (["set_device(device=a"], 'expected the ")" of set_device'),
         (["remove_device, remove_device"], "separate transforms with spaces"),

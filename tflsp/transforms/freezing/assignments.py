@@ -110,7 +110,7 @@ def _deciding_nodes(node: InlinedNode) -> list[InlinedNode]:
 
 def _followers(graph: SignatureGraph) -> dict[InlinedNode, list[InlinedNode]]:
     """Return the nodes that wait for each node. A function's nodes wait for what its owner does."""
-    followers = defaultdict(list)
+    followers: dict[InlinedNode, list[InlinedNode]] = defaultdict(list)
     for node in graph.nodes:
         inner = [member for region in node.regions for member in region.walk()]
         for earlier in {*node.producers, *node.control_inputs}:
