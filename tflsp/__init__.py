@@ -19,6 +19,7 @@ if TYPE_CHECKING:
         diff,
         freeze,
         load,
+        rewrite_checkpoint,
         summarize,
         transform,
     )
@@ -35,6 +36,7 @@ __all__ = [
     "diff",
     "freeze",
     "load",
+    "rewrite_checkpoint",
     "summarize",
     "transform",
 ]

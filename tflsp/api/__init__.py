@@ -1,6 +1,7 @@
 """The Python API. `tflsp` exports these names."""
 
 from tflsp.api.checkpoint_reader import CheckpointReader
+from tflsp.api.checkpoint_rewriting import rewrite_checkpoint
 from tflsp.api.editor import GraphEditor
 from tflsp.api.functions import check, diff, freeze, load, summarize, transform
 from tflsp.api.graph import Graph
@@ -18,6 +19,7 @@ __all__ = [
     "diff",
     "freeze",
     "load",
+    "rewrite_checkpoint",
     "summarize",
     "transform",
 ]

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 
 from tflsp.graph.tensors import TensorType
 
@@ -68,6 +68,32 @@ def former_keys(
     matcher.pair_by(lambda parts: parts[-1])
     matcher.pair_by(lambda parts: None, least_similarity=85)
     return matcher.found
+
+
+def rivals(
+    pairs: Mapping[str, str], missing: Iterable[str], unused: Iterable[str]
+) -> dict[str, str]:
+    """Return for each ambiguous pair of `former_keys` an unpaired key whose name fits as well.
+
+    Its shape does not matter: it may be the same variable, resized.
+    """
+    from rapidfuzz.fuzz import ratio
+    from rapidfuzz.process import extractOne
+
+    def name(key: str) -> str:
+        return "/".join(_parts(key))
+
+    taken = set(pairs.values())
+    spare_unused = {key: name(key) for key in unused if key not in taken}
+    spare_missing = {key: name(key) for key in missing if key not in pairs}
+    found = {}
+    for key, former in pairs.items():
+        score = ratio(name(key), name(former))
+        for one, spare in ((key, spare_unused), (former, spare_missing)):
+            best = extractOne(name(one), spare, scorer=ratio)
+            if best is not None and best[1] >= score:
+                found[key] = best[2]
+    return found
 
 
 def _parts(key: str) -> tuple[str, ...]:

@@ -62,9 +62,9 @@ class CheckpointReader:
         self._links: TemporaryDirectory[str] | None = None
         self._require_tables()
         pattern = os.fsencode(self._pattern_for_tensorflow())
-        self._request = CheckpointRequest(pattern, (*self.files.tables, *self.files.data))
+        self.request = CheckpointRequest(pattern, (*self.files.tables, *self.files.data))
         with self._reading():
-            self.tensors: Mapping[str, TensorType] = self._engine.call(LIST_TENSORS, self._request)
+            self.tensors: Mapping[str, TensorType] = self._engine.call(LIST_TENSORS, self.request)
 
     def debug_string(self) -> str:
         """Return a line for each tensor, as TensorFlow writes it: `name (DT_FLOAT) [3,3,64]`."""
@@ -92,7 +92,7 @@ class CheckpointReader:
         self._require_data()
         with self._reading():
             weight = deadline_weight([tensor])
-            return self._engine.call(READ_TENSOR, self._request, key, tensor.dtype, weight=weight)
+            return self._engine.call(READ_TENSOR, self.request, key, tensor.dtype, weight=weight)
 
     def values(self, keys: Iterable[str]) -> Iterator["NDArray[Any]"]:
         """Yield the tensor of each key, reading small ones in batches. Each must `has_values`."""
@@ -169,6 +169,13 @@ class CheckpointReader:
             f" {needed:,}. Copy it again"
         )
 
+    def require_unchanged(self) -> None:
+        """Raise if a file has changed since the reader was made."""
+        if not self._anchored.is_current():
+            raise UnreadableCheckpointError(
+                f"{self.files.path} changed while it was read; try again"
+            )
+
     def _keys_of_variable(self, name: str) -> list[str]:
         return [key for key, variable in self.variable_names.items() if variable == name]
 
@@ -181,7 +188,7 @@ class CheckpointReader:
         dtypes = {key: tensor.dtype for key, tensor in batch.items()}
         with self._reading():
             weight = deadline_weight(batch.values())
-            results = self._engine.call(job, self._request, dtypes, weight=weight)
+            results = self._engine.call(job, self.request, dtypes, weight=weight)
         return dict(zip(batch, results, strict=True))
 
     def _require_data(self) -> None:
@@ -229,10 +236,9 @@ class CheckpointReader:
             refusal = error.reason
         except WorkerDiedError as error:
             refusal = f"it may be damaged, as {error}"
-        if not self._anchored.is_current():
-            raise UnreadableCheckpointError(f"{files.path} changed while it was read; try again")
+        self.require_unchanged()
         if refusal is not None:
-            refusal = refusal.replace(os.fsdecode(self._request.pattern), str(files.path))
+            refusal = refusal.replace(os.fsdecode(self.request.pattern), str(files.path))
             raise UnreadableCheckpointError(f"cannot read {files.path}: {refusal}")
 
 

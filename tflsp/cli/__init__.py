@@ -22,6 +22,7 @@ _COMMANDS = {
     "convert": "convert between text and binary",
     "format": "lay out text files as TensorFlow prints them",
     "checkpoint": "list or print a checkpoint's tensors",
+    "rewrite-checkpoint": "write a changed copy of a checkpoint, or one that fits a graph",
     "view": "draw a graph, or a diff, as an HTML page",
     "serve": "run the language server",
 }
@@ -35,8 +36,8 @@ def main(arguments: Sequence[str]) -> int:
     try:
         if name not in _COMMANDS:
             return _without_command(name)
-        command = importlib.import_module(f"tflsp.cli.commands.{name}")
         parser = Parser(prog=f"tflsp {name}", description=_COMMANDS[name], allow_abbrev=False)
+        command = importlib.import_module(f"tflsp.cli.commands.{name.replace('-', '_')}")
         command.add_arguments(parser)
         status: int = command.run(parser.parse_strictly(arguments[1:]))
         sys.stdout.flush()
@@ -66,7 +67,7 @@ def _without_command(word: str) -> int:
         return 0
     if word not in ("", "-h", "--help"):
         raise TflspError(f"unknown command {quoted(word)}{did_you_mean(word, list(_COMMANDS))}")
-    commands = "".join(f"  {name:<11} {summary}\n" for name, summary in _COMMANDS.items())
+    commands = "".join(f"  {name:<18} {summary}\n" for name, summary in _COMMANDS.items())
     print(
         f"usage: tflsp COMMAND [ARGUMENTS]\n\ncommands:\n{commands}\n"
         "`tflsp COMMAND --help` explains one; `tflsp --version` prints the version.",

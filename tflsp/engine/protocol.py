@@ -81,6 +81,14 @@ class CheckpointRequest(NamedTuple):
     stamps: Hashable
 
 
+class SavedTensor(NamedTuple):
+    """A tensor to write. `value` is an array, or its key in the checkpoint that is copied."""
+
+    key: str
+    value: Array | str
+    dtype: int
+
+
 class TransformRequest(NamedTuple):
     """The arguments of TensorFlow's Graph Transform Tool."""
 
@@ -130,6 +138,10 @@ READ_TENSORS: Job[list[Array | str], CheckpointRequest, Mapping[str, int]] = Job
 TENSOR_STATISTICS: Job[list[Statistics | str], CheckpointRequest, Mapping[str, int]] = Job(
     "tensor_statistics"
 )
+# Takes the prefix to write, and the checkpoint to copy from.
+WRITE_SHARD: Job[None, bytes, CheckpointRequest | None, Sequence[SavedTensor]] = Job("write_shard")
+# Takes the shards' prefixes, and that of the result.
+MERGE_SHARDS: Job[None, Sequence[bytes], bytes] = Job("merge_shards")
 # A serialized `GraphDef`.
 TRANSFORM_GRAPH: Job[bytes, TransformRequest] = Job("transform_graph")
 RUN_GRAPH: Job[list[RunResult], RunRequest] = Job("run_graph")

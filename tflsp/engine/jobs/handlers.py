@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from tflsp.engine import protocol
-from tflsp.engine.jobs import body_inference, checkpoints, graphs, native
+from tflsp.engine.jobs import body_inference, checkpoint_writing, checkpoints, graphs, native
 from tflsp.engine.protocol import Arguments, Job, Result
 
 HANDLERS: dict[str, Callable[..., object]] = {}
@@ -21,5 +21,7 @@ _handle(protocol.LIST_TENSORS, checkpoints.list_tensors)
 _handle(protocol.READ_TENSOR, checkpoints.read_tensor)
 _handle(protocol.READ_TENSORS, checkpoints.read_tensors)
 _handle(protocol.TENSOR_STATISTICS, checkpoints.tensor_statistics)
+_handle(protocol.WRITE_SHARD, checkpoint_writing.write_shard)
+_handle(protocol.MERGE_SHARDS, checkpoint_writing.merge_shards)
 _handle(protocol.TRANSFORM_GRAPH, graphs.transform_graph)
 _handle(protocol.RUN_GRAPH, graphs.run_graph)

@@ -1,0 +1,113 @@
+import json
+
+import numpy as np
+import pytest
+
+import tflsp
+from tests.checkpoint.saved_tensors import MATRIX, VALUES
+
+
+def as_list(value):
+    return value if isinstance(value, bytes) else value.tolist()
+
+
+@pytest.mark.parametrize("name", ["v1", "v1s", "v2", "v2s"])
+def test_every_kind_of_checkpoint_is_copied(saved, tf, tmp_path, name):
+    tflsp.rewrite_checkpoint(saved / name, tmp_path / "out", rename="^spl(.*)=whole/\\1")
+    result = tf.train.load_checkpoint(str(tmp_path / "out"))
+    np.testing.assert_array_equal(result.get_tensor("whole/it"), MATRIX)
+    for key in set(tflsp.CheckpointReader(saved / name).tensors) - {"split"}:
+        assert as_list(result.get_tensor(key)) == VALUES[key].tolist()
+
+
+@pytest.mark.parametrize(("suffix", "dtype"), [("npz", "float64"), ("safetensors", "bfloat16")])
+def test_an_archive_converts_back(saved, tf, tmp_path, suffix, dtype):
+    archive = tmp_path / f"weights.{suffix}"
+    report = tflsp.rewrite_checkpoint(saved / "v2", archive, cast=dtype)
+    tflsp.rewrite_checkpoint(archive, tmp_path / "back")
+    result = tf.train.load_checkpoint(str(tmp_path / "back"))
+    assert result.get_variable_to_dtype_map()["matrix"].name == dtype
+    np.testing.assert_array_equal(result.get_tensor("matrix").astype("f4"), MATRIX)
+    for key, value in VALUES.items():
+        if result.has_tensor(key):
+            assert as_list(result.get_tensor(key)) == value.tolist()
+        else:
+            assert f'drop "{key}"' in str(report)
+
+
+@pytest.mark.parametrize(
+    ("flag", "message"),
+    [
+        ("--rename=matrix|split=one", 'would be named "one"'),
+        ("--rename=absent=x", "matches no key"),
+        ("--drop=absent", "matches no key"),
+        ("--drop=(", "no regular expression"),
+        ("--drop=.", "no tensor would be left"),
+        ("--cast=int8", "--cast takes"),
+    ],
+)
+def test_a_refusal_writes_nothing(saved, cli, tmp_path, flag, message):
+    result = cli("rewrite-checkpoint", saved / "v2", tmp_path / "new/out", flag)
+    assert (result.status, message in result.err) == (2, True)
+    assert not (tmp_path / "new").exists()
+
+
+def test_the_input_stays_and_damage_is_found(example, cli, tmp_path):
+    assert "is the input" in cli("rewrite-checkpoint", example, example / "model.ckpt-100").err
+    [data] = example.glob("*.data-*")
+    data.write_bytes(b"\xff" + data.read_bytes()[1:])
+    before = set(example.iterdir())
+    assert "hecksum" in cli("rewrite-checkpoint", example, example / "out").err
+    assert set(example.iterdir()) == before
+    assert "hecksum" in cli("checkpoint", example, "--stats").err
+
+
+def test_statistics(saved, cli):
+    listing = json.loads(cli("checkpoint", saved / "v2", "--stats", "--format=json").out)
+    found = {e["name"]: (e["min"], e["max"], e["mean"], e["nonfinite"]) for e in listing}
+    assert found["split"] == (MATRIX.min(), MATRIX.max(), MATRIX.mean(), 0)
+    assert found["half"] == (1.5, "inf", "inf", 1)
+
+
+def test_tensorflow_restores_a_renamed_object(tf, tmp_path):
+    def layer(value):
+        return tf.train.Checkpoint(kernel=tf.Variable([value], name=f"dense/kernel{value:.0f}"))
+
+    old = tf.train.Checkpoint(encoder=layer(1.0), head=layer(2.0), optimizer=layer(3.0))
+    old.optimizer.trained = old.encoder.kernel
+    source, out = old.write(str(tmp_path / "old")), str(tmp_path / "new")
+    assert tflsp.CheckpointReader(source).get_tensor("dense/kernel2") == [2]
+    options = {"rename": {"^encoder/": "backbone/"}, "drop": "dense/kernel2"}
+    assert len(tflsp.rewrite_checkpoint(source, out, drop_optimizer=True, **options).keys) == 2
+    new = tf.train.Checkpoint(backbone=layer(0.0))
+    new.read(out).assert_consumed()
+    assert new.backbone.kernel.numpy() == [1]
+
+
+def test_fit_after_a_new_scope_class_count_and_optimizer(v1, save, tf, tmp_path):
+    def build(scope, classes, optimizer):
+        halves = v1.fixed_size_partitioner(2)
+        with v1.variable_scope(scope):
+            kernel = v1.get_variable("hidden/kernel", [4, 3])
+            bias = v1.get_variable("hidden/bias", [3])
+            head = v1.get_variable("logits/kernel", [4, classes], partitioner=halves)
+            head_bias = v1.get_variable("logits/bias", [classes], initializer=v1.ones_initializer())
+        optimizer.minimize(sum(map(tf.reduce_sum, (kernel, bias, head, head_bias))))
+
+    source = save(tmp_path / "old", lambda: build("net", 10, v1.train.AdamOptimizer()))
+    graph, out = tmp_path / "graph.pbtxt", tmp_path / "fitted/model"
+    with v1.Graph().as_default(), v1.Session() as session:
+        build("model", 3, v1.train.MomentumOptimizer(0.1, 0.9))
+        saver = v1.train.Saver()
+        graph.write_text(str(session.graph_def))
+        planned = tflsp.rewrite_checkpoint(source, out, fit=graph, dry_run=True)
+        assert not out.parent.exists()
+        assert tflsp.rewrite_checkpoint(source, out, fit=graph).decisions == planned.decisions
+        saver.restore(session, str(out))
+        values = session.run({v.op.name: v for v in v1.global_variables()})
+    for name in ("hidden/kernel", "hidden/bias"):
+        kept = tf.train.load_variable(source, f"net/{name}")
+        assert values[f"model/{name}"].tobytes() == kept.tobytes()
+    assert values["model/logits/bias"].tolist() == [1, 1, 1]
+    assert values["model/logits/kernel/part_1"].any()
+    assert not values["model/hidden/kernel/Momentum"].any()
