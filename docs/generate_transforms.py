@@ -13,6 +13,7 @@ from tflsp.graph.body import Body
 from tflsp.graph.model import Model, model_from_text
 from tflsp.graph.value_text import constant_text, value_text
 from tflsp.operations.transform import TransformResult, transform_model
+from tflsp.saved_model.meta_graph import Signature, meta_graph_of
 from tflsp.syntax.nodes import Attr, Node
 from tflsp.transforms.arguments import Argument
 from tflsp.transforms.catalog import TRANSFORMS
@@ -68,7 +69,18 @@ def _changes(result: TransformResult) -> list[str]:
 
 
 def _lines(model: Model) -> list[str]:
-    return [line for body in model.graphs[0].bodies for line in _body_lines(body)]
+    graph = model.graphs[0]
+    lines = [f"tags {', '.join(graph.tags)}"] if graph.tags else []
+    lines += [line for body in graph.bodies for line in _body_lines(body)]
+    return lines + list(map(_signature_line, meta_graph_of(graph).signatures.values()))
+
+
+def _signature_line(signature: Signature) -> str:
+    inputs, outputs = (
+        ", ".join(f"{key}={tensor.name}" for key, tensor in side.items())
+        for side in (signature.inputs, signature.outputs)
+    )
+    return f"signature {signature.key}({inputs}) -> {outputs}"
 
 
 def _body_lines(body: Body) -> list[str]:

@@ -276,8 +276,10 @@ def test_the_object_graph_follows_for_both_loaders(tf, v1, tmp_path):
     assert found.tolist() == [13, 28]
     [held] = [n.constant.operation for n in meta.object_graph_def.nodes if n.constant.operation]
     assert held.startswith("new_")
-    [pruned] = edited_meta(message, lambda editor: editor.prune([])).meta_graphs
-    assert [f"new_{node.name}" for node in pruned.graph_def.node] == [held]
+    path.write_bytes(edited_meta(message, lambda editor: editor.prune([])).SerializeToString())
+    loaded = tf.saved_model.load(str(tmp_path))
+    assert not loaded.signatures
+    np.testing.assert_array_equal(loaded.f([1.0, 2.0]), [13, 28])
 
 
 def test_one_rename_resolves_only_the_neighbours():

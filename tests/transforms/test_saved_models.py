@@ -5,6 +5,7 @@ import shutil
 import numpy as np
 import pytest
 
+from tests.saved_model.models import answer_of_both_loaders
 from tflsp.edit.editor import GraphEditor
 from tflsp.edit.library import rename_function
 from tflsp.edit.writer.text import text_edits
@@ -100,14 +101,10 @@ def test_every_function_can_be_renamed(tf, with_functions, tmp_path):
 def test_an_input_shape_reaches_through_calls_to_the_signature(tf, with_functions, tmp_path):
     result = transformed(with_functions, 'set_input_shape(name=serving_default_x, shape="5,2")')
     signature = result.model.graphs[0].meta.signature_def["serving_default"]
-    assert "own methods" in result.reports[0].notes[0]
     assert [dim.size for dim in signature.outputs["y"].tensor_shape.dim] == [15, 2]
     copy = shutil.copytree(with_functions, tmp_path / "copy")
     result.save(copy)
-    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
-        tf.compat.v1.saved_model.load(session, ["serve"], str(copy))
-        y = session.run(signature.outputs["y"].name, {"serving_default_x:0": np.ones((5, 2))})
-    assert y.shape == (15, 2)
+    assert answer_of_both_loaders(copy, {"x": np.ones((5, 2), "f")})["y"].shape == (15, 2)
 
 
 def restored(tf, meta_graph, prefix):
@@ -176,9 +173,6 @@ def with_constants(tf, tmp_path_factory):
 )
 def test_a_saved_model_keeps_what_loading_needs(tf, with_constants, tmp_path, transforms):
     model, outputs = read_model(with_constants), ["StatefulPartitionedCall"]
-    if transforms == "strip_unused_nodes":
-        advice = transform_model(model, transforms, (), outputs).reports[0].notes[-1]
-        outputs += advice.split('"')[1::2]
     copy = shutil.copytree(with_constants, tmp_path / "copy")
     transform_model(model, transforms, (), outputs).save(copy)
     np.testing.assert_allclose(served(tf, copy), served(tf, with_constants), atol=0.1)

@@ -2,12 +2,14 @@
 
 from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 from copy import deepcopy
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 from tflsp.analysis.analyzer import analyze
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.edit.body import BodyEditor
+from tflsp.edit.both_loaders import keep_in_step, names_for_loading
 from tflsp.edit.edited_graph import EditedGraph
 from tflsp.edit.endpoints import no_such_node
 from tflsp.edit.operation import ARGUMENT_OP, ExternalUse, Operation, Tensor
@@ -111,10 +113,12 @@ class GraphEditor:
     @cached_property
     def ops(self) -> Ops:
         """TensorFlow's ops, and the source's functions, which a node may name as its op."""
-        known = self._given_ops or (installed_ops(self.engine) if self.engine else None)
-        return Ops(
-            (body.function.signature for body in self.source.library if body.function), known
-        )
+        functions = (body.function.signature for body in self.source.library if body.function)
+        return Ops(functions, self._known_ops)
+
+    @property
+    def _known_ops(self) -> Ops | None:
+        return self._given_ops or (installed_ops(self.engine) if self.engine else None)
 
     def snapshot(self, use_recorded: bool) -> Snapshot:
         """Return the source with its inferred shapes."""
@@ -319,16 +323,33 @@ class GraphEditor:
     def prune(self, kept: Iterable[Operation]) -> list[Operation]:
         """Remove the top-level nodes that `kept` do not need, and return them.
 
-        The constants that a SavedModel's objects hold stay, as no object can be dropped.
+        The constants that a SavedModel's objects hold stay, as no object can be dropped. So does
+        what a loader runs: the init op, the assets, and the saver of the variables that are left.
         """
         held = [use.tensor.node for use in self.top_level.external_uses_of("constant")]
         needed = needed_by([*kept, *held])
+        loading = names_for_loading(self.source, (node.op for node in needed))
+        needed |= needed_by(filter(None, map(self.top_level.find, loading)))
         unused = [node for node in self.top_level.nodes if node not in needed]
         self.remove(unused, drop_references=True)
         return unused
 
     def commit(self) -> EditedGraph:
-        """Return the edited graph, with the recorded shapes that the edits made stale refreshed."""
+        """Return the edited graph, with stale shapes refreshed and its object graph in step."""
+        edited = self._commit_edits()
+        meta = edited.graph.meta
+        is_saved_model = meta is not None and (meta.signature_def or meta.object_graph_def.nodes)
+        if not is_saved_model or not edited.is_changed:
+            return edited
+        mender = GraphEditor(edited.graph, edited.inputs, edited.outputs, ops=self._known_ops)
+        changes, notes = keep_in_step(mender, edited)
+        return replace(
+            edited.followed_by(mender._commit_edits()),
+            changes=[*edited.changes, *changes],
+            notes=[*edited.notes, *notes],
+        )
+
+    def _commit_edits(self) -> EditedGraph:
         edits = find_shape_edits(self)
         reshapes = bool(edits.nodes or edits.moved) or any(body.is_copy for body in self.library)
         changes = refresh_recorded_shapes(self, edits) if reshapes else []

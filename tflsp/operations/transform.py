@@ -88,6 +88,7 @@ def transform_model(
     outputs: Sequence[str] = (),
     engine: Engine | None = None,
     progress: Progress | None = None,
+    signature: str | None = None,
 ) -> TransformResult:
     """`progress(what, done, total)` is called before each transform, and may raise to cancel."""
     steps = read_steps(transforms)
@@ -95,7 +96,7 @@ def transform_model(
     engine = engine or shared_engine()
     tell = progress or (lambda what, done, total: None)
     with paused_collector():
-        states, reports = run_steps(model, steps, inputs, outputs, engine, tell)
+        states, reports = run_steps(model, steps, inputs, outputs, engine, tell, signature)
         tell("checking the result", len(steps), len(steps))
         edited, expected = [s.edited for s in states], [s.expected for s in states]
         return checked_result(model, edited, expected, reports, engine)

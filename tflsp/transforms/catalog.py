@@ -38,6 +38,13 @@ from tflsp.transforms.passes.quantize_nodes import FREEZE_REQUANTIZATION_RANGES,
 from tflsp.transforms.passes.remove_nodes import REMOVE_NODES
 from tflsp.transforms.passes.remove_unused_functions import REMOVE_UNUSED_FUNCTIONS
 from tflsp.transforms.passes.set_input_shape import SET_INPUT_SHAPE
+from tflsp.transforms.passes.signatures import (
+    ADD_SIGNATURE_OUTPUT,
+    REMOVE_SIGNATURE,
+    RENAME_SIGNATURE,
+    RENAME_SIGNATURE_KEY,
+    SET_TAGS,
+)
 from tflsp.transforms.passes.sort_by_execution_order import SORT_BY_EXECUTION_ORDER
 from tflsp.transforms.passes.sparsify_gather import SPARSIFY_GATHER
 from tflsp.transforms.passes.strip_unused_nodes import STRIP_UNUSED_NODES

@@ -42,12 +42,15 @@ class Context:
     """What a transform works with: the editor of one graph, and the report.
 
     A transform that is meant to change the graph's numbers says so in `expected`, for `--verify`.
+    `signature` is the one that the user chose, and `graph_count` the number of meta graphs.
     """
 
     editor: GraphEditor
     engine: Engine
     report: Report
     expected: ExpectedChanges
+    signature: str | None = None
+    graph_count: int = 1
 
     def changed(self, line: str) -> None:
         """Report a change."""

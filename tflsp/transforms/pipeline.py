@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from copy import deepcopy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -20,6 +20,7 @@ from tflsp.transforms.catalog import TRANSFORMS
 from tflsp.transforms.definition import Context, Report, Transform
 from tflsp.transforms.expected_changes import ExpectedChanges
 from tflsp.transforms.grammar import Call, parse_calls
+from tflsp.transforms.lifting import Lifter
 
 # Called with (step, done, total) before each step. Raise to cancel.
 Progress = Callable[[str, int, int], None]
@@ -66,20 +67,25 @@ def run_steps(
     outputs: Sequence[str],
     engine: Engine,
     progress: Progress,
+    signature: str | None = None,
 ) -> tuple[list[PipelineState], list[Report]]:
     """Return the final state of each graph, and a report for each step."""
     states = [
-        PipelineState(EditedGraph(graph, graph, inputs=inputs, outputs=outputs))
+        PipelineState(_with_endpoints(graph, inputs, outputs, signature, engine))
         for graph in model.graphs
     ]
     reports = []
-    unseen = {"input": list(inputs), "output": list(outputs)}
+    # A name that was a key or in a function has been found, and is now a top-level tensor's.
+    unseen = {
+        "input": [n for n in inputs if all(n in state.edited.inputs for state in states)],
+        "output": [n for n in outputs if all(n in state.edited.outputs for state in states)],
+    }
     for number, step in enumerate(steps):
         progress(step.transform.name, number, len(steps))
         _drop_seen_names(unseen, states, engine)
         report = Report(step.transform.name)
         for state in states:
-            own = _run(step, state, states, engine)
+            own = _run(step, state, states, engine, signature)
             prefix = f"[{','.join(state.edited.source.tags)}] " if len(states) > 1 else ""
             report.changes += [prefix + line for line in own.changes]
             report.notes += [prefix + line for line in own.notes]
@@ -91,6 +97,30 @@ def run_steps(
         if names:
             raise no_such_node(role, body.producer_name(names[0]), body.by_name)
     return states, reports
+
+
+def _with_endpoints(
+    graph: Graph,
+    inputs: Sequence[str],
+    outputs: Sequence[str],
+    signature: str | None,
+    engine: Engine,
+) -> EditedGraph:
+    """Return the graph with a top-level tensor for each signature key and `name@function`."""
+    signatures = meta_graph_of(graph).candidate_signatures(signature)
+    keys = {key for found in signatures for key in (*found.inputs, *found.outputs)}
+    editor = GraphEditor(graph, engine=engine)
+    lifter = Lifter(editor, signature)
+    names = {
+        name: lifter.top_level_tensor(name).name
+        for name in (*inputs, *outputs)
+        if graph.body.producer(name) is None and (name in keys or "@" in name)
+    }
+    return replace(
+        editor.commit() if editor.top_level.changed else EditedGraph(graph, graph),
+        inputs=[names.get(name, name) for name in inputs],
+        outputs=[names.get(name, name) for name in outputs],
+    )
 
 
 def _step(call: Call) -> Step:
@@ -137,7 +167,11 @@ def _drop_seen_names(
 
 
 def _run(
-    step: Step, state: PipelineState, states: Sequence[PipelineState], engine: Engine
+    step: Step,
+    state: PipelineState,
+    states: Sequence[PipelineState],
+    engine: Engine,
+    signature: str | None,
 ) -> Report:
     transform, edited = step.transform, state.edited
 
@@ -146,7 +180,9 @@ def _run(
         return [n for n in names if state.has(n) or not any(other.has(n) for other in states)]
 
     editor = GraphEditor(edited.graph, own(edited.inputs), own(edited.outputs), engine=engine)
-    context = Context(editor, engine, Report(transform.name), deepcopy(state.expected))
+    context = Context(
+        editor, engine, Report(transform.name), deepcopy(state.expected), signature, len(states)
+    )
     try:
         if step.fault is not None:
             raise TflspError(step.fault)

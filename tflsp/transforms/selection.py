@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from tflsp.edit.body import BodyEditor
 from tflsp.edit.operation import Operation
+from tflsp.edit.user_names import named_tensor
 from tflsp.errors import TflspError
 from tflsp.support.names import did_you_mean, quoted
 from tflsp.transforms.arguments import argument
@@ -36,14 +37,16 @@ def chosen_nodes(context: Context, chosen: NodeFilter) -> list[Operation]:
     bodies = chosen_bodies(context, chosen.function)
     if not chosen.node_name:
         return [node for body in bodies for node in body.nodes]
-    body = bodies[0]
+    body, found = bodies[0], []
     for name in chosen.node_name:
-        if body.get(name) is None:
+        if "@" in name:
+            found.append(named_tensor(context.editor, name).node)
+        elif body.get(name) is None:
             context.note(
                 f"no node is named {quoted(name)}{did_you_mean(name, body.source.by_name)}"
             )
     names = set(chosen.node_name)
-    return [body.operation(node) for node in body.source.nodes if node.name in names]
+    return [body.operation(node) for node in body.source.nodes if node.name in names] + found
 
 
 def note_absent_ops(context: Context, ops: Sequence[str]) -> bool:

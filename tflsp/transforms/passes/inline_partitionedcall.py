@@ -62,6 +62,16 @@ def inline_every_call(editor: GraphEditor) -> None:
             raise TflspError(f"the call {quoted(name)}{where} cannot be inlined: {reason}")
 
 
+def inline_call(editor: GraphEditor, call: Operation) -> dict[Operation, Operation]:
+    """Inline one call, and return the copy of each node of its function. Raises if it must stay."""
+    callee = editor.body_of(editor.source.functions[call.attr("f").func.name])
+    try:
+        _require_inlinable(call, callee)
+    except UnsuitableError as reason:
+        raise TflspError(f"the call {call.description} cannot be inlined: {reason}") from reason
+    return _inline(call, callee, _below_call(call), has_branches(call.body.nodes))
+
+
 def _below_call(call: Operation) -> str:
     return f"{call.name}/"
 
@@ -124,7 +134,8 @@ class _Inliner:
             except UnsuitableError as reason:
                 outcome.skipped.append((call.name, str(reason)))
                 continue
-            added = _inline(call, self._functions[name], self._prefix(call), is_branching)
+            copies = _inline(call, self._functions[name], self._prefix(call), is_branching)
+            added = list(copies.values())
             is_branching |= has_branches(added)
             pending += [(node, callers | {name}) for node in added if node.op in CALL_OPS]
             self._inlined.add(name)
@@ -166,8 +177,8 @@ def _require_inlinable(call: Operation, callee: BodyEditor) -> None:
 
 def _inline(
     call: Operation, callee: BodyEditor, prefix: str, is_branching: bool
-) -> list[Operation]:
-    """Put copies of the callee's nodes in the place of the call, and return them."""
+) -> dict[Operation, Operation]:
+    """Put copies of the callee's nodes in the place of the call, and return each node's copy."""
     editor, given, start = call.body.editor, call.inputs, []
     if is_branching or call.control_inputs:
         # All of the body must wait for the call's inputs, and be dead in a branch not taken.
@@ -198,7 +209,7 @@ def _inline(
         for output, result in zip(call.outputs, results, strict=True):
             editor.replace_all_uses(output, result)
         editor.remove([call], drop_references=True)
-    return list(copies.values())
+    return copies
 
 
 def _pass_on(

@@ -68,7 +68,8 @@ def _rename(context: Context, names: Mapping[Operation, str]) -> list[str]:
 
 def _rename_node(context: Context, arguments: _NodeArguments) -> None:
     old, new = arguments.old_node_name, arguments.new_node_name
-    bodies = chosen_bodies(context, arguments.function)
+    old, _, function = old.partition("@")
+    bodies = chosen_bodies(context, function or arguments.function)
     nodes = [node for body in bodies if (node := body.get(old))]
     if not nodes:
         names = {name for body in bodies for name in body.source.by_name}

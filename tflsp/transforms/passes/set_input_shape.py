@@ -2,6 +2,10 @@
 
 from dataclasses import dataclass
 
+from tflsp.edit.argument_flow import arguments_reached
+from tflsp.edit.operation import Operation
+from tflsp.edit.tensor_lists import refresh_element_shapes
+from tflsp.edit.user_names import named_tensor
 from tflsp.errors import TflspError
 from tflsp.graph import examples
 from tflsp.graph.op_kinds import (
@@ -11,6 +15,7 @@ from tflsp.graph.tensors import (
     format_shape,
     shape_to_proto,
 )
+from tflsp.saved_model.meta_graph import meta_graph_of, tensor_names
 from tflsp.support.names import quoted
 from tflsp.support.wording import counted_names
 from tflsp.transforms.arguments import (
@@ -22,7 +27,9 @@ from tflsp.transforms.definition import Context, Example, Transform
 
 @dataclass(frozen=True)
 class _Arguments:
-    name: list[str] = argument("the placeholder; by default the given inputs, or the only one")
+    name: list[str] = argument(
+        "the placeholder or its key; by default the given inputs, or the only one"
+    )
     shape: list[GivenShape] = argument(
         'one for each name, such as `"-1,224,224,3"`; `""` is a scalar, `"*"` any rank',
         required=True,
@@ -32,8 +39,9 @@ class _Arguments:
 def _set_input_shape(context: Context, arguments: _Arguments) -> None:
     editor = context.editor
     placeholders = list(editor.top_level.with_op({"Placeholder"}))
-    nodes = [editor.top_level.require(name) for name in arguments.name]
-    nodes = nodes or [tensor.node for tensor in editor.inputs] or placeholders
+    nodes = [named_tensor(editor, name, context.signature).node for name in arguments.name]
+    nodes = nodes or [tensor.node for tensor in editor.inputs]
+    nodes = nodes or _signature_inputs(context) or placeholders
     if len(nodes) != len(arguments.shape):
         present = counted_names([node.name for node in placeholders], "placeholder")
         raise TflspError(f"give a name for each shape; the graph has {present}")
@@ -43,18 +51,32 @@ def _set_input_shape(context: Context, arguments: _Arguments) -> None:
                 f"{quoted(node.name)} has the op {quoted(node.op)} and is no placeholder;"
                 " strip_unused_nodes makes it one"
             )
-        if node.update(attrs={"shape": shape_to_proto(shape)}):
-            context.changed(f"set the shape of {quoted(node.name)} to {format_shape(shape)}")
-    meta = editor.source.meta
+        for each in (node, *_sharing_functions(node, placeholders)):
+            if each.update(attrs={"shape": shape_to_proto(shape)}):
+                context.changed(f"set the shape of {quoted(each.name)} to {format_shape(shape)}")
+    if context.report.changes and (constants := refresh_element_shapes(editor)):
+        labels = [constant.label for constant in constants]
+        context.changed(f"refreshed {counted_names(labels, 'element_shape constant')}")
     if not context.report.changes:
         context.note("the input has that shape already")
     if GivenShape(()) in arguments.shape and editor.source.producer <= 21:
         context.note("under a versions.producer of 21 or less, an empty shape means an unknown one")
-    if context.report.changes and meta and meta.object_graph_def.concrete_functions:
-        context.note(
-            "the signatures take the new shape, but the loaded object's own methods may now refuse"
-            " every input; export the model again if you call those"
-        )
+
+
+def _signature_inputs(context: Context) -> list[Operation]:
+    """Return the input of the chosen signature, if it has just one."""
+    signatures = meta_graph_of(context.editor.source).candidate_signatures(context.signature)
+    names = {name for found in signatures for name in tensor_names(found.inputs).values()}
+    return [context.editor.top_level.require(*names)] if len(names) == 1 else []
+
+
+def _sharing_functions(node: Operation, placeholders: list[Operation]) -> list[Operation]:
+    """Return the other signatures' inputs that reach the same argument, which has one shape."""
+    reached = arguments_reached(node.output())
+    signatures = meta_graph_of(node.body.editor.source).signatures.values()
+    inputs = [set(map(node.body.find, tensor_names(s.inputs).values())) for s in signatures]
+    others = {other for nodes in inputs if node not in nodes for other in nodes}
+    return [p for p in placeholders if p in others and reached & arguments_reached(p.output())]
 
 
 SET_INPUT_SHAPE = Transform(
@@ -70,6 +92,8 @@ SET_INPUT_SHAPE = Transform(
         ),
     ),
     details="`_output_shapes` and the shapes in signatures follow, also inside called functions."
+    " So do the object graph's specs, the `element_shape` constants of TensorList ops, and the"
+    " inputs of other signatures that call the same function."
     " The sizes that an `If` or a `While` declares become unknown."
     " A size that a constant fixes, as in a `Reshape`, stays; a conflict is a new error.",
 )

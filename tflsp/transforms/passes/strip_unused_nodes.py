@@ -5,6 +5,7 @@ from typing import TypeVar
 
 from tflsp.edit.editor import needed_by
 from tflsp.edit.operation import Operation
+from tflsp.edit.signatures import meta_of, set_tensor
 from tflsp.errors import TflspError
 from tflsp.graph import examples
 from tflsp.graph.tensors import (
@@ -13,6 +14,8 @@ from tflsp.graph.tensors import (
     parse_dtype,
     shape_to_proto,
 )
+from tflsp.saved_model.meta_graph import Signature, meta_graph_of, tensor_names
+from tflsp.saved_model.specs import parameter_name
 from tflsp.support.names import did_you_mean, quoted
 from tflsp.support.wording import counted_names
 from tflsp.transforms.arguments import (
@@ -45,18 +48,69 @@ def _strip_unused(context: Context, arguments: _Arguments) -> None:
     dtypes = _given(context, arguments.name, "type", arguments.type, arguments.type_for_name)
     shapes = _given(context, arguments.name, "shape", arguments.shape, arguments.shape_for_name)
     cut = [node for node in inputs if node.op != "Placeholder"]
+    signature = _signature_to_cut(context, needed, bool(cut))
     for node in cut:
         node.update(inputs=(), control_inputs=())
     unused = editor.prune([*outputs, *inputs])
     placeholders = list(editor.top_level.with_op({"Placeholder"}))
     for node in cut:
         _make_input(context, node, dtypes.get(node), shapes.get(node))
+    if signature is not None:
+        _cut_signature(context, signature, dtypes, shapes)
     if unused:
         context.changed(f"removed {counted_names([node.name for node in unused])}")
     elif not cut:
         context.note("the outputs need every node")
     if inputs and (others := [node.name for node in placeholders if node not in inputs]):
         context.note(f"the outputs also need {counted_names(others, 'placeholder')}")
+
+
+def _signature_to_cut(
+    context: Context, needed: set[Operation], has_new_inputs: bool
+) -> Signature | None:
+    """Return the chosen signature, if the cut goes through it."""
+    editor = context.editor
+    for signature in meta_graph_of(editor.source).candidate_signatures(context.signature):
+        names = tensor_names(signature.outputs).values()
+        outputs = set(filter(None, map(editor.top_level.find, names)))
+        fed = set(map(editor.top_level.find, tensor_names(signature.inputs).values()))
+        is_on_the_way = not fed.isdisjoint(needed_by(tensor.node for tensor in editor.outputs))
+        if is_on_the_way and (has_new_inputs or not outputs <= needed or not fed <= needed):
+            return signature
+    return None
+
+
+def _cut_signature(
+    context: Context,
+    signature: Signature,
+    dtypes: dict[Operation, int],
+    shapes: dict[Operation, GivenShape],
+) -> None:
+    """Make a signature end where the graph now does. A new key is the last part of the scope."""
+    editor = context.editor
+    message = meta_of(editor).signature_def[signature.key]
+    needed = needed_by(tensor.node for tensor in editor.outputs)
+    for infos, old, given in (
+        (message.inputs, signature.inputs, editor.inputs),
+        (message.outputs, signature.outputs, editor.outputs),
+    ):
+        named = set()
+        for key, info in old.items():
+            nodes = list(map(editor.top_level.find, info.components))
+            if needed.issuperset(nodes):
+                named.update(nodes)
+            else:
+                del infos[key]
+        for tensor in given:
+            node = tensor.node
+            if node in needed and node not in named and node.outputs:
+                key = parameter_name(node.name.rpartition("/")[0].rpartition("/")[2] or node.name)
+                while key in infos:
+                    key += "_"
+                shape = shapes[node].sizes if node in shapes else tensor.type.shape
+                set_tensor(infos[key], tensor, TensorType(dtypes.get(node, tensor.dtype), shape))
+    inputs, outputs = (", ".join(map(quoted, sorted(s))) for s in (message.inputs, message.outputs))
+    context.changed(f"signature {quoted(signature.key)} now takes {inputs} and gives {outputs}")
 
 
 def _make_input(
@@ -124,6 +178,7 @@ STRIP_UNUSED_NODES = Transform(
     details="A new input has the inferred dtype and shape unless arguments give them. If several"
     " outputs of an input are used, the first takes its name and the others `name_1`, `name_2` and"
     " so on. The function library stays, and so do the constants that a SavedModel's objects"
-    " hold.",
+    " hold, its init op, its assets and the saver of its variables. The signature that the cut goes"
+    " through gets the new inputs and outputs, each with its innermost scope as the key.",
     needs_outputs=True,
 )

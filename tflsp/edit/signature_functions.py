@@ -1,0 +1,217 @@
+"""Keeps the function behind each of `loaded.signatures` equal to the signature's top-level nodes.
+
+TensorFlow writes a signature as one top-level call of that function. Once an edit has made it
+anything else, the function is built anew from the nodes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from tflsp.edit.body import BodyEditor
+from tflsp.edit.operation import Operation, Tensor
+from tflsp.errors import TflspError
+from tflsp.graph.body import Body
+from tflsp.graph.facts import RECORDED_SHAPES_ATTR
+from tflsp.graph.model import Graph
+from tflsp.graph.node_building import new_node
+from tflsp.graph.op_kinds import CALL_OPS, VARIABLE_OPS
+from tflsp.graph.order import dependency_order
+from tflsp.graph.references import COLOCATION_ATTR
+from tflsp.graph.tensors import base_dtype, dtype_name, shape_to_proto
+from tflsp.saved_model.meta_graph import Signature, SignatureTensor, meta_graph_of
+from tflsp.saved_model.object_graph import SignatureFunction
+from tflsp.saved_model.specs import parameter_name, set_dict_of_specs
+from tflsp.support.names import quoted
+from tflsp.syntax.schema import Proto, protos
+
+if TYPE_CHECKING:
+    from tflsp.edit.editor import GraphEditor
+
+# On an argument of a rebuilt function: the top-level node that it stands for.
+_NODE_ATTR = "_top_level_node"
+_REBUILT_PREFIX = "__inference_rebuilt_signature_"
+
+
+def captured_objects(graph: Graph) -> dict[str, int]:
+    """Return the index of the object that each top-level node stands for, where that is known."""
+    objects = meta_graph_of(graph).object_graph
+    if objects is None:
+        return {}
+    found = {}
+    by_name: dict[str, list[int]] = {}
+    for variable in objects.variables.values():
+        by_name.setdefault(variable.name, []).append(variable.node_id)
+    for node in graph.body.nodes:
+        if node.op in VARIABLE_OPS and len(by_name.get(node.name, ())) == 1:
+            found[node.name] = by_name[node.name][0]
+    for node in graph.body.nodes:
+        if node.op in CALL_OPS and (called := node.attr("f")):
+            inputs = [name for name in node.inputs if not name.startswith("^")]
+            bound = objects.bound_inputs(called.func.name)
+            names = map(graph.body.producer_name, reversed(inputs))
+            found.update(zip(names, reversed(bound), strict=False))
+    for signature in objects.signatures.values():
+        body = graph.functions.get(signature.function)
+        for index, node_id in enumerate(signature.bound_inputs, len(signature.input_keys)):
+            entry = body.function.arg_attr.get(index) if body and body.function else None
+            if entry is not None and _NODE_ATTR in entry.attr:
+                found[entry.attr[_NODE_ATTR].s.decode(errors="replace")] = node_id
+    return found
+
+
+def is_call_of(
+    editor: GraphEditor,
+    signature: Signature,
+    function: SignatureFunction,
+    captured: Mapping[str, int],
+) -> bool:
+    """Return whether a signature is just a call of the function, bound as the loader binds it."""
+    body = editor.source.body
+    keys = sorted(function.input_keys), function.output_keys
+    if keys != (list(signature.inputs), tuple(signature.outputs)):
+        return False
+    outputs = [body.parse_input(n) for t in signature.outputs.values() for n in t.components]
+    call = editor.top_level.get(outputs[0].node) if outputs else None
+    if call is None or call.op not in CALL_OPS or call.attr("f").func.name != function.function:
+        return False
+    fed = [name for key in function.input_keys for name in signature.inputs[key].components]
+    passed = [tensor.node.name for tensor in call.inputs]
+    return (
+        [(o.node, o.port) for o in outputs] == [(call.name, port) for port in range(len(outputs))]
+        and passed[: len(fed)] == list(map(body.producer_name, fed))
+        and tuple(map(captured.get, passed[len(fed) :])) == function.bound_inputs
+        and not call.control_inputs
+    )
+
+
+def rebuild_function(
+    editor: GraphEditor, signature: Signature, saved: Proto, captured: Mapping[str, int]
+) -> None:
+    """Add a function with a signature's top-level nodes, and make the object `saved` stand for it.
+
+    Raises `TflspError` with the reason, before any change, if no function can do what they do.
+    """
+    assert editor.meta is not None
+    keys = sorted(signature.inputs, key=parameter_name)
+    inputs = [_tensor(editor, key, signature.inputs[key]) for key in keys]
+    outputs = [_tensor(editor, key, info) for key, info in signature.outputs.items()]
+    nodes, bound = _nodes_between(inputs, outputs, captured)
+
+    function = protos.FunctionDef()
+    function.signature.name = _unused_function_name(editor)
+    function.signature.is_stateful = True
+    taken = {node.name for node in nodes}
+    for index, tensor in enumerate([*inputs, *(node.output() for node in bound)]):
+        name = _unused(f"argument_{index}", taken)
+        function.signature.input_arg.add(name=name, type=base_dtype(tensor.dtype))
+        attrs = function.arg_attr[index].attr
+        if index < len(keys):
+            shape = shape_to_proto(signature.inputs[keys[index]].type.shape)
+            attrs[RECORDED_SHAPES_ATTR].list.shape.append(shape)
+            attrs["_user_specified_name"].s = parameter_name(keys[index]).encode()
+        else:
+            attrs[_NODE_ATTR].s = tensor.node.name.encode()
+    body = BodyEditor(editor, Body([], function), is_copy=True)
+    results = _copy_into(body, nodes, [*inputs, *(node.output() for node in bound)], outputs)
+    for index, (result, output) in enumerate(zip(results, outputs, strict=True)):
+        name = _unused(f"result_{index}", taken)
+        body.function.signature.output_arg.add(name=name, type=base_dtype(output.dtype))
+        body.function.ret[name] = body.input_name(result)
+    editor.library.append(body)
+
+    concrete = editor.meta.object_graph_def.concrete_functions[function.signature.name]
+    concrete.bound_inputs[:] = [captured[node.name] for node in bound]
+    arguments = concrete.canonicalized_input_signature.tuple_value.values
+    arguments.add().tuple_value.SetInParent()
+    set_dict_of_specs(arguments.add(), {key: signature.inputs[key].type for key in keys})
+    set_dict_of_specs(concrete.output_signature, {k: t.type for k, t in signature.outputs.items()})
+    saved.Clear()
+    saved.bare_concrete_function.concrete_function_name = function.signature.name
+    saved.bare_concrete_function.argument_keywords[:] = keys
+    saved.bare_concrete_function.allowed_positional_arguments = int(len(keys) == 1)
+
+
+def forget_function(editor: GraphEditor, name: str) -> None:
+    """Drop a function's description if no object uses it, and a rebuilt function itself."""
+    assert editor.meta is not None
+    objects = editor.meta.object_graph_def
+    for saved in objects.nodes:
+        own = saved.bare_concrete_function.concrete_function_name
+        if name in (
+            own,
+            saved.captured_tensor.concrete_function,
+            *saved.function.concrete_functions,
+        ):
+            return
+    objects.concrete_functions.pop(name, None)
+    if name.startswith(_REBUILT_PREFIX):
+        editor.library = [body for body in editor.library if body.name != name]
+
+
+def _tensor(editor: GraphEditor, key: str, info: SignatureTensor) -> Tensor:
+    if not info.name:
+        raise TflspError(f"{quoted(key)} is sparse or ragged")
+    port = editor.source.body.parse_input(info.name).port
+    return editor.top_level.require(info.name).output(port)
+
+
+def _nodes_between(
+    inputs: list[Tensor], outputs: list[Tensor], captured: Mapping[str, int]
+) -> tuple[list[Operation], list[Operation]]:
+    """Return the nodes that a function must hold, and those that the loader passes to it."""
+    fed = {tensor.node for tensor in inputs}
+
+    def needs(node: Operation) -> list[Operation]:
+        return [] if node in fed or node.name in captured else node.producers
+
+    needed = [n for n in dependency_order([t.node for t in outputs], needs)[0] if n not in fed]
+    nodes = [node for node in needed if node.name not in captured]
+    for tensor in (*outputs, *(tensor for node in nodes for tensor in node.inputs)):
+        if tensor.node in fed and tensor not in inputs:
+            raise TflspError(f"it needs {quoted(tensor.name)}, which is none of its inputs")
+    for node in nodes:
+        if node.op == "Placeholder" or not node.is_node:
+            raise TflspError(f"it needs {node.description}, which is none of its inputs")
+        if node.binding is None:
+            raise TflspError(f"the op of {node.description} is unknown")
+        gives_resource = any(dtype_name(tensor.dtype) == "resource" for tensor in node.outputs)
+        if node.op in VARIABLE_OPS or (gives_resource and not node.inputs):
+            raise TflspError(f"no object is known to stand for {node.description}")
+    return nodes, [node for node in needed if node.name in captured]
+
+
+def _copy_into(
+    body: BodyEditor, nodes: list[Operation], given: list[Tensor], outputs: list[Tensor]
+) -> list[Tensor]:
+    """Copy nodes into a function whose arguments stand for `given`. Return the copied `outputs`."""
+    copies = {t.node: argument for t, argument in zip(given, body.arguments, strict=True)}
+    passed = {t: argument.output() for t, argument in zip(given, body.arguments, strict=True)}
+    for node in nodes:
+        copies[node] = Operation(body, new_node(node.name, node.op, device=node.device))
+        body.insert(copies[node], None, 1)
+
+    def copied(tensor: Tensor) -> Tensor:
+        return passed.get(tensor) or copies[tensor.node].output(tensor.port)
+
+    for node in nodes:
+        controls = [copies[control] for control in node.control_inputs]
+        copies[node].update(
+            inputs=map(copied, node.inputs),
+            control_inputs=[control for control in controls if control.is_node],
+            attrs={**node.attrs, COLOCATION_ATTR: None},
+        )
+    return list(map(copied, outputs))
+
+
+def _unused(name: str, taken: set[str]) -> str:
+    while name in taken:
+        name += "_"
+    return name
+
+
+def _unused_function_name(editor: GraphEditor) -> str:
+    taken = {body.name for body in editor.library} | editor.source.functions.keys()
+    names = (f"{_REBUILT_PREFIX}{number}" for number in range(len(taken) + 1))
+    return next(name for name in names if name not in taken)

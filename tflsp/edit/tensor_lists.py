@@ -1,0 +1,80 @@
+"""Refreshes the `element_shape` constants of TensorList ops after an input has changed shape."""
+
+from collections.abc import Iterator
+
+from tflsp.edit.argument_flow import receivers
+from tflsp.edit.editor import GraphEditor, constant_attrs
+from tflsp.edit.operation import Operation, Tensor
+from tflsp.edit.recorded_shapes import present_shapes
+from tflsp.graph.facts import RECORDED_SHAPES_ATTR
+from tflsp.graph.op_kinds import WHILE_OPS
+from tflsp.graph.tensors import dtype_name
+
+_SOURCES = ("TensorListReserve", "TensorListFromTensor", "EmptyTensorList")
+# For each op that fills a list: the input with the elements, and how many sizes come before theirs.
+_WRITERS = {
+    "TensorListFromTensor": (0, 1),
+    "TensorListSetItem": (2, 0),
+    "TensorListPushBack": (1, 0),
+}
+
+
+def refresh_element_shapes(editor: GraphEditor) -> list[Operation]:
+    """Give each list the new shape of what is written to it. Return the changed constants."""
+    lists = [_ops_on_list(source) for source in editor.nodes(_SOURCES)]
+    changed: list[Operation] = []
+    # What one list gives may be written to the next, so a round can settle only the first.
+    for _ in lists:
+        shape_of, count = present_shapes(editor), len(changed)
+        for nodes in lists:
+            written = [
+                (tensor, _WRITERS[node.op][1])
+                for node in nodes
+                if node.op in _WRITERS and (tensor := node.input(_WRITERS[node.op][0]))
+            ]
+            shapes = {(shape_of(tensor) or ())[skipped:] for tensor, skipped in written}
+            is_new = any(shape_of(tensor) != tensor.type.shape for tensor, _ in written)
+            if is_new and len(shapes) == 1 and (shape := shapes.pop()):
+                changed += [made for node in nodes for made in _set_element_shape(node, shape)]
+        if len(changed) == count:
+            break
+    return list(dict.fromkeys(changed))
+
+
+def _ops_on_list(source: Operation) -> list[Operation]:
+    """Return the TensorList ops that a new list reaches, through loops and calls."""
+    found, seen, pending = {source: None}, set[Tensor](), [source.output()]
+    while pending:
+        tensor = pending.pop()
+        if tensor in seen or dtype_name(tensor.dtype) != "variant":
+            continue
+        seen.add(tensor)
+        for use in tensor.uses:
+            pending += receivers(use)
+            if use.node.op in WHILE_OPS or use.node.op == "IdentityN":
+                pending.append(use.node.output(use.position))
+            elif use.node.op == "Identity" or use.node.op.startswith("TensorList"):
+                found[use.node] = None
+                pending.append(use.node.output())
+    return list(found)
+
+
+def _set_element_shape(node: Operation, shape: tuple[int, ...]) -> Iterator[Operation]:
+    names = [argument.name for argument in node.binding.op_def.input_arg] if node.binding else []
+    position = names.index("element_shape") if "element_shape" in names else None
+    tensor = None if position is None else node.input(position)
+    values = tensor.constant() if tensor else None
+    # A scalar stands for any shape.
+    if tensor is None or position is None or values is None or values.ndim != 1:
+        return
+    if tuple(values) != shape:
+        attrs = constant_attrs(list(shape), tensor.dtype)
+        if tensor.node.consumer_count == 1 and not tensor.node.is_needed_externally:
+            tensor.node.update(attrs={**attrs, RECORDED_SHAPES_ATTR: None})
+            yield tensor.node
+        else:
+            own = node.body.editor.add(
+                "Const", (), f"{node.name}/element_shape", attrs, before=node
+            )
+            node.set_input(position, own.output())
+            yield own

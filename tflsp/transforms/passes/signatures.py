@@ -1,0 +1,160 @@
+"""The transforms of a SavedModel's signatures and tags. The editor mends the object graph."""
+
+from dataclasses import dataclass
+
+from tflsp.edit.signatures import (
+    meta_of,
+    rename_signature,
+    rename_signature_key,
+    require_new_key,
+    set_tensor,
+)
+from tflsp.edit.user_names import named_tensor
+from tflsp.errors import TflspError
+from tflsp.graph import examples
+from tflsp.saved_model.meta_graph import SERVING_TAG, meta_graph_of
+from tflsp.support.names import quoted
+from tflsp.transforms.arguments import argument, non_empty
+from tflsp.transforms.definition import Context, Example, Transform
+from tflsp.transforms.lifting import Lifter
+
+_SIGNATURE_HELP = "the signature; by default `serving_default`, or the only one"
+
+
+@dataclass(frozen=True)
+class _RenameArguments:
+    old_name: str = argument("the signature's present name")
+    new_name: str = argument("a name that no signature has", read=non_empty)
+
+
+@dataclass(frozen=True)
+class _KeyArguments:
+    old_key: str = argument("the present key of an input or an output")
+    new_key: str = argument("the new key", read=non_empty)
+    signature: str | None = argument(_SIGNATURE_HELP)
+
+
+@dataclass(frozen=True)
+class _OutputArguments:
+    name: str = argument('the tensor: `name`, `"name:1"` or `"name@function"`')
+    key: str = argument("the key of the new output", read=non_empty)
+    signature: str | None = argument(_SIGNATURE_HELP)
+
+
+@dataclass(frozen=True)
+class _RemoveArguments:
+    name: str = argument("the signature")
+
+
+@dataclass(frozen=True)
+class _TagArguments:
+    tag: list[str] = argument("a tag, such as `serve`", read=non_empty, required=True)
+
+
+def _rename(context: Context, arguments: _RenameArguments) -> None:
+    old, new = arguments.old_name, arguments.new_name
+    rename_signature(context.editor, old, new)
+    context.changed(f"renamed signature {quoted(old)} to {quoted(new)}")
+
+
+def _rename_key(context: Context, arguments: _KeyArguments) -> None:
+    old, new = arguments.old_key, arguments.new_key
+    name = meta_graph_of(context.editor.source).signature(arguments.signature or context.signature)
+    rename_signature_key(context.editor, name.key, old, new)
+    context.changed(f"renamed {quoted(old)} to {quoted(new)} in signature {quoted(name.key)}")
+
+
+def _add_output(context: Context, arguments: _OutputArguments) -> None:
+    editor, key = context.editor, arguments.key
+    name = meta_graph_of(editor.source).signature(arguments.signature or context.signature).key
+    outputs = meta_of(editor).signature_def[name].outputs
+    require_new_key(outputs, key, name)
+    original = named_tensor(editor, arguments.name, name)
+    if original.node.binding and not original.node.outputs:
+        raise TflspError(f"{original.node.description} has no output")
+    tensor_type = original.type
+    set_tensor(outputs[key], Lifter(editor, name).top_level_tensor(arguments.name), tensor_type)
+    context.changed(f"added the {tensor_type} output {quoted(key)} to signature {quoted(name)}")
+
+
+def _remove(context: Context, arguments: _RemoveArguments) -> None:
+    meta = meta_graph_of(context.editor.source)
+    del meta_of(context.editor).signature_def[meta.signature(arguments.name).key]
+    context.changed(f"removed signature {quoted(arguments.name)}")
+    if len(meta.signatures) == 1:
+        context.note("no signature is left, so the model cannot be served")
+
+
+def _set_tags(context: Context, arguments: _TagArguments) -> None:
+    info, tags = meta_of(context.editor).meta_info_def, list(dict.fromkeys(arguments.tag))
+    if context.graph_count > 1:
+        raise TflspError("the model has several meta graphs, which a loader tells apart by tags")
+    if list(info.tags) == tags:
+        context.note("the graph has those tags already")
+        return
+    info.tags[:] = tags
+    context.changed(f"set the tags to {', '.join(map(quoted, tags))}")
+    if tags != [SERVING_TAG]:
+        context.note(f"by default, TensorFlow Serving asks for the tag {quoted(SERVING_TAG)} alone")
+
+
+def _signature(name: str) -> str:
+    return (
+        f'signature_def {{\n  key: "{name}"\n  value {{\n'
+        '    inputs { key: "x" value { name: "x:0" dtype: DT_FLOAT'
+        " tensor_shape { dim { size: 2 } } } }\n"
+        '    outputs { key: "y" value { name: "y:0" dtype: DT_FLOAT'
+        " tensor_shape { dim { size: 2 } } } }\n"
+        "  }\n}\n"
+    )
+
+
+_MODEL = (
+    'meta_info_def { tags: "train" }\ngraph_def {\n'
+    + examples.placeholder("x", 2)
+    + examples.float_node("hidden", "Relu", "x")
+    + examples.float_node("y", "Neg", "hidden")
+    + "}\n"
+    + _signature("predict")
+)
+
+RENAME_SIGNATURE = Transform(
+    "rename_signature",
+    "Rename a signature, for both loaders.",
+    _rename,
+    _RenameArguments,
+    Example("rename_signature(old_name=predict, new_name=serving_default)", _MODEL),
+)
+RENAME_SIGNATURE_KEY = Transform(
+    "rename_signature_key",
+    "Rename an input or an output of a signature.",
+    _rename_key,
+    _KeyArguments,
+    Example("rename_signature_key(old_key=y, new_key=scores)", _MODEL),
+    details="If an input and an output have the key, both are renamed. Tensors keep their names.",
+)
+ADD_SIGNATURE_OUTPUT = Transform(
+    "add_signature_output",
+    "Make a tensor a further output of a signature, from any depth of calls.",
+    _add_output,
+    _OutputArguments,
+    Example("add_signature_output(name=hidden, key=features)", _MODEL),
+    details="The signature's calls that lead to the tensor are inlined. A tensor inside a loop or"
+    " a branch is refused.",
+)
+REMOVE_SIGNATURE = Transform(
+    "remove_signature",
+    "Remove a signature, for both loaders.",
+    _remove,
+    _RemoveArguments,
+    Example("remove_signature(name=old)", _MODEL + _signature("old")),
+    details="Its nodes stay until `strip_unused_nodes` removes them.",
+)
+SET_TAGS = Transform(
+    "set_tags",
+    "Replace the tags by which a loader picks the meta graph.",
+    _set_tags,
+    _TagArguments,
+    Example("set_tags(tag=serve)", _MODEL),
+    details="A model with several meta graphs is refused.",
+)
