@@ -3,7 +3,7 @@
 from tflsp.api.checkpoint_reader import CheckpointReader
 from tflsp.api.checkpoint_rewriting import rewrite_checkpoint
 from tflsp.api.editor import GraphEditor
-from tflsp.api.functions import check, diff, freeze, load, summarize, transform
+from tflsp.api.functions import check, diff, export, freeze, load, summarize, transform
 from tflsp.api.graph import Graph
 from tflsp.api.nodes import Node, Tensor
 from tflsp.operations.check import Finding
@@ -17,6 +17,7 @@ __all__ = [
     "Tensor",
     "check",
     "diff",
+    "export",
     "freeze",
     "load",
     "rewrite_checkpoint",

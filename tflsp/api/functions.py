@@ -167,6 +167,31 @@ def freeze(
     return result
 
 
+def export(
+    graph: Graph | StrPath,
+    folder: StrPath,
+    inputs: Names = (),
+    outputs: Names = (),
+    *,
+    checkpoint: StrPath | None = None,
+) -> Graph:
+    """Write a frozen or training graph as a SavedModel whose keys are those names; return it."""
+    from tflsp.operations.export import export as write
+
+    target = Path(arguments.path("folder", folder))
+    lines = write(
+        _graph("graph", graph)._model,
+        target,
+        arguments.names("inputs", inputs),
+        arguments.names("outputs", outputs),
+        None if checkpoint is None else arguments.path("checkpoint", checkpoint),
+        shared_engine(),
+    )
+    result = load(target)
+    result.reports = [Report("export", lines[-1:], lines[:-1])]
+    return result
+
+
 def _graph(argument: str, graph: object) -> Graph:
     if isinstance(graph, Graph):
         return graph

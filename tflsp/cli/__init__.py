@@ -19,6 +19,7 @@ _COMMANDS = {
     "diff": "compare two graphs, or two checkpoints",
     "transform": "rewrite a graph with transforms",
     "freeze": "turn a graph's variables into constants from a checkpoint",
+    "export": "make a SavedModel of a frozen graph, or of a training graph and its checkpoint",
     "convert": "convert between text and binary",
     "format": "lay out text files as TensorFlow prints them",
     "checkpoint": "list or print a checkpoint's tensors",

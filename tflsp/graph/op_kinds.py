@@ -6,6 +6,8 @@ INPUT_OPS = frozenset({"Placeholder", "PlaceholderV2", "PlaceholderWithDefault"}
 REF_VARIABLE_OPS = frozenset({"Variable", "VariableV2"})
 VARIABLE_OPS = REF_VARIABLE_OPS | {"VarHandleOp"}
 RESTORE_OPS = frozenset({"Restore", "RestoreSlice", "RestoreV2"})
+# Their second input names the file that fills the table.
+TEXT_INITIALIZER_OPS = frozenset({"InitializeTableFromTextFile", "InitializeTableFromTextFileV2"})
 
 # Control flow by functions. A branch's first input chooses the function; the rest are passed on.
 CALL_OPS = frozenset({"PartitionedCall", "StatefulPartitionedCall"})

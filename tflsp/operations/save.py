@@ -151,6 +151,11 @@ def encoded(text: str, with_bom: bool = False) -> bytes:
 def serialized(model: Model) -> bytes:
     """Return a model in binary format. Raises `TflspError` if it is damaged or too large."""
     message = require_undamaged(model).message() if model.binary is None else model.binary
+    return serialized_message(message)
+
+
+def serialized_message(message: Proto) -> bytes:
+    """Return a message in binary format. Raises `TflspError` if it is too large."""
     too_large = TflspError("the graph is larger than 2 GiB, the most that protobuf can hold")
     try:
         content = deterministic_bytes(message)

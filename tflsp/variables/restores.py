@@ -119,6 +119,21 @@ def parse_slice(spec: str) -> Slice | None:
     return Slice(whole, tuple(extents))
 
 
+def restored_tables(graph: Graph) -> dict[str, list[str]]:
+    """Return the top-level lookup tables that a saver fills, each with its two checkpoint keys."""
+    body, tables = graph.body, {}
+    for node in (node for node in body.nodes if node.op == "LookupTableImportV2"):
+        keys = []
+        for text in node.inputs[1:3]:
+            restore = body.producer(text)
+            if restore is not None and restore.op == "RestoreV2" and len(restore.inputs) > 1:
+                port = body.parse_input(text).port
+                keys += (constant_strings(body.producer(restore.inputs[1])) or ())[port : port + 1]
+        if len(keys) == 2:
+            tables[body.producer_name(node.inputs[0])] = keys
+    return tables
+
+
 class Restores:
     """A graph's variables and savers. `is_whole` is false if some restore op's keys are unknown."""
 

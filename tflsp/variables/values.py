@@ -91,6 +91,12 @@ class VariableValues:
             value = value.reshape(declared.shape)
         return value
 
+    def tensor(self, key: str) -> Array:
+        """Return a tensor of the first checkpoint that is no variable's, such as a table's."""
+        reader = self._checkpoints[0].reader
+        assert reader is not None
+        return reader.get_tensor(key)
+
     def require(self, variables: Sequence[Node], advice: str) -> None:
         """Raise unless each variable has a value that fits. `advice` is for a missing one."""
         paths = ", ".join(str(checkpoint.path) for checkpoint in self._checkpoints)

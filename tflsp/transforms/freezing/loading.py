@@ -12,6 +12,7 @@ from tflsp.engine.protocol import Array
 from tflsp.engine.registry import installed_ops
 from tflsp.errors import TflspError
 from tflsp.graph.model import Graph
+from tflsp.graph.op_kinds import TEXT_INITIALIZER_OPS
 from tflsp.run.runner import Runner
 from tflsp.run.subgraph import needed_nodes, node_named, table_initializers
 from tflsp.saved_model.folder import SavedModelFolder
@@ -20,8 +21,6 @@ from tflsp.support.names import quoted
 from tflsp.support.wording import as_clause
 from tflsp.transforms.freezing.flattening import without_calls
 from tflsp.variables.values import VariableValues
-
-_TEXT_INITIALIZERS = ("InitializeTableFromTextFile", "InitializeTableFromTextFileV2")
 
 
 def after_loading(
@@ -62,7 +61,7 @@ def _read_from_assets(
     The path is a new constant, so nothing that the graph computes can choose another file.
     """
     readers = []
-    for node in editor.top_level.with_op(_TEXT_INITIALIZERS):
+    for node in editor.top_level.with_op(TEXT_INITIALIZER_OPS):
         sources = needed_by(tensor.node for tensor in node.inputs[1:])
         # TensorFlow 2 keeps the path in a variable.
         variables = [source for source in sources if source.op == "VarHandleOp"]

@@ -1,0 +1,43 @@
+"""Builds the message of a SavedModel without an object graph, which both loaders take."""
+
+from collections.abc import Mapping, Sequence
+
+from tflsp.graph.tensors import shape_to_proto
+from tflsp.saved_model.meta_graph import (
+    DEFAULT_SIGNATURE,
+    INIT_OP_SIGNATURE,
+    SERVING_TAG,
+    Asset,
+    SignatureTensor,
+)
+from tflsp.syntax.schema import Proto, protos
+
+
+def served_model(
+    graph_def: Proto,
+    inputs: Mapping[str, SignatureTensor],
+    outputs: Mapping[str, SignatureTensor],
+    assets: Sequence[Asset],
+    init_op: str | None,
+    saver: tuple[Proto, Sequence[Proto]] | None,
+) -> Proto:
+    """Return a `SavedModel` with one signature. `saver` is a `SaverDef` and its `VariableDef`s."""
+    message = protos.SavedModel(saved_model_schema_version=1)
+    meta = message.meta_graphs.add(graph_def=graph_def)
+    meta.meta_info_def.tags.append(SERVING_TAG)
+    signature = meta.signature_def[DEFAULT_SIGNATURE]
+    signature.method_name = "tensorflow/serving/predict"
+    for infos, tensors in ((signature.inputs, inputs), (signature.outputs, outputs)):
+        for key, (name, (dtype, shape, _), _) in tensors.items():
+            info = protos.TensorInfo(name=name, dtype=dtype, tensor_shape=shape_to_proto(shape))
+            infos[key].CopyFrom(info)
+    for filename, tensor in assets:
+        meta.asset_file_def.add(filename=filename).tensor_info.name = tensor
+    if init_op is not None:
+        meta.signature_def[INIT_OP_SIGNATURE].outputs[INIT_OP_SIGNATURE].name = init_op
+    if saver is not None:
+        meta.saver_def.CopyFrom(saver[0])
+        # `tf.saved_model.load` makes a `tf.Variable` of each.
+        variables = meta.collection_def["variables"].bytes_list.value
+        variables.extend(variable.SerializeToString() for variable in saver[1])
+    return message
