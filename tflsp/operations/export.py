@@ -70,7 +70,7 @@ def export(
     given = _described(part.output_keys, editor.outputs)
     assets, notes = _take_assets(editor, model.path)
     fillers = list(map(editor.top_level.require, part.table_initializers))
-    init = editor.add("NoOp", name="init_all_tables", control_inputs=fillers) if fillers else None
+    init = editor.add("NoOp", (), "init_tables", control_inputs=fillers).name if fillers else None
 
     variables = list(editor.top_level.with_op(VARIABLE_OPS))
     saved = restored_tables(graph)
@@ -83,7 +83,7 @@ def export(
     sources = [graph.body.by_name[variable.name] for variable in variables]
     remove_unused_functions(editor)
     message = served_model(
-        graph_def_of(editor.commit().graph), taken, given, list(assets), init and init.name, saver
+        graph_def_of(editor.commit().graph), taken, given, list(assets), init, saver
     )
 
     with folder_draft(folder, keystones=SAVED_MODEL_NAMES) as draft:

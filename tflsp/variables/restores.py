@@ -123,7 +123,7 @@ def restored_tables(graph: Graph) -> dict[str, list[str]]:
     """Return the top-level lookup tables that a saver fills, each with its two checkpoint keys."""
     body, tables = graph.body, {}
     for node in (node for node in body.nodes if node.op == "LookupTableImportV2"):
-        keys = []
+        keys: list[str] = []
         for text in node.inputs[1:3]:
             restore = body.producer(text)
             if restore is not None and restore.op == "RestoreV2" and len(restore.inputs) > 1:
