@@ -59,6 +59,18 @@ def test_a_frozen_graph_is_cut_at_its_inputs(v1, tmp_path):
     assert_same_answer(answer_of_both_loaders(tmp_path / "whole", {"x": X}), {"head/y": expected})
 
 
+def test_each_output_of_an_input_pipeline_is_an_input(v1, tmp_path):
+    def build():
+        dataset = v1.data.Dataset.from_tensors((X, 2 * X, 3 * X))
+        first, _, third = v1.data.make_one_shot_iterator(dataset).get_next()
+        return [first * v1.get_variable("w", [3]) + third]
+
+    expected = train(v1, tmp_path, build, {})
+    tflsp.export(tmp_path / "graph.pbtxt", tmp_path / "out", "IteratorGetNext", "head/y")
+    request = {"IteratorGetNext": X, "IteratorGetNext:2": 3 * X}
+    assert_same_answer(answer_of_both_loaders(tmp_path / "out", request), {"head/y": expected})
+
+
 def test_tables_come_along(tf, v1, cli, tmp_path):
     def build():
         words = v1.placeholder(v1.string, [None], "words")

@@ -127,6 +127,11 @@ def _needed_part(
     if unfed and (inputs or any(graph.body.by_name[name].inputs for name in unfed)):
         raise TflspError(f"the outputs need {counted_names(unfed, 'input')} that --inputs lacks")
     fed.update(zip(unfed, unfed, strict=True))
+    # A node such as IteratorGetNext has several outputs, and each that is read must be fed.
+    readers = (finder.top_level.operation(node) for node in needed if node.name not in cut)
+    read = [*(t.name for node in readers for t in node.inputs), *fetched.values()]
+    others = {name for name in read if node_named(graph, name).name in cut} - set(fed.values())
+    fed.update((name, name) for name in sorted(others))
     fillers = [node.name for node in table_initializers(graph, needed, cut)]
     [state], _ = run_steps(
         Model(Kind.GRAPH_DEF, [replace(graph, meta=None)]),
