@@ -5,15 +5,14 @@ import os
 import re
 from collections import Counter
 from dataclasses import asdict, dataclass
+from itertools import dropwhile
 from pathlib import Path
 
 from tflsp.edit.operation import Operation
 from tflsp.errors import TflspError
 from tflsp.graph import examples
 from tflsp.graph.node_building import new_node
-from tflsp.graph.tensors import (
-    dtype_name,
-)
+from tflsp.graph.tensors import Shape, dtype_name, format_shape
 from tflsp.support.names import quoted
 from tflsp.support.wording import counted_names
 from tflsp.syntax.nodes import Node
@@ -120,6 +119,12 @@ def _suitable(node: Operation, has_fallback: bool) -> dict[Operation, Node]:
     require_plain_layout(node, "its 8-bit op")
     if node.op == "Conv2D":
         require(len(set(node.attr("strides").list.i[1:3])) == 1, "its 8-bit op needs equal strides")
+    elif node.op in ("Add", "Mul"):
+        shapes = [tensor.type.shape for tensor in node.inputs]
+        require(
+            _is_repeated_along(*shapes) or _is_repeated_along(*reversed(shapes)),
+            f"its 8-bit op cannot be relied on to broadcast {' and '.join(map(format_shape, shapes))}",
+        )
     elif node.op == "Reshape":
         require(
             dtype_name(node.attr("Tshape").type) == "int32", "its 8-bit op needs an int32 shape"
@@ -133,6 +138,23 @@ def _suitable(node: Operation, has_fallback: bool) -> dict[Operation, Node]:
     for tensor, times in Counter(node.inputs).items():
         require(times <= (1 if tensor.output_name else 2), "it repeats an input")
     return {node: cut_out(node)}
+
+
+def _is_repeated_along(small: Shape, large: Shape) -> bool:
+    """Return whether broadcasting can do no more than repeat the whole of one tensor.
+
+    The 8-bit Add and Mul do that whatever the shapes are, so `[2,5,1]` against `[2,5,8]` goes wrong.
+    """
+    sizes = None if small is None else list(dropwhile(lambda size: size == 1, small))
+    if sizes == []:
+        return True
+    if sizes is None or large is None or len(sizes) > len(large):
+        return False
+    outer, (first, *inner) = large[: -len(sizes)], large[-len(sizes) :]
+    if inner != sizes[1:] or -1 in inner:
+        return False
+    # An unknown size may be 1, which is harmless only if nothing is repeated further out.
+    return first > 1 or all(size == 1 for size in outer)
 
 
 def _quantize(
@@ -231,7 +253,8 @@ QUANTIZE_NODES = Transform(
     Example("quantize_nodes", examples.placeholder("x", 4) + examples.float_node("y", "Relu", "x")),
     details=f"Covers `{'`, `'.join(_QUANTIZABLE)}`, and takes trained ranges from `{_FAKE}`. The"
     " 8-bit ops run only on a CPU. A node that uses what its 8-bit op lacks, such as NCHW data or"
-    " dilations, stays in float.",
+    " dilations, stays in float. So does an `Add` or `Mul` that may broadcast in another way than a"
+    " bias does.",
 )
 _SUMS = ("sums", "low", "high")
 FREEZE_REQUANTIZATION_RANGES = Transform(
