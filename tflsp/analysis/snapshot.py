@@ -6,6 +6,7 @@ from functools import cached_property
 
 from tflsp.analysis.opencv import OpenCvWeights
 from tflsp.analysis.runtime import Runtime
+from tflsp.analysis.weights import Weights
 from tflsp.graph.body import Body
 from tflsp.graph.facts import NodeFacts
 from tflsp.graph.model import Graph, Model
@@ -32,6 +33,7 @@ class Snapshot:
 
     `arguments` holds the types of each function's arguments. `problems` are messages for the
     user about what could not be analysed, such as a TensorFlow that does not load.
+    `weights` is None unless `check --deep` has read them.
     """
 
     model: Model
@@ -44,6 +46,7 @@ class Snapshot:
     checkpoints: Checkpoints = field(default_factory=Checkpoints)
     runtime: Runtime = field(default_factory=Runtime)
     opencv_weights: OpenCvWeights | None = None
+    weights: Weights | None = None
 
     @cached_property
     def _ops_by_graph(self) -> dict[Graph, Ops]:

@@ -41,14 +41,15 @@ def check(
     checkpoint: StrPath | Sequence[StrPath] = (),
     target: StrPath | None = None,
     op_libraries: StrPath | Sequence[StrPath] = (),
+    deep: bool = False,
 ) -> list[Finding]:
-    """Return every diagnostic, in file order."""
+    """Return every diagnostic, in file order. With `deep`, the weights are read too."""
     settings = Settings(
         arguments.paths("checkpoint", checkpoint),
         None if target is None else arguments.path("target", target),
         arguments.paths("op_libraries", op_libraries),
     )
-    return check_model(_graph("graph", graph)._model, settings)
+    return check_model(_graph("graph", graph)._model, settings, deep=arguments.flag("deep", deep))
 
 
 def summarize(graph: Graph | StrPath, *, tags: Names = (), signature: str | None = None) -> Summary:

@@ -23,6 +23,7 @@ from tflsp.checks.rules import (
     shapes,
     signatures,
     text,
+    weights,
 )
 
 # A check that stands alone reports the code of a rule in another file. Causes come before their
@@ -70,6 +71,7 @@ CATALOG: tuple[Rule | Check, ...] = (
     checkpoints.CHECKPOINT_UNREADABLE,
     checkpoints.UNUSED_CHECKPOINT_TENSOR,
     checkpoints.CHECKPOINT_MOVED,
+    weights.NON_FINITE,
     opencv.OPENCV_WEIGHTS_ABSENT,
     opencv.LAYER_CHECK,
     limit.TOO_MANY_DIAGNOSTICS,

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from tflsp.analysis.analyzer import Analyzer
 from tflsp.analysis.snapshot import Settings, Snapshot
+from tflsp.analysis.weights import Progress, read_weights
 from tflsp.checks.diagnostic import Diagnostic, Severity
 from tflsp.checks.fixing import safe_edits
 from tflsp.checks.runner import Checker
@@ -80,35 +81,57 @@ class Report(NamedTuple):
 
 
 def check_model(
-    model: Model, settings: Settings | None = None, engine: Engine | None = None
+    model: Model, settings: Settings | None = None, engine: Engine | None = None, deep: bool = False
 ) -> list[Finding]:
     """Return the findings. Raise `IncompleteCheckError` if not all could be checked."""
-    report = report_on(model, settings or Settings(), engine or shared_engine())
+    report = report_on(model, settings or Settings(), engine or shared_engine(), deep=deep)
     findings = [finding for finding, _ in report.located()]
     if report.problems:
         raise IncompleteCheckError(report.problems, findings)
     return findings
 
 
-def report_on(model: Model, settings: Settings, engine: Engine, fix: bool = False) -> Report:
-    """Check a model. With `fix`, the report is about the mended model, which is not saved."""
+def report_on(
+    model: Model,
+    settings: Settings,
+    engine: Engine,
+    fix: bool = False,
+    deep: bool = False,
+    progress: Progress = lambda step, done, total: None,
+) -> Report:
+    """Check a model, and with `deep` the values of its weights.
+
+    With `fix`, the report is about the mended model, which is not saved.
+    """
     checker = Checker()
     fixed = 0
     with closing(Analyzer(engine)) as analyzer:
         with paused_collector():
             _measure_constants(model)
             snapshot = analyzer.analyze(model, settings)
-            diagnostics = checker.all_of(snapshot)
-        for _ in range(_MOST_FIX_PASSES if fix else 0):
-            edits = safe_edits(snapshot, diagnostics)
-            if not edits:
-                break
-            before = diagnostics
-            snapshot = analyzer.analyze(snapshot.model.with_edits(edits), settings)
-            diagnostics = checker.all_of(snapshot)
-            left = {(d.code, d.message) for d in diagnostics}
-            fixed += sum((d.code, d.message) not in left for d in before)
+        if fix:
+            snapshot, fixed = _mended(snapshot, analyzer, checker)
+    if deep:
+        weights = read_weights(snapshot.model, snapshot.checkpoints.found, progress)
+        snapshot = replace(snapshot, weights=weights)
+    with paused_collector():
+        diagnostics = checker.all_of(snapshot)
     return Report(snapshot, diagnostics, snapshot.problems or _schema_problems(), fixed)
+
+
+def _mended(snapshot: Snapshot, analyzer: Analyzer, checker: Checker) -> tuple[Snapshot, int]:
+    """Apply safe fixes until none is left. Return the result, and how many faults are gone."""
+    diagnostics, fixed = checker.all_of(snapshot), 0
+    for _ in range(_MOST_FIX_PASSES):
+        edits = safe_edits(snapshot, diagnostics)
+        if not edits:
+            break
+        before = diagnostics
+        snapshot = analyzer.analyze(snapshot.model.with_edits(edits), snapshot.settings)
+        diagnostics = checker.all_of(snapshot)
+        left = {(d.code, d.message) for d in diagnostics}
+        fixed += sum((d.code, d.message) not in left for d in before)
+    return snapshot, fixed
 
 
 def _measure_constants(model: Model) -> None:

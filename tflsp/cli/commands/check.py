@@ -13,6 +13,7 @@ from tflsp.engine.client import shared_engine
 from tflsp.errors import TensorFlowUnavailableError, TflspError
 
 if TYPE_CHECKING:
+    from tflsp.analysis.weights import Progress
     from tflsp.cli.check_formats import Writer
 
 
@@ -40,6 +41,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--fix",
         action="store_true",
         help="apply the fixes that cannot change what a graph computes, and report what is left",
+    )
+    parser.add_argument(
+        "--deep",
+        action="store_true",
+        help="read the weights too, for wrong checksums, NaN and infinity",
     )
     parser.add_argument("--strict", action="store_true", help="exit with 1 for warnings too")
     parser.add_argument("--format", choices=("text", "json", "github", "sarif"), default="text")
@@ -89,6 +95,7 @@ class _Session:
 
         self._settings = Settings(tuple(args.checkpoint), args.target, tuple(args.op_library))
         self._fix: bool = args.fix
+        self._deep: bool = args.deep
         self._strict: bool = args.strict
         self._writer = writer
         self._failures: list[str] = []
@@ -101,12 +108,14 @@ class _Session:
         from tflsp.operations.graph_files import read_found
         from tflsp.support.wording import how_many
 
-        with _progress(title):
+        with _progress(title) as progress:
             model = read_model(path) if was_named else read_found(path)
             if model is None:
                 self._counts["other file"] += 1
                 return
-            report = report_on(model, self._settings, shared_engine(), self._fix)
+            report = report_on(
+                model, self._settings, shared_engine(), self._fix, self._deep, progress
+            )
             located = report.located()
         mended = report.snapshot.model
         if mended is not model and mended.document is not None:
@@ -149,15 +158,17 @@ class _Session:
 
 
 @contextmanager
-def _progress(title: str) -> Iterator[None]:
-    """Show a spinner on a terminal, for what takes a while."""
+def _progress(title: str) -> Iterator["Progress"]:
+    """Show a spinner on a terminal, for what takes a while. Give the way to name a step on it."""
     if not sys.stderr.isatty():
-        yield
+        yield lambda step, done, total: None
         return
     from rich.console import Console
     from rich.text import Text
 
     from tflsp.cli.output import escape_controls
 
-    with Console(stderr=True).status(Text(escape_controls(title))):
-        yield
+    with Console(stderr=True).status(Text(escape_controls(title))) as status:
+        yield lambda step, done, total: status.update(
+            Text(escape_controls(f"{title}: {step}, {done:,}/{total:,}"))
+        )
