@@ -83,9 +83,8 @@ def test_absent_optimizer_state_is_told_as_such(cases):
 def test_using_the_checkpoints_keys_makes_it_restore(cases, v1):
     folder = cases / "renamed_variables"
     snapshot = analyze(read_model(folder / "graph.pbtxt"))
-    edits = [
-        e for d in checkpoint_diagnostics(snapshot) for f in d.fixes(snapshot) for e in f.edits
-    ]
+    own_fixes = (next(iter(d.fixes(snapshot)), None) for d in checkpoint_diagnostics(snapshot))
+    edits = [edit for fix in own_fixes if fix for edit in fix.edits]
     text = snapshot.model.document.buffer.text()
     fixed = apply_edits(text, edits)
     assert not restores(v1, text, folder / "model.ckpt-100")

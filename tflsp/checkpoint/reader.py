@@ -58,13 +58,13 @@ class CheckpointReader:
         self.files = path if isinstance(path, CheckpointFiles) else _files_at(os.fspath(path))
         # The worker has a current folder of its own, and ours may change.
         self._anchored = replace(self.files, folder=self.files.folder.absolute())
-        self._engine = engine or shared_engine()
+        self.engine = engine or shared_engine()
         self._links: TemporaryDirectory[str] | None = None
         self._require_tables()
         pattern = os.fsencode(self._pattern_for_tensorflow())
         self.request = CheckpointRequest(pattern, (*self.files.tables, *self.files.data))
         with self._reading():
-            self.tensors: Mapping[str, TensorType] = self._engine.call(LIST_TENSORS, self.request)
+            self.tensors: Mapping[str, TensorType] = self.engine.call(LIST_TENSORS, self.request)
 
     def debug_string(self) -> str:
         """Return a line for each tensor, as TensorFlow writes it: `name (DT_FLOAT) [3,3,64]`."""
@@ -92,7 +92,7 @@ class CheckpointReader:
         self._require_data()
         with self._reading():
             weight = deadline_weight([tensor])
-            return self._engine.call(READ_TENSOR, self.request, key, tensor.dtype, weight=weight)
+            return self.engine.call(READ_TENSOR, self.request, key, tensor.dtype, weight=weight)
 
     def values(self, keys: Iterable[str]) -> Iterator["NDArray[Any]"]:
         """Yield the tensor of each key, reading small ones in batches. Each must `has_values`."""
@@ -188,7 +188,7 @@ class CheckpointReader:
         dtypes = {key: tensor.dtype for key, tensor in batch.items()}
         with self._reading():
             weight = deadline_weight(batch.values())
-            results = self._engine.call(job, self.request, dtypes, weight=weight)
+            results = self.engine.call(job, self.request, dtypes, weight=weight)
         return dict(zip(batch, results, strict=True))
 
     def _require_data(self) -> None:

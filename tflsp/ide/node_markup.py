@@ -1,15 +1,18 @@
 """The hover text of a node, a function or a function's argument."""
 
+from collections.abc import Callable
 from itertools import islice
 
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.analysis.variable_keys import short_path, stored_as
+from tflsp.checkpoint.reader import CheckpointReader
 from tflsp.graph.body import Body
 from tflsp.graph.facts import RECORDED_SHAPES_ATTR
 from tflsp.graph.model import Graph
 from tflsp.graph.op_kinds import VARIABLE_OPS
 from tflsp.graph.ops import Port
 from tflsp.graph.references import COLOCATION_ATTR, colocations, is_control_input
+from tflsp.graph.statistics import Statistics
 from tflsp.graph.tensors import TensorType
 from tflsp.graph.value_text import constant_text, type_text, value_text
 from tflsp.ide.markup import Markup
@@ -24,6 +27,9 @@ _MOST_USERS_FILTERED = 200
 # Reading a value this long, as a million strings, would be felt.
 _LONGEST_READ = 1 << 20
 
+# Returns at once a key's statistics, or why it cannot be read, or None while it is being read.
+StatisticsSource = Callable[[CheckpointReader, str], Statistics | str | None]
+
 
 def input_port(snapshot: Snapshot, graph: Graph, node: Node, index: int) -> Port | None:
     """Return the op's port for one of a node's inputs, or None if it has none."""
@@ -32,7 +38,13 @@ def input_port(snapshot: Snapshot, graph: Graph, node: Node, index: int) -> Port
     return ports[index] if index < len(ports) else None
 
 
-def describe_node(out: Markup, snapshot: Snapshot, scope: Scope, node: Node) -> None:
+def describe_node(
+    out: Markup,
+    snapshot: Snapshot,
+    scope: Scope,
+    node: Node,
+    statistics: StatisticsSource | None = None,
+) -> None:
     """Write a node's op, inputs, outputs, attrs, device and consumers."""
     binding = snapshot.binding(scope.graph, node)
     owner = f" in {out.code(scope.body.name)}" if scope.body.name else ""
@@ -47,6 +59,8 @@ def describe_node(out: Markup, snapshot: Snapshot, scope: Scope, node: Node) -> 
         describe_constant(out, node.attrs["value"])
     if node.op in VARIABLE_OPS:
         _storage(out, snapshot, scope.graph, node)
+        if statistics is not None:
+            _stored_values(out, snapshot, node, statistics)
     _attrs(out, node)
     if node.device:
         out.fact("Device", out.code(node.device))
@@ -144,6 +158,22 @@ def _storage(out: Markup, snapshot: Snapshot, graph: Graph, node: Node) -> None:
         path = out.code(short_path(snapshot.model, stored.checkpoint))
         lines.append(f"{held} {path} ({rules[stored.checkpoint].value})")
     out.bullets("Checkpoint", lines)
+
+
+def _stored_values(
+    out: Markup, snapshot: Snapshot, node: Node, statistics: StatisticsSource
+) -> None:
+    pairing = next(iter(snapshot.checkpoints.by_variable.get(node, ())), None)
+    if pairing is None or pairing.checkpoint is None or pairing.checkpoint.reader is None:
+        return
+    label = "Stored values" if pairing.restore.slice is None else "Stored values of all slices"
+    found = statistics(pairing.checkpoint.reader, pairing.restore.key)
+    if found is None:
+        out.fact(label, "being read; hover again in a moment")
+    elif isinstance(found, str):
+        out.fact(label, f"unreadable: {out.code(found)}")
+    elif str(found):
+        out.fact(label, str(found))
 
 
 def _attrs(out: Markup, node: Node) -> None:

@@ -21,6 +21,26 @@ t.scenario("graph and checkpoint faults are marked", function()
   t.contains(errors["dangling-input"], "conv")
 end)
 
+t.scenario("quick fixes alone mend the example", function()
+  t.open(EXAMPLE)
+  for _, step in ipairs({
+    { 'name: "conv1/kernel"', "checkpoint's shape" },
+    { '"conv2/kernal/read"', "conv2/kernel/read" },
+    { '"paddding"', '"padding"' },
+    { 'name: "logits/kernel"', "checkpoint that fits" },
+  }) do
+    t.go_to(step[1])
+    t.code_action(step[2])
+    t.analysed()
+  end
+  t.told("wrote fitted/model.ckpt-100 (1 renamed)")
+  t.equal(t.errors(), {})
+  t.go_to('name: "logits/kernel"')
+  t.eventually(function()
+    return t.hover():find("Stored values.*, mean ")
+  end)
+end)
+
 t.scenario("a quick fix lands on its token after wide characters", function()
   t.open(ACCENTS)
   t.equal(t.errors(), { ["dangling-input"] = '"weigths"' })

@@ -15,13 +15,13 @@ from tflsp.checkpoint.key_names import (
     is_optimizer_state,
     looks_local,
 )
-from tflsp.checks.checkpoint_fixes import string_of, use_key
+from tflsp.checks.checkpoint_fixes import use_keys, use_shapes
 from tflsp.checks.diagnostic import Diagnostic, Related, Severity
 from tflsp.checks.rule import Example, ModelCheck, Rule
 from tflsp.graph import examples
 from tflsp.graph.examples import FLOAT, INT
 from tflsp.graph.model import Graph, Model
-from tflsp.graph.places import Place, name_of
+from tflsp.graph.places import Place, attr_value_of, name_of
 from tflsp.graph.tensors import TensorType
 from tflsp.saved_model.folder import folder_of
 from tflsp.support.names import quoted
@@ -113,6 +113,7 @@ class _Comparison:
         former = former_keys(wanted, {key: tensor for key, (tensor, _) in self._unused.items()})
         cause = _common_cause(list(wanted), has_any=any(p.stored is not None for p in own))
         where = " or ".join(self._labels.values())
+        restores = [pairing.restore for pairing in missing]
         for restore, role, *_ in missing:
             message = f"{_subject(restore)} is not in {where}"
             if role == "name":
@@ -123,12 +124,15 @@ class _Comparison:
                 yield diagnostic(message + cause, related=_related(restore))
             else:
                 message += f"; did you mean {quoted(key)}, an unused {wanted[restore.key]} there?"
-                fixes = partial(use_key, restore, key)
+                fixes = partial(use_keys, restore, restores, former)
                 yield diagnostic(message, related=_related(restore), fixes=fixes)
 
     def _changed(self, pairings: list[Pairing], is_object_based: bool) -> Iterator[Diagnostic]:
         fitting = {p.restore.variable for p in pairings if p.role != "other" and not p.mismatches}
-        for restore, role, checkpoint, stored, mismatches in pairings:
+        # An object graph records the shapes too, and its functions were traced for them.
+        reshaped = [p for p in pairings if "shape" in p.mismatches and not is_object_based]
+        for pairing in pairings:
+            restore, role, checkpoint, stored, mismatches = pairing
             if not mismatches or stored is None or checkpoint is None or _is_damaged(restore):
                 continue
             if role == "other" and restore.variable in fitting:
@@ -152,6 +156,7 @@ class _Comparison:
                     message + outcome,
                     _place(restore),
                     _related(restore),
+                    partial(use_shapes, pairing, reshaped if mismatch == "shape" else []),
                 )
 
     def _unused_tensors(self) -> Diagnostic:
@@ -206,7 +211,9 @@ def _related(restore: Restore) -> tuple[Related, ...]:
 
 
 def _key_place(restore: Restore) -> Place | None:
-    return None if restore.names is None else string_of(restore.names, restore.position)
+    if restore.names is None:
+        return None
+    return attr_value_of(restore.names, "value", "tensor", ("string_val", restore.position))
 
 
 def _variable(name: str, dtype: str, size: int) -> str:
@@ -226,7 +233,7 @@ MISSING_VARIABLE = Rule(
     severity=_RESTORING,
     meaning="The checkpoint lacks a variable's key.",
     way_out="If the variable was renamed, a quick fix uses the checkpoint's key. Otherwise"
-    " restore with a saver that leaves it out, and initialize it.",
+    " write a checkpoint that fits, by a quick fix or `tflsp rewrite-checkpoint --fit`.",
     example=Example(_variable("extra", FLOAT, 4), _BESIDE, checkpoint=True),
     checks=(_CHECKPOINT_CHECK,),
 )
@@ -236,7 +243,7 @@ VARIABLE_SHAPE = Rule(
     code="variable-shape",
     severity=_RESTORING,
     meaning="A variable's shape differs from the one in the checkpoint.",
-    way_out="Use the checkpoint's shape, or leave the variable out of the saver.",
+    way_out="Quick fixes use the checkpoint's shape, or write a checkpoint that fits.",
     example=Example(_variable("logits/bias", FLOAT, 7), _BESIDE, checkpoint=True),
     checks=(_CHECKPOINT_CHECK,),
 )
@@ -246,7 +253,7 @@ VARIABLE_DTYPE = Rule(
     code="variable-dtype",
     severity=_RESTORING,
     meaning="A variable's dtype differs from the one in the checkpoint.",
-    way_out="Use the checkpoint's dtype, or leave the variable out of the saver.",
+    way_out="Use the checkpoint's dtype, or write a checkpoint that fits, as a quick fix does.",
     example=Example(_variable("logits/bias", INT, 10), _BESIDE, checkpoint=True),
     checks=(_CHECKPOINT_CHECK,),
 )

@@ -16,6 +16,7 @@ from tflsp.ide.markup import Markup
 from tflsp.ide.meta_markup import describe_argument_sources, describe_meta_reference
 from tflsp.ide.meta_references import meta_reference
 from tflsp.ide.node_markup import (
+    StatisticsSource,
     describe_argument,
     describe_constant,
     describe_function,
@@ -44,7 +45,12 @@ class Hover:
     text: str
 
 
-def hover(snapshot: Snapshot, offset: int, markdown: bool = True) -> Hover | None:
+def hover(
+    snapshot: Snapshot,
+    offset: int,
+    markdown: bool = True,
+    statistics: StatisticsSource | None = None,
+) -> Hover | None:
     """Return the hover at an offset, or None if there is nothing to say."""
     tree, out = tree_at(document_of(snapshot.model), offset), Markup(markdown)
     for link in () if tree.base else checkpoint_links(snapshot):
@@ -59,9 +65,9 @@ def hover(snapshot: Snapshot, offset: int, markdown: bool = True) -> Hover | Non
     span = _underlined(tree, path[-1], offset)
     if occurrence := occurrence_of(tree, scope, path):
         _use(out, snapshot, node, path, occurrence)
-        _symbol(out, snapshot, occurrence.symbol)
+        _symbol(out, snapshot, occurrence.symbol, statistics)
     elif node is not None:
-        _in_node(out, snapshot, scope, node, path)
+        _in_node(out, snapshot, scope, node, path, statistics)
     elif reference := meta_reference(path):
         describe_meta_reference(out, snapshot, scope.graph, reference)
     elif serialized := serialized_names(path):
@@ -83,9 +89,11 @@ def _underlined(tree: Tree, field: Field, offset: int) -> Span:
     return Span(offset, offset)
 
 
-def _symbol(out: Markup, snapshot: Snapshot, symbol: Symbol) -> None:
+def _symbol(
+    out: Markup, snapshot: Snapshot, symbol: Symbol, statistics: StatisticsSource | None
+) -> None:
     if symbol.node is not None:
-        describe_node(out, snapshot, symbol.scope, symbol.node)
+        describe_node(out, snapshot, symbol.scope, symbol.node, statistics)
     elif symbol.function is not None:
         describe_function(out, snapshot, symbol.scope.graph, symbol.function)
     elif symbol.kind == "argument":
@@ -112,7 +120,14 @@ def _use(
     out.rule()
 
 
-def _in_node(out: Markup, snapshot: Snapshot, scope: Scope, node: Node, path: list[Field]) -> None:
+def _in_node(
+    out: Markup,
+    snapshot: Snapshot,
+    scope: Scope,
+    node: Node,
+    path: list[Field],
+    statistics: StatisticsSource | None,
+) -> None:
     op_def = snapshot.ops_in(scope.graph).get(node.op)
     part = path[1].name if len(path) > 1 else ""
     key = str(path[1].key or "") if part == "attr" else ""
@@ -131,7 +146,7 @@ def _in_node(out: Markup, snapshot: Snapshot, scope: Scope, node: Node, path: li
             out.fact("Tensor", out.code(tensor_type(value.tensor)))
             describe_constant(out, attr)
     elif part != "input":
-        describe_node(out, snapshot, scope, node)
+        describe_node(out, snapshot, scope, node, statistics)
 
 
 def _serialized_entry(out: Markup, snapshot: Snapshot, scope: Scope, names: list[str]) -> None:

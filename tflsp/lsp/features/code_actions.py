@@ -17,6 +17,7 @@ from tflsp.ide.features.code_actions import Action, actions_at, unconsumed_nodes
 from tflsp.lsp.open_file import OpenFile
 from tflsp.lsp.requests import on_file, require_version
 from tflsp.lsp.server import Server
+from tflsp.operations.rewriting.in_editor import MISMATCH_CODES, checkpoint_to_fit
 from tflsp.text.edits import Span, TextEdit
 from tflsp.transforms.grammar import print_call
 
@@ -40,6 +41,7 @@ def register(server: Server) -> None:
         actions: list[types.CodeAction] = []
         if _is_wanted(Kind.QuickFix.value, only):
             actions += (_quick_fix(server, file, *found) for found in _fixes_near(file, span))
+            actions += _checkpoint_that_fits(file, span)
         has_safe_fix = any(action.is_preferred for action in actions)
         if _is_wanted(Kind.RefactorRewrite.value, only):
             actions += _transforms(server, file, span.start)
@@ -146,23 +148,36 @@ def _diagnostics_near(file: OpenFile, span: Span) -> list[Diagnostic]:
     return list(islice(dict.fromkeys(touched), _MOST_DIAGNOSTICS))
 
 
-def _quick_fix(
-    server: Server, file: OpenFile, diagnostic: Diagnostic, fix: Fix
-) -> types.CodeAction:
+def _as_published(file: OpenFile, diagnostic: Diagnostic) -> types.Diagnostic:
     (plain,) = file.diagnostics_json([diagnostic])
-    span = file.spans.span(file.model, diagnostic.place)
-    is_deferred = isinstance(fix.edits, DeferredEdits) and _can_resolve(server, "edit")
-    shown = types.Diagnostic(
-        file.positions.range(span),
+    return types.Diagnostic(
+        file.positions.range(file.spans.span(file.model, diagnostic.place)),
         diagnostic.message,
         types.DiagnosticSeverity(plain["severity"]),
         diagnostic.code,
         source=plain["source"],
     )
+
+
+def _checkpoint_that_fits(file: OpenFile, span: Span) -> Iterator[types.CodeAction]:
+    if checkpoint_to_fit(file.snapshot) is None:
+        return
+    near = _diagnostics_near(file, span)
+    if mismatches := [_as_published(file, d) for d in near if d.code in MISMATCH_CODES]:
+        title = "Write a checkpoint that fits"
+        command = types.Command(title, "tflsp.fitCheckpoint", arguments=[{"uri": file.uri}])
+        yield types.CodeAction(title, kind=Kind.QuickFix, diagnostics=mismatches, command=command)
+
+
+def _quick_fix(
+    server: Server, file: OpenFile, diagnostic: Diagnostic, fix: Fix
+) -> types.CodeAction:
+    span = file.spans.span(file.model, diagnostic.place)
+    is_deferred = isinstance(fix.edits, DeferredEdits) and _can_resolve(server, "edit")
     return types.CodeAction(
         fix.title,
         kind=Kind.QuickFix,
-        diagnostics=[shown],
+        diagnostics=[_as_published(file, diagnostic)],
         is_preferred=fix.is_safe,
         edit=None if is_deferred else server.workspace_edit(file, fix.edits),
         data=_origin(file) | {"span": list(span)} if is_deferred else None,

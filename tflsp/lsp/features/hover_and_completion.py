@@ -8,6 +8,7 @@ from tflsp.ide.features.hover import hover
 from tflsp.lsp.open_file import OpenFile
 from tflsp.lsp.requests import markup_kind, on_file
 from tflsp.lsp.server import Server
+from tflsp.lsp.stored_statistics import StoredStatistics
 
 _KINDS = {
     "field": Kind.Field,
@@ -24,12 +25,13 @@ _TRIGGERS = types.CompletionOptions(trigger_characters=['"', "/", "^", "@"])
 
 def register(server: Server) -> None:
     """Register the hover and completion requests."""
+    statistics = StoredStatistics(server)
 
     @on_file(server, types.TEXT_DOCUMENT_HOVER)
     def on_hover(file: OpenFile, params: types.HoverParams) -> types.Hover | None:
         kind, positions = markup_kind(server, "hover.content_format"), file.positions
         offset = positions.offset(params.position)
-        found = hover(file.snapshot, offset, kind is types.MarkupKind.Markdown)
+        found = hover(file.snapshot, offset, kind is types.MarkupKind.Markdown, statistics.get)
         if found is None:
             return None
         return types.Hover(types.MarkupContent(kind, found.text), positions.range(found.span))

@@ -1,0 +1,55 @@
+"""The command that writes a checkpoint which fits a graph."""
+
+import asyncio
+from collections import Counter
+
+from lsprotocol import types
+
+from tflsp.analysis.variable_keys import short_path
+from tflsp.checkpoint.finding import Rule
+from tflsp.errors import TflspError
+from tflsp.lsp.command_call import CommandCall
+from tflsp.operations.load import choose_graph, require_undamaged
+from tflsp.operations.rewriting.in_editor import checkpoint_to_fit, directive_edit, unused_prefix
+
+_OUTCOMES = {"rename": "renamed", "cast": "cast", "initialize": "initialized", "drop": "dropped"}
+
+
+async def fit_checkpoint(call: CommandCall) -> object:
+    """`tflsp.fitCheckpoint`: write the checkpoint that a graph restores, and name it there."""
+    # It loads NumPy, which the server starts sooner without.
+    from tflsp.operations.rewriting.rewrite import Changes, rewrite_checkpoint
+
+    server, uri = call.server, call.required("uri", str)
+    snapshot = await call.snapshot(uri)
+    model, source = require_undamaged(snapshot.model), checkpoint_to_fit(snapshot)
+    if source is None:
+        raise TflspError(
+            f"{model.label} is a SavedModel, or has not exactly one checkpoint that can be read;"
+            " use `tflsp rewrite-checkpoint IN OUT --fit GRAPH`"
+        )
+    out, is_dry_run = call.out() or unused_prefix(model, source), call.optional("dryRun", bool)
+    await call.show_progress("Writing a checkpoint")
+    arguments = str(source), str(out), Changes(fit=choose_graph(model)[0]), bool(is_dry_run)
+    report = await asyncio.to_thread(rewrite_checkpoint, *arguments, call.engine, call.report)
+    reply = {"path": str(report.path), "decisions": report.decisions, "applied": False}
+    if is_dry_run:
+        return reply
+    server.window_log_message(types.LogMessageParams(types.MessageType.Info, str(report)))
+    file = server.file_at(uri)
+    if snapshot.checkpoints.found[0].rule is Rule.SETTING:
+        advice = " To use it, change the setting tflsp.checkpoint."
+    elif file is None or not server.can_apply_edits:
+        advice = " To use it, name it in a first line `# tflsp: checkpoint=PATH`."
+    else:
+        edit = server.workspace_edit(file, [directive_edit(file.model, report.path)])
+        await server.apply_edit(edit, "Use the fitted checkpoint")
+        advice, reply["applied"] = "", True
+    verbs = Counter(line.partition(" ")[0] for line in report.decisions)
+    counts = [f"{verbs[verb]:,} {outcome}" for verb, outcome in _OUTCOMES.items() if verbs[verb]]
+    message = (
+        f"tflsp: wrote {short_path(model, report.path)} ({', '.join(counts) or 'a plain copy'})."
+        f" The server's log names each tensor.{advice}"
+    )
+    server.window_show_message(types.ShowMessageParams(types.MessageType.Info, message))
+    return reply

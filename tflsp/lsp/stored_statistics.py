@@ -1,0 +1,50 @@
+"""The statistics of stored tensors, read in the background when a hover first asks for them."""
+
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from weakref import WeakKeyDictionary
+
+from tflsp.checkpoint.reader import CheckpointReader, byte_count
+from tflsp.engine.client import Engine
+from tflsp.errors import TflspError
+from tflsp.graph.statistics import Statistics
+from tflsp.lsp.server import Server
+
+# Too short to be felt, and enough for most tensors to be in their first hover.
+_PATIENCE_SECONDS = 0.02
+# A larger tensor gets a worker of its own, so that analysis does not wait for it.
+_MOST_SHARED_BYTES = 1 << 25
+
+
+class StoredStatistics:
+    """Remembers statistics for as long as their reader lives, which is until its files change."""
+
+    def __init__(self, server: Server) -> None:
+        self._server = server
+        self._small, self._large = (ThreadPoolExecutor(1, "statistics") for _ in range(2))
+        self._reads: WeakKeyDictionary[CheckpointReader, dict[str, Future[Statistics | str]]]
+        self._reads = WeakKeyDictionary()
+
+    def get(self, reader: CheckpointReader, key: str) -> Statistics | str | None:
+        """Return a tensor's statistics, or why it cannot be read; None while it is being read."""
+        reads = self._reads.setdefault(reader, {})
+        if key not in reads:
+            if byte_count(reader.tensors[key]) <= _MOST_SHARED_BYTES:
+                reads[key] = self._small.submit(self._read, reader, key, None)
+                wait([reads[key]], _PATIENCE_SECONDS)
+            else:
+                engine = self._server.new_engine()
+                self._server.job_engines.add(engine)
+                reads[key] = self._large.submit(self._read, reader, key, engine)
+        return reads[key].result() if reads[key].done() else None
+
+    def _read(self, reader: CheckpointReader, key: str, engine: Engine | None) -> Statistics | str:
+        try:
+            if engine is not None:
+                reader = CheckpointReader(reader.files, engine)
+            return reader.statistics([key])[key]
+        except TflspError as error:
+            return str(error)
+        finally:
+            if engine is not None:
+                engine.close()
+                self._server.job_engines.discard(engine)

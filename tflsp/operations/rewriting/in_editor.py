@@ -1,0 +1,37 @@
+"""Fitting the checkpoint of an open graph: which one, where to, and how the graph then names it."""
+
+from itertools import count
+from pathlib import Path
+
+from tflsp.analysis.snapshot import Snapshot
+from tflsp.analysis.variable_keys import short_path
+from tflsp.checkpoint.finding import directives
+from tflsp.graph.model import Model
+from tflsp.syntax.kind import Kind
+from tflsp.text.edits import TextEdit
+
+MISMATCH_CODES = ("missing-variable", "variable-shape", "variable-dtype")
+
+
+def checkpoint_to_fit(snapshot: Snapshot) -> Path | None:
+    """Return the graph's only checkpoint; None for a SavedModel, as its loaders take no other."""
+    found = snapshot.checkpoints.found
+    if len(found) != 1 or found[0].reader is None or snapshot.model.kind is Kind.SAVED_MODEL:
+        return None
+    return found[0].path
+
+
+def unused_prefix(model: Model, source: Path) -> Path:
+    """Return a prefix in a new folder, where no search for the latest checkpoint meets it."""
+    parent = (model.path or source).parent
+    folders = (parent / (f"fitted_{number}" if number > 1 else "fitted") for number in count(1))
+    return next(folder for folder in folders if not folder.exists()) / source.name
+
+
+def directive_edit(model: Model, prefix: Path) -> TextEdit:
+    """Return the edit after which the graph's comment names this checkpoint."""
+    assert model.document is not None
+    path = Path(short_path(model, prefix)).as_posix()
+    if comments := directives(model):
+        return TextEdit(*comments[0].span, path)
+    return TextEdit(0, 0, f"# tflsp: checkpoint={path}{model.document.buffer.newline}")
