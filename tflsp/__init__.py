@@ -1,4 +1,4 @@
-"""Check, summarize, diff, transform and edit TensorFlow graphs.
+"""Check, summarize, diff, run, transform and edit TensorFlow graphs.
 
 The names in `__all__` are the public API; docs/python.md describes them. All else is internal.
 """
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
         freeze,
         load,
         rewrite_checkpoint,
+        run,
         summarize,
         transform,
     )
@@ -39,6 +40,7 @@ __all__ = [
     "freeze",
     "load",
     "rewrite_checkpoint",
+    "run",
     "summarize",
     "transform",
 ]

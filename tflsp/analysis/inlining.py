@@ -47,14 +47,20 @@ def signature_graph(snapshot: Snapshot, graph: Graph, key: str | None = None) ->
 
 
 def graph_behind(
-    snapshot: Snapshot, graph: Graph, outputs: Sequence[str], inputs: Sequence[str] = ()
+    snapshot: Snapshot,
+    graph: Graph,
+    outputs: Sequence[str],
+    inputs: Sequence[str] = (),
+    inner: Mapping[str, tuple[Body, str]] | None = None,
 ) -> SignatureGraph:
     """Return what runs for top-level tensors or nodes, such as an init op, if `inputs` are fed.
 
-    The placeholders that it reaches are among its inputs too.
+    The placeholders that it reaches are among its inputs too. `inner` has further outputs by key:
+    a function, and a tensor as its nodes name it. Each call of the function gives one, under `key`,
+    `key#2` and so on.
     """
     named_inputs, named_outputs = ({name: name for name in names} for names in (inputs, outputs))
-    built = _Inliner(snapshot, graph, inputs).build(None, named_inputs, named_outputs)
+    built = _Inliner(snapshot, graph, inputs).build(None, named_inputs, named_outputs, inner)
     placeholders = (node for node in built.top_level.nodes if node.op in INPUT_OPS)
     given = {tensor.node for tensor in built.inputs.values() if tensor}
     others = {node.node.name: InlinedTensor(node) for node in placeholders if node not in given}
@@ -90,24 +96,41 @@ class _Inliner:
         self._regions = [Region()]
         # The nodes, and with None the direct calls, whose inputs are still to be followed.
         self._pending: list[tuple[_Frame, InlinedNode | None]] = []
+        self._frames: list[_Frame] = []
         self._size = 0
 
     def build(
-        self, signature: str | None, inputs: Mapping[str, str], outputs: Mapping[str, str]
+        self,
+        signature: str | None,
+        inputs: Mapping[str, str],
+        outputs: Mapping[str, str],
+        inner: Mapping[str, tuple[Body, str]] | None = None,
     ) -> SignatureGraph:
         top = _Frame(self._graph.body, self._regions[0])
         fed = {key: self._tensor(top, name) for key, name in inputs.items()}
         fetched = {key: self._tensor(top, name) for key, name in outputs.items()}
         top.region.results = list(fetched.values())
+        self._follow_pending()
+        found = {
+            key: [self._tensor(frame, text) for frame in self._frames if frame.body is function]
+            for key, (function, text) in (inner or {}).items()
+        }
+        self._follow_pending()
+        for region in self._regions:
+            _sort(region, [t.node for t in fed.values() if t and region is top.region])
+        order = {node: index for index, node in enumerate(top.region.walk() if found else ())}
+        for key, tensors in found.items():
+            in_order = sorted(filter(None, tensors), key=lambda tensor: order[tensor.node])
+            fetched |= {f"{key}#{n}" if n > 1 else key: t for n, t in enumerate(in_order, 1)}
+        return SignatureGraph(self._snapshot, self._graph, signature, top.region, fed, fetched)
+
+    def _follow_pending(self) -> None:
         while self._pending:
             frame, node = self._pending.pop()
             if node is None:
                 self._follow_call(frame)
             else:
                 self._follow_node(frame, node)
-        for region in self._regions:
-            _sort(region, [t.node for t in fed.values() if t and region is top.region])
-        return SignatureGraph(self._snapshot, self._graph, signature, top.region, fed, fetched)
 
     def _follow_node(self, frame: _Frame, inlined: InlinedNode) -> None:
         node = inlined.node
@@ -204,7 +227,8 @@ class _Inliner:
         self._count()
         if len(parent.calls) == _DEEPEST_CALL:
             raise TooLargeError(f"the model's calls are nested more than {_DEEPEST_CALL} deep")
-        return _Frame(call.callee, region, parent, call, (*parent.calls, call.node))
+        self._frames.append(_Frame(call.callee, region, parent, call, (*parent.calls, call.node)))
+        return self._frames[-1]
 
     def _node(self, frame: _Frame, node: Node) -> InlinedNode:
         if node not in frame.nodes:

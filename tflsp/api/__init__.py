@@ -6,6 +6,7 @@ from tflsp.api.editor import GraphEditor
 from tflsp.api.functions import check, diff, export, freeze, load, summarize, transform
 from tflsp.api.graph import Graph
 from tflsp.api.nodes import Node, Tensor
+from tflsp.api.running import run
 from tflsp.operations.check import Finding
 
 __all__ = [
@@ -21,6 +22,7 @@ __all__ = [
     "freeze",
     "load",
     "rewrite_checkpoint",
+    "run",
     "summarize",
     "transform",
 ]

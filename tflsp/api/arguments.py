@@ -1,7 +1,9 @@
 """Checks of the arguments that a program passes. Each raises `TflspError`, not `TypeError`."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from numbers import Real
+from pathlib import Path
 from typing import Any
 
 from tflsp.errors import TflspError
@@ -66,3 +68,30 @@ def paths(argument: str, value: object) -> tuple[str, ...]:
     is_one = isinstance(value, str | os.PathLike)
     listed = [value] if is_one else items(argument, value, "a path or a list of paths")
     return tuple(path(argument, item) for item in listed)
+
+
+def tolerance(value: object) -> float | None:
+    if value is None:
+        return None
+    if isinstance(value, bool) or not isinstance(value, float | Real):
+        raise wrong_type("tolerance", "a number", value)
+    if not float(value) >= 0:
+        raise TflspError(f"`tolerance` must be 0 or more, not {value}")
+    return float(value)
+
+
+def input_values(argument: str, value: object) -> dict[str, object]:
+    """Return a value or a `Path` by name, from a mapping or from texts as `--input` takes them."""
+    if isinstance(value, Mapping):
+        return {
+            string(f"a key of {argument}", name): Path(v) if isinstance(v, os.PathLike) else v
+            for name, v in value.items()
+        }
+    if value is None:
+        return {}
+    if not isinstance(value, str | os.PathLike | list | tuple):
+        raise wrong_type(argument, "a dict of values by name", value)
+    # This loads NumPy, which most of the API does without.
+    from tflsp.execution.given_values import read_inputs
+
+    return read_inputs(paths(argument, value))

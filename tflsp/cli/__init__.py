@@ -17,6 +17,7 @@ _COMMANDS = {
     "check": "report every fault in graph files or folders",
     "summarize": "list a model's signatures, layers, inputs, outputs and variables",
     "diff": "compare two graphs, or two checkpoints",
+    "run": "run a model, and find its first NaN or where it parts from another",
     "transform": "rewrite a graph with transforms",
     "freeze": "turn a graph's variables into constants from a checkpoint",
     "export": "make a SavedModel of a frozen graph, or of a training graph and its checkpoint",

@@ -105,16 +105,20 @@ class SetupStep(NamedTuple):
     feeds: Feeds
 
 
-class RunRequest(NamedTuple):
-    """One session: the `setup` steps in order, then `fetches` for each entry of `feeds`.
+class FetchGroup(NamedTuple):
+    """One `Session.run`: the tensors to fetch, and the nodes that run with them."""
 
-    Each group of `fetches` is a `Session.run` of its own.
-    """
+    tensors: Sequence[str]
+    targets: Sequence[str] = ()
+
+
+class RunRequest(NamedTuple):
+    """One session: the `setup` steps in order, then `fetches` for each entry of `feeds`."""
 
     graph_def: bytes
     setup: Sequence[SetupStep]
     feeds: Sequence[Feeds]
-    fetches: Sequence[Sequence[str]]
+    fetches: Sequence[FetchGroup]
 
 
 class RunResult(NamedTuple):

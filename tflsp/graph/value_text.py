@@ -65,6 +65,15 @@ def constant_text(attr: Attr) -> str | None:
     return shown[0]
 
 
+def array_text(array: Any) -> str:
+    """Return a NumPy array's first values as one flat list; a scalar as it is."""
+    items = array.flat[:VALUES_SHOWN].tolist()
+    # NumPy holds a quantized number as a record of one field.
+    items = [item[0] if isinstance(item, tuple) else item for item in items]
+    shown = [_item_text("s" if isinstance(item, bytes) else "f", item) for item in items]
+    return _list_text(shown, array.size) if array.ndim else shown[0]
+
+
 def exact_tensor_text(tensor: Proto) -> str:
     """Return a `TensorProto` as `int32[2] {3, 4}`; only its type if the values are many."""
     from tflsp.graph.values import elements, stored_values

@@ -19,6 +19,7 @@ from tflsp.engine.client import Engine
 from tflsp.engine.protocol import SavedTensor
 from tflsp.engine.registry import installed_ops
 from tflsp.errors import TflspError
+from tflsp.execution.subgraph import must_be_fed, needed_nodes, node_named, table_initializers
 from tflsp.graph.model import Graph, Model
 from tflsp.graph.op_kinds import TEXT_INITIALIZER_OPS, VARIABLE_OPS
 from tflsp.graph.reading import SAVED_MODEL_NAMES, read_model
@@ -27,7 +28,6 @@ from tflsp.operations.check import check_model
 from tflsp.operations.freeze import stored_values
 from tflsp.operations.load import require_graph, require_undamaged
 from tflsp.operations.save import serialized_message
-from tflsp.run.subgraph import must_be_fed, needed_nodes, node_named, table_initializers
 from tflsp.saved_model.building import served_model
 from tflsp.saved_model.folder import SavedModelFolder
 from tflsp.saved_model.meta_graph import Asset, SignatureTensor

@@ -11,15 +11,15 @@ from tflsp.analysis.variable_keys import describe_checkpoints
 from tflsp.engine.client import Engine, WorkerDiedError, shared_engine
 from tflsp.engine.protocol import Array, Feeds, RunResult, TensorFlowError
 from tflsp.errors import TflspError
+from tflsp.execution.guard import RefusedOpError
+from tflsp.execution.made_up_values import FALLBACK_SHAPES
+from tflsp.execution.runner import Runner
+from tflsp.execution.subgraph import BrokenGraphError, must_be_fed
 from tflsp.graph.model import Graph, Model
 from tflsp.graph.references import parse_reference, source_name, with_new_name
 from tflsp.graph.tensors import dtype_name
 from tflsp.operations.verification.agreement import Agreement, compare
 from tflsp.operations.verification.paired_inputs import PairedInputs, Side
-from tflsp.run.guard import RefusedOpError
-from tflsp.run.made_up_values import FALLBACK_SHAPES
-from tflsp.run.runner import Runner
-from tflsp.run.subgraph import BrokenGraphError, must_be_fed
 from tflsp.saved_model.meta_graph import meta_graph_of
 from tflsp.support.names import did_you_mean, quoted
 from tflsp.support.wording import and_more, as_clause, counted, counted_names

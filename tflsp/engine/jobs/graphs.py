@@ -4,7 +4,14 @@ from collections.abc import Sequence
 from contextlib import closing
 
 from tflsp.engine.jobs import native
-from tflsp.engine.protocol import Feeds, RunRequest, RunResult, TensorFlowError, TransformRequest
+from tflsp.engine.protocol import (
+    Feeds,
+    FetchGroup,
+    RunRequest,
+    RunResult,
+    TensorFlowError,
+    TransformRequest,
+)
 from tflsp.errors import TflspError
 
 
@@ -25,10 +32,11 @@ def run_graph(request: RunRequest) -> list[RunResult]:
         return [_run(session, feeds, request.fetches) for feeds in request.feeds]
 
 
-def _run(
-    session: native.NativeSession, feeds: Feeds, fetches: Sequence[Sequence[str]]
-) -> RunResult:
+def _run(session: native.NativeSession, feeds: Feeds, fetches: Sequence[FetchGroup]) -> RunResult:
+    values = []
     try:
-        return RunResult([value for group in fetches for value in session.run(feeds, group)])
+        for tensors, targets in fetches:
+            values += session.run(feeds, tensors, targets)
     except native.OpError as error:
         return RunResult([], TensorFlowError(str(getattr(error, "message", error))))
+    return RunResult(values)

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from tflsp.engine.protocol import Array, Feeds
+from tflsp.engine.session_config import unoptimized_config
 from tflsp.graph.tensors import Shape, TensorType
 from tflsp.syntax.schema import protos
 
@@ -165,10 +166,7 @@ class NativeSession:
     def __init__(self, graph_def: bytes) -> None:
         self._graph = NativeGraph(_c.GRAPH_DEF_VERSION)
         self._graph.import_graph(graph_def)
-        config = protos.ConfigProto(allow_soft_placement=True)
-        config.graph_options.rewrite_options.disable_meta_optimizer = True
-        config.graph_options.optimizer_options.opt_level = protos.OptimizerOptions.L0
-        options = _c.TF_NewSessionOptions(None, config)
+        options = _c.TF_NewSessionOptions(None, unoptimized_config())
         try:
             self._session = _c.TF_NewSession(self._graph._graph, options)
         finally:

@@ -9,10 +9,10 @@ from tflsp.checkpoint.key_names import former_keys, rivals
 from tflsp.engine.client import Engine
 from tflsp.engine.protocol import Array
 from tflsp.errors import TflspError
+from tflsp.execution.initial_values import InitialValues
 from tflsp.graph.model import Graph
 from tflsp.graph.tensors import dtype_name, shapes_agree
 from tflsp.operations.rewriting.plan import FLOATS, Entry, Plan
-from tflsp.run.initial_values import InitialValues
 from tflsp.support.names import quoted
 from tflsp.syntax.nodes import Node
 from tflsp.variables.key_pairing import Checkpoint, mismatches_of, pair_up, wanted_type

@@ -7,6 +7,8 @@ import numpy as np
 
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.engine.protocol import Array, Feeds
+from tflsp.execution.made_up_values import FallbackShape, as_dtype, made_up_input, made_up_variable
+from tflsp.execution.runner import Input, Runner
 from tflsp.graph.tensors import (
     Shape,
     TensorType,
@@ -16,8 +18,6 @@ from tflsp.graph.tensors import (
     merge_shapes,
     shapes_agree,
 )
-from tflsp.run.made_up_values import FallbackShape, as_dtype, made_up_input, made_up_variable
-from tflsp.run.runner import Input, Runner
 from tflsp.support.names import quoted
 from tflsp.syntax.nodes import Node
 from tflsp.transforms.expected_changes import ExpectedChanges

@@ -11,10 +11,10 @@ from tflsp.engine.client import Engine
 from tflsp.engine.protocol import Array
 from tflsp.engine.registry import installed_ops
 from tflsp.errors import TflspError
+from tflsp.execution.runner import Runner
+from tflsp.execution.subgraph import needed_nodes, node_named, table_initializers
 from tflsp.graph.model import Graph
 from tflsp.graph.op_kinds import TEXT_INITIALIZER_OPS
-from tflsp.run.runner import Runner
-from tflsp.run.subgraph import needed_nodes, node_named, table_initializers
 from tflsp.saved_model.folder import SavedModelFolder
 from tflsp.saved_model.meta_graph import meta_graph_of
 from tflsp.support.names import quoted

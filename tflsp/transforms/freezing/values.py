@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from tflsp.engine.client import Engine
 from tflsp.engine.protocol import Array
 from tflsp.errors import TflspError
+from tflsp.execution.runner import Runner
 from tflsp.graph.model import Graph
-from tflsp.run.runner import Runner
 from tflsp.syntax.nodes import Node
 from tflsp.variables.values import VariableValues
 

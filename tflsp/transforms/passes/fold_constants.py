@@ -11,6 +11,7 @@ from tflsp.edit.body import BodyEditor
 from tflsp.edit.editor import GraphEditor, constant_attrs
 from tflsp.edit.operation import Operation, Tensor
 from tflsp.engine.protocol import TensorFlowError
+from tflsp.execution.guard import reaches_outside
 from tflsp.graph import examples
 from tflsp.graph.facts import RECORDED_SHAPES_ATTR
 from tflsp.graph.model import model_from_message
@@ -26,7 +27,6 @@ from tflsp.graph.tensors import (
     is_ref,
     shape_to_proto,
 )
-from tflsp.run.guard import reaches_outside
 from tflsp.support.names import did_you_mean, quoted
 from tflsp.support.wording import as_clause, counted_names
 from tflsp.syntax.schema import Proto, protos
@@ -236,7 +236,7 @@ class _Folding:
 
     def _compute(self, wanted: list[Tensor]) -> list[Array]:
         """Run a graph of only the nodes that these tensors need."""
-        from tflsp.run.runner import evaluate
+        from tflsp.execution.runner import evaluate
 
         def needs(node: Operation) -> list[Operation]:
             return [tensor.node for tensor in self._inputs_of(node)]

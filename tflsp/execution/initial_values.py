@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from tflsp.engine.client import Engine
 from tflsp.engine.protocol import Array
 from tflsp.errors import TflspError
+from tflsp.execution.runner import Runner
 from tflsp.graph.model import Graph
-from tflsp.run.runner import Runner
 from tflsp.support.wording import counted_names
 from tflsp.syntax.nodes import Node
 from tflsp.variables.initializers import initializer_of

@@ -14,28 +14,45 @@ as at the top level (`split:1`, not `split:output:1`). The caller limits the siz
 If a node fails, `TensorFlowError.node` names it, so the rest can be tried again without it.
 """
 
+import os
 import re
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
 from tflsp.engine.client import Engine
-from tflsp.engine.protocol import RUN_GRAPH, Array, Feeds, RunRequest, RunResult, SetupStep
+from tflsp.engine.protocol import (
+    RUN_GRAPH,
+    Array,
+    Feeds,
+    FetchGroup,
+    RunRequest,
+    RunResult,
+    SetupStep,
+)
 from tflsp.engine.registry import installed_ops
-from tflsp.graph.body import Body
-from tflsp.graph.facts import RECORDED_SHAPES_ATTR
-from tflsp.graph.model import Graph
-from tflsp.graph.op_kinds import VARIABLE_OPS
-from tflsp.graph.ops import Ops
-from tflsp.graph.references import COLOCATION_ATTR
-from tflsp.graph.tensors import base_dtype
-from tflsp.run.guard import require_harmless
-from tflsp.run.subgraph import (
+from tflsp.engine.session_config import unoptimized_config
+from tflsp.execution.assets import FILENAME_INPUTS, Assets
+from tflsp.execution.guard import RefusedOpError, require_harmless
+from tflsp.execution.probes import Probe, with_probes
+from tflsp.execution.subgraph import (
     BrokenGraphError,
     called_functions,
+    must_be_fed,
     needed_nodes,
     node_named,
     table_initializers,
 )
+from tflsp.graph.body import Body
+from tflsp.graph.facts import RECORDED_SHAPES_ATTR
+from tflsp.graph.model import Graph
+from tflsp.graph.op_kinds import CALL_OPS, VARIABLE_OPS
+from tflsp.graph.ops import Ops
+from tflsp.graph.references import COLOCATION_ATTR
+from tflsp.graph.tensors import base_dtype
+from tflsp.graph.values import make_tensor
+from tflsp.saved_model.meta_graph import meta_graph_of
 from tflsp.support.names import quoted
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import Proto, protos
@@ -62,7 +79,8 @@ class Runner:
     """The part of a graph that `fetches` need, ready to run. Making one runs nothing.
 
     `inputs` lists the tensors that `run` must be fed, and `variables` those that it can be given
-    values for. A fetch that names a variable gives the variable's value.
+    values for. A fetch that names a variable gives the variable's value. `initialized` are the
+    variables that an initializer assigns.
     """
 
     def __init__(
@@ -76,6 +94,8 @@ class Runner:
         guarded: bool = True,
         vouched: Collection[Node] = (),
         seeded: bool = False,
+        assets: Assets | None = None,
+        targets: Sequence[str] = (),
     ) -> None:
         """Raise `RefusedOpError` or `BrokenGraphError` if that part may not or cannot run.
 
@@ -83,43 +103,88 @@ class Runner:
         the variables are assigned; by default they are the nodes that fill the needed tables.
         With `seeded`, random ops give the same numbers each time. Turn `guarded` off only for
         nodes that the user asked by name to run. The guard passes the top-level nodes in
-        `vouched`, whose files the caller has checked.
+        `vouched`, whose files the caller has checked. With `assets`, the graph is loaded as a
+        SavedModel: it may read those files, and its init op is the default initializer, if that
+        may run. `targets` are nodes that run with the fetches, and give nothing.
         """
         self.graph = graph
-        self._fetches = fetches
+        self.fetches = fetches
         self._engine = engine
         self._seeded = seeded
         installed = installed_ops(engine)
         self._ops = Ops((f.function.signature for f in graph.library if f.function), installed)
-        nodes = needed_nodes(graph, [node_named(graph, fetch) for fetch in fetches], fed)
+        self._guard_ops = installed if guarded else None
+        self._vouched = vouched
+        self._targets = [node_named(graph, name) for name in targets]
+        self._assets = assets
+        self._asset_paths = assets.paths if assets else {}
+        fed = set(fed) - self._asset_paths.keys()
+        roots = [*(node_named(graph, fetch) for fetch in fetches), *self._targets]
+        nodes = needed_nodes(graph, roots, fed)
         if initializers is None:
-            self._initializers = table_initializers(graph, nodes, fed)
+            self._initializers = self._init_op(fed) or table_initializers(graph, nodes, fed)
         else:
             self._initializers = [node_named(graph, name) for name in initializers]
         nodes = needed_nodes(graph, [*nodes, *self._initializers], fed)
         self._computed = Body([node for node in nodes if node.name not in fed])
         self._functions = called_functions(graph, self._computed)
-        if guarded:
-            unvouched = Body([node for node in self._computed.nodes if node not in vouched])
-            for body in (unvouched, *self._functions):
-                require_harmless(graph, body, installed)
+        self._asset_readers = self._guard(self._computed, fed)
         self._fed = {node: self._inputs_of(node) for node in nodes if node.name in fed}
         self.inputs = [tensor for tensors in self._fed.values() for tensor in tensors]
         self.variables = [node for node in self._computed.nodes if node.op in VARIABLE_OPS]
+        self.initialized = {
+            graph.body.producer(node.inputs[0])
+            for node in needed_nodes(graph, self._initializers, fed)
+            if node.op in ("Assign", "AssignVariableOp") and node.inputs
+        }
+
+    def _init_op(self, fed: Collection[str]) -> list[Node]:
+        """Return a SavedModel's init op, unless it needs an input or may not run."""
+        name = meta_graph_of(self.graph).init_op
+        if self._assets is not None and name is not None:
+            # What the fetches do not need must not keep them from running.
+            with suppress(RefusedOpError, BrokenGraphError):
+                init_op = node_named(self.graph, name)
+                nodes = needed_nodes(self.graph, [init_op], fed)
+                others = [node for node in nodes if node.name not in self._asset_paths]
+                if not any(node.name in fed or must_be_fed(node) for node in others):
+                    self._guard(Body(nodes), fed)
+                    return [init_op]
+        return []
+
+    def _guard(self, computed: Body, fed: Collection[str]) -> dict[Node, Path]:
+        """Raise unless the nodes may run. Return those that read an asset, with its file."""
+        bodies = [computed, *called_functions(self.graph, computed)]
+        readers = {}
+        if self._assets and any(FILENAME_INPUTS.keys() & body.op_names for body in bodies):
+            readers = self._assets.readers([node.name for node in computed.nodes], fed)
+        if self._guard_ops is not None:
+            for body in bodies:
+                require_harmless(self.graph, body, self._guard_ops, {*readers, *self._vouched})
+        return readers
+
+    @property
+    def bodies(self) -> list[Body]:
+        """The top-level nodes that run, and the functions that they call."""
+        return [self._computed, *self._functions]
 
     @property
     def changes_state(self) -> bool:
         """Whether a run may update a variable or a table."""
-        bodies = (self._computed, *self._functions)
-        return any(_UPDATING_OP.search(op) for body in bodies for op in body.op_names)
+        return any(_UPDATING_OP.search(op) for body in self.bodies for op in body.op_names)
 
     def run(
-        self, feeds: Sequence[Feeds], variables: Mapping[Node, Array], one_by_one: bool = False
+        self,
+        feeds: Sequence[Feeds],
+        variables: Mapping[Node, Array],
+        one_by_one: bool = False,
+        probes: Sequence[Probe] = (),
     ) -> list[RunResult]:
         """Return the fetches for each entry of `feeds`, all in one session.
 
         A variable that is not in `variables` starts uninitialized. With `one_by_one`, each fetch
         gets a run of its own, so that one that reads state cannot race with one that updates it.
+        With `probes`, the parts of their records follow the fetches, for `trace.py` to read.
         Raises `TensorFlowError` if the graph does not load or an initializer fails.
         """
         graph_def = self._graph_def()
@@ -127,12 +192,20 @@ class Runner:
             _add_assignments(graph_def, variables),
             SetupStep([node.name for node in self._initializers], {}),
         ]
-        fetches = [self._add_fetch(graph_def, fetch) for fetch in self._fetches]
+        fetches = [self._add_fetch(graph_def, fetch) for fetch in self.fetches]
+        targets = [node.name for node in self._targets]
+        if probes:
+            graph_def, added, records = with_probes(graph_def, probes, installed_ops(self._engine))
+            groups = [FetchGroup(fetches, targets + added), FetchGroup(records)]
+        elif one_by_one:
+            groups = [FetchGroup([fetch], targets) for fetch in fetches]
+        else:
+            groups = [FetchGroup(fetches, targets)]
         request = RunRequest(
             graph_def.SerializeToString(),
             [step for step in setup if step.targets],
             [{_placeholder(i.node, i.port): given[i.name] for i in self.inputs} for given in feeds],
-            [[fetch] for fetch in fetches] if one_by_one else [fetches],
+            groups,
         )
         return self._engine.call(RUN_GRAPH, request, weight=_DEADLINE_WEIGHT)
 
@@ -151,20 +224,32 @@ class Runner:
             identity = graph_def.node.add(name=node.name, op="IdentityN", input=placeholders)
             identity.attr["T"].list.type.extend(tensor.dtype for tensor in inputs)
         for node in self._computed.nodes:
-            self._copy(node, graph_def.node.add())
+            if node.name in self._asset_paths:
+                _add_path(graph_def.node, node.name, self._asset_paths[node.name])
+            else:
+                self._copy(node, graph_def.node, ":0")
         for body in self._functions:
             function = graph_def.library.function.add()
             function.CopyFrom(body.function)
             for node in body.nodes:
-                self._copy(node, function.node_def.add())
+                self._copy(node, function.node_def, ":output:0")
         names = {body.name for body in self._functions}
         for entry in self.graph.other_fields.library.gradient:
             if entry.function_name in names and entry.gradient_func in names:
                 graph_def.library.gradient.append(entry)
         return graph_def
 
-    def _copy(self, node: Node, node_def: Proto) -> None:
+    def _copy(self, node: Node, node_defs: Proto, constant_port: str) -> None:
+        node_def = node_defs.add()
         node_def.MergeFromString(node.wire())
+        if node in self._asset_readers:
+            name, index = f"{node.name}/tflsp_asset", FILENAME_INPUTS[node.op]
+            _add_path(node_defs, name, self._asset_readers[node])
+            node_def.input[index] = name + constant_port
+        if node.op in CALL_OPS:
+            # A call optimizes its function by this attr, whatever the session says.
+            node_def.attr["config_proto"].s = unoptimized_config().SerializeToString()
+            node_def.attr.pop("config", None)
         # These have no bearing on values, but can keep a graph from loading on this machine.
         node_def.ClearField("device")
         for key in (COLOCATION_ATTR, RECORDED_SHAPES_ATTR):
@@ -172,8 +257,11 @@ class Runner:
         op_def = self._ops.get(node.op)
         if self._seeded and op_def and op_def.is_stateful:
             declared = {attr.name for attr in op_def.attr}
-            if {"seed", "seed2"} <= declared and not node_def.attr["seed"].i:
-                node_def.attr["seed"].i, node_def.attr["seed2"].i = 1, node_def.attr["seed2"].i
+            seeds = ("seed", "seed2")
+            if declared.issuperset(seeds) and not any(
+                (v := node.attr(key)) and v.i for key in seeds
+            ):
+                node_def.attr["seed"].i, node_def.attr["seed2"].i = 1, 0
 
     def _add_fetch(self, graph_def: Proto, fetch: str) -> str:
         """Return the tensor to ask the session for. A resource variable needs a node to read it."""
@@ -203,6 +291,12 @@ def _add_placeholder(graph_def: Proto, node: Node, port: int, dtype: int) -> str
     tensor = _placeholder(node, port)
     graph_def.node.add(name=tensor.removesuffix(":0"), op="Placeholder").attr["dtype"].type = dtype
     return tensor
+
+
+def _add_path(node_defs: Proto, name: str, path: Path) -> None:
+    constant = node_defs.add(name=name, op="Const")
+    constant.attr["value"].tensor.CopyFrom(make_tensor(os.fsencode(path)))
+    constant.attr["dtype"].type = constant.attr["value"].tensor.dtype
 
 
 def _add_assignments(graph_def: Proto, variables: Mapping[Node, Array]) -> SetupStep:

@@ -3,13 +3,13 @@ import pytest
 
 from tflsp.engine.client import shared_engine
 from tflsp.engine.protocol import TensorFlowError
+from tflsp.execution.guard import RefusedOpError
+from tflsp.execution.runner import Runner, evaluate
+from tflsp.execution.subgraph import BrokenGraphError
 from tflsp.graph.examples import FLOAT, INT, constant, float_node, node, placeholder, shape
 from tflsp.graph.model import model_from_text
 from tflsp.graph.tensors import dtype_number
 from tflsp.graph.values import make_tensor, tensor_values
-from tflsp.run.guard import RefusedOpError
-from tflsp.run.runner import Runner, evaluate
-from tflsp.run.subgraph import BrokenGraphError
 
 
 def graph_of(*nodes):

@@ -1,13 +1,14 @@
 """Which ops may be run on a user's behalf: those that touch nothing outside the process."""
 
 import re
+from collections.abc import Container
 
 from tflsp.errors import TflspError
+from tflsp.execution.subgraph import BrokenGraphError
 from tflsp.graph.body import Body
 from tflsp.graph.model import Graph
 from tflsp.graph.ops import Ops
 from tflsp.graph.references import named_functions
-from tflsp.run.subgraph import BrokenGraphError
 from tflsp.support.names import quoted
 from tflsp.support.wording import inside_function
 from tflsp.syntax.nodes import Node
@@ -46,8 +47,13 @@ class RefusedOpError(TflspError):
     """A node that would have to run can reach files, the network or other programs."""
 
 
-def require_harmless(graph: Graph, body: Body, ops: Ops) -> None:
-    """Raise unless each node of `body` is known to touch nothing outside the process."""
+def require_harmless(
+    graph: Graph, body: Body, ops: Ops, asset_readers: Container[Node] = ()
+) -> None:
+    """Raise unless each node of `body` is known to touch nothing outside the process.
+
+    The `asset_readers` are let through: see `assets.py`.
+    """
     where = inside_function(body.name)
     for node in body.nodes:
         for _, name in named_functions(node):
@@ -61,7 +67,7 @@ def require_harmless(graph: Graph, body: Body, ops: Ops) -> None:
             raise BrokenGraphError(
                 f"{quoted(node.name)}{where} has the unknown op {quoted(node.op)}"
             )
-        if op_def is not None and reaches_outside(node, op_def):
+        if op_def is not None and node not in asset_readers and reaches_outside(node, op_def):
             raise RefusedOpError(
                 f"it would run {quoted(node.name)}{where}, and a {node.op} can reach files,"
                 " the network or other programs"

@@ -14,12 +14,12 @@ from numpy.typing import NDArray
 
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.errors import TflspError
+from tflsp.execution.runner import Input
 from tflsp.graph.body import Body
 from tflsp.graph.call_graph import callee_name
 from tflsp.graph.model import Graph
 from tflsp.graph.op_kinds import CALL_OPS
 from tflsp.graph.tensors import Shape, TensorType, dtype_name, shape_from_proto
-from tflsp.run.runner import Input
 from tflsp.support.names import quoted
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import protos

@@ -1,0 +1,79 @@
+"""The guard's one exception: a SavedModel may read its own assets."""
+
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+from tflsp.analysis.inlining import graph_behind
+from tflsp.analysis.signature_graph import InlinedNode, InlinedTensor, SignatureGraph, origin
+from tflsp.analysis.snapshot import Snapshot
+from tflsp.execution.guard import RefusedOpError
+from tflsp.graph.model import Graph
+from tflsp.graph.op_kinds import TEXT_INITIALIZER_OPS
+from tflsp.graph.references import source_name
+from tflsp.saved_model.folder import SavedModelFolder, folder_of
+from tflsp.saved_model.meta_graph import meta_graph_of
+from tflsp.support.names import quoted
+from tflsp.syntax.nodes import Node
+
+# The ops that may read an asset, each with the index of the input that names the file.
+FILENAME_INPUTS = {"ReadFile": 0} | dict.fromkeys(TEXT_INITIALIZER_OPS, 1)
+
+
+class Assets:
+    """A SavedModel's assets. `paths` has the file of each node that a loader feeds with one."""
+
+    def __init__(self, snapshot: Snapshot, graph: Graph, folder: SavedModelFolder) -> None:
+        self._snapshot, self._graph, self._folder = snapshot, graph, folder
+        self.paths = {
+            source_name(asset.tensor): folder.asset(asset.filename).absolute()
+            for asset in meta_graph_of(graph).assets
+        }
+
+    def readers(self, roots: Sequence[str], fed: Collection[str]) -> dict[Node, Path]:
+        """Return the nodes behind `roots` that read an asset, each with its file.
+
+        The runner gives each of them that path as a constant, so nothing that the graph computes
+        can lead it to another file. Raises unless the file is a regular one inside the folder.
+        """
+        graph = graph_behind(self._snapshot, self._graph, roots, [*fed, *self.paths])
+        files: dict[Node, set[Path | None]] = {}
+        for node in graph.nodes:
+            if node.op in FILENAME_INPUTS and len(node.inputs) > FILENAME_INPUTS[node.op]:
+                path = self._path_in(graph, node.inputs[FILENAME_INPUTS[node.op]])
+                files.setdefault(node.node, set()).add(path)
+        readers = {}
+        for reader, (path, *others) in files.items():
+            if path is not None and not others:
+                self._require_own_file(reader, path)
+                readers[reader] = path.resolve()
+        return readers
+
+    def _path_in(self, graph: SignatureGraph, tensor: InlinedTensor | None) -> Path | None:
+        """Return the asset that a tensor names. TensorFlow 2 passes it through a variable."""
+        if variable := graph.variable_of(tensor):
+            assigned = [
+                node.inputs[1]
+                for node in graph.consumers[variable]
+                if node.op == "AssignVariableOp" and len(node.inputs) == 2
+            ]
+            tensor = assigned[0] if len(assigned) == 1 else None
+        source = origin(tensor)
+        return self._path_of(source.node) if source else None
+
+    def _path_of(self, node: InlinedNode) -> Path | None:
+        return None if node.body.in_function else self.paths.get(node.node.name)
+
+    def _require_own_file(self, reader: Node, path: Path) -> None:
+        if not self._folder.holds(path):
+            problem = "lies outside the model's folder"
+        elif not path.is_file():
+            problem = "is not a regular file" if path.exists() else "is missing"
+        else:
+            return
+        raise RefusedOpError(f"{quoted(reader.name)} would read the asset {path}, which {problem}")
+
+
+def assets_of(snapshot: Snapshot, graph: Graph) -> Assets | None:
+    """Return the assets of a graph, if it is in a SavedModel's folder."""
+    folder = folder_of(snapshot.model)
+    return None if folder is None else Assets(snapshot, graph, folder)

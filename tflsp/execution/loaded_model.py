@@ -1,0 +1,205 @@
+"""A model made ready to run, for the inputs and outputs that a user names."""
+
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import NamedTuple
+
+from tflsp.analysis.inlining import graph_behind
+from tflsp.analysis.outputs import ranked_outputs
+from tflsp.analysis.signature_graph import InlinedTensor, SignatureGraph
+from tflsp.analysis.snapshot import Snapshot
+from tflsp.edit.editor import GraphEditor
+from tflsp.edit.operation import Tensor
+from tflsp.edit.user_names import named_tensor
+from tflsp.engine.client import Engine
+from tflsp.errors import TflspError
+from tflsp.execution.assets import assets_of
+from tflsp.execution.runner import Runner
+from tflsp.execution.subgraph import BrokenGraphError, must_be_fed
+from tflsp.execution.trace import probes_of
+from tflsp.graph.model import Graph
+from tflsp.graph.op_kinds import SWITCH_OPS
+from tflsp.graph.references import parse_reference, source_name
+from tflsp.graph.tensors import dtype_name
+from tflsp.saved_model.meta_graph import meta_graph_of, tensor_names
+from tflsp.support.names import quoted
+from tflsp.support.wording import listed
+
+
+class LoadedModel(NamedTuple):
+    """What computes some outputs, and its runner.
+
+    `graph.inputs` are the tensors that the outputs need fed, by key or name, and `feed_names` has
+    the name of each in the runner's feeds. The runner fetches the outputs in `fetches`; the others
+    need probes.
+    """
+
+    graph: SignatureGraph
+    runner: Runner
+    feed_names: dict[str, str]
+    fetches: dict[str, str]
+
+
+class Endpoints:
+    """Reads a user's names for the inputs and outputs of one graph, as tensors such as `x:0`."""
+
+    def __init__(self, snapshot: Snapshot, graph: Graph, signature: str | None) -> None:
+        self.snapshot, self.graph = snapshot, graph
+        self.signature = signature
+        self._editor = GraphEditor(graph, ops=snapshot.ops)
+        self._meta = meta_graph_of(graph)
+        self.input_keys = {
+            key: _with_port(name)
+            for found in self._meta.candidate_signatures(signature)
+            for key, name in tensor_names(found.inputs).items()
+        }
+
+    def input(self, name: str) -> str:
+        """Return the top-level tensor that a given input stands for."""
+        if name in self.input_keys and name not in self.graph.body.by_name:
+            return self.input_keys[name]
+        try:
+            tensor = named_tensor(self._editor, name, self.signature)
+        except TflspError as error:
+            fed = self.input_keys or [n.name for n in self.graph.body.nodes if must_be_fed(n)]
+            known = listed(list(map(quoted, fed))) or "none"
+            separator = " " if str(error).endswith("?") else ". "
+            raise TflspError(f"the input {error}{separator}The model's inputs: {known}") from None
+        if tensor.node.body.is_function:
+            raise TflspError(
+                f"{quoted(name)} is inside a function and cannot be fed;"
+                " `tflsp freeze --signature` writes a graph without calls"
+            )
+        return f"{tensor.node.name}:{tensor.port}"
+
+    def find_input(self, name: str) -> str | None:
+        """Return what `input` does, or None if the name means nothing here."""
+        with suppress(TflspError):
+            return self.input(name)
+        return None
+
+    def find_output(self, name: str) -> str | None:
+        """Return the top-level tensor that a name or a key means, if there is one."""
+        with suppress(TflspError):
+            tensor = named_tensor(self._editor, name, self.signature)
+            if not tensor.node.body.is_function:
+                return f"{tensor.node.name}:{tensor.port}"
+        return None
+
+    def default_outputs(self) -> dict[str, str]:
+        """Return the signature's outputs by key; without one, the likely outputs by name."""
+        if self._meta.signatures or self.signature is not None:
+            names = tensor_names(self._meta.signature(self.signature).outputs)
+            return {key: _with_port(name) for key, name in names.items()}
+        likely = (o.node for o in ranked_outputs(self.snapshot, self.graph) if o.role is None)
+        tensors = [self._editor.top_level.operation(node).output() for node in likely]
+        outputs = {t.node.name: f"{t.node.name}:0" for t in tensors if _has_values(t)}
+        if not outputs:
+            raise TflspError("the graph has no likely output; name some with --outputs")
+        return outputs
+
+    def load(self, fed: Collection[str], outputs: Sequence[str], engine: Engine) -> LoadedModel:
+        """Return the model that computes the named `outputs`, or by default its own."""
+        named = {name: named_tensor(self._editor, name, self.signature) for name in outputs}
+        for name, tensor in named.items():
+            if not _has_values(tensor) and tensor.node.op != "VarHandleOp":
+                raise TflspError(f"{quoted(name)} is a {tensor.node.op}, which gives no values")
+        inner = {
+            name: (tensor.node.body.source, _input_text(tensor))
+            for name, tensor in named.items()
+            if tensor.node.body.is_function
+        }
+        fetches = {n: f"{t.node.name}:{t.port}" for n, t in named.items() if n not in inner}
+        own = self.default_outputs() if inner or not named else {}
+        fed_nodes = self.fed_nodes(fed)
+        roots = [*fetches.values(), *own.values()]
+        whole = graph_behind(self.snapshot, self.graph, roots, fed_nodes, inner)
+        tensors: dict[str, InlinedTensor | None] = {}
+        for name in named or own:
+            if name in inner:
+                tensors |= _inner_outputs(whole, name)
+            else:
+                fetches.setdefault(name, own.get(name, ""))
+                tensors[name] = whole.outputs[fetches[name]]
+        if named and not SWITCH_OPS.isdisjoint(self.graph.body.op_names):
+            # A session fails to fetch a tensor in a TensorFlow 1 branch that is not taken.
+            probed = probes_of(whole, filter(None, tensors.values()))
+            fetches = {key: name for key, name in fetches.items() if tensors[key] not in probed}
+        return self.loaded(replace(whole, outputs=tensors), fed_nodes, fetches, engine)
+
+    def fed_nodes(self, given: Collection[str]) -> list[str]:
+        """Return the nodes of the `given` tensors, and all others that cannot be computed."""
+        body = self.graph.body
+        served = filter(None, map(body.producer, self.input_keys.values()))
+        return [
+            *map(source_name, given),
+            *(node.name for node in served if node.op != "PlaceholderWithDefault"),
+            *(node.name for node in body.nodes if must_be_fed(node)),
+        ]
+
+    def loaded(
+        self, graph: SignatureGraph, fed: Sequence[str], fetches: Mapping[str, str], engine: Engine
+    ) -> LoadedModel:
+        """Return a runner for a graph's outputs, of which those in `fetches` can be fetched."""
+        targets = []
+        for key, tensor in graph.outputs.items():
+            if tensor is None:
+                raise BrokenGraphError(f"the output {quoted(key)} names no tensor")
+            if key not in fetches:
+                targets.append((*tensor.node.calls, tensor.node.node)[0].name)
+        runner = Runner(
+            self.graph,
+            list(fetches.values()),
+            engine,
+            fed=fed,
+            seeded=True,
+            assets=assets_of(self.snapshot, self.graph),
+            targets=targets,
+        )
+        keys = {name: key for key, name in self.input_keys.items()}
+        top_level = {node.node: node for node in graph.top_level.nodes if not node.calls}
+        inputs, feed_names = {}, {}
+        for needed in runner.inputs:
+            key = keys.get(needed.name, needed.name.removesuffix(":0"))
+            inputs[key] = InlinedTensor(top_level[needed.node], needed.port)
+            feed_names[key] = needed.name
+        return LoadedModel(replace(graph, inputs=inputs), runner, feed_names, dict(fetches))
+
+
+def _with_port(name: str) -> str:
+    reference = parse_reference(name)
+    return f"{reference.node}:{reference.port}"
+
+
+def _has_values(tensor: Tensor) -> bool:
+    node = tensor.node
+    has_outputs = not node.is_node or node.binding is None or bool(node.output_ports)
+    return has_outputs and dtype_name(tensor.dtype) not in ("resource", "variant")
+
+
+def _input_text(tensor: Tensor) -> str:
+    node = tensor.node
+    if not node.is_node:
+        return node.name
+    return node.body.source.output_text(node.name, tensor.port, node.output_ports) or node.name
+
+
+def _inner_outputs(graph: SignatureGraph, name: str) -> dict[str, InlinedTensor | None]:
+    """Return a function's tensor in each call of the function."""
+    found = {key: t for key, t in graph.outputs.items() if key.partition("#")[0] == name}
+    if not found:
+        raise TflspError(
+            f"{quoted(name)} is in a function that the model's outputs do not call;"
+            " --signature chooses other outputs, and --trace lists what runs"
+        )
+    if any(tensor and tensor.node.region.is_in_loop for tensor in found.values()):
+        raise in_loop_error(name)
+    return found
+
+
+def in_loop_error(name: str) -> TflspError:
+    """Return the error for an output that has a value in each round of a loop."""
+    return TflspError(
+        f"{quoted(name)} is inside a loop, so it has no one value; --trace shows its statistics"
+    )

@@ -1,0 +1,71 @@
+"""The values that a model's variables start a run with."""
+
+from contextlib import suppress
+
+from tflsp.analysis.snapshot import Snapshot
+from tflsp.analysis.variable_keys import describe_checkpoints, stored_as
+from tflsp.engine.client import Engine
+from tflsp.engine.protocol import Array
+from tflsp.errors import TflspError
+from tflsp.execution.made_up_values import made_up_variable
+from tflsp.execution.runner import Runner
+from tflsp.graph.model import Graph
+from tflsp.saved_model.folder import folder_of
+from tflsp.support.wording import counted_names
+from tflsp.syntax.nodes import Node
+from tflsp.variables.restores import variable_type
+from tflsp.variables.values import VariableValues
+
+
+def starting_values(
+    snapshot: Snapshot, runner: Runner, engine: Engine
+) -> tuple[dict[Node, Array], list[str]]:
+    """Return the values of the runner's variables, and notes that say where they are from.
+
+    They are the checkpoint's. Outside a SavedModel, a variable that is never saved, or has no
+    checkpoint at all, gets its initializer's value, or else a seeded one.
+    """
+    graph, checkpoints = runner.graph, snapshot.checkpoints.found
+    is_saved_model = folder_of(snapshot.model) is not None
+    if runner.variables and (is_saved_model or snapshot.settings.checkpoints):
+        for problem in filter(None, (checkpoint.problem for checkpoint in checkpoints)):
+            raise TflspError(problem)
+    stored = VariableValues(graph, checkpoints)
+    places = {node: stored_as(snapshot, graph, node) for node in runner.variables}
+    restored = [node for node, place in places.items() if place and place.checkpoint]
+    stored.require(restored, "Name another checkpoint with --checkpoint")
+    values = {node: v for node in runner.variables if (v := stored.get(node)) is not None}
+    is_obvious = is_saved_model and not snapshot.settings.checkpoints
+    notes = []
+    if values and not is_obvious:
+        notes.append(f"variables are from {describe_checkpoints(snapshot)}")
+    unset = [n for n in runner.variables if n not in values and n not in runner.initialized]
+    if unset and is_saved_model:
+        # One that the model assigns before it reads it needs no value.
+        notes.append(f"loading gives no value to {_names(unset)}")
+    elif unset:
+        initial = _initial_values(graph, unset, values, engine)
+        if initial:
+            notes.append(f"no checkpoint holds {_names(list(initial))}; ran the initializers")
+        if rest := [node for node in unset if node not in initial]:
+            notes.append(f"no checkpoint holds {_names(rest)}; used seeded values")
+        values |= initial | {n: made_up_variable(n, n.name, variable_type(n)) for n in rest}
+    return values, notes
+
+
+def _names(variables: list[Node]) -> str:
+    return counted_names([node.name for node in variables], "variable")
+
+
+def _initial_values(
+    graph: Graph, variables: list[Node], known: dict[Node, Array], engine: Engine
+) -> dict[Node, Array]:
+    """Return what TensorFlow's `name/Assign` nodes give; nothing if they cannot all run."""
+    assigned = [node for node in variables if f"{node.name}/Assign" in graph.body.by_name]
+    names = [node.name for node in assigned]
+    with suppress(TflspError):
+        initializers = [f"{name}/Assign" for name in names]
+        runner = Runner(graph, names, engine, initializers=initializers, seeded=True)
+        [result] = runner.run([{}], {n: known[n] for n in runner.variables if n in known})
+        return dict(zip(assigned, result.values, strict=False))
+    return {}
