@@ -37,13 +37,16 @@ def _serve(folder, known, tags):
     requests, answers = {}, {}
     with v1.Graph().as_default() as graph, v1.Session() as session:
         meta = v1.saved_model.load(session, tags, str(folder))
+        if not meta.HasField("saver_def") and v1.global_variables():
+            # Python's loader has made up a saver. TensorFlow Serving's restores nothing.
+            session = v1.Session()
         for key, signature in sorted(meta.signature_def.items()):
             if key.startswith("__saved_model_"):
                 continue
-            requests[key] = {k: _value(info, known.get(k)) for k, info in signature.inputs.items()}
-            feeds = {}
-            for name, value in requests[key].items():
-                tensor = graph.get_tensor_by_name(signature.inputs[name].name)
+            requests[key], feeds = {}, {}
+            for name, info in sorted(signature.inputs.items()):
+                tensor = graph.get_tensor_by_name(info.name)
+                value = requests[key][name] = _value(info, tensor, known.get(name))
                 # Python's `Session` would cast the value, but TensorFlow Serving does not.
                 assert tensor.dtype.base_dtype == value.dtype, f"{name} is not {tensor.dtype}"
                 feeds[tensor] = value
@@ -64,10 +67,11 @@ def _load_and_call(folder, requests, tags):
     return answers
 
 
-def _value(info, known):
+def _value(info, tensor, known):
     import tensorflow as tf
 
-    dtype, shape = tf.as_dtype(info.dtype).base_dtype, tf.TensorShape(info.tensor_shape)
+    dtype = tf.as_dtype(info.dtype).base_dtype
+    shape = tf.TensorShape(info.tensor_shape) if info.HasField("tensor_shape") else tensor.shape
     if known is not None and dtype == known.dtype and shape.is_compatible_with(known.shape):
         return known
     sizes = [1] if shape.rank is None else [2 if size is None else size for size in shape]

@@ -1,0 +1,127 @@
+"""Compares `check --deep` with TensorFlow's loaders on many damaged SavedModels.
+
+    TFLSP_CORPUS=... python -m tests.saved_model.campaign FOLDER --first 0 --count 500
+
+It needs `tf_keras`. FOLDER keeps the damaged models and the loaders' verdicts, so a second run only
+checks. It prints each disagreement.
+"""
+
+import argparse
+import io
+import json
+import multiprocessing
+import os
+import shutil
+import signal
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import redirect_stderr, redirect_stdout
+from pathlib import Path
+
+import numpy as np
+
+from tests.saved_model import models, more_models
+from tests.saved_model.damages import damaged_copy
+from tests.saved_model.oracle import failure_of_loaders
+from tflsp.cli import main as tflsp
+
+BUILDERS = models.BUILDERS | more_models.BUILDERS
+FROM_CORPUS = (
+    "half_plus_two_cpu",
+    "half_plus_two_tf2_cpu",
+    "leak",
+    "python_func_model",
+    "saved_model_using_python",
+    "template",
+)
+# A serialized `tf.train.Example` in which the feature `x` is 1.0.
+EXAMPLES = {"inputs": np.array([b"\n\x0f\n\r\n\x01x\x12\x08\x12\x06\n\x04\x00\x00\x80?"], object)}
+REQUESTS = models.REQUESTS | more_models.REQUESTS
+SECONDS_TO_ANSWER = 120
+
+
+def _ask_loaders(folder, name):
+    # A damaged loop may never end. The alarm ends the process.
+    signal.alarm(SECONDS_TO_ANSWER)
+    try:
+        return failure_of_loaders(folder, REQUESTS.get(name, EXAMPLES))
+    finally:
+        signal.alarm(0)
+
+
+class Loaders:
+    """TensorFlow in a child process, which a damaged model may crash."""
+
+    def __init__(self):
+        self._pool = None
+
+    def run(self, function, *arguments):
+        self._pool = self._pool or ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+        return self._pool.submit(function, *arguments).result()
+
+    def failure(self, folder, name):
+        try:
+            return self.run(_ask_loaders, folder, name)
+        except BrokenProcessPool:
+            self._pool = None
+            return "TensorFlow crashed, or never answered"
+
+
+def sound_models(root, loaders):
+    """Return the folders of the models to damage, by name."""
+    found = {name: root / "sound" / name for name in BUILDERS}
+    for name, folder in found.items():
+        if not folder.exists():
+            loaders.run(BUILDERS[name], str(folder))
+    if corpus := os.environ.get("TFLSP_CORPUS"):
+        folders = (file.parent for file in Path(corpus).rglob("saved_model.pb"))
+        found |= {folder.name: folder for folder in folders if folder.name in FROM_CORPUS}
+    for name, folder in found.items():
+        failure = loaders.failure(folder, name)
+        assert failure is None, f"{name} is not sound: {failure}"
+    return found
+
+
+def ask_loaders(root, seeds):
+    """Write a damaged model and the loaders' verdict for each seed that has none yet."""
+    loaders = Loaders()
+    seeds = [seed for seed in seeds if not (root / f"{seed}.json").exists()]
+    sound = sound_models(root, loaders) if seeds else {}
+    for seed in seeds:
+        folder = root / str(seed)
+        shutil.rmtree(folder, ignore_errors=True)
+        name, damage = damaged_copy(sound, seed, folder)
+        verdict = {"model": name, "damage": damage, "failure": loaders.failure(folder, name)}
+        (root / f"{seed}.json").write_text(json.dumps(verdict))
+
+
+def errors_of_check(folder):
+    """Return the lines with an error that `tflsp check --deep` prints."""
+    with redirect_stdout(io.StringIO()) as output, redirect_stderr(output):
+        status = tflsp(["check", "--deep", str(folder)])
+    errors = [line for line in output.getvalue().splitlines() if "error: " in line]
+    assert bool(errors) == bool(status)
+    return errors
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--first", type=int, default=0)
+    parser.add_argument("--count", type=int, default=500)
+    arguments = parser.parse_args()
+    root, seeds = arguments.folder, range(arguments.first, arguments.first + arguments.count)
+    ask_loaders(root, seeds)
+    agreeing = 0
+    for seed in seeds:
+        name, damage, failure = json.loads((root / f"{seed}.json").read_text()).values()
+        errors = errors_of_check(root / str(seed))
+        if bool(errors) == (failure is not None):
+            agreeing += 1
+        else:
+            print(f"seed {seed}, {name}, {damage}: {failure or errors[0]!r:.300}", flush=True)
+    print(f"{agreeing} of {len(seeds)} verdicts agree")
+
+
+if __name__ == "__main__":
+    main()
