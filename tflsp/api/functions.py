@@ -1,5 +1,6 @@
 """The public functions, one for each command."""
 
+import os
 import warnings
 from collections.abc import Sequence
 from numbers import Real
@@ -14,6 +15,7 @@ from tflsp.engine.client import shared_engine
 from tflsp.errors import TflspError
 from tflsp.graph.reading import read_model
 from tflsp.operations.check import Finding, check_model
+from tflsp.operations.checkpoint_diff import CheckpointDiff, diff_checkpoints, names_checkpoint
 from tflsp.operations.diff import Diff, diff_models
 from tflsp.operations.load import choose_graph, require_graph
 from tflsp.operations.summarize import summarize as summarize_graph
@@ -74,8 +76,11 @@ def diff(
     ignore_library: bool = False,
     ignore_defaults: bool = False,
     tags: Names = (),
-) -> Diff:
-    """Return what changes from `graph` to `other`."""
+) -> Diff | CheckpointDiff:
+    """Return what changes from `graph` to `other`, which may also name two checkpoints."""
+    paths = [os.fspath(side) for side in (graph, other) if isinstance(side, str | os.PathLike)]
+    if len(paths) == 2 and any(map(names_checkpoint, paths)):
+        return diff_checkpoints(paths[0], paths[1])
     old, new = _graph("graph", graph), _graph("other", other)
     return diff_models(
         old._model,

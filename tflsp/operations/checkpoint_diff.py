@@ -40,6 +40,9 @@ class CheckpointDiff:
         yield from (change.message for change in self.changes)
         yield summary_line(self.changes, "Checkpoints")
 
+    def __str__(self) -> str:
+        return "\n".join(self.lines())
+
 
 def names_checkpoint(path_text: str) -> bool:
     """Return whether a path names a checkpoint. A `.meta` file or a SavedModel is a graph."""
