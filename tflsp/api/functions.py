@@ -18,6 +18,7 @@ from tflsp.operations.check import Finding, check_model
 from tflsp.operations.checkpoint_diff import CheckpointDiff, diff_checkpoints, names_checkpoint
 from tflsp.operations.diff import Diff, diff_models
 from tflsp.operations.load import choose_graph, require_graph
+from tflsp.operations.model_diff import diff_computations, names_weights_alone
 from tflsp.operations.summarize import summarize as summarize_graph
 from tflsp.operations.summary import Summary
 from tflsp.operations.training_folder import graph_path
@@ -58,9 +59,7 @@ def summarize(graph: Graph | StrPath, *, tags: Names = (), signature: str | None
     """Return the signatures, layers, inputs, outputs, variables and ops of a graph."""
     if signature is not None:
         signature = arguments.string("signature", signature)
-    if not isinstance(graph, Graph):
-        graph = graph_path(Path(arguments.path("graph", graph, "a tflsp.Graph or a path")))
-    source = _graph("graph", graph)
+    source = _graph_or_training_folder("graph", graph)
     chosen, _ = choose_graph(source._model, source._tags(tags))
     snapshot = analyze(source._model)
     summary = summarize_graph(snapshot, chosen, signature)
@@ -76,11 +75,27 @@ def diff(
     ignore_library: bool = False,
     ignore_defaults: bool = False,
     tags: Names = (),
+    model: bool = False,
 ) -> Diff | CheckpointDiff:
-    """Return what changes from `graph` to `other`, which may also name two checkpoints."""
+    """Return what changes from `graph` to `other`, which may also name two checkpoints.
+
+    With `model` it compares what the signatures compute, weights and assets included.
+    """
+    is_model_diff = arguments.flag("model", model)
+    if is_model_diff and ignore_library:
+        raise TflspError("`model=True` follows calls into their functions; drop `ignore_library`")
     paths = [os.fspath(side) for side in (graph, other) if isinstance(side, str | os.PathLike)]
-    if len(paths) == 2 and any(map(names_checkpoint, paths)):
+    if len(paths) == 2 and any(
+        map(names_weights_alone if is_model_diff else names_checkpoint, paths)
+    ):
         return diff_checkpoints(paths[0], paths[1])
+    if is_model_diff:
+        old, new = (
+            _graph_or_training_folder("graph", graph),
+            _graph_or_training_folder("other", other),
+        )
+        chosen = old._tags(tags) or new._tags(())
+        return diff_computations(analyze(old._model), analyze(new._model), chosen)
     old, new = _graph("graph", graph), _graph("other", other)
     return diff_models(
         old._model,
@@ -196,6 +211,12 @@ def export(
     result = load(target)
     result.reports = [Report("export", lines[-1:], lines[:-1])]
     return result
+
+
+def _graph_or_training_folder(argument: str, graph: object) -> Graph:
+    if isinstance(graph, Graph):
+        return graph
+    return load(graph_path(Path(arguments.path(argument, graph, "a tflsp.Graph or a path"))))
 
 
 def _graph(argument: str, graph: object) -> Graph:

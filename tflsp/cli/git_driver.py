@@ -9,6 +9,7 @@ from tflsp.errors import TflspError
 from tflsp.graph.model import Model
 from tflsp.graph.reading import model_from_bytes
 from tflsp.operations.diff import Diff
+from tflsp.support.wording import listed
 
 # How many arguments git passes. A second name is the eighth, and a note on the renaming the ninth.
 _UNMERGED, _CHANGED, _TWO_NAMES, _RENAMED = 1, 7, 8, 9
@@ -48,8 +49,12 @@ def _lines(arguments: list[str], compare: Callable[[Model, Model], Diff]) -> Ite
         yield from _line_diff(arguments[1], arguments[4], names)
     else:
         yield from diff.lines()
+        if diff.other_differences:
+            parts = listed(list(diff.other_differences))
+            yield f"The files {'' if diff.equal else 'also '}differ in their {parts}."
+        elif diff.equal and old != new:
+            yield "The files differ in something else, such as layout, comments or names."
         if diff.equal and old != new:
-            yield "The files differ in something else, such as signatures, versions or layout:"
             yield from _line_diff(arguments[1], arguments[4], names)
 
 

@@ -5,7 +5,19 @@ from typing import Literal
 
 from tflsp.graph.places import Place
 
-Kind = Literal["added", "removed", "renamed", "op", "inputs", "device", "attr", "function"]
+Kind = Literal[
+    "added",
+    "removed",
+    "renamed",
+    "op",
+    "inputs",
+    "device",
+    "attr",
+    "function",
+    "weights",
+    "signature",
+    "asset",
+]
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,6 +28,8 @@ class Change:
     None for a change of a function itself, and the new scope for a renamed scope. `old` and `new`
     are the two values as text. `renames` holds the old and new name of each node that a `renamed`
     change covers. `near` is where a removed node stood, in the new graph.
+
+    Between two models, `node` names a layer, a signature or an asset.
     """
 
     kind: Kind

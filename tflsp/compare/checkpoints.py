@@ -1,12 +1,14 @@
 """The differences between two checkpoints. Only a batch of tensors is in memory at a time."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 from tflsp.checkpoint.key_names import former_keys
 from tflsp.checkpoint.reader import CheckpointReader, has_values
 from tflsp.compare.changes import Change, from_to
 from tflsp.compare.constants import tensor_change
 from tflsp.engine.protocol import Array
+from tflsp.graph.tensors import TensorType
 from tflsp.graph.values import fill_tensor
 from tflsp.support.names import quoted
 from tflsp.syntax.schema import protos
@@ -33,14 +35,26 @@ def compare_checkpoints(
     for key, tensor in added.items():
         message = f"tensor {quoted(key)} added: {tensor}"
         changes.append(Change("added", key, None, message, new=str(tensor)))
-    changes += _changed(old, new, with_values)
+    changes += _changed(old, new, after, with_values)
     return sorted(changes, key=lambda change: change.node or "")
 
 
-def _changed(old: CheckpointReader, new: CheckpointReader, with_values: bool) -> Iterator[Change]:
-    alike = {key: key for key, tensor in new.tensors.items() if old.tensors.get(key) == tensor}
+def table_changes(old: CheckpointReader, new: CheckpointReader) -> list[Change]:
+    """Return the changes in the mutable lookup tables that two checkpoints hold."""
+    tables = {key: t for key, t in new.tensors.items() if key.endswith(("-keys", "-values"))}
+    return [replace(change, kind="weights") for change in _changed(old, new, tables, True)]
+
+
+def _changed(
+    old: CheckpointReader,
+    new: CheckpointReader,
+    tensors: Mapping[str, TensorType],
+    with_values: bool,
+) -> Iterator[Change]:
+    """Yield the changes in those of the new checkpoint's `tensors` that the old one has too."""
+    alike = {key: key for key, tensor in tensors.items() if old.tensors.get(key) == tensor}
     differences = _value_changes(old, new, alike) if with_values else {}
-    for key, tensor in new.tensors.items():
+    for key, tensor in tensors.items():
         earlier = old.tensors.get(key)
         if earlier is None:
             continue

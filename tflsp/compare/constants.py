@@ -45,6 +45,12 @@ def tensor_change(old: Proto, new: Proto) -> str:
     return f"changed: {kind}, {measure}"
 
 
+def largest_difference(old: Proto, new: Proto) -> float | None:
+    """Return how far two tensors of one type are apart at most; None unless they are numbers."""
+    before, after = stored_values(old), stored_values(new)
+    return None if before is None or after is None else _measure(before, after, 0)[1]
+
+
 def _unequal(one: NDArray[Any], other: NDArray[Any]) -> NDArray[Any]:
     if one.dtype != object:
         bits = f"u{one.itemsize}" if one.itemsize <= 8 else f"V{one.itemsize}"

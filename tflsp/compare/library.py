@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from copy import copy
 
 from tflsp.compare.attrs import is_internal
 from tflsp.compare.changes import Change, from_to
@@ -54,6 +55,16 @@ def _trace_order(body: Body) -> list[int]:
     return [int(number) for number in _TRACE_NUMBER.findall(body.name or "")]
 
 
+def renamed_arguments(old: Body, new: Body) -> dict[str, str]:
+    """Return the new name of each argument whose name only the old function has."""
+    gone = [name for name in old.arguments if name not in new.arguments]
+    fresh = [name for name in new.arguments if name not in old.arguments]
+    if len(old.arguments) != len(new.arguments):
+        return dict(matches(gone, fresh, _stem))
+    by_position = {new.arguments[name]: name for name in fresh}
+    return {name: twin for name in gone if (twin := by_position.get(old.arguments[name]))}
+
+
 def function_place(body: Body, field: str = "signature") -> Place:
     """Return the place of a function's field, or else of the function's opening."""
     pieces = (piece for piece in body.pieces if piece.field == field)
@@ -65,7 +76,12 @@ def definition_changes(
     old: Body, new: Body, with_new_name: Callable[[str], str]
 ) -> Iterator[Change]:
     """Yield the changes in a function's signature, results and attrs."""
-    before, after = _parts(old.function, with_new_name), _parts(new.function, str)
+    renamed = renamed_arguments(old, new)
+    for name, twin in renamed.items():
+        message = f"renamed argument {quoted(name)} to {quoted(twin)}"
+        places = function_place(old), function_place(new)
+        yield Change("function", None, new.name, message, *places, name, twin)
+    before, after = _parts(old.function, with_new_name, renamed), _parts(new.function, str, {})
     for part in after | before:
         one, other = before.get(part), after.get(part)
         if one and other and one[0] == other[0]:
@@ -77,8 +93,12 @@ def definition_changes(
         yield Change("function", None, new.name, f"{part} {text}", *places, *shown)
 
 
-def _parts(function: Proto, with_new_name: Callable[[str], str]) -> _Parts:
-    signature = function.signature
+def _parts(
+    function: Proto, with_new_name: Callable[[str], str], renamed: Mapping[str, str]
+) -> _Parts:
+    signature = copy(function.signature)
+    for argument in signature.input_arg:
+        argument.name = renamed.get(argument.name, argument.name)
     parts: _Parts = {}
     for label, field in (("argument", signature.input_arg), ("result", signature.output_arg)):
         names = tuple(argument.name for argument in field)

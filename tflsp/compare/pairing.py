@@ -5,7 +5,7 @@ itself a change.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from typing import TypeVar
 
 from tflsp.compare.attrs import Normalizer
@@ -21,12 +21,14 @@ _MOVES_TRIED_PER_SCOPE = 4
 
 
 def pair_nodes(
-    old: Body, new: Body, normalizers: tuple[Normalizer, Normalizer]
+    old: Body, new: Body, normalizers: tuple[Normalizer, Normalizer], arguments: Mapping[str, str]
 ) -> dict[Node, Node]:
-    """Return the new node of each old node that has one."""
+    """Return the new node of each old node that has one. `arguments` are the renamed ones."""
     pairs = dict(matches(old.nodes, new.nodes, lambda node: node.name))
     if len(pairs) < min(len(old.nodes), len(new.nodes)):
-        _Renames(_Side(old, normalizers[0]), _Side(new, normalizers[1]), pairs).find()
+        _Renames(
+            _Side(old, normalizers[0], arguments), _Side(new, normalizers[1], {}), pairs
+        ).find()
     return pairs
 
 
@@ -46,7 +48,8 @@ def matches(
 class _Side:
     """One of the two bodies. `identity` gives a paired node the same number on both sides."""
 
-    def __init__(self, body: Body, normalizer: Normalizer) -> None:
+    def __init__(self, body: Body, normalizer: Normalizer, arguments: Mapping[str, str]) -> None:
+        self._arguments = arguments
         self.body = body
         self.normalizer = normalizer
         self.identity: dict[Node, int] = {}
@@ -72,7 +75,7 @@ class _Side:
             for input_name in node.inputs:
                 reference = self.body.parse_input(input_name)
                 producer = self.body.by_name.get(reference.node)
-                source: Hashable = reference.node
+                source: Hashable = self._arguments.get(reference.node, reference.node)
                 if producer is not None:
                     known = None if is_loop_edge(producer, node) else hashes.get(producer)
                     source = self.identity.get(producer, known)

@@ -1,7 +1,7 @@
 """Comparing two checkpoints."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tflsp.checkpoint.files import is_table, prefix_of, stamp_of
@@ -12,6 +12,7 @@ from tflsp.engine.client import Engine
 from tflsp.errors import TflspError
 from tflsp.graph.reading import SAVED_MODEL_NAMES
 from tflsp.operations.diff import change_json, summary_line
+from tflsp.operations.revisions import checkout
 from tflsp.support.names import quoted
 
 
@@ -53,6 +54,24 @@ def names_checkpoint(path_text: str) -> bool:
     if any(stamp_of(path / name) for name in SAVED_MODEL_NAMES):
         return False
     return path.suffix != ".meta" and look_up(path_text).files is not None
+
+
+def diff_checkpoint_revision(path_text: str, revision: str) -> CheckpointDiff:
+    """Compare a checkpoint with itself at a git revision.
+
+    A folder or a state file stands for the checkpoint that was its latest at the time.
+    """
+    files, problem, _ = look_up(path_text)
+    if files is None:
+        raise TflspError(problem)
+    is_latest = Path(path_text).is_dir() or follow_state(Path(path_text)) is not None
+    with checkout(revision) as copies:
+        copy = copies.checkpoint(files, is_latest)
+        if copy is None:
+            raise TflspError(f"git has no checkpoint {path_text} at {quoted(revision)}")
+        diff = diff_checkpoints(str(copy), path_text)
+        notes = tuple(map(copies.with_own_names, diff.notes))
+    return replace(diff, old=Path(f"{files.folder / copy.name}@{revision}"), notes=notes)
 
 
 def diff_checkpoints(old: str, new: str, engine: Engine | None = None) -> CheckpointDiff:

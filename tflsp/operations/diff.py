@@ -1,28 +1,36 @@
 """Comparing two graph files."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from tflsp.compare.changes import Change
 from tflsp.compare.graphs import compare_graphs
+from tflsp.compare.left_out import left_out_parts
 from tflsp.engine.client import Engine
 from tflsp.graph.model import Model
 from tflsp.graph.places import span_of
 from tflsp.graph.reading import model_from_bytes
 from tflsp.operations.load import choose_side, require_graph, require_undamaged
-from tflsp.operations.revisions import content_at_revision
-from tflsp.support.wording import counted
+from tflsp.operations.revisions import content_at_revision, graph_file_at_revision
+from tflsp.saved_model.folder import folder_of
+from tflsp.support.wording import counted, listed
 
 
 @dataclass(frozen=True)
 class Diff:
-    """The changes between two graph files. `notes` say which meta graphs were chosen."""
+    """The changes between two graph files.
+
+    `notes` say which meta graphs were chosen and what was left out. `other_differences` names the
+    parts that were left out and differ, such as `signatures`.
+    """
 
     changes: list[Change]
     old: Model = field(repr=False)
     new: Model = field(repr=False)
     notes: tuple[str, ...] = ()
+    compared: str = field(default="Graphs", repr=False)
+    other_differences: tuple[str, ...] = ()
 
     @property
     def equal(self) -> bool:
@@ -37,7 +45,7 @@ class Diff:
             label, line, column = self._location(change)
             where = label if line is None else f"{label}:{line}:{column}"
             yield f"{where}: {change.message}"
-        yield summary_line(self.changes, "Graphs")
+        yield summary_line(self.changes, self.compared)
 
     def __str__(self) -> str:
         return "\n".join(self.lines())
@@ -89,9 +97,23 @@ def diff_models(
         choose_side(require_undamaged(require_graph(model)), tags) for model in (old, new)
     )
     changes = compare_graphs(before, after, ignore_library, ignore_defaults, engine)
-    return Diff(changes, old, new, tuple(note for note in (old_note, new_note) if note))
+    parts = left_out_parts(before, after)
+    notes = [note for note in (old_note, new_note) if note]
+    if before.meta is not None or after.meta is not None:
+        notes.append(_left_out_note(parts, any(map(folder_of, (old, new)))))
+    differing = tuple(name for name, differs in parts.items() if differs)
+    return Diff(changes, old, new, tuple(notes), other_differences=differing)
+
+
+def _left_out_note(parts: Mapping[str, bool], has_folder: bool) -> str:
+    names = [*parts, "weights", *["asset files"] * has_folder]
+    note = f"only the graphs were compared, not the {listed(names, 'or', most=len(names))}"
+    if differing := [name for name, differs in parts.items() if differs]:
+        note += f". The files differ in their {listed(differing)}"
+    return f"{note}. --model compares what the models compute, with their weights"
 
 
 def model_at_revision(path: Path, revision: str) -> Model:
     """Return a file as it was at a git revision, with the `path` `PATH@REVISION`."""
+    path = graph_file_at_revision(path, revision)
     return model_from_bytes(content_at_revision(path, revision), Path(f"{path}@{revision}"))

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from tflsp.checkpoint.finding import Candidate, Rule
 from tflsp.checkpoint.key_names import former_keys
 from tflsp.checkpoint.paths import look_up
+from tflsp.checkpoint.reader import has_values
 from tflsp.engine.client import Engine
 from tflsp.engine.protocol import Array
 from tflsp.errors import TflspError
@@ -62,6 +63,12 @@ class VariableValues:
     def has(self, variable: Node) -> bool:
         """Return whether a checkpoint lists the variable's key."""
         return variable in self._pairings and self._pairings[variable].stored is not None
+
+    def fits(self, variable: Node) -> bool:
+        """Return whether a checkpoint has an array of the variable's dtype and shape."""
+        pairing = self._pairings.get(variable)
+        stored = pairing.stored if pairing and not pairing.mismatches else None
+        return stored is not None and has_values(stored)
 
     def get(self, variable: Node) -> Array | None:
         """Return the value, or None if no checkpoint has it or the data files are absent."""

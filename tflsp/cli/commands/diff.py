@@ -1,16 +1,20 @@
 """`tflsp diff`, with the arguments and exit statuses of `compare_graphs`."""
 
+from __future__ import annotations
+
 import argparse
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tflsp.cli.arguments import add_tags
-from tflsp.cli.git_driver import run_as_git_driver
 from tflsp.cli.output import escape_controls, print_json, say
+from tflsp.engine.client import shared_engine
 from tflsp.errors import TflspError
-from tflsp.graph.model import Model
-from tflsp.operations.checkpoint_diff import CheckpointDiff, diff_checkpoints, names_checkpoint
-from tflsp.operations.diff import Diff, diff_models, model_at_revision
-from tflsp.operations.load import load_graph_file
+
+if TYPE_CHECKING:
+    from tflsp.graph.model import Model
+    from tflsp.operations.checkpoint_diff import CheckpointDiff
+    from tflsp.operations.diff import Diff
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,6 +22,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [options] OLD NEW\n       %(prog)s [options] --revision REV FILE"
     parser.epilog = "Exit status: 0 if equal, 1 if different, 255 if it could not compare them."
     parser.add_argument("files", nargs="*", metavar="OLD NEW", help="two graphs or two checkpoints")
+    parser.add_argument(
+        "--model",
+        action="store_true",
+        help="compare what the signatures compute, layer by layer, with weights and assets",
+    )
     parser.add_argument("--revision", metavar="REV", help="take FILE at this git revision as OLD")
     parser.add_argument(
         "--ignore-library",
@@ -40,20 +49,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     """Run `tflsp diff` and return its exit status."""
-
-    def compare(old: Model, new: Model) -> Diff:
-        diff = diff_models(old, new, args.ignore_library, args.ignore_defaults, args.tags)
-        say(*diff.notes)
-        return diff
-
+    if args.model and args.ignore_library:
+        raise TflspError("--model follows calls into their functions; drop --ignore-library")
     if args.git_driver is not None:
-        return run_as_git_driver(args.git_driver, compare)
-    diff: Diff | CheckpointDiff
-    if args.revision is None and len(args.files) == 2 and any(map(names_checkpoint, args.files)):
-        diff = diff_checkpoints(*args.files)
-        say(*diff.notes)
-    else:
-        diff = compare(*_sides(args.files, args.revision))
+        from tflsp.cli.git_driver import run_as_git_driver
+
+        return run_as_git_driver(args.git_driver, lambda old, new: _for_git(old, new, args))
+    if len(args.files) != (2 if args.revision is None else 1):
+        raise TflspError("name two files, or one file and a --revision\nSee `tflsp diff --help`.")
+    diff = _model_diff(args) if args.model else _plain_diff(args)
+    say(*diff.notes)
     if args.format == "json":
         print_json(diff.to_json())
     else:
@@ -62,10 +67,47 @@ def run(args: argparse.Namespace) -> int:
     return 0 if diff.equal else 1
 
 
-def _sides(files: list[str], revision: str | None) -> tuple[Model, Model]:
-    if len(files) != (2 if revision is None else 1):
-        raise TflspError("name two files, or one file and a --revision\nSee `tflsp diff --help`.")
-    if revision is None:
-        return load_graph_file(files[0]), load_graph_file(files[1])
-    new = load_graph_file(files[0])
-    return model_at_revision(new.path or Path(files[0]), revision), new
+def _plain_diff(args: argparse.Namespace) -> Diff | CheckpointDiff:
+    from tflsp.operations import checkpoint_diff
+    from tflsp.operations.diff import diff_models, model_at_revision
+    from tflsp.operations.load import load_graph_file
+
+    if any(map(checkpoint_diff.names_checkpoint, args.files)):
+        if args.revision is None:
+            return checkpoint_diff.diff_checkpoints(*args.files)
+        return checkpoint_diff.diff_checkpoint_revision(args.files[0], args.revision)
+    models = list(map(load_graph_file, args.files))
+    if args.revision is not None:
+        models.insert(0, model_at_revision(Path(args.files[0]), args.revision))
+    return diff_models(models[0], models[1], args.ignore_library, args.ignore_defaults, args.tags)
+
+
+def _model_diff(args: argparse.Namespace) -> Diff | CheckpointDiff:
+    # TensorFlow takes longer to load than all else, so it starts before even our own modules load.
+    shared_engine().start()
+    from tflsp.analysis.analyzer import analyze
+    from tflsp.operations import model_diff
+    from tflsp.operations.load import load_graph_file
+    from tflsp.operations.training_folder import graph_path
+
+    if any(map(model_diff.names_weights_alone, args.files)):
+        return _plain_diff(args)
+    models = [load_graph_file(graph_path(Path(file))) for file in args.files]
+    if args.revision is not None:
+        return model_diff.diff_computation_revision(analyze(models[0]), args.revision, args.tags)
+    return model_diff.diff_computations(analyze(models[0]), analyze(models[1]), args.tags)
+
+
+def _for_git(old: Model, new: Model, args: argparse.Namespace) -> Diff:
+    """Compare two versions of one file. Git passes no weights or assets along with it."""
+    from tflsp.operations.diff import diff_models
+
+    if args.model:
+        from tflsp.analysis.analyzer import analyze
+        from tflsp.operations.model_diff import diff_computations
+
+        diff = diff_computations(analyze(old), analyze(new), args.tags, with_files=False)
+    else:
+        diff = diff_models(old, new, args.ignore_library, args.ignore_defaults, args.tags)
+    say(*diff.notes)
+    return diff

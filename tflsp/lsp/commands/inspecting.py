@@ -16,6 +16,7 @@ from tflsp.lsp.uris import require_path
 from tflsp.operations.checkpoint import checkpoint_listing
 from tflsp.operations.diff import diff_models, model_at_revision
 from tflsp.operations.load import choose_graph, require_graph
+from tflsp.operations.model_diff import diff_computation_revision, diff_computations
 from tflsp.operations.summarize import summarize
 from tflsp.operations.view import view_model
 from tflsp.support.files import is_same_file, write_atomically
@@ -31,25 +32,35 @@ _FILE_START = {"start": {"line": 0, "character": 0}, "end": {"line": 0, "charact
 async def diff(call: CommandCall) -> object:
     """`tflsp.diff`: return the changes from another file or a revision, with their ranges."""
     uri, other = call.required("uri", str), call.optional("other", str)
-    new, old = await call.model(uri), await _older(call, uri, other)
+    snapshot = await call.snapshot(uri) if call.optional("model", bool) else None
+    new = await call.model(uri) if snapshot is None else snapshot.model
+    old = await _older(call, uri, other)
     if old is None:
         raise TflspError("tflsp.diff needs other, a URI, or revision, a git revision")
     here, there = call.positions(uri, new), call.positions(other or "", old)
     ignoring = [bool(call.optional(key, bool)) for key in ("ignoreLibrary", "ignoreDefaults")]
 
     def compare() -> object:
-        whole = diff_models(old, new, ignoring[0], ignoring[1], call.names("tags"), call.engine)
+        tags, engine = call.names("tags"), call.engine
+        if snapshot is None:
+            whole = diff_models(old, new, ignoring[0], ignoring[1], tags, engine)
+        elif other:
+            whole = diff_computations(analyze(old, engine=engine), snapshot, tags)
+        else:
+            whole = diff_computation_revision(
+                snapshot, call.required("revision", str), tags, engine
+            )
         shown = replace(whole, changes=whole.changes[:_MOST_CHANGES])
         reply = shown.to_json()
         assert isinstance(reply["changes"], list)
         for entry, change in zip(reply["changes"], shown.changes, strict=True):
             new_range = _range(new, change.new_place or change.near, here)
-            entry["otherRange"] = _range(old, change.old_place, there)
+            entry["otherRange"] = _range(whole.old, change.old_place, there)
             if change.new_place is None and other and entry["otherRange"]:
                 entry["location"] = {"uri": other, "range": entry["otherRange"]}
             else:
                 entry["location"] = {"uri": uri, "range": new_range or _FILE_START}
-        return reply | {"omitted": len(whole.changes) - len(shown.changes)}
+        return reply | {"omitted": len(whole.changes) - len(shown.changes), "notes": whole.notes}
 
     return await asyncio.to_thread(compare)
 

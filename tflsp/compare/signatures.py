@@ -1,0 +1,96 @@
+"""The differences in what two models' clients see: keys, dtypes and shapes."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from tflsp.analysis.signature_graph import SignatureGraph
+from tflsp.compare.changes import Change, from_to
+from tflsp.compare.pairing import matches
+from tflsp.graph.places import Place
+from tflsp.graph.tensors import TensorType
+from tflsp.saved_model.meta_graph import meta_graph_of
+from tflsp.saved_model.places import place_in
+from tflsp.support.names import quoted
+
+_NUMBER = re.compile(r"_\d+")
+# The keys that Keras makes up for an input without a name.
+_MADE_UP_INPUT = re.compile(r"keras_tensor|input_layer|input|\w+_input")
+
+
+@dataclass(frozen=True)
+class KeyComparison:
+    """The inputs or the outputs of two signature graphs. `pairs` has each old key's new key."""
+
+    role: str
+    old: Mapping[str, TensorType]
+    new: Mapping[str, TensorType]
+    pairs: dict[str, str]
+
+    @classmethod
+    def of(cls, role: str, old: SignatureGraph, new: SignatureGraph) -> "KeyComparison":
+        """Pair the keys by name, then without numbers, then by type, then two that are left."""
+        before, after = _types(old, role), _types(new, role)
+        pairs = {key: key for key in before if key in after}
+        types = {**before, **after}
+        keys = (lambda key: _NUMBER.sub("", key), types.__getitem__, lambda _: None)
+        for index, key in enumerate(keys):
+            taken = set(pairs.values())
+            left = [k for k in before if k not in pairs], [k for k in after if k not in taken]
+            in_order = (sorted(side, key=lambda name: (len(name), name)) for side in left)
+            pairs.update(matches(next(in_order), next(in_order), key, only_unique=index == 2))
+        return cls(role, before, after, pairs)
+
+    def renumbered(self, layer_names: set[str]) -> dict[str, str]:
+        """Return the pairs that differ only in the number that Keras gave an input or a layer."""
+        return {
+            before: after
+            for before, after in self.pairs.items()
+            if before != after
+            and (stem := _NUMBER.sub("", after)) == _NUMBER.sub("", before)
+            and (_MADE_UP_INPUT.fullmatch(stem) if self.role == "input" else stem in layer_names)
+        }
+
+    def differences(
+        self, renumbered: Mapping[str, str]
+    ) -> Iterator[tuple[str, str | None, str | None]]:
+        """Yield each difference as a sentence, with the old and the new value."""
+        for key, kind in self.old.items():
+            twin = self.pairs.get(key)
+            if twin is None:
+                yield f"{self.role} {quoted(key)} removed: {kind}", str(kind), None
+                continue
+            if twin != key and key not in renumbered:
+                yield f"{self.role} {quoted(key)} renamed to {quoted(twin)}", key, twin
+            if kind != self.new[twin]:
+                types = str(kind), str(self.new[twin])
+                yield f"{self.role} {quoted(twin)} {from_to(*types)}", *types
+        taken = set(self.pairs.values())
+        for key, kind in self.new.items():
+            if key not in taken:
+                yield f"{self.role} {quoted(key)} added: {kind}", None, str(kind)
+
+
+def signature_change(
+    old: SignatureGraph, new: SignatureGraph, text: str, before: str | None, after: str | None
+) -> Change:
+    """Return a change in the signature that two signature graphs stand for."""
+    message = text if new.signature is None else f"signature {quoted(new.signature)}: {text}"
+    return Change(
+        "signature", new.signature, None, message, _place(old), _place(new), before, after
+    )
+
+
+def _place(graph: SignatureGraph) -> Place:
+    return place_in(graph.graph, "signature_def", graph.signature)
+
+
+def _types(graph: SignatureGraph, role: str) -> dict[str, TensorType]:
+    """Return the types that the signature states, or else the inferred ones."""
+    tensors = graph.inputs if role == "input" else graph.outputs
+    types = {key: graph.type_of(t) if t else TensorType() for key, t in tensors.items()}
+    if graph.signature is not None:
+        signature = meta_graph_of(graph.graph).signatures[graph.signature]
+        stated = signature.inputs if role == "input" else signature.outputs
+        types |= {key: tensor.type for key, tensor in stated.items() if tensor.name}
+    return types
