@@ -5,6 +5,8 @@ from itertools import count
 
 from google.protobuf import text_format
 
+from tflsp.syntax.schema import is_repeated
+
 
 def scrambled(message, random):
     text = _Scrambler(random).fields(message, 0) + random.choice(["", "\n", " # the end"])
@@ -49,11 +51,11 @@ class _Scrambler:
         if field.message_type and field.message_type.GetOptions().map_entry:
             values = [value.GetEntryClass()(key=key, value=value[key]) for key in sorted(value)]
         else:
-            values = list(value) if field.is_repeated else [value]
+            values = list(value) if is_repeated(field) else [value]
         colon = ":" if not field.message_type or self.does("colon") else ""
         spellings = []
         while values:
-            if field.is_repeated and self.does("list"):
+            if is_repeated(field) and self.does("list"):
                 size = self.random.randint(1, len(values))
                 listed = [
                     self.gap(depth + 1) + self.value(field, v, depth + 1) for v in values[:size]

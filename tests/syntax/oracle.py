@@ -8,7 +8,7 @@ from google.protobuf import message_factory, text_format
 from tflsp.syntax.document import parse
 from tflsp.syntax.kind import Kind
 from tflsp.syntax.line_ends import OVERRUNNING_COMMENT
-from tflsp.syntax.schema import AnyResolver, find_message, protos
+from tflsp.syntax.schema import AnyResolver, find_message, is_repeated, protos
 
 # `text_format` unescapes twice, and so misreads these. Protobuf's C++ parser does not.
 MISREAD = re.compile(r"\\[^\x00-\xff]|\\(u|U0000)005[cC]")
@@ -27,7 +27,7 @@ def deterministic_bytes(message):
             if field.message_type and field.message_type.GetOptions().map_entry:
                 pending += [item for item in value.values() if hasattr(item, "ListFields")]
             elif field.message_type:
-                pending += list(value) if field.is_repeated else [value]
+                pending += list(value) if is_repeated(field) else [value]
     return message.SerializeToString(deterministic=True)
 
 

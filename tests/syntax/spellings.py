@@ -3,7 +3,7 @@
 from google.protobuf.descriptor import FieldDescriptor as Types
 
 from tflsp.syntax.scalars import INTEGER_RANGES
-from tflsp.syntax.schema import protos
+from tflsp.syntax.schema import is_repeated, protos
 
 FAVOURED = {"node", "attr", "value", "library", "function", "node_def", "graph_def", "meta_graphs"}
 FLOATS = "1 -0 0.5 .5 1. 1e-3 2.5E+4 1.5f 3F inf -inf Infinity -Infinityf nan NaN 1e60 -0.0".split()
@@ -67,9 +67,9 @@ def fields(random, message, depth=0):
             block(random, field.message_type, depth)
             if field.message_type
             else scalar(random, field)
-            for _ in range(random.randrange(1, 3) if field.is_repeated else 1)
+            for _ in range(random.randrange(1, 3) if is_repeated(field) else 1)
         ]
-        if field.is_repeated and random.random() < 0.2:
+        if is_repeated(field) and random.random() < 0.2:
             values = ["[" + f",{gap(random)}".join(values[random.randrange(2) :]) + "]"]
         for value in values:
             colon = random.choice(["", "", ":"]) if field.message_type else ":"

@@ -7,7 +7,7 @@ from google.protobuf.message import DecodeError
 
 from tflsp.support.names import quoted
 from tflsp.syntax.equality import deterministic_bytes
-from tflsp.syntax.schema import FieldDescriptor, Proto, is_map, protos
+from tflsp.syntax.schema import FieldDescriptor, Proto, is_map, is_repeated, protos
 
 Referent = Literal["tensor", "node", "function"]
 
@@ -130,7 +130,7 @@ def rewrite_function_references(message: Proto, visit: Callable[[str], str]) -> 
     """Rewrite each name of a function in a message and in all that it holds, in place."""
     for field, value in message.ListFields():
         if referent_of(field) == "function":
-            if field.is_repeated:
+            if is_repeated(field):
                 value[:] = list(map(visit, value))
             else:
                 setattr(message, field.name, visit(value))
@@ -205,7 +205,7 @@ def _rewrite(message: Proto, visit: Visit, usage: Usage) -> bool:
         if referent_of(field) not in ("tensor", "node"):
             for inner in _inner_messages(field, value):
                 is_whole &= _rewrite(inner, visit, own)
-        elif field.is_repeated:
+        elif is_repeated(field):
             is_whole &= not _rewrite_list(value, lambda name: visit(name, usage))
         else:
             name = visit(value, own)
@@ -229,7 +229,7 @@ def _inner_messages(field: FieldDescriptor, value: Any) -> list[Proto]:
         return []
     if is_map(field):
         return [value[key] for key in sorted(value) if hasattr(value[key], "ListFields")]
-    return list(value) if field.is_repeated else [value]
+    return list(value) if is_repeated(field) else [value]
 
 
 def _rewrite_list(values: Any, visit: Callable[[Any], Any]) -> int:

@@ -12,6 +12,7 @@ from tflsp.syntax.kind import HEAD_LENGTH, Kind, detect_kind
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.parser import fields_of
 from tflsp.syntax.pieces import LOOKAHEAD_TOKENS, Context, Piece, Role, split
+from tflsp.syntax.schema import is_repeated
 from tflsp.syntax.tokens import tokenize
 from tflsp.syntax.tree import Fault, Field, path_at
 from tflsp.syntax.wire import delimited
@@ -167,7 +168,7 @@ class Document:
         for index in self.structure:
             piece = self.pieces[index]
             descriptor = fields_of(piece.context.message).get(piece.field)
-            if descriptor is not None and not descriptor.is_repeated:
+            if descriptor is not None and not is_repeated(descriptor):
                 if piece.field in taken[-1]:
                     yield piece, duplicate_field_fault(self.fields(index)[0], piece.field)
                 elif descriptor.has_presence or piece.wire[1:] != b"\0":

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator
 
+from tflsp.syntax.schema import is_repeated
 from tflsp.syntax.tree import Fault, Field
 
 
@@ -13,7 +14,7 @@ def duplicate_field_faults(siblings: Iterable[Field]) -> Iterator[Fault]:
         if field.children:
             yield from duplicate_field_faults(field.children)
         descriptor = field.descriptor
-        if descriptor is None or descriptor.is_repeated or field.list_end is not None:
+        if descriptor is None or is_repeated(descriptor) or field.list_end is not None:
             continue
         oneof = descriptor.containing_oneof
         slot = f"oneof {oneof.name}" if oneof else field.name

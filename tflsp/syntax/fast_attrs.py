@@ -7,7 +7,7 @@ from typing import NamedTuple
 from tflsp.syntax.nodes import Attr
 from tflsp.syntax.parser import fields_of
 from tflsp.syntax.scalars import string_value, word_value
-from tflsp.syntax.schema import Descriptor, protos
+from tflsp.syntax.schema import Descriptor, is_repeated, protos
 from tflsp.syntax.tokens import WORD
 from tflsp.syntax.wire import delimited, scalar
 
@@ -44,7 +44,7 @@ class _Steps(dict[str, _Step | None]):
         if not parts or not field or not parts[2] or (parts[2] == "{") != bool(field.message_type):
             return None
         oneof, text = field.containing_oneof, parts[2]
-        slot = 0 if field.is_repeated else 1 << (oneof.fields[0] if oneof else field).index
+        slot = 0 if is_repeated(field) else 1 << (oneof.fields[0] if oneof else field).index
         if field.message_type:
             return _Step(slot, field.number, b"", field.message_type)
         try:

@@ -9,7 +9,7 @@ from sys import intern
 from tflsp.errors import TflspError
 from tflsp.support.names import quoted
 from tflsp.syntax.scalars import TEXT_TYPES
-from tflsp.syntax.schema import Proto, protos
+from tflsp.syntax.schema import Proto, is_repeated, protos
 from tflsp.syntax.tensor_data import (
     LARGE_TENSOR_LENGTH,
     content_chunks,
@@ -141,7 +141,7 @@ class _LargeBinaryAttr(Attr):
     @cached_property
     def tensor_data_sizes(self) -> dict[str, int]:
         fields = self._value.tensor.ListFields()
-        return {f.name: len(data) for f, data in fields if f.is_repeated or f.type in TEXT_TYPES}
+        return {f.name: len(data) for f, data in fields if is_repeated(f) or f.type in TEXT_TYPES}
 
 
 class Attrs(dict[str, Attr]):

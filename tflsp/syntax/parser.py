@@ -7,7 +7,7 @@ from typing import Any
 
 from tflsp.support.names import did_you_mean, quoted
 from tflsp.syntax.scalars import TEXT_TYPES, string_value, word_value
-from tflsp.syntax.schema import Descriptor, FieldDescriptor, find_message
+from tflsp.syntax.schema import Descriptor, FieldDescriptor, find_message, is_repeated
 from tflsp.syntax.tensor_data import LARGE_TENSOR_LENGTH, run_pattern
 from tflsp.syntax.tokens import NEXT, QUOTES, TRIVIA, WORD, here_document_end, string_end
 from tflsp.syntax.tree import Fault, Field
@@ -156,7 +156,7 @@ class Parser:
 
     def _list(self, head: Field, into: list[Field]) -> None:
         opening = self.start
-        if head.descriptor is not None and not head.descriptor.is_repeated:
+        if head.descriptor is not None and not is_repeated(head.descriptor):
             self._name_fault(f"{head.name} takes one value, not a list", head)
         self.advance()
         elements = []

@@ -15,7 +15,7 @@ from tflsp.syntax.fast_nodes import REST_OF_LINE, PlainNodeReader, plain_inputs
 from tflsp.syntax.line_ends import overrunning_comment
 from tflsp.syntax.nodes import Node, node_from_field
 from tflsp.syntax.parser import CLOSERS, MAX_DEPTH, Parser, TooDeepError, fields_of
-from tflsp.syntax.schema import Descriptor
+from tflsp.syntax.schema import Descriptor, is_repeated
 from tflsp.syntax.tree import Fault, Field
 from tflsp.syntax.wire import encode
 
@@ -233,7 +233,7 @@ class _PieceParser:
         field = self._field(descriptor, parser.end)
         parser.advance()
         parser.accept(":")
-        if descriptor.is_repeated and parser.accept("["):
+        if is_repeated(descriptor) and parser.accept("["):
             self.role = Role.BRACKET
             self.after = Context(self.context.message, field.name, "]", self.context)
         else:

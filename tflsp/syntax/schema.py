@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from google.protobuf import descriptor_pool, message_factory
+from google.protobuf.descriptor import FieldDescriptor as _Field
 
 from tflsp.errors import TensorFlowUnavailableError
 
@@ -25,6 +26,7 @@ FieldDescriptor: TypeAlias = Any
 _SERIALIZED = re.compile(r"AddSerializedFile\((b'.*')\)")
 _IMPORT = re.compile(r"^from (\S+) import (\w+_pb2) as ", re.MULTILINE)
 _OTHER_FOLDERS = ("core/framework", "core/protobuf", "core/util", "core/example", "python/training")
+_HAS_IS_REPEATED = hasattr(_Field, "is_repeated")
 
 _lock = threading.RLock()
 _loaded: set[str] = set()
@@ -62,6 +64,12 @@ class _Protos:
 
 
 protos = _Protos()
+
+
+def is_repeated(field: FieldDescriptor) -> bool:
+    """Return whether a field holds a list or a map."""
+    # protobuf 6.31 added `is_repeated`, and 7 removed `label`.
+    return bool(field.is_repeated if _HAS_IS_REPEATED else field.label == field.LABEL_REPEATED)
 
 
 class AnyResolver:

@@ -20,7 +20,7 @@ from tflsp.graph.tensors import (
 )
 from tflsp.support.wording import how_many
 from tflsp.syntax.nodes import Attr, Node
-from tflsp.syntax.schema import protos
+from tflsp.syntax.schema import is_repeated, protos
 
 
 def check_constant(scope: Scope, node: Node) -> Iterator[Diagnostic]:
@@ -72,7 +72,7 @@ def _data_problem(attr: Attr) -> tuple[Severity, str, Step] | None:
     sizes = {
         field.name: len(data)
         for field, data in tensor.ListFields()
-        if field.is_repeated or field.name == "tensor_content"
+        if is_repeated(field) or field.name == "tensor_content"
     }
     for name, size in attr.tensor_data_sizes.items():
         sizes[name] = sizes.get(name, 0) + size

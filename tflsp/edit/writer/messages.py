@@ -12,7 +12,7 @@ from tflsp.edit.writer.blocks import Addition, Block
 from tflsp.syntax.equality import deterministic_bytes
 from tflsp.syntax.parser import fields_of
 from tflsp.syntax.printer import print_message, print_string
-from tflsp.syntax.schema import FieldDescriptor, Proto, is_map
+from tflsp.syntax.schema import FieldDescriptor, Proto, is_map, is_repeated
 from tflsp.syntax.tree import Field
 from tflsp.text.edits import TextEdit
 
@@ -34,7 +34,7 @@ def patch_message(block: Block, old: Proto, new: Proto) -> None:
         descriptor = fields_of(block.message)[name]
         if is_map(descriptor):
             _patch_entries(block, name, getattr(old, name), getattr(new, name))
-        elif descriptor.is_repeated:
+        elif is_repeated(descriptor):
             patch_sequence(block, name, before.get(name, ()), after.get(name, ()))
         else:
             patch_single(block, name, getattr(old, name), after.get(name))
@@ -163,7 +163,7 @@ def _set_fields(message: Proto) -> dict[str, Any]:
 
 
 def _fingerprint(descriptor: FieldDescriptor, value: Any) -> object:
-    if value is None or not descriptor.is_repeated:
+    if value is None or not is_repeated(descriptor):
         return _identity(value)
     if is_map(descriptor):
         return {key: _identity(value[key]) for key in value}

@@ -34,7 +34,7 @@ from tflsp.ide.snippets import (
 from tflsp.ide.trees import Scope, document_of, scope_of
 from tflsp.syntax.parser import fields_of
 from tflsp.syntax.scalars import TEXT_TYPES
-from tflsp.syntax.schema import FieldDescriptor, Proto
+from tflsp.syntax.schema import FieldDescriptor, Proto, is_repeated
 from tflsp.text.edits import Span
 
 _MOST_OPS = 30
@@ -274,4 +274,4 @@ def _devices(request: _Request) -> list[Candidate]:
 def _type_name(field: FieldDescriptor) -> str:
     named = field.message_type or field.enum_type
     scalar = FieldDescriptorProto.Type.Name(field.type).removeprefix("TYPE_").lower()
-    return ("repeated " if field.is_repeated else "") + (named.name if named else scalar)
+    return ("repeated " if is_repeated(field) else "") + (named.name if named else scalar)

@@ -123,7 +123,7 @@ def _suitable(node: Operation, has_fallback: bool) -> dict[Operation, Node]:
         shapes = [tensor.type.shape for tensor in node.inputs]
         require(
             _is_repeated_along(*shapes) or _is_repeated_along(*reversed(shapes)),
-            f"its 8-bit op cannot be relied on to broadcast {' and '.join(map(format_shape, shapes))}",
+            f"its 8-bit op may not broadcast {' and '.join(map(format_shape, shapes))} correctly",
         )
     elif node.op == "Reshape":
         require(
@@ -143,7 +143,7 @@ def _suitable(node: Operation, has_fallback: bool) -> dict[Operation, Node]:
 def _is_repeated_along(small: Shape, large: Shape) -> bool:
     """Return whether broadcasting can do no more than repeat the whole of one tensor.
 
-    The 8-bit Add and Mul do that whatever the shapes are, so `[2,5,1]` against `[2,5,8]` goes wrong.
+    The 8-bit Add and Mul always do that, which is wrong for `[2,5,1]` and `[2,5,8]`.
     """
     sizes = None if small is None else list(dropwhile(lambda size: size == 1, small))
     if sizes == []:
