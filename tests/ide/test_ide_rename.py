@@ -4,7 +4,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import tflsp
 from tests.ide.screen import META_GRAPH, at_cursor, point
+from tests.saved_model.models import answer_of_both_loaders, assert_same_answer
+from tests.saved_model.oracle import failure_of_loaders
+from tests.transforms.varied_models import BUILDERS, REQUESTS
 from tflsp.checks.runner import diagnose
 from tflsp.errors import TflspError
 from tflsp.graph.examples import placeholder
@@ -103,3 +107,32 @@ def test_renaming_any_node_or_scope_of_a_valid_graph_leaves_it_valid(tf, cases, 
     parsed = text_format.Parse(after, v1.GraphDef() if path else v1.MetaGraphDef())
     with tf.Graph().as_default():
         tf.import_graph_def(parsed if path else parsed.graph_def)
+
+
+@pytest.fixture
+def two_keys(saved_models, tmp_path):
+    """The text file of a SavedModel with the inputs `left`, `right` and outputs `gap`, `sum`."""
+    file = tmp_path / "text" / "saved_model.pbtxt"
+    tflsp.load(saved_models.including(BUILDERS)["shared"]).save(file)
+    return file
+
+
+@pytest.mark.parametrize(("side", "key"), [("inputs", "right"), ("outputs", "sum")])
+def test_a_key_that_changes_its_rank_keeps_its_tensor_in_both_loaders(two_keys, side, key):
+    def with_new_key(values):
+        return {"a" if name == key else name: value for name, value in values.items()}
+
+    before = answer_of_both_loaders(two_keys.parent, REQUESTS["shared"])
+    marker = f'{side} {{\n        key: "$0{key}"'
+    two_keys.write_text(renamed(two_keys.read_text(), marker, "a", two_keys))
+    after = answer_of_both_loaders(two_keys.parent, with_new_key(REQUESTS["shared"]))
+    assert_same_answer(after, with_new_key(before))
+
+
+def test_a_signature_is_renamed_for_both_loaders(two_keys):
+    text, marker = two_keys.read_text(), 'signature_def {\n    key: "$0layer"'
+    with pytest.raises(TflspError, match='already a signature named "serving_default"'):
+        renamed(text, marker, "serving_default", two_keys)
+    two_keys.write_text(renamed(text, marker, "hidden", two_keys))
+    assert "hidden" in tflsp.load(two_keys).signatures
+    assert failure_of_loaders(two_keys.parent) is None

@@ -123,8 +123,12 @@ REQUESTS = {
 class SavedModels:
     """The models of `BUILDERS`, each built when it is first asked for."""
 
-    def __init__(self, root):
-        self._root = root
+    def __init__(self, root, builders=BUILDERS):
+        self._root, self._builders = root, builders
+
+    def including(self, builders):
+        """Return these models and further ones."""
+        return SavedModels(self._root, {**self._builders, **builders})
 
     def __getitem__(self, name):
         """Return a model's folder. All tests share it, so change only a `copy`."""
@@ -133,7 +137,7 @@ class SavedModels:
             # Another process may be building it too. Renaming is atomic, and the first one wins.
             with tempfile.TemporaryDirectory(dir=self._root) as scratch:
                 built = Path(scratch, name)
-                BUILDERS[name](str(built))
+                self._builders[name](str(built))
                 try:
                     built.rename(folder)
                 except OSError:

@@ -28,6 +28,7 @@ def save_training_graph(tf, folder):
 
 def test_the_recipes_work_as_written(tf, cli, saved_models, tmp_path, monkeypatch):
     saved_models.copy("cnn", tmp_path).rename(tmp_path / "export")
+    saved_models.copy("lstm", tmp_path)
     monkeypatch.chdir(tmp_path)
     save_training_graph(tf, tmp_path / "train")
     text = RECIPES.read_text(encoding="utf-8").replace("\\\n", "")
@@ -41,6 +42,13 @@ def test_the_recipes_work_as_written(tf, cli, saved_models, tmp_path, monkeypatc
     assert "image" in {node.name for node in nodes("flat.pb")}
     assert "Relu6" in {node.op for node in nodes("export_relu6")}
     assert answer_of_both_loaders("export_relu6", REQUESTS["cnn"])["output_0"].shape == (2, 5)
+    for folder, keys in (
+        ("export_named", {"scores"}),
+        ("export_embedding", {"output_0", "embedding"}),
+        ("export_backbone", {"mean"}),
+    ):
+        assert answer_of_both_loaders(folder, REQUESTS["cnn"]).keys() == keys
+    assert tf.lite.TFLiteConverter.from_saved_model("lstm_batch1").convert()
     inference = read_model(Path("inference.pb")).graphs[0].body
     assert "is_training" not in inference.by_name
     assert not {"VarHandleOp", "FusedBatchNormV3", "If", "StatelessIf"} & inference.op_names

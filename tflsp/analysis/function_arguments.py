@@ -9,7 +9,7 @@ from tflsp.graph.model import Graph
 from tflsp.graph.op_kinds import WHILE_OPS
 from tflsp.graph.order import dependency_order
 from tflsp.graph.references import data_inputs
-from tflsp.graph.tensors import Shape, TensorType, shape_from_proto
+from tflsp.graph.tensors import Shape, TensorType, dtype_name, shape_from_proto
 from tflsp.syntax.schema import Proto
 
 _Given = tuple[TensorType | None, ...]
@@ -46,12 +46,12 @@ class CallSites:
         """Record what the calls of a body pass. The body has been inferred."""
         for call in self._graph.calls.made_in(body):
             given: _Given = ()
-            if call.first_input is not None and call.node.op in WHILE_OPS:
-                # A shape may change between iterations; only the loop's outputs hold for all.
-                given = self._snapshot.outputs(self._graph, call.node) or ()
-            elif call.first_input is not None:
+            if call.first_input is not None:
                 passed = data_inputs(call.node)[call.first_input :]
                 given = tuple([self._snapshot.input_type(self._graph, body, s) for s in passed])
+                if call.node.op in WHILE_OPS:
+                    outputs = self._snapshot.outputs(self._graph, call.node) or ()
+                    given = tuple(map(_loop_variable, given, outputs))
             self._given[call.callee].append(given)
 
     def arguments_of(self, body: Body) -> tuple[TensorType, ...]:
@@ -64,11 +64,16 @@ class CallSites:
         return known[1]
 
 
+def _loop_variable(entering: TensorType | None, leaving: TensorType) -> TensorType:
+    """A shape may change between iterations, so only the output's holds. A resource stays."""
+    return entering if entering and dtype_name(entering.dtype) == "resource" else leaving
+
+
 def _agreed_arguments(function: Proto, calls: list[_Given]) -> tuple[TensorType, ...]:
     types = []
     for index, argument in enumerate(function.signature.input_arg):
         given = [(call[index] if index < len(call) else None) or TensorType() for call in calls]
-        shape = _common_shape([tensor.shape for tensor in given])
+        shape = common_shape([tensor.shape for tensor in given])
         handles = {tensor.handle for tensor in given}
         handle = handles.pop() if len(handles) == 1 else ()
         recorded = _recorded_shape(function, index) if shape is None else shape
@@ -76,7 +81,8 @@ def _agreed_arguments(function: Proto, calls: list[_Given]) -> tuple[TensorType,
     return tuple(types)
 
 
-def _common_shape(shapes: list[Shape]) -> Shape:
+def common_shape(shapes: list[Shape]) -> Shape:
+    """Return the most exact shape that fits all of these."""
     known = [shape for shape in shapes if shape is not None]
     if len(known) < len(shapes) or len({len(shape) for shape in known}) != 1:
         return None

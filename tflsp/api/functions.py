@@ -112,6 +112,7 @@ def transform(
     inputs: Names = (),
     outputs: Names = (),
     *,
+    signature: str | None = None,
     strict: bool = False,
     verify: bool = False,
     tolerance: float | None = None,
@@ -136,7 +137,8 @@ def transform(
     if not arguments.flag("verify", verify) and (tolerance is not None or options.checkpoints):
         raise TflspError("`tolerance` and `checkpoint` are for `verify=True`")
     source = _graph("graph", graph)
-    result = transform_model(source._model, calls, options.inputs, options.outputs)
+    key = None if signature is None else arguments.string("signature", signature)
+    result = transform_model(source._model, calls, options.inputs, options.outputs, signature=key)
     if arguments.flag("strict", strict) and (objections := strict_objections(result)):
         raise TflspError("\n".join(["; ".join(objections), *result.new_errors]))
     if verify:

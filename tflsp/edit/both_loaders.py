@@ -183,27 +183,38 @@ def _follow_signatures(
             del children[index]
 
     for key, signature in after.signatures.items():
-        if _is_untouched(edited, before.signatures.get(key), signature):
+        old, is_redefined = functions.get(key), before.signatures.get(key) != signature
+        is_touched = is_redefined or _has_edited_nodes(edited, signature)
+        if not is_touched and not (old and _is_edited_function(edited, old.function)):
             continue
-        old = functions.get(key)
         candidates = [old] if old else gone
         same = next((f for f in candidates if is_call_of(editor, signature, f, captured)), None)
         if same is not None:
             if old is None:
                 children.add(local_name=key, node_id=same.node_id)
             continue
-        rebuilt = protos.SavedObject()
+        rebuilt, failure = protos.SavedObject(), None
         try:
             rebuild_function(editor, signature, rebuilt, captured)
-        except TflspError as reason:
-            notes.append(
-                f"tf.saved_model.load does not see this edit of signature {quoted(key)}: {reason}"
-            )
+        except TflspError as error:
+            failure = error
+        is_alike = _keys(before.signatures.get(key)) == _keys(signature)
+        if failure and is_alike and not edited.may_change_shapes:
+            # Only names and the like have changed, so the old function still is right.
             continue
-        changes.append(f"rebuilt the function of signature {quoted(key)} from the top level")
         if old is not None:
             gone.append(old)
             children.remove(next(child for child in children if child.local_name == key))
+        if failure:
+            # To lack the signature is an error that `check` finds. A stale answer would be none.
+            notes.append(f"tf.saved_model.load cannot have signature {quoted(key)}: {failure}")
+            continue
+        changes.append(f"rebuilt the function of signature {quoted(key)} from the top level")
+        if old is not None and not is_touched:
+            notes.append(
+                f"{quoted(old.function)} only mirrors the top-level nodes of signature"
+                f" {quoted(key)}, so its edits are undone; edit those nodes instead"
+            )
         # Objects name each other by index, so a free place is taken before a new one.
         free = _unreferenced(objects, (function.node_id for function in gone))
         node_id = free[0] if free else len(objects)
@@ -240,14 +251,21 @@ def _still_captured(edited: EditedGraph) -> Mapping[str, int]:
     return captured | {name: node_ids[0] for name, node_ids in constants.items()}
 
 
-def _is_untouched(edited: EditedGraph, before: Signature | None, after: Signature) -> bool:
+def _keys(signature: Signature | None) -> tuple[list[str], list[str]] | None:
+    return None if signature is None else (list(signature.inputs), list(signature.outputs))
+
+
+def _is_edited_function(edited: EditedGraph, name: str) -> bool:
+    body = edited.graph.functions.get(name)
+    return edited.may_change_shapes and body is not None and edited.origin_of_body(body) is not body
+
+
+def _has_edited_nodes(edited: EditedGraph, signature: Signature) -> bool:
     body = edited.graph.body
 
     def producers(names: Iterable[str]) -> list[Node]:
         return [node for node in map(body.producer, names) if node is not None]
 
-    if before != after:
-        return False
-    outputs = producers(tensor_names(after.outputs).values())
+    outputs = producers(tensor_names(signature.outputs).values())
     needed = dependency_order(outputs, lambda node: producers(node.inputs))[0]
-    return all(edited.origin_of(node) is node for node in needed)
+    return any(edited.origin_of(node) is not node for node in needed)

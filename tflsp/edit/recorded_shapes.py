@@ -7,12 +7,18 @@ so only those after a tensor whose inferred shape has changed are rewritten.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from copy import deepcopy
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from tflsp.analysis.analyzer import analyze
+from tflsp.edit.declared_shapes import (
+    CONTROL_FLOW_OPS,
+    DECLARED_SHAPES_ATTR,
+    ShapeOf,
+    refresh_declared_shapes,
+)
 from tflsp.edit.operation import ARGUMENT_OP, Operation, Tensor
 from tflsp.edit.shape_edits import ShapeEdits, find_shape_edits
 from tflsp.errors import TflspError
@@ -20,7 +26,7 @@ from tflsp.graph.body import Body
 from tflsp.graph.facts import RECORDED_SHAPES_ATTR
 from tflsp.graph.model import Graph, Model
 from tflsp.graph.node_building import changed
-from tflsp.graph.op_kinds import CASE_OPS, IF_OPS, INPUT_OPS, WHILE_OPS
+from tflsp.graph.op_kinds import INPUT_OPS
 from tflsp.graph.tensors import (
     Shape,
     TensorType,
@@ -40,9 +46,7 @@ if TYPE_CHECKING:
     from tflsp.edit.body import BodyEditor
     from tflsp.edit.editor import GraphEditor
 
-_CONTROL_FLOW = IF_OPS | CASE_OPS | WHILE_OPS
 _INPUT_SHAPES_ATTR = "_input_shapes"
-_DECLARED_SHAPES_ATTR = "output_shapes"
 
 
 def refresh_recorded_shapes(editor: GraphEditor, edits: ShapeEdits) -> list[str]:
@@ -75,12 +79,19 @@ def refresh_recorded_shapes(editor: GraphEditor, edits: ShapeEdits) -> list[str]
     return _refresh(editor, calls.after(reshaped), moved_to) if reshaped or moved_to else []
 
 
-def present_shapes(editor: GraphEditor) -> Callable[[Tensor], Shape]:
+def present_shapes(editor: GraphEditor) -> ShapeOf:
     """Infer the graph as it is now, and return a function that gives a tensor's shape.
 
     The records after an edit are ignored, as they are not refreshed before the commit.
     """
     return _Shapes(editor, _after_edits(find_shape_edits(editor), _Calls(editor))).of
+
+
+def shapes_through_loops(editor: GraphEditor) -> ShapeOf:
+    """Like `present_shapes`, after refreshing what the branches and loops after an edit declare."""
+    suspects = _after_edits(find_shape_edits(editor), _Calls(editor))
+    refresh_declared_shapes(suspects, lambda: _Shapes(editor, suspects).of)
+    return _Shapes(editor, suspects).of
 
 
 def _after_edits(edits: ShapeEdits, calls: _Calls) -> set[Operation]:
@@ -99,7 +110,9 @@ def _drop_records_of_lost_outputs(node: Operation) -> None:
 
 
 def _has_record(node: Operation) -> bool:
-    return RECORDED_SHAPES_ATTR in node.attrs or node.op in _CONTROL_FLOW or node.op == ARGUMENT_OP
+    return (
+        RECORDED_SHAPES_ATTR in node.attrs or node.op in CONTROL_FLOW_OPS or node.op == ARGUMENT_OP
+    )
 
 
 def _has_lost_record(node: Operation) -> bool:
@@ -137,10 +150,9 @@ def _differs(before: Shape, after: Shape) -> bool:
 def _refresh(editor: GraphEditor, stale: set[Operation], moved_to: set[Tensor]) -> list[str]:
     nodes = [node for node in editor.nodes() if node in stale]
     lines = []
-    if loosened := [node.label for node in nodes if _forget_declared_sizes(node)]:
-        lines.append(
-            f"made the sizes in {_DECLARED_SHAPES_ATTR} of {counted_names(loosened)} unknown"
-        )
+    refresh_declared_shapes(nodes, lambda: _Shapes(editor, stale).of)
+    if declaring := [node.label for node in nodes if _declares_other_shapes(node)]:
+        lines.append(f"refreshed {DECLARED_SHAPES_ATTR} of {counted_names(declaring)}")
     shapes = _Shapes(editor, stale)
     for body in editor.library:
         if not stale.isdisjoint(body.arguments):
@@ -165,15 +177,11 @@ def _refresh(editor: GraphEditor, stale: set[Operation], moved_to: set[Tensor]) 
     return lines
 
 
-def _forget_declared_sizes(node: Operation) -> bool:
-    """TensorFlow trusts the sizes that a branch or a loop declares, and cannot infer them."""
-    if node.op not in _CONTROL_FLOW or _DECLARED_SHAPES_ATTR not in node.attrs:
+def _declares_other_shapes(node: Operation) -> bool:
+    if node.op not in CONTROL_FLOW_OPS or node.source is None:
         return False
-    declared = node.attr(_DECLARED_SHAPES_ATTR)
-    for shape in declared.list.shape:
-        for dimension in shape.dim:
-            dimension.size = -1
-    return node.update(attrs={_DECLARED_SHAPES_ATTR: declared})
+    before = node.source.attr(DECLARED_SHAPES_ATTR)
+    return before is not None and before != node.attr(DECLARED_SHAPES_ATTR)
 
 
 def _record_arguments(function: Proto, shapes: Sequence[Shape]) -> None:

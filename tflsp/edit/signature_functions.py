@@ -20,7 +20,7 @@ from tflsp.graph.op_kinds import CALL_OPS, VARIABLE_OPS
 from tflsp.graph.order import dependency_order
 from tflsp.graph.references import COLOCATION_ATTR
 from tflsp.graph.tensors import base_dtype, dtype_name, shape_to_proto
-from tflsp.saved_model.meta_graph import Signature, SignatureTensor, meta_graph_of
+from tflsp.saved_model.meta_graph import Signature, meta_graph_of, tensor_names
 from tflsp.saved_model.object_graph import SignatureFunction
 from tflsp.saved_model.specs import parameter_name, set_dict_of_specs
 from tflsp.support.names import quoted
@@ -95,8 +95,10 @@ def rebuild_function(
     """
     assert editor.meta is not None
     keys = sorted(signature.inputs, key=parameter_name)
-    inputs = [_tensor(editor, key, signature.inputs[key]) for key in keys]
-    outputs = [_tensor(editor, key, info) for key, info in signature.outputs.items()]
+    if composite := next((key for key in keys if not signature.inputs[key].name), None):
+        raise TflspError(f"the input {quoted(composite)} is sparse or ragged")
+    inputs = [_tensor(editor, signature.inputs[key].name) for key in keys]
+    outputs = [_tensor(editor, name) for name in tensor_names(signature.outputs).values()]
     nodes, bound = _nodes_between(inputs, outputs, captured)
 
     function = protos.FunctionDef()
@@ -127,6 +129,8 @@ def rebuild_function(
     arguments.add().tuple_value.SetInParent()
     set_dict_of_specs(arguments.add(), {key: signature.inputs[key].type for key in keys})
     set_dict_of_specs(concrete.output_signature, {k: t.type for k, t in signature.outputs.items()})
+    for key, info in editor.meta.signature_def[signature.key].outputs.items():
+        _describe_composite(concrete.output_signature.dict_value.fields[key], info)
     saved.Clear()
     saved.bare_concrete_function.concrete_function_name = function.signature.name
     saved.bare_concrete_function.argument_keywords[:] = keys
@@ -150,11 +154,19 @@ def forget_function(editor: GraphEditor, name: str) -> None:
         editor.library = [body for body in editor.library if body.name != name]
 
 
-def _tensor(editor: GraphEditor, key: str, info: SignatureTensor) -> Tensor:
-    if not info.name:
-        raise TflspError(f"{quoted(key)} is sparse or ragged")
-    port = editor.source.body.parse_input(info.name).port
-    return editor.top_level.require(info.name).output(port)
+def _tensor(editor: GraphEditor, name: str) -> Tensor:
+    return editor.top_level.require(name).output(editor.source.body.parse_input(name).port)
+
+
+def _describe_composite(value: Proto, info: Proto) -> None:
+    """Make a `StructuredValue` the spec of a `TensorInfo` that is sparse, ragged or the like."""
+    if info.HasField("composite_tensor"):
+        value.type_spec_value.CopyFrom(info.composite_tensor.type_spec)
+    elif info.HasField("coo_sparse"):
+        spec = value.type_spec_value
+        spec.type_spec_class, spec.num_flat_components = spec.SPARSE_TENSOR_SPEC, 3
+        spec.type_state.tuple_value.values.add(tensor_shape_value=info.tensor_shape)
+        spec.type_state.tuple_value.values.add(tensor_dtype_value=info.dtype)
 
 
 def _nodes_between(

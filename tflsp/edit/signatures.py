@@ -35,7 +35,7 @@ def rename_signature_key(
     editor: GraphEditor, name: str, old: str, new: str, sides: Sequence[str] = ("inputs", "outputs")
 ) -> None:
     """Rename a key on each of these sides of a signature that has it."""
-    signature = meta_of(editor).signature_def[name]
+    signature = meta_of(editor).signature_def[meta_graph_of(editor.source).signature(name).key]
     holders = [side for side in sides if old in getattr(signature, side)]
     if not holders:
         hint = did_you_mean(old, [*signature.inputs, *signature.outputs])

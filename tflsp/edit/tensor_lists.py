@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from tflsp.edit.argument_flow import receivers
 from tflsp.edit.editor import GraphEditor, constant_attrs
 from tflsp.edit.operation import Operation, Tensor
-from tflsp.edit.recorded_shapes import present_shapes
+from tflsp.edit.recorded_shapes import shapes_through_loops
 from tflsp.graph.facts import RECORDED_SHAPES_ATTR
 from tflsp.graph.op_kinds import WHILE_OPS
 from tflsp.graph.tensors import dtype_name
@@ -25,7 +25,7 @@ def refresh_element_shapes(editor: GraphEditor) -> list[Operation]:
     changed: list[Operation] = []
     # What one list gives may be written to the next, so a round can settle only the first.
     for _ in lists:
-        shape_of, count = present_shapes(editor), len(changed)
+        shape_of, count = shapes_through_loops(editor), len(changed)
         for nodes in lists:
             written = [
                 (tensor, _WRITERS[node.op][1])

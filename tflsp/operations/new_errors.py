@@ -15,22 +15,24 @@ from tflsp.errors import TflspError
 from tflsp.graph.facts import NodeFacts
 from tflsp.graph.model import Graph, Model
 from tflsp.graph.order import execution_order
-from tflsp.syntax.kind import Kind
+from tflsp.saved_model.folder import folder_of
 from tflsp.syntax.nodes import Node
 
 # An op that TensorFlow lacks is only a warning in a file, as it may be a custom one.
 _GRAVE_WARNINGS = ("unknown-op",)
 
 
-def new_errors(kind: Kind, graphs: Sequence[EditedGraph], engine: Engine) -> list[str]:
-    """Return a line for each error that the edits added. Checkpoints are not looked at.
+def new_errors(source: Model, graphs: Sequence[EditedGraph], engine: Engine) -> list[str]:
+    """Return a line for each error that the edits added.
 
-    Unless an edit may change shapes, this needs only the cached op list, not TensorFlow.
+    A SavedModel is judged with its weights and assets. Other checkpoints are not looked at, and
+    unless an edit may change shapes, that needs only the cached op list, not TensorFlow.
     """
-    with_shapes = any(edited.may_change_shapes for edited in graphs)
+    path = source.path if folder_of(source) else None
+    with_shapes = path is not None or any(edited.may_change_shapes for edited in graphs)
 
     def errors(graphs: list[Graph]) -> list[Diagnostic]:
-        model = Model(kind, graphs)
+        model = Model(source.kind, graphs, path)
         if with_shapes:
             snapshot = analyze(model, engine=engine)
             for problem in snapshot.problems:

@@ -121,7 +121,7 @@ def checked_result(
     errors = []
     if any(edited.is_changed for edited in graphs):
         try:
-            errors = new_errors(model.kind, graphs, engine)
+            errors = new_errors(model, graphs, engine)
         except TflspError as error:
             reports[-1].notes.append(f"the result was not checked for new errors: {error}")
             return TransformResult(model, graphs, expected, reports, errors, is_checked=False)

@@ -20,7 +20,7 @@ from tflsp.transforms.catalog import TRANSFORMS
 from tflsp.transforms.definition import Context, Report, Transform
 from tflsp.transforms.expected_changes import ExpectedChanges
 from tflsp.transforms.grammar import Call, parse_calls
-from tflsp.transforms.lifting import Lifter
+from tflsp.transforms.lifting import Lifter, exact_name
 
 # Called with (step, done, total) before each step. Raise to cancel.
 Progress = Callable[[str, int, int], None]
@@ -106,16 +106,16 @@ def _with_endpoints(
     signature: str | None,
     engine: Engine,
 ) -> EditedGraph:
-    """Return the graph with a top-level tensor for each signature key and `name@function`."""
+    """Return the graph with a top-level tensor for each key, layer and name in a function."""
     signatures = meta_graph_of(graph).candidate_signatures(signature)
     keys = {key for found in signatures for key in (*found.inputs, *found.outputs)}
     editor = GraphEditor(graph, engine=engine)
     lifter = Lifter(editor, signature)
-    names = {
-        name: lifter.top_level_tensor(name).name
-        for name in (*inputs, *outputs)
-        if graph.body.producer(name) is None and (name in keys or "@" in name)
-    }
+    names = {}
+    for name in (*inputs, *outputs):
+        exact = exact_name(editor, name, signature)
+        if graph.body.producer(name) is None and (name in keys or "@" in name or exact != name):
+            names[name] = lifter.top_level_tensor(exact).name
     return replace(
         editor.commit() if editor.top_level.changed else EditedGraph(graph, graph),
         inputs=[names.get(name, name) for name in inputs],

@@ -41,8 +41,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             metavar="A,B",
             type=name_list,
             default=[],
-            help=f"the graph's {flag}, as name or name:0",
+            help=f"the graph's {flag}, as name, name:0, name@function, a layer or a key",
         )
+    parser.add_argument(
+        "--signature",
+        metavar="KEY",
+        help="whose keys and layers are meant (default: serving_default, or the only one)",
+    )
     parser.add_argument(
         "--output_as_text",
         action="store_true",
@@ -92,7 +97,9 @@ def run(args: argparse.Namespace) -> int:
         shared_engine().start()
     # After `--flag=`, a shell leaves "~" as it is.
     model = load_graph_file(os.path.expanduser(args.in_graph))
-    result = transform_model(model, args.transforms, args.inputs, args.outputs)
+    result = transform_model(
+        model, args.transforms, args.inputs, args.outputs, signature=args.signature
+    )
     _print_reports(result)
     if args.diff:
         _print_diff(result.diff())

@@ -1,4 +1,4 @@
-"""Renaming a node, a name scope, a function, an argument or an attr."""
+"""Renaming a node, a name scope, a function, an argument, an attr, a signature or its key."""
 
 import re
 from dataclasses import dataclass, replace
@@ -8,11 +8,13 @@ from tflsp.analysis.snapshot import Snapshot
 from tflsp.analysis.variable_keys import short_path
 from tflsp.edit.editor import GraphEditor
 from tflsp.edit.library import rename_function
+from tflsp.edit.signatures import rename_signature, rename_signature_key
 from tflsp.edit.writer.text import text_edits
 from tflsp.errors import TflspError
 from tflsp.graph.model import Model
 from tflsp.graph.node_building import changed
 from tflsp.graph.references import VALID_NAME
+from tflsp.ide.meta_references import meta_reference
 from tflsp.ide.occurrences import Occurrence, inside_quotes, occurrence_at
 from tflsp.ide.trees import Scope, document_of, scope_of, tree_at
 from tflsp.support.names import quoted
@@ -21,7 +23,10 @@ from tflsp.text.edits import Span, TextEdit
 from tflsp.transforms.grammar import print_call
 from tflsp.variables.key_pairing import pair_by_name
 
-RenameKind = Literal["node", "duplicate", "scope", "function", "argument", "attr"]
+RenameKind = Literal[
+    "node", "duplicate", "scope", "function", "argument", "attr", "signature", "inputs", "outputs"
+]
+_SIGNATURE_KINDS = ("signature", "inputs", "outputs")
 
 _NODE_RULE = (
     VALID_NAME,
@@ -30,19 +35,21 @@ _NODE_RULE = (
 _RULES = {
     "function": (re.compile(r"[A-Za-z_][A-Za-z0-9_.>-]*"), 'has letters, digits, "_", "." and "-"'),
     "argument": (re.compile(r"[a-z][a-z0-9_]*"), 'has small letters, digits and "_"'),
+    **dict.fromkeys(_SIGNATURE_KINDS, (re.compile(r".+"), "is not empty")),
     "attr": (re.compile(r"[A-Za-z_][A-Za-z0-9_.]*"), 'has letters, digits and "_"'),
 }
 
 
 @dataclass(frozen=True)
 class Renamable:
-    """`span` shows `name`. `node` is the one that the cursor stands in."""
+    """`span` shows `name`. `node` or `signature` is the one that the cursor stands in."""
 
     kind: RenameKind
     name: str
     span: Span
     scope: Scope
     node: Node | None
+    signature: str = ""
 
 
 def renamable_at(model: Model, offset: int) -> Renamable | None:
@@ -52,6 +59,10 @@ def renamable_at(model: Model, offset: int) -> Renamable | None:
     if scope and node and [field.name for field in path[1:]] == ["attr", "key"] and path[-1].value:
         span = tree.span(*inside_quotes(tree.piece.text, path[-1]))
         return Renamable("attr", str(path[-1].value), span, scope, node)
+    reference = meta_reference(path) if scope and path and path[-1].value else None
+    if scope and reference and reference.kind in _SIGNATURE_KINDS:
+        span = tree.span(*inside_quotes(tree.piece.text, path[-1]))
+        return Renamable(reference.kind, str(path[-1].value), span, scope, None, reference.owner)
     occurrence = occurrence_at(model, offset)
     if occurrence is None or not occurrence.text:
         return None
@@ -93,6 +104,12 @@ def rename(snapshot: Snapshot, target: Renamable, new_name: str) -> list[TextEdi
     _check_spelling(target, new_name)
     _check_syntax(model)
     editor = GraphEditor(graph, ops=snapshot.ops)
+    if target.kind in _SIGNATURE_KINDS:
+        if target.kind == "signature":
+            rename_signature(editor, target.name, new_name)
+        else:
+            rename_signature_key(editor, target.signature, target.name, new_name, [target.kind])
+        return text_edits(model, [editor.commit()])
     if target.kind == "function":
         if snapshot.ops_in(graph).get(new_name) is not None:
             holder = "a function" if new_name in graph.functions else "an op"

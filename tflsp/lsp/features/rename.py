@@ -29,7 +29,7 @@ def register(server: Server) -> None:
         version = file.version
         target = renamable_at(file.model, file.positions.offset(params.position))
         if target is None:
-            raise TflspError("put the cursor on a node's or a function's name, or an attr's key")
+            raise TflspError("put the cursor on a node's or a function's name, or on a key")
         if target.kind == "attr":
             call = attr_renaming(target, params.new_name)
             result = await asyncio.to_thread(

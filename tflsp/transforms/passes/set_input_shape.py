@@ -92,8 +92,8 @@ SET_INPUT_SHAPE = Transform(
         ),
     ),
     details="`_output_shapes` and the shapes in signatures follow, also inside called functions."
-    " So do the object graph's specs, the `element_shape` constants of TensorList ops, and the"
-    " inputs of other signatures that call the same function."
-    " The sizes that an `If` or a `While` declares become unknown."
+    " So do the shapes that an `If` or a `While` declares, the object graph's specs, the"
+    " `element_shape` constants of TensorList ops, and the inputs of other signatures that call"
+    " the same function."
     " A size that a constant fixes, as in a `Reshape`, stays; a conflict is a new error.",
 )

@@ -16,7 +16,7 @@ from tflsp.saved_model.meta_graph import SERVING_TAG, meta_graph_of
 from tflsp.support.names import quoted
 from tflsp.transforms.arguments import argument, non_empty
 from tflsp.transforms.definition import Context, Example, Transform
-from tflsp.transforms.lifting import Lifter
+from tflsp.transforms.lifting import Lifter, exact_name
 
 _SIGNATURE_HELP = "the signature; by default `serving_default`, or the only one"
 
@@ -36,7 +36,7 @@ class _KeyArguments:
 
 @dataclass(frozen=True)
 class _OutputArguments:
-    name: str = argument('the tensor: `name`, `"name:1"` or `"name@function"`')
+    name: str = argument('a layer, or a tensor: `name`, `"name:1"` or `"name@function"`')
     key: str = argument("the key of the new output", read=non_empty)
     signature: str | None = argument(_SIGNATURE_HELP)
 
@@ -69,11 +69,12 @@ def _add_output(context: Context, arguments: _OutputArguments) -> None:
     name = meta_graph_of(editor.source).signature(arguments.signature or context.signature).key
     outputs = meta_of(editor).signature_def[name].outputs
     require_new_key(outputs, key, name)
-    original = named_tensor(editor, arguments.name, name)
+    exact = exact_name(editor, arguments.name, name)
+    original = named_tensor(editor, exact, name)
     if original.node.binding and not original.node.outputs:
         raise TflspError(f"{original.node.description} has no output")
     tensor_type = original.type
-    set_tensor(outputs[key], Lifter(editor, name).top_level_tensor(arguments.name), tensor_type)
+    set_tensor(outputs[key], Lifter(editor, name).top_level_tensor(exact), tensor_type)
     context.changed(f"added the {tensor_type} output {quoted(key)} to signature {quoted(name)}")
 
 

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import TypeVar
 
+from tflsp.analysis.inlining import signature_graph
+from tflsp.analysis.layers import layers_of
 from tflsp.edit.editor import needed_by
 from tflsp.edit.operation import Operation
 from tflsp.edit.signatures import meta_of, set_tensor
@@ -86,10 +88,12 @@ def _cut_signature(
     dtypes: dict[Operation, int],
     shapes: dict[Operation, GivenShape],
 ) -> None:
-    """Make a signature end where the graph now does. A new key is the last part of the scope."""
+    """Make a signature end where the graph now does. A new key is the name of the layer."""
     editor = context.editor
     message = meta_of(editor).signature_def[signature.key]
     needed = needed_by(tensor.node for tensor in editor.outputs)
+    layers = layers_of(signature_graph(editor.snapshot(True), editor.source, signature.key))
+    layer_names = {inlined.node: layer.short_name for inlined, layer in layers.by_node.items()}
     for infos, old, given in (
         (message.inputs, signature.inputs, editor.inputs),
         (message.outputs, signature.outputs, editor.outputs),
@@ -104,7 +108,9 @@ def _cut_signature(
         for tensor in given:
             node = tensor.node
             if node in needed and node not in named and node.outputs:
-                key = parameter_name(node.name.rpartition("/")[0].rpartition("/")[2] or node.name)
+                key = parameter_name(
+                    layer_names.get(node.source, node.name) if node.source else node.name
+                )
                 while key in infos:
                     key += "_"
                 shape = shapes[node].sizes if node in shapes else tensor.type.shape
@@ -179,6 +185,6 @@ STRIP_UNUSED_NODES = Transform(
     " outputs of an input are used, the first takes its name and the others `name_1`, `name_2` and"
     " so on. The function library stays, and so do the constants that a SavedModel's objects"
     " hold, its init op, its assets and the saver of its variables. The signature that the cut goes"
-    " through gets the new inputs and outputs, each with its innermost scope as the key.",
+    " through gets the new inputs and outputs, each with its layer's name as the key.",
     needs_outputs=True,
 )

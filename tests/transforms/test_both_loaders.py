@@ -1,0 +1,185 @@
+"""After an edit of a SavedModel, both loaders take the result and agree."""
+
+import numpy as np
+import pytest
+
+import tflsp
+from tests.saved_model.models import REQUESTS, answer_of_both_loaders, cnn_model
+from tests.saved_model.oracle import failure_of_loaders
+
+IMAGE = REQUESTS["cnn"]["image"]
+
+
+@pytest.fixture
+def transformed(saved_models, tmp_path):
+    """Return the folder of a transformed model, which is sound and has no error."""
+
+    def transform(name, transforms, **ends):
+        folder = tmp_path / "result"
+        tflsp.transform(saved_models[name], transforms, strict=True, **ends).save(folder)
+        assert failure_of_loaders(folder, REQUESTS[name]) is None
+        assert [str(f) for f in tflsp.check(folder) if f.severity == "error"] == []
+        return folder
+
+    return transform
+
+
+@pytest.fixture(scope="module")
+def layer_outputs():
+    """What Keras itself computes for each layer of `cnn`."""
+    import keras
+
+    model = cnn_model()
+    outputs = {layer.name: layer.output for layer in model.layers}
+    return {k: v.numpy() for k, v in keras.Model(model.input, outputs)(IMAGE).items()}
+
+
+def label(folder, op, index=0):
+    """Return `name@function` for a node of the model's forward pass."""
+    nodes = [node for node in tflsp.load(folder).nodes(op=op) if "net" in node.name]
+    return f"{nodes[index].name}@{nodes[index].function}"
+
+
+def tflite_answer(tf, folder, **request):
+    content = tf.lite.TFLiteConverter.from_saved_model(str(folder)).convert()
+    runner = tf.lite.Interpreter(model_content=content).get_signature_runner("serving_default")
+    return runner(**request)["output_0"]
+
+
+def test_removing_a_layer_refreshes_the_shapes_in_its_function(tf, transformed):
+    folder = transformed("cnn", "remove_nodes(op=MaxPool)")
+    served = answer_of_both_loaders(folder, REQUESTS["cnn"])["output_0"]
+    loaded = tf.saved_model.load(str(folder))
+    np.testing.assert_allclose(loaded.serve(IMAGE), served, 1e-5)
+
+
+def test_an_edit_of_the_top_level_reaches_the_loaded_signature(tf, saved_models, tmp_path):
+    flat = tflsp.transform(saved_models["cnn"], "inline_partitionedcall(stateful=true)")
+    softmaxes = [node.name for node in flat.nodes(op="Softmax") if node.function is None]
+    names = ", ".join(f"node_name={name}" for name in softmaxes)
+    result = tflsp.transform(flat, f"remove_nodes({names})", strict=True)
+    result.save(tmp_path / "logits")
+    logits = answer_of_both_loaders(tmp_path / "logits", REQUESTS["cnn"])["output_0"]
+    expected = answer_of_both_loaders(saved_models["cnn"], REQUESTS["cnn"])["output_0"]
+    assert not np.allclose(logits, expected)
+    np.testing.assert_allclose(tf.nn.softmax(logits), expected, 1e-5)
+
+
+def test_stripping_keeps_the_asset_and_the_table(transformed):
+    folder = transformed("text", "strip_unused_nodes", outputs=["vectors"])
+    vectors = answer_of_both_loaders(folder, REQUESTS["text"])["vectors"]
+    assert vectors.tolist() == [[4, 5], [6, 7], [0, 1]]
+
+
+def test_a_new_input_shape_reaches_the_objects_methods(tf, transformed):
+    import keras
+
+    folder = transformed("cnn", 'set_input_shape(shape="-1,32,32,3")')
+    image = np.resize(IMAGE, (2, 32, 32, 3))
+    served = answer_of_both_loaders(folder, {"image": image})["output_0"]
+    loaded = tf.saved_model.load(str(folder))
+    np.testing.assert_allclose(loaded.serve(image), served, 1e-5)
+    np.testing.assert_allclose(keras.layers.TFSMLayer(str(folder))(image), served, 1e-5)
+
+
+def test_tflite_finds_the_variables_of_a_renamed_scope(tf, transformed, layer_outputs):
+    folder = transformed("cnn", "rename_scope(old_scope_name=classes, new_scope_name=head)")
+    answer = tflite_answer(tf, folder, image=IMAGE)
+    np.testing.assert_allclose(answer, layer_outputs["classes"], 1e-4)
+
+
+def test_an_lstm_at_batch_1_converts_to_tflite(tf, saved_models, transformed):
+    steps = REQUESTS["lstm"]["steps"][:1]
+    expected = answer_of_both_loaders(saved_models["lstm"], {"steps": steps})["output_0"]
+    folder = transformed("lstm", 'set_input_shape(shape="1,5,3")')
+    np.testing.assert_allclose(tflite_answer(tf, folder, steps=steps), expected, 1e-4)
+
+
+def test_a_layer_inside_the_calls_becomes_an_output(saved_models, transformed, layer_outputs):
+    mean = label(saved_models["cnn"], "Mean")
+    folder = transformed("cnn", f'add_signature_output(name="{mean}", key=embedding)')
+    answer = answer_of_both_loaders(folder, REQUESTS["cnn"])
+    np.testing.assert_allclose(answer["embedding"], layer_outputs["mean"], 1e-4, 1e-6)
+    np.testing.assert_allclose(answer["output_0"], layer_outputs["classes"], 1e-4)
+
+
+def test_a_signature_is_cut_at_two_layers(transformed, layer_outputs):
+    folder = transformed("cnn", "strip_unused_nodes", inputs="net/norm", outputs="mean")
+    answer = answer_of_both_loaders(folder, {"norm": layer_outputs["norm"]})
+    np.testing.assert_allclose(answer["mean"], layer_outputs["mean"], 1e-4, 1e-6)
+
+
+def test_the_chosen_signature_alone_gets_the_output(transformed):
+    call = "add_signature_output(name=net/mean/Mean, key=embedding)"
+    folder = transformed("cnn", call, signature="serve")
+    assert "embedding" in answer_of_both_loaders(folder, REQUESTS["cnn"], "serve")
+    assert "embedding" not in answer_of_both_loaders(folder, REQUESTS["cnn"])
+
+
+def test_loops_and_branches_declare_the_new_sizes(transformed):
+    folder = transformed("loop", 'set_input_shape(shape="3,4")')
+    assert tflsp.load(folder).signatures["serving_default"]["outputs"]["y"]["shape"] == [3, 4]
+
+
+def test_a_size_that_a_loop_changes_stays_unknown(tf, tmp_path):
+    @tf.function(input_signature=[tf.TensorSpec([2, 4], name="x")], autograph=False)
+    def grow(x):
+        twice = lambda y: [tf.concat([y, y], 0)]  # noqa: E731
+        invariants = [tf.TensorShape([None, 4])]
+        return tf.while_loop(lambda y: tf.shape(y)[0] < 9, twice, [x], invariants)[0]
+
+    tf.saved_model.save(tf.Module(), tmp_path / "grow", signatures=grow)
+    result = tflsp.transform(tmp_path / "grow", 'set_input_shape(shape="3,5")', strict=True)
+    result.save(tmp_path / "result")
+    assert result.signatures["serving_default"]["outputs"]["output_0"]["shape"] == [-1, 5]
+    answer = answer_of_both_loaders(tmp_path / "result", {"x": np.ones((3, 5), "f")})
+    assert answer["output_0"].shape == (12, 5)
+
+
+def test_an_edit_in_place_removes_the_fingerprint_and_says_so(cli, saved_models, tmp_path):
+    folder = saved_models.copy("cnn", tmp_path)
+    assert (folder / "fingerprint.pb").exists()
+    call = "rename_op(old_op_name=Relu, new_op_name=Relu6)"
+    status, _, err = cli(
+        "transform", f"--in_graph={folder}", f"--out_graph={folder}", "--transforms", call
+    )
+    assert status == 0 and f"removed {folder / 'fingerprint.pb'}" in err
+    assert not (folder / "fingerprint.pb").exists()
+    assert failure_of_loaders(folder, REQUESTS["cnn"]) is None
+
+
+def test_an_edit_of_a_rebuilt_function_does_not_part_the_loaders(saved_models, tmp_path):
+    flat = tflsp.transform(saved_models["cnn"], "inline_partitionedcall(stateful=true)")
+    editor = flat.edit()
+    for node in editor.nodes(op="Softmax"):
+        if "rebuilt" in (node.function or ""):
+            editor.replace_all_uses(node.outputs[0], node.inputs[0])
+    result = editor.commit()
+    result.save(tmp_path / "result")
+    assert "edit those nodes instead" in result.reports[0].notes[0]
+    assert failure_of_loaders(tmp_path / "result", REQUESTS["cnn"]) is None
+
+
+def test_an_edit_that_no_function_can_follow_is_a_new_error(saved_models, tmp_path):
+    editor = tflsp.load(saved_models["loop"]).edit()
+    other = editor.add("Placeholder", attrs={"dtype": "float32"})
+    result = editor.node("y").outputs[0]
+    editor.replace_all_uses(result, editor.add("AddV2", [result, other.outputs[0]]).outputs[0])
+    edited = editor.commit()
+    edited.save(tmp_path / "result")
+    assert any("[signature-mismatch]" in line for line in edited.new_errors)
+    assert "signature-mismatch" in {finding.code for finding in tflsp.check(tmp_path / "result")}
+
+
+def test_a_rebuilt_function_gives_ragged_and_sparse_outputs(tf, tmp_path):
+    @tf.function(input_signature=[tf.TensorSpec([None, 2], name="x")])
+    def parts(x):
+        return {"rows": tf.RaggedTensor.from_tensor(x, padding=0), "set": tf.sparse.from_dense(x)}
+
+    tf.saved_model.save(tf.Module(), tmp_path / "parts", signatures=parts)
+    call = "rename_signature_key(old_key=rows, new_key=the_rows)"
+    tflsp.transform(tmp_path / "parts", call, strict=True).save(tmp_path / "result")
+    serve = tf.saved_model.load(str(tmp_path / "result")).signatures["serving_default"]
+    answer = serve(x=tf.constant([[1.0, 0], [2, 3]]))
+    assert answer["the_rows"].to_list() == [[1], [2, 3]]
+    assert tf.sparse.to_dense(answer["set"]).numpy().tolist() == [[1, 0], [2, 3]]
