@@ -15,4 +15,4 @@ def test_a_result_is_saved_only_if_it_agrees(tmp_path):
     assert not path.exists()
     verify_and_save(wrong, VerifyOptions(tolerance=100), path, report=lines.append)
     assert '"Abs"' in path.read_text()
-    assert [line.split()[0] for line in lines] == ["verify:", "verify:", "wrote"]
+    assert [line.split()[0] for line in lines] == [*["verify:"] * 3, "wrote"]

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+import tflsp
 from tests.transforms.passes.bench import Bench
 from tflsp.errors import TflspError
 from tflsp.graph.examples import constant, float_node, node, placeholder
@@ -118,7 +119,7 @@ def test_encoded_inputs_are_made_up(b):
         b.raw.DecodeWav(contents=b.input(name="wav", dtype="string"), name="sound")
     verification = checked(b.model(), "remove_device", outputs=["size", "word", "image", "sound"])
     assert verification.agrees
-    assert "shows little" not in said(verification)
+    assert "shows nothing" not in said(verification)
 
 
 @pytest.mark.parametrize("use_resource", [True, False])
@@ -228,3 +229,93 @@ def test_quantising_has_a_wider_tolerance_but_has_one(b):
 )
 def test_comparison(before, after, agrees):
     assert compare([np.array(before)], [np.array(after)], False, None).agrees == agrees
+
+
+def test_a_failure_names_the_first_diverging_node():
+    graph = SCALED + float_node("square", "Square", "y") + float_node("z", "Tanh", "square")
+    verification = checked(model_from_text(graph), "rename_op(old_op_name=Square, new_op_name=Abs)")
+    assert verification.lines()[-1].startswith('first divergence: Square "square" differs by')
+
+
+@pytest.mark.parametrize("renames", ["", "rename_node(old_node_name=batch_2, new_node_name=b)"])
+def test_the_placeholders_for_one_nodes_outputs_are_fed_what_those_are(b, renames):
+    with b.graph():
+        _, first, second = b.tf.queue.FIFOQueue(2, ["float32"] * 3, [[3]] * 3).dequeue("batch")
+        b.tf.subtract(first, second, "y")
+    verification = checked(b.model(), f"strip_unused_nodes {renames}", ["batch"], ["y"])
+    assert verification.outputs[0][1].largest_difference == 0
+
+
+def test_the_frozen_taxi_agrees_with_its_stripped_self(corpus):
+    output = "head/predictions/probabilities"
+    frozen = tflsp.freeze(corpus / "training/tensorflow__tfx/taxi_2022/graph.pbtxt", output)
+    stripped = tflsp.transform(frozen, "strip_unused_nodes", "IteratorGetNext", output, verify=True)
+    assert "agrees: largest difference 0 " in stripped.reports[-1].notes[-1]
+
+
+def test_outputs_that_are_all_nan_are_no_evidence(cli, tmp_path):
+    graph = placeholder("x", 3) + float_node("zero", "Sub", "x", "x")
+    graph += float_node("y", "RealDiv", "zero", "zero")
+    source, out = tmp_path / "in.pbtxt", tmp_path / "out.pbtxt"
+    source.write_text(graph)
+    flags = "transform", "--in_graph", source, "--out_graph", out, "--verify"
+    status, _, err = cli(*flags, "--transforms=remove_device")
+    assert (status, out.exists()) == (2, False)
+    assert 'no output ("y") has a finite value' in err
+    assert "zero divided by zero" in err
+    status, _, err = cli(*flags, "--transforms=remove_device", "--outputs=y,zero")
+    assert status == 0
+    assert '"y" shows nothing: it is all NaN' in err
+
+
+@pytest.mark.parametrize("scale", [1, 1 / 255])
+def test_a_cap_that_only_large_values_reach_is_noticed(b, scale):
+    with b.graph():
+        image = b.input(1, 6, 6, 3) * scale
+        features = b.tf.nn.relu(b.conv(image, b.weights(3, 3, 3, 4) * 0.05), "act")
+        b.tf.nn.softmax(b.tf.reduce_mean(features, [1, 2]), name="y")
+    verification = checked(b.model(), "rename_op(old_op_name=Relu, new_op_name=Relu6)")
+    assert not verification.agrees
+    assert ", for inputs " in said(verification)
+    assert verification.divergences[0].node.label == "act"
+    assert checked(b.model(), "fold_constants", outputs=["y"]).agrees
+
+
+def test_large_values_are_skipped_where_the_original_overflows():
+    x = placeholder("x", 8)
+    # It overflows inside, and gives a finite but wrong 0.
+    plain = x + float_node("e", "Exp", "x") + float_node("r", "Reciprocal", "e")
+    plain += float_node("y", "Mul", "r", "r")
+    other = x + float_node("e", "Exp", "x") + float_node("r", "RealDiv", "e", "e")
+    other += float_node("s", "Square", "e") + float_node("y", "RealDiv", "r", "s")
+    for before, after in ((plain, other), (other, plain)):
+        verification = verify(model_from_text(before), model_from_text(after))
+        assert verification.agrees
+        assert "skipped inputs up to 255" in said(verification)
+
+
+def test_given_inputs_are_used(cli, tmp_path):
+    source = tmp_path / "in.pbtxt"
+    source.write_text(placeholder("x", -1) + float_node("y", "Abs", "x"))
+    flags = "transform", "--in_graph", source, "--diff", "--verify", "--transforms"
+    flags += ("rename_op(old_op_name=Abs, new_op_name=Relu)",)
+    status, _, err = cli(*flags, "--input", "x=[1, 2]")
+    assert status == 0
+    assert 'ran both graphs 1 time on the given "x" float32[2]' in err
+    assert "largest difference 7 " in cli(*flags, "--input", "x=[1, -7]").err
+    status, _, err = cli(*flags, "--input", "z=[1]")
+    assert status == 2
+    assert 'inputs: "x"' in err
+
+
+def test_a_model_with_a_vocabulary_file_is_verified(saved_models):
+    words = {"words": ["green", "blue"]}
+    result = tflsp.transform(saved_models["text"], "remove_device", verify=True, input=words)
+    assert "agrees: largest difference 0 " in result.reports[-1].notes[-1]
+    assert not any("seeded" in note for note in result.reports[-1].notes)
+
+
+def test_a_given_key_feeds_each_signature_that_has_it(saved_models):
+    image = {"image": np.ones((1, 8, 8, 3))}
+    result = tflsp.transform(saved_models["cnn"], "remove_device", verify=True, input=image)
+    assert "1 time on the given" in result.reports[-1].notes[0]

@@ -2,8 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Sequence
-from numbers import Real
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from tflsp.analysis.analyzer import analyze
@@ -115,6 +114,7 @@ def transform(
     signature: str | None = None,
     strict: bool = False,
     verify: bool = False,
+    input: Mapping[str, object] | StrPath | Sequence[StrPath] | None = None,
     tolerance: float | None = None,
     checkpoint: StrPath | Sequence[StrPath] = (),
 ) -> Graph:
@@ -124,18 +124,16 @@ def transform(
     `strict` it raises if a step matched nothing, or the result has new errors.
     """
     calls = " ".join(arguments.strings("transforms", transforms))
-    if isinstance(tolerance, bool) or not isinstance(tolerance, float | Real | None):
-        raise arguments.wrong_type("tolerance", "a number", tolerance)
-    if tolerance is not None and not float(tolerance) >= 0:
-        raise TflspError(f"`tolerance` must be 0 or more, not {tolerance}")
     options = VerifyOptions(
         arguments.names("inputs", inputs),
         arguments.names("outputs", outputs),
         arguments.paths("checkpoint", checkpoint),
-        None if tolerance is None else float(tolerance),
+        arguments.tolerance(tolerance),
+        arguments.input_values("input", input),
     )
-    if not arguments.flag("verify", verify) and (tolerance is not None or options.checkpoints):
-        raise TflspError("`tolerance` and `checkpoint` are for `verify=True`")
+    is_for_verify = tolerance is not None or options.checkpoints or options.values
+    if not arguments.flag("verify", verify) and is_for_verify:
+        raise TflspError("`input`, `tolerance` and `checkpoint` are for `verify=True`")
     source = _graph("graph", graph)
     key = None if signature is None else arguments.string("signature", signature)
     result = transform_model(source._model, calls, options.inputs, options.outputs, signature=key)

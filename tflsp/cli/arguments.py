@@ -13,3 +13,24 @@ def add_tags(parser: argparse.ArgumentParser) -> None:
         default=[],
         help="which of a SavedModel's meta graphs to take, such as serve,gpu (default: the first)",
     )
+
+
+def add_input(parser: argparse.ArgumentParser, purpose: str = "") -> None:
+    """Add `--input`, which gives a model's input a value."""
+    parser.add_argument(
+        "--input",
+        metavar="NAME=VALUE",
+        action="append",
+        default=[],
+        help=f"{purpose}NAME=FILE (.npy, an image), NAME=JSON or FILE.npz; the rest is made up",
+    )
+
+
+def input_values(args: argparse.Namespace) -> dict[str, object]:
+    """Return what `--input` gives: a path or a value, by name."""
+    if not args.input:
+        return {}
+    # This loads NumPy, which most commands do without.
+    from tflsp.execution.given_values import read_inputs
+
+    return read_inputs(args.input)

@@ -1,14 +1,14 @@
 """A loaded model's feeds: the values that the user gave, and made-up ones for the rest."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from tflsp.engine.client import Engine
 from tflsp.engine.protocol import Array
 from tflsp.execution.given_values import fit
 from tflsp.execution.loaded_model import LoadedModel
-from tflsp.execution.made_up_values import FALLBACK_SHAPES, made_up_input
-from tflsp.graph.tensors import TensorType, dtype_name, format_shape
+from tflsp.execution.made_up_values import FALLBACK_SHAPES, FallbackShape, made_up_input
+from tflsp.graph.tensors import Shape, TensorType, dtype_name, format_shape
 
 
 class FedInput(NamedTuple):
@@ -42,6 +42,28 @@ def input_types(model: LoadedModel) -> dict[str, TensorType]:
     }
 
 
+class GivenShapes:
+    """Makes made-up inputs suit the given ones.
+
+    A mask must be as long as its tokens, and labels as many as their images.
+    """
+
+    def __init__(self, given: Iterable[tuple[Shape, Array]]) -> None:
+        """`given` has each given input's declared shape and its value."""
+        self._shapes = {declared: value.shape for declared, value in given if declared}
+
+    @property
+    def fallbacks(self) -> list[FallbackShape]:
+        """The shapes to try in turn, with the batch size of the given inputs."""
+        sizes = (shape[0] for declared, shape in self._shapes.items() if declared[0] < 0)
+        batch = next(sizes, None)
+        return [f if batch is None else f._replace(batch=batch) for f in FALLBACK_SHAPES]
+
+    def shape_for(self, declared: Shape) -> Shape:
+        """Return the shape of a given input that is declared alike; else the declared one."""
+        return declared and self._shapes.get(declared, declared)
+
+
 def candidate_inputs(
     model: LoadedModel, given: Mapping[str, object], engine: Engine
 ) -> Iterator[dict[str, FedInput]]:
@@ -51,22 +73,16 @@ def candidate_inputs(
     """
     types, graph = input_types(model), model.graph
     fitted = {key: fit(key, given[key], types[key], engine) for key in types if key in given}
-    # A mask must be as long as its tokens, and labels as many as their images.
-    shapes = {types[key].shape: value.shape for key, (value, _) in fitted.items()}
-    batches = [shape[0] for declared, shape in shapes.items() if declared and declared[0] < 0]
+    shapes = GivenShapes((types[key].shape, value) for key, (value, _) in fitted.items())
     by_name = {fed.name: fed for fed in model.runner.inputs}
     tried = set()
-    for fallback in FALLBACK_SHAPES:
-        fallback = fallback._replace(batch=batches[0]) if batches else fallback
+    for fallback in shapes.fallbacks:
         inputs = {}
         for key, (dtype, declared, _) in types.items():
             if key in fitted:
                 value, conversions = fitted[key]
             else:
-                fed, shape = (
-                    by_name[model.feed_names[key]],
-                    declared and shapes.get(declared, declared),
-                )
+                fed, shape = by_name[model.feed_names[key]], shapes.shape_for(declared)
                 value = made_up_input(graph.snapshot, graph.graph, fed, shape, fallback, 0)
                 conversions = []
             inputs[key] = FedInput(

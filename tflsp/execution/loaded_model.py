@@ -57,27 +57,36 @@ class Endpoints:
 
     def input(self, name: str) -> str:
         """Return the top-level tensor that a given input stands for."""
+        if (found := self.find_input(name)) is None:
+            raise self.unknown_input(name)
+        return found
+
+    def find_input(self, name: str) -> str | None:
+        """Return what `input` does, or None if the name means nothing that can be fed."""
         if name in self.input_keys and name not in self.graph.body.by_name:
             return self.input_keys[name]
+        return self.find_output(name)
+
+    def all_inputs(self, name: str) -> list[str]:
+        """Return the tensor of an input key in each signature; else the one that is named."""
+        keyed = [tensor_names(s.inputs).get(name) for s in self._meta.signatures.values()]
+        if any(keyed) and name not in self.graph.body.by_name:
+            return list(map(_with_port, filter(None, keyed)))
+        return list(filter(None, [self.find_input(name)]))
+
+    def unknown_input(self, name: str) -> TflspError:
+        """Return the error for a name that `find_input` does not find."""
         try:
-            tensor = named_tensor(self._editor, name, self.signature)
+            named_tensor(self._editor, name, self.signature)
         except TflspError as error:
             fed = self.input_keys or [n.name for n in self.graph.body.nodes if must_be_fed(n)]
             known = listed(list(map(quoted, fed))) or "none"
             separator = " " if str(error).endswith("?") else ". "
-            raise TflspError(f"the input {error}{separator}The model's inputs: {known}") from None
-        if tensor.node.body.is_function:
-            raise TflspError(
-                f"{quoted(name)} is inside a function and cannot be fed;"
-                " `tflsp freeze --signature` writes a graph without calls"
-            )
-        return f"{tensor.node.name}:{tensor.port}"
-
-    def find_input(self, name: str) -> str | None:
-        """Return what `input` does, or None if the name means nothing here."""
-        with suppress(TflspError):
-            return self.input(name)
-        return None
+            return TflspError(f"the input {error}{separator}The model's inputs: {known}")
+        return TflspError(
+            f"{quoted(name)} is inside a function and cannot be fed;"
+            " `tflsp freeze --signature` writes a graph without calls"
+        )
 
     def find_output(self, name: str) -> str | None:
         """Return the top-level tensor that a name or a key means, if there is one."""

@@ -1,7 +1,7 @@
 """Saves a transform's result, after verifying it if the user asks."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from tflsp.engine.client import Engine
@@ -16,12 +16,13 @@ class OutputsDifferError(TflspError):
 
 @dataclass(frozen=True)
 class VerifyOptions:
-    """The values of `--inputs`, `--outputs`, `--checkpoint` and `--tolerance`."""
+    """The values of `--inputs`, `--outputs`, `--checkpoint`, `--tolerance` and `--input`."""
 
     inputs: Sequence[str] = ()
     outputs: Sequence[str] = ()
     checkpoints: Sequence[str] = ()
     tolerance: float | None = None
+    values: Mapping[str, object] = field(default_factory=dict)
 
 
 def verify_and_save(
@@ -50,6 +51,7 @@ def verify_and_save(
             expected=result.expected,
             checkpoints=options.checkpoints,
             tolerance=options.tolerance,
+            values=options.values,
         )
         for line in verification.lines():
             report(f"verify: {line}")

@@ -8,35 +8,36 @@ from tflsp.analysis.analyzer import analyze
 from tflsp.analysis.outputs import ranked_outputs
 from tflsp.analysis.snapshot import Settings, Snapshot
 from tflsp.analysis.variable_keys import describe_checkpoints
-from tflsp.engine.client import Engine, WorkerDiedError, shared_engine
-from tflsp.engine.protocol import Array, Feeds, RunResult, TensorFlowError
+from tflsp.engine.client import Engine, shared_engine
 from tflsp.errors import TflspError
+from tflsp.execution.assets import assets_of
+from tflsp.execution.first_divergence import FirstDivergence
 from tflsp.execution.guard import RefusedOpError
-from tflsp.execution.made_up_values import FALLBACK_SHAPES
+from tflsp.execution.loaded_model import Endpoints
 from tflsp.execution.runner import Runner
 from tflsp.execution.subgraph import BrokenGraphError, must_be_fed
 from tflsp.graph.model import Graph, Model
 from tflsp.graph.references import parse_reference, source_name, with_new_name
 from tflsp.graph.tensors import dtype_name
-from tflsp.operations.verification.agreement import Agreement, compare
-from tflsp.operations.verification.paired_inputs import PairedInputs, Side
+from tflsp.operations.verification.agreement import Agreement
+from tflsp.operations.verification.paired_inputs import Given, PairedInputs, Side
+from tflsp.operations.verification.trials import Trials
 from tflsp.saved_model.meta_graph import meta_graph_of
 from tflsp.support.names import did_you_mean, quoted
-from tflsp.support.wording import and_more, as_clause, counted, counted_names
-from tflsp.syntax.nodes import Node
+from tflsp.support.wording import counted, counted_names, listed
 from tflsp.transforms.expected_changes import ExpectedChanges
-from tflsp.variables.values import VariableValues
-
-_TRIALS = 4
-_INPUTS_SHOWN = 5
 
 
 @dataclass
 class Verification:
-    """What verifying found. `outputs` pairs each output's name in the result with its verdict."""
+    """What verifying found. `outputs` pairs each output's name in the result with its verdict.
+
+    `divergences` has, for each graph that differs, the original's node at which it began to.
+    """
 
     notes: list[str] = field(default_factory=list)
     outputs: list[tuple[str, Agreement]] = field(default_factory=list)
+    divergences: list[FirstDivergence] = field(default_factory=list)
 
     @property
     def agrees(self) -> bool:
@@ -44,9 +45,10 @@ class Verification:
 
     def lines(self) -> list[str]:
         """Return the report for the user."""
-        return self.notes + [
-            f"{quoted(name)} {'agrees' if found.agrees else 'DIFFERS'}: {found.finding}"
-            for name, found in self.outputs
+        return [
+            *self.notes,
+            *(f"{quoted(name)} {found.verdict}: {found.finding}" for name, found in self.outputs),
+            *(f"first divergence: {divergence.message}" for divergence in self.divergences),
         ]
 
 
@@ -65,9 +67,11 @@ def verify(
     expected: Sequence[ExpectedChanges] = (),
     checkpoints: Sequence[str] = (),
     tolerance: float | None = None,
+    values: Mapping[str, object] | None = None,
 ) -> Verification:
-    """Run both models on the same made-up inputs, and return how their outputs compare.
+    """Run both models on the same inputs, and return how their outputs compare.
 
+    `values` has a `Path`, an array or a JSON value for some inputs, and the others are made up.
     `expected` has an entry for each graph. Inputs and outputs may be named as in either model.
     Raises `TflspError` if nothing can be said, as when the original does not run.
     """
@@ -81,10 +85,18 @@ def verify(
         for checkpoint in old.checkpoints.found:
             if checkpoints and checkpoint.problem:
                 raise TflspError(checkpoint.problem)
+        verifiers = []
         for index, graphs in enumerate(zip(before.graphs, after.graphs, strict=True)):
             changes = expected[index] if expected else ExpectedChanges()
             sides = _AnalyzedGraph(old, graphs[0]), _AnalyzedGraph(new, graphs[1])
-            _GraphVerifier(sides, changes, engine, verification).run(inputs, outputs, tolerance)
+            verifiers.append(_GraphVerifier(sides, changes, engine, verification))
+        values = values or {}
+        for name in values:
+            if not any(verifier.tensors_named(name) for verifier in verifiers):
+                raise Endpoints(old, before.graphs[0], None).unknown_input(name)
+        ran = [verifier.run(inputs, outputs, tolerance, values) for verifier in verifiers]
+        if not any(found.is_evidence for _, found in verification.outputs):
+            raise _nothing_compared(verification, next(filter(None, ran)))
     except RefusedOpError as error:
         raise TflspError(
             f"cannot verify: {error}. Name a later node in --inputs, or leave out --verify"
@@ -92,6 +104,16 @@ def verify(
     except TflspError as error:
         raise TflspError(f"cannot verify: {error}") from None
     return verification
+
+
+def _nothing_compared(verification: Verification, trials: Trials) -> TflspError:
+    names = listed([quoted(name) for name, _ in verification.outputs])
+    nonfinite = trials.first_nonfinite()
+    cause = "" if nonfinite is None else f", as {nonfinite.message}"
+    return TflspError(
+        f"no output ({names}) has a finite value on {trials.description}{cause}."
+        " Give other values with --input, or name earlier nodes in --outputs"
+    )
 
 
 class _GraphVerifier:
@@ -110,14 +132,34 @@ class _GraphVerifier:
         self._report = report
         self._new_names = {old: new for new, old in expected.former_names.items()}
 
-    def run(self, inputs: Sequence[str], outputs: Sequence[str], tolerance: float | None) -> None:
+    def tensors_named(self, name: str) -> list[str]:
+        """Return the original's tensors for a given input: a key has one in each signature."""
+        if found := Endpoints(*self._before, None).all_inputs(name):
+            return found
+        return [
+            self._expected.former_tensors.get(source_name(tensor))
+            or with_new_name(tensor, self._expected.former_names)
+            for tensor in Endpoints(*self._after, None).all_inputs(name)
+        ]
+
+    def run(
+        self,
+        inputs: Sequence[str],
+        outputs: Sequence[str],
+        tolerance: float | None,
+        values: Mapping[str, object],
+    ) -> Trials | None:
+        """Add the verdicts to the report. Return the trials, unless the result does not run."""
+        given = {t: Given(n, value) for n, value in values.items() for t in self.tensors_named(n)}
         inputs = [self._original_name(tensor, "input") for tensor in inputs]
         fetches = [self._original_name(tensor, "output") for tensor in outputs]
         fetches = self._with_ports(fetches) if fetches else self._likely_outputs()
-        renamed = [with_new_name(tensor, self._new_names) for tensor in fetches]
-        fed = self._fed_names(inputs)
+        placeholders = {tensor: f"{n}:0" for n, tensor in self._expected.former_tensors.items()}
+        renamed = [placeholders.get(t) or with_new_name(t, self._new_names) for t in fetches]
+        fed = self._fed_names([*inputs, *given])
         original = self._prepare(self._before, fetches, fed)
         labels = [name.removesuffix(":0") for name in renamed]
+        trials = None
         try:
             for name in map(source_name, renamed):
                 if name not in self._after.graph.body.by_name:
@@ -126,67 +168,44 @@ class _GraphVerifier:
                 self._new_names.get(name, name) for name in fed - self._expected.fixed.keys()
             }
             result = self._prepare(self._after, renamed, new_fed)
-            old, new = self._results(original, result, inputs)
+            paired = PairedInputs(original, result, self._expected, given, self._engine)
+            used = {name for tensor, (name, _) in given.items() if paired.is_given(tensor)}
+            if unused := [name for name in values if name not in used]:
+                note = f"the outputs do not need {counted_names(unused, 'given input')}"
+                self._report.notes.append(note)
+            trials = Trials(original, result, paired, self._expected.is_lossy, tolerance)
+            agreements, divergence = trials.judge()
         except BrokenGraphError as error:
-            failure = Agreement(False, f"the result does not run: {error}")
-            self._report.outputs += [(label, failure) for label in labels]
-            return
-        for index, label in enumerate(labels):
-            before, after = ([run.values[index] for run in runs] for runs in (old, new))
-            found = compare(before, after, self._expected.is_lossy, tolerance)
-            self._report.outputs.append((label, found))
+            agreements = [Agreement(False, f"the result does not run: {error}")] * len(labels)
+            divergence = None
+        if trials is not None:
+            self._add_notes(original, trials)
+        self._report.outputs += zip(labels, agreements, strict=True)
+        self._report.divergences += filter(None, [divergence])
+        return trials
 
     def _prepare(self, side: _AnalyzedGraph, fetches: list[str], fed: set[str]) -> Side:
         fed = fed | {node.name for node in side.graph.body.nodes if must_be_fed(node)}
-        return Side(side.snapshot, Runner(side.graph, fetches, self._engine, fed=fed, seeded=True))
+        runner = Runner(
+            side.graph, fetches, self._engine, fed=fed, seeded=True, assets=assets_of(*side)
+        )
+        return Side(side.snapshot, runner)
 
-    def _results(
-        self, original: Side, result: Side, inputs: Sequence[str]
-    ) -> tuple[list[RunResult], list[RunResult]]:
-        """Return each graph's results, for the trials on which the original runs."""
-        ports = {found.node: found.port for found in map(parse_reference, inputs)}
-        paired = PairedInputs(original, result, self._expected, ports)
-        checkpoints = original.snapshot.checkpoints.found
-        variables = paired.variables(VariableValues(original.runner.graph, checkpoints))
-        one_by_one = original.runner.changes_state or result.runner.changes_state
-        errors: dict[tuple[str, ...], TensorFlowError] = {}
-        for fallback in FALLBACK_SHAPES:
-            trials = [paired.trial(fallback, number) for number in range(_TRIALS)]
-            shapes = tuple(paired.describe(trials[0]))
-            if shapes in errors:
-                continue
-            feeds = [trial.original for trial in trials]
-            old = _run("original", original.runner, feeds, variables.original, one_by_one)
-            accepted = [number for number, run in enumerate(old) if run.error is None]
-            if accepted:
-                break
-            errors[shapes] = next(run.error for run in old if run.error)
-        else:
-            shapes, error = next(iter(errors.items()))
-            raise TflspError(
-                f"the original graph does not run on {_seeded(shapes)}: {as_clause(error.reason)}."
-                " To choose a shape, put set_input_shape first; to skip the part that fails,"
-                " name a later node in --inputs"
-            )
-        self._add_notes(original, len(accepted), shapes, variables.made_up)
-        feeds = [trials[number].result for number in accepted]
-        new = _run("result", result.runner, feeds, variables.result, one_by_one)
-        for run in new:
-            if run.error is not None:
-                raise BrokenGraphError(as_clause(run.error.reason))
-        return [old[number] for number in accepted], new
-
-    def _add_notes(
-        self, original: Side, trials: int, shapes: Sequence[str], made_up: list[str]
-    ) -> None:
+    def _add_notes(self, original: Side, trials: Trials) -> None:
         notes, tags = self._report.notes, ",".join(original.runner.graph.tags)
         graphs = (
             f"both graphs tagged {quoted(tags)}"
             if len(original.snapshot.model.graphs) > 1
             else "both graphs"
         )
-        notes.append(f"ran {graphs} {counted(trials, 'time')} on {_seeded(shapes)}")
-        if len(made_up) < len(original.runner.variables):
+        notes.append(f"ran {graphs} {counted(trials.count, 'time')} on {trials.description}")
+        if trials.large_descriptions:
+            notes.append(f"also ran them on inputs {' and '.join(trials.large_descriptions)}")
+        if trials.skipped_large:
+            skipped = " and ".join(trials.skipped_large)
+            notes.append(f"skipped inputs {skipped}: the original overflows or fails on them")
+        made_up = trials.variables.made_up
+        if len(made_up) < len({*original.runner.variables} - original.runner.initialized):
             notes.append(f"variables are from {describe_checkpoints(original.snapshot)}")
         if made_up:
             notes.append(
@@ -237,28 +256,9 @@ class _GraphVerifier:
     def _fed_names(self, inputs: Sequence[str]) -> set[str]:
         """Return the nodes to feed: an input of either graph is fed to both."""
         new, former = self._after.graph.body.nodes, self._expected.former_names
+        cut = self._expected.former_tensors
         return {
-            *map(source_name, inputs),
+            *map(source_name, [*inputs, *cut.values()]),
             *self._expected.fixed,
-            *(former.get(node.name, node.name) for node in new if must_be_fed(node)),
+            *(former.get(n.name, n.name) for n in new if must_be_fed(n) and n.name not in cut),
         }
-
-
-def _run(
-    label: str,
-    runner: Runner,
-    feeds: list[Feeds],
-    variables: Mapping[Node, Array],
-    one_by_one: bool,
-) -> list[RunResult]:
-    """Return a result for each of `feeds`, even if the graph does not load."""
-    try:
-        return runner.run(feeds, variables, one_by_one)
-    except WorkerDiedError as error:
-        raise TflspError(f"{error} while it ran the {label}") from None
-    except TensorFlowError as error:
-        return [RunResult([], error)] * len(feeds)
-
-
-def _seeded(inputs: Sequence[str]) -> str:
-    return f"seeded {and_more(inputs[:_INPUTS_SHOWN], len(inputs))}" if inputs else "no input"

@@ -1,5 +1,6 @@
 """What verification must know of the transforms that were run."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 
@@ -7,11 +8,22 @@ from dataclasses import dataclass, field
 class ExpectedChanges:
     """How a transformed graph is meant to differ from its source.
 
-    `former_names` maps a renamed top-level node to its name in the source. `fixed` holds the
-    source's inputs that became constants. `input_range` is set if float inputs became 8-bit.
+    `former_names` maps a renamed top-level node to its name in the source. `former_tensors`
+    maps a new placeholder to the source's tensor that it replaces, such as `batch:3`. `fixed` holds
+    the source's inputs that became constants. `input_range` is set if float inputs became 8-bit.
     """
 
     former_names: dict[str, str] = field(default_factory=dict)
     fixed: dict[str, bool] = field(default_factory=dict)
     input_range: tuple[float, float] | None = None
     is_lossy: bool = False
+    former_tensors: dict[str, str] = field(default_factory=dict)
+
+    def note_placeholder(self, placeholder: str, node: str, port: int) -> None:
+        """Record that a placeholder now stands for an output of a node."""
+        self.former_tensors[placeholder] = f"{self.former_names.get(node, node)}:{port}"
+
+    def follow_renames(self, former_names: Mapping[str, str]) -> None:
+        """Give the placeholders the new names that one step gave them."""
+        new_names = {old: new for new, old in former_names.items()}
+        self.former_tensors = {new_names.get(n, n): t for n, t in self.former_tensors.items()}

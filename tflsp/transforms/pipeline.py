@@ -200,6 +200,7 @@ def _run(
     context.report.notes += committed.notes
     state.edited, state.expected = edited.followed_by(committed), context.expected
     state.expected.former_names = state.edited.former_names
+    state.expected.follow_renames(committed.former_names)
     return context.report
 
 

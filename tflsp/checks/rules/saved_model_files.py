@@ -9,6 +9,7 @@ from tflsp.checks.diagnostic import Diagnostic, Severity
 from tflsp.checks.rule import Example, GraphCheck, ModelCheck, Rule
 from tflsp.checks.scope import Scope
 from tflsp.graph.model import Graph
+from tflsp.graph.op_kinds import TEXT_INITIALIZER_OPS
 from tflsp.graph.places import Place
 from tflsp.graph.reading import SAVED_MODEL_NAMES
 from tflsp.saved_model.folder import folder_of
@@ -17,9 +18,7 @@ from tflsp.saved_model.places import place_in
 from tflsp.support.names import quoted
 from tflsp.syntax.kind import Kind
 
-_FILE_READING_OPS = frozenset(
-    {"InitializeTableFromTextFile", "InitializeTableFromTextFileV2", "ReadFile"}
-)
+_FILE_READING_OPS = TEXT_INITIALIZER_OPS | {"ReadFile"}
 
 
 def _check_kind(snapshot: Snapshot) -> Iterator[Diagnostic]:

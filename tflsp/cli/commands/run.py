@@ -7,7 +7,7 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tflsp.cli.arguments import add_tags
+from tflsp.cli.arguments import add_input, add_tags, input_values
 from tflsp.cli.output import escape_line, print_json, say
 from tflsp.engine.client import shared_engine
 from tflsp.errors import TflspError
@@ -32,13 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def add_run_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the flags that say what to run."""
-    parser.add_argument(
-        "--input",
-        metavar="NAME=VALUE",
-        action="append",
-        default=[],
-        help="NAME=FILE (.npy, an image), NAME=JSON or FILE.npz; what is not given is made up",
-    )
+    add_input(parser)
     parser.add_argument(
         "--outputs",
         metavar="A,B",
@@ -75,12 +69,11 @@ def report_for(path: str, args: argparse.Namespace, trace: bool) -> RunReport:
     engine.start()
     from tflsp.analysis.analyzer import analyze
     from tflsp.analysis.snapshot import Settings
-    from tflsp.execution.given_values import read_inputs
     from tflsp.operations.load import load_graph_file
     from tflsp.operations.run import RunOptions, run_model
     from tflsp.operations.training_folder import graph_path
 
-    inputs = read_inputs(args.input)
+    inputs = input_values(args)
     model = load_graph_file(graph_path(Path(path)))
     # After `--flag=`, a shell leaves "~" as it is.
     other = args.against and load_graph_file(graph_path(Path(os.path.expanduser(args.against))))

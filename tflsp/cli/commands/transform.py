@@ -4,6 +4,7 @@ import argparse
 import os
 import sys
 
+from tflsp.cli.arguments import add_input, input_values
 from tflsp.cli.output import escape_controls, say
 from tflsp.engine.client import shared_engine
 from tflsp.errors import TflspError
@@ -67,6 +68,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="run both graphs, and write nothing if their outputs differ",
     )
+    add_input(parser, "for --verify: ")
     parser.add_argument(
         "--tolerance",
         type=float,
@@ -89,12 +91,13 @@ def run(args: argparse.Namespace) -> int:
     for flag in ("in_graph", "transforms", *["out_graph"] * (not args.diff)):
         if not getattr(args, flag):
             raise TflspError(f"--{flag} is needed\nSee `tflsp transform --help`.")
-    if not args.verify and (args.tolerance is not None or args.checkpoint):
-        raise TflspError("--tolerance and --checkpoint are for --verify")
+    if not args.verify and (args.tolerance is not None or args.checkpoint or args.input):
+        raise TflspError("--input, --tolerance and --checkpoint are for --verify")
     # Report a mistake in the list before reading a large file.
     read_steps(args.transforms)
     if args.verify:
         shared_engine().start()
+    values = input_values(args)
     # After `--flag=`, a shell leaves "~" as it is.
     model = load_graph_file(os.path.expanduser(args.in_graph))
     result = transform_model(
@@ -106,7 +109,7 @@ def run(args: argparse.Namespace) -> int:
     if args.strict and (objections := strict_objections(result)):
         say(f"--strict: {'; '.join(objections)}; nothing was written")
         return 1
-    options = VerifyOptions(args.inputs, args.outputs, args.checkpoint, args.tolerance)
+    options = VerifyOptions(args.inputs, args.outputs, args.checkpoint, args.tolerance, values)
     path = None if args.diff else os.path.expanduser(args.out_graph)
     try:
         verify_and_save(result, options if args.verify else None, path, args.output_as_text, say)

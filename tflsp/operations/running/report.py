@@ -103,7 +103,7 @@ class RunReport:
             "first_nonfinite": self.first_nonfinite and self.first_nonfinite.to_json(),
             "first_divergence": self.first_divergence and self.first_divergence.to_json(),
         }
-        for key, (agrees, finding, largest) in (self.agreements or {}).items():
+        for key, (agrees, finding, largest, _) in (self.agreements or {}).items():
             difference = None if largest is None else json_values(largest)
             found["outputs"][key] |= {
                 "agrees": agrees,
@@ -123,7 +123,7 @@ class RunReport:
         for key, output in self.outputs.items():
             yield from _output_lines(key, output)
             if agreement := (self.agreements or {}).get(key):
-                yield f"  {'agrees' if agreement.agrees else 'DIFFERS'}: {agreement.finding}"
+                yield f"  {agreement.verdict}: {agreement.finding}"
         if nonfinite := self.first_nonfinite:
             yield ""
             yield f"first {'NaN' if nonfinite.is_nan else 'infinity'}: {nonfinite.message}"

@@ -14,14 +14,25 @@ _ROUNDING_IN_16_BITS = 2e-2
 _QUANTISING = 0.1
 # For outputs that cancel to nearly nothing.
 _LEAST_TOLERANCE = 1e-6
+# Large inputs give large sums, whose rounding a softmax or a subtraction then magnifies.
+_ROUNDING_OF_LARGE_VALUES = 1e-2
+_TIMES_THE_SENSITIVITY = 10
 
 
 class Agreement(NamedTuple):
-    """The verdict on one output. `finding` gives the evidence, in words for the user."""
+    """The verdict on one output. `finding` gives the evidence, in words for the user.
+
+    An output that is empty, or all NaN or infinity, agrees without being evidence.
+    """
 
     agrees: bool
     finding: str
     largest_difference: float | None = None
+    is_evidence: bool = True
+
+    @property
+    def verdict(self) -> str:
+        return "DIFFERS" if not self.agrees else "agrees" if self.is_evidence else "shows nothing"
 
 
 def compare(
@@ -36,10 +47,43 @@ def compare(
             return Agreement(False, f"was {_type_of(old)} and is {_type_of(new)}")
     old, new = (np.concatenate([value.reshape(-1) for value in side]) for side in (before, after))
     if not old.size:
-        return Agreement(True, "is empty in both, which shows little")
+        return Agreement(True, "it is empty in both", is_evidence=False)
     if old.dtype.kind in "biuO":
         return _compare_labels(old, new, is_lossy)
     return _compare_numbers(old, new, is_lossy, tolerance)
+
+
+def large_value_tolerance(
+    before: NDArray[Any],
+    nudged: NDArray[Any],
+    usual: Sequence[NDArray[Any]],
+    tolerance: float | None,
+) -> float | None:
+    """Return the tolerance for an output of large inputs; None if they cannot judge it.
+
+    They cannot if the original overflows, or if it gives other indices or strings for inputs that
+    are `nudged` a little. The user's `tolerance` grows as the output has from its `usual` values.
+    """
+    if before.shape != nudged.shape or not before.size:
+        return None
+    if before.dtype.kind in "biuO" or before.dtype.names:
+        return 0 if np.array_equal(before, nudged) else None
+    share = max(_ROUNDING_OF_LARGE_VALUES, _ROUNDING_IN_16_BITS * (before.itemsize == 2))
+    before, nudged = _widened(before), _widened(nudged)
+    if not (np.isfinite(before).all() and np.isfinite(nudged).all()):
+        return None
+    magnitude, sensitivity = _magnitude(before), _magnitude(before - nudged)
+    growth = magnitude / (max(_magnitude(_widened(values)) for values in usual) or magnitude or 1)
+    own = max(share * magnitude, _TIMES_THE_SENSITIVITY * sensitivity, _LEAST_TOLERANCE)
+    return max(own, (tolerance or 0) * max(growth, 1))
+
+
+def _widened(values: NDArray[Any]) -> NDArray[Any]:
+    return values.astype(complex if values.dtype.kind == "c" else float)
+
+
+def _magnitude(values: NDArray[Any]) -> float:
+    return float(np.abs(values[np.isfinite(values)]).max(initial=0))
 
 
 def _type_of(values: NDArray[Any]) -> str:
@@ -63,14 +107,14 @@ def _compare_numbers(
     old: NDArray[Any], new: NDArray[Any], is_lossy: bool, tolerance: float | None
 ) -> Agreement:
     share = _QUANTISING if is_lossy else _ROUNDING_IN_16_BITS if old.itemsize == 2 else _ROUNDING
-    old, new = (side.astype(complex if side.dtype.kind == "c" else float) for side in (old, new))
+    old, new = _widened(old), _widened(new)
     finite = np.isfinite(old)
     if not np.array_equal(old[~finite], new[~finite], True) or not np.isfinite(new[finite]).all():
         return Agreement(False, "has NaN or infinity in other places than before", float("inf"))
     if not finite.any():
-        return Agreement(True, "is all NaN or infinity in both, which shows little")
+        return Agreement(True, "it is all NaN or infinity in both", is_evidence=False)
     if tolerance is None:
-        tolerance = max(share * float(np.abs(old[finite]).max()), _LEAST_TOLERANCE)
+        tolerance = max(share * _magnitude(old), _LEAST_TOLERANCE)
     largest = float(np.abs(old[finite] - new[finite]).max())
     finding = f"largest difference {largest:.3g} (tolerance {tolerance:.3g})"
     return Agreement(largest <= tolerance, finding, largest)

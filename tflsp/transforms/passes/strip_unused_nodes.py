@@ -141,6 +141,7 @@ def _make_input(
         attrs = {"dtype": made.dtype, "shape": shape_to_proto(made.shape)}
         placeholder.redefine("Placeholder", attrs=attrs)
         placeholder.update(device="")
+        context.expected.note_placeholder(placeholder.name, node.name, tensor.port)
         origin = f" for {quoted(tensor.name)}" if tensor.port else ""
         context.changed(f"made {name} a {made} input{origin}")
         if tensor.port:
