@@ -148,3 +148,11 @@ def test_before_any_letter_the_ops_are_those_of_the_graph():
 def test_no_node_skeleton_is_offered_inside_a_list_of_nodes(before):
     assert "Relu" in labels(f"{SOURCES}Rel$0")
     assert "Relu" not in labels(f"{SOURCES}node: [ {before}Rel$0 ]")
+
+
+def test_any_tensor_may_replace_the_argument_name_of_a_completed_op():
+    text = SOURCES + 'node { name: "r" op: "Relu" input: "features$0" ' + T_FLOAT + " }"
+    items = complete(*at_cursor(text))
+    assert [item.label for item in items][:2] == ["top", "images"]
+    assert {item.typed_as for item in items} == {"features"}
+    assert 'input: "images" ' in accept(text, "images")

@@ -1,7 +1,7 @@
 """Completion candidates, and those for a reference to a node or a tensor."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, islice
 from typing import Literal
 
@@ -23,13 +23,17 @@ CandidateKind = Literal["field", "value", "op", "skeleton", "attr", "node", "arg
 
 @dataclass(frozen=True)
 class Candidate:
-    """Something that completion can insert: its `template` if it has one, or else its label."""
+    """Something that completion can insert: its `template` if it has one, or else its label.
+
+    The editor shows it if what was typed matches `typed_as`, which is by default its label.
+    """
 
     label: str
     kind: CandidateKind
     detail: str = ""
     documentation: str = ""
     template: str | None = None
+    typed_as: str = ""
 
 
 def node_candidates(
@@ -46,7 +50,23 @@ def tensor_candidates(
     snapshot: Snapshot, scope: Scope, context: CompletionContext
 ) -> list[Candidate]:
     """Return the tensors that fit what was typed: the right dtype first, then the nearest."""
-    name, colon, _ = context.typed.partition(":")
+    typed = context.typed
+    found = _tensors_matching(snapshot, scope, context, typed)
+    index = _input_index(context)
+    node = context.tree.piece.node
+    port = None if node is None or index is None else input_port(snapshot, scope.graph, node, index)
+    if port is None or typed != port.argument or scope.body.producer(typed) is not None:
+        return found
+    # A completed op has its arguments' names as inputs, and any tensor may take their place.
+    starting = [candidate for candidate in found if candidate.label.startswith(typed)]
+    offered = dict.fromkeys(starting + _tensors_matching(snapshot, scope, context, ""))
+    return [replace(candidate, typed_as=typed) for candidate in offered][:MOST_CANDIDATES]
+
+
+def _tensors_matching(
+    snapshot: Snapshot, scope: Scope, context: CompletionContext, typed: str
+) -> list[Candidate]:
+    name, colon, _ = typed.partition(":")
     expected = _expected_dtype(snapshot, scope, context)
     arguments = [
         (argument, snapshot.input_type(scope.graph, scope.body, argument), None)
@@ -110,12 +130,19 @@ def _outputs(
             yield (node.name if is_bare else text), output
 
 
-def _expected_dtype(snapshot: Snapshot, scope: Scope, context: CompletionContext) -> int:
-    node, tree = context.tree.piece.node, context.tree
-    if node is None or len(tree.piece.text) >= LARGE_PIECE:
-        return UNKNOWN_DTYPE
+def _input_index(context: CompletionContext) -> int | None:
+    """Return which of a node's inputs is being typed; None outside a node, or in a large one."""
+    tree = context.tree
+    if tree.piece.node is None or len(tree.piece.text) >= LARGE_PIECE:
+        return None
     inputs = [field for field in tree.fields[0].all("input") if field.value is not None]
-    index = sum(tree.base + field.end < context.span.start for field in inputs)
+    return sum(tree.base + field.end < context.span.start for field in inputs)
+
+
+def _expected_dtype(snapshot: Snapshot, scope: Scope, context: CompletionContext) -> int:
+    node, index = context.tree.piece.node, _input_index(context)
+    if node is None or index is None:
+        return UNKNOWN_DTYPE
     port = input_port(snapshot, scope.graph, node, index)
     if port is None or port.dtype or not port.type_attr:
         return port.dtype if port else UNKNOWN_DTYPE

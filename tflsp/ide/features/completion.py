@@ -105,8 +105,9 @@ def _completion(
         text = quote * (not context.quote) + text
     shown, detail = (one_line(part, _LONGEST_LABEL) for part in (label, candidate.detail))
     is_snippet = snippets and candidate.template is not None
+    typed_as = candidate.typed_as or label
     return Completion(
-        shown, candidate.kind, span, text, is_snippet, label, detail, candidate.documentation
+        shown, candidate.kind, span, text, is_snippet, typed_as, detail, candidate.documentation
     )
 
 
