@@ -35,6 +35,12 @@ def stored_as(snapshot: Snapshot, graph: Graph, node: Node) -> Stored | None:
     return Stored(restore.key, restore.slice, None if holder is None else holder.path, stored)
 
 
+def variable_of(snapshot: Snapshot, key: str) -> Node | None:
+    """Return the variable that a key is restored into; of a partitioned one, its first part."""
+    restores = (p.restore for pairings in snapshot.checkpoints.pairings for p in pairings)
+    return next((r.variable for r in restores if r.key == key and r.variable), None)
+
+
 def describe_checkpoints(snapshot: Snapshot) -> str | None:
     """Return which were taken and why: `model.ckpt-100 (named by the state file)`."""
     taken = [(c.path, c.rule) for c in snapshot.checkpoints.found if c.path is not None]

@@ -126,6 +126,11 @@ class Folder:
             return None, 0
         return self.checkpoint(max(prefixes, key=lambda name: (_step(name), name))), len(prefixes)
 
+    def checkpoints(self) -> list[CheckpointFiles]:
+        """Return every checkpoint, the highest step first."""
+        prefixes = sorted(self._prefixes(), key=lambda name: (-_step(name), name))
+        return [files for prefix in prefixes if (files := self.checkpoint(prefix))]
+
     def _prefixes(self) -> set[str]:
         with_data = {match[1] for name in self.names if (match := _V2_DATA.fullmatch(name))}
         prefixes = set()

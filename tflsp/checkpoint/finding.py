@@ -6,7 +6,7 @@ from enum import Enum
 from pathlib import Path
 from typing import NamedTuple
 
-from tflsp.checkpoint.files import Folder
+from tflsp.checkpoint.files import CheckpointFiles, Folder
 from tflsp.checkpoint.paths import (
     STATE_FILE,
     Lookup,
@@ -23,6 +23,8 @@ from tflsp.syntax.tokens import tokenize
 from tflsp.text.edits import Span
 
 _DIRECTIVE = re.compile(r"""#\s*tflsp:\s*checkpoint\s*=\s*(["']?)(.*?)\1\s*""")
+# The editor writes fitted checkpoints to `fitted`, `fitted_2` and so on, beside the graph.
+FITTED_FOLDER = "fitted"
 
 
 class Rule(Enum):
@@ -105,6 +107,14 @@ def checkpoint_to_write_from(model: Model, named: str | None, flag: str) -> tupl
     if dead_path is not None:
         reason = f"as {dead_path} is not there"
     return found[0], f"took the checkpoint {files.path} ({reason})"
+
+
+def nearby_checkpoints(graph: Path) -> list[CheckpointFiles]:
+    """Return the checkpoints in `variables`, beside a graph, and in the folders of fitted ones."""
+    beside = Folder(graph.parent)
+    fitted = sorted(name for name in beside.names if name.startswith(FITTED_FOLDER))
+    folders = Folder(beside.path / "variables"), beside, *(Folder(beside.path / n) for n in fitted)
+    return [files for folder in folders for files in folder.checkpoints()]
 
 
 def _from_comment(path: str, base: Path) -> Lookup:

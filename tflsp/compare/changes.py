@@ -44,6 +44,11 @@ class Change:
     renames: tuple[tuple[str, str], ...] = ()
     near: Place | None = None
 
+    @property
+    def is_removal(self) -> bool:
+        """Whether only the old graph has it: a node, a function, an attr or a device."""
+        return self.new_place is None or (self.old is not None and self.new is None)
+
 
 def from_to(old: str | None, new: str | None) -> str:
     """Return `changed from a to b`, `added: b` or `removed: a`."""

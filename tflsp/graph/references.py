@@ -13,6 +13,7 @@ COLOCATION_PREFIX = "loc:@"
 
 _NAME_PART = r"[A-Za-z0-9.][A-Za-z0-9._/-]*+"
 VALID_NAME = re.compile(rf"{_NAME_PART}(?:>{_NAME_PART})*+")
+VALID_ATTR_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_.]*")
 _PORT = re.compile(r"(.+):([0-9]{1,18})", re.DOTALL)
 
 

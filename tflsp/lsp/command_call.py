@@ -71,14 +71,18 @@ class CommandCall:
             raise TflspError(f"{self._command}: out is no file name")
         if out.startswith("file:") or "://" in out:
             return require_path(out)
-        return (self.server.root or Path()) / os.path.expanduser(out)
+        path = Path(os.path.expanduser(out))
+        if str(path.parent).startswith("~"):
+            raise TflspError(f"cannot write {out}: there is no home folder {path.parts[0]}")
+        return (self.server.root or Path()) / path
 
     async def model(self, uri: str) -> Model:
         """Return the unsaved text if the file is open, and otherwise what is on disk."""
         file = self.server.file_at(uri)
-        return require_graph(
-            file.model if file else await asyncio.to_thread(read_model, require_path(uri))
-        )
+        return require_graph(file.model) if file else await self.model_on_disk(uri)
+
+    async def model_on_disk(self, uri: str) -> Model:
+        return require_graph(await asyncio.to_thread(read_model, require_path(uri)))
 
     async def snapshot(self, uri: str) -> Snapshot:
         file = self.server.file_at(uri)
@@ -89,7 +93,8 @@ class CommandCall:
                 return file.snapshot
         self.engine.start()
         model = await self.model(uri)
-        return await asyncio.to_thread(analyze, model, self.server.settings.analysis, self.engine)
+        settings = self.server.settings.analysis_of(model.path)
+        return await asyncio.to_thread(analyze, model, settings, self.engine)
 
     def positions(self, uri: str, model: Model) -> Positions | None:
         file = self.server.file_at(uri)

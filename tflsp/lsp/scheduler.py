@@ -30,7 +30,7 @@ class Scheduler:
         self._wake.set()
         # Freeing a large model takes milliseconds, so that waits until the client has its answer.
         outdated = file.snapshot
-        file.quick_snapshot(self._server.settings.analysis)
+        file.quick_snapshot(self._server.settings.analysis_of(file.model.path))
         self._server.publish(file)
         self._server.send_status(file)
         del outdated
@@ -66,7 +66,8 @@ class Scheduler:
         return file not in self._waiting and self._is_open(file)
 
     async def _analyze_and_publish(self, file: OpenFile) -> None:
-        server, model, settings = self._server, file.model, self._server.settings.analysis
+        server, model = self._server, file.model
+        settings = server.settings.analysis_of(model.path)
         run = asyncio.get_running_loop().run_in_executor
         try:
             snapshot = await run(self._thread, _analyse, file, model, settings)

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from lsprotocol import types
 
 from tflsp.lsp.command_call import CommandCall
-from tflsp.lsp.commands import fitting, inspecting, transforming
+from tflsp.lsp.commands import checkpoints, inspecting, transforming
 from tflsp.lsp.server import Server
 
 _COMMANDS: dict[str, Callable[[CommandCall], Awaitable[object]]] = {
@@ -14,7 +14,9 @@ _COMMANDS: dict[str, Callable[[CommandCall], Awaitable[object]]] = {
     "tflsp.diff": inspecting.diff,
     "tflsp.summarize": inspecting.summary,
     "tflsp.checkpoint": inspecting.checkpoint,
-    "tflsp.fitCheckpoint": fitting.fit_checkpoint,
+    "tflsp.nearbyCheckpoints": checkpoints.nearby,
+    "tflsp.variableOfKey": checkpoints.variable_of_key,
+    "tflsp.fitCheckpoint": checkpoints.fit,
     "tflsp.view": inspecting.view,
     "tflsp.text": inspecting.text,
     "tflsp.nodeAt": inspecting.node_at,

@@ -12,7 +12,7 @@ from tflsp.graph.model import Model
 from tflsp.graph.places import Place, name_of, span_of
 from tflsp.lsp.command_call import CommandCall
 from tflsp.lsp.positions import Positions
-from tflsp.lsp.uris import require_path
+from tflsp.lsp.uris import path_of, require_path
 from tflsp.operations.checkpoint import checkpoint_listing
 from tflsp.operations.diff import diff_models, model_at_revision
 from tflsp.operations.load import choose_graph, require_graph
@@ -54,9 +54,10 @@ async def diff(call: CommandCall) -> object:
         reply = shown.to_json()
         assert isinstance(reply["changes"], list)
         for entry, change in zip(reply["changes"], shown.changes, strict=True):
+            entry["isRemoval"] = change.is_removal
             new_range = _range(new, change.new_place or change.near, here)
             entry["otherRange"] = _range(whole.old, change.old_place, there)
-            if change.new_place is None and other and entry["otherRange"]:
+            if change.new_place is None and entry["otherRange"] and _is_another(uri, other):
                 entry["location"] = {"uri": other, "range": entry["otherRange"]}
             else:
                 entry["location"] = {"uri": uri, "range": new_range or _FILE_START}
@@ -66,13 +67,20 @@ async def diff(call: CommandCall) -> object:
 
 
 async def _older(call: CommandCall, uri: str, other: str | None) -> Model | None:
+    """Return the graph to compare with. A file's own URI stands for what is saved in it."""
     if other:
-        return await call.model(other)
-    if revision := call.optional("revision", str):
+        return await (call.model(other) if _is_another(uri, other) else call.model_on_disk(uri))
+    if (revision := call.optional("revision", str)) is not None:
         return require_graph(
             await asyncio.to_thread(model_at_revision, require_path(uri), revision)
         )
     return None
+
+
+def _is_another(uri: str, other: str | None) -> bool:
+    """Return whether `other` is given and is another file than `uri`."""
+    path = path_of(uri)
+    return other not in (None, "", uri) and not (path and is_same_file(path, path_of(other or "")))
 
 
 def _range(model: Model, place: Place | None, positions: Positions | None) -> object:
@@ -118,7 +126,8 @@ async def view(call: CommandCall) -> object:
 async def text(call: CommandCall) -> object:
     """`tflsp.text`: return a file or a revision of it as text, even if it is binary."""
     uri = call.required("uri", str)
-    model = await _older(call, uri, None) or await call.model(uri)
+    saved = uri if call.optional("saved", bool) else None
+    model = await _older(call, uri, saved) or await call.model(uri)
     if model.document is None:
         content = await asyncio.to_thread(print_message, model.binary)
     else:

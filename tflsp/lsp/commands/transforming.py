@@ -6,6 +6,7 @@ from tflsp.errors import TflspError
 from tflsp.lsp.command_call import CommandCall
 from tflsp.lsp.open_file import OpenFile
 from tflsp.operations.transform import TransformResult, transform_model
+from tflsp.support.files import explaining_failure
 from tflsp.transforms.catalog import TRANSFORMS
 
 _LONGEST_PREVIEW = 20_000_000
@@ -31,6 +32,8 @@ async def transform(call: CommandCall) -> object:
     if is_dry_run:
         reply |= await asyncio.to_thread(_preview, result)
     elif out is not None:
+        with explaining_failure(out):
+            out.parent.mkdir(parents=True, exist_ok=True)
         saved = await asyncio.to_thread(result.save, out)
         result.reports[-1].notes += saved.notes
         reply = _outcome(result)

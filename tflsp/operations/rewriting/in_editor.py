@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.analysis.variable_keys import short_path
-from tflsp.checkpoint.finding import directives
+from tflsp.checkpoint.finding import FITTED_FOLDER, directives
 from tflsp.graph.model import Model
 from tflsp.syntax.kind import Kind
 from tflsp.text.edits import TextEdit
@@ -24,7 +24,7 @@ def checkpoint_to_fit(snapshot: Snapshot) -> Path | None:
 def unused_prefix(model: Model, source: Path) -> Path:
     """Return a prefix in a new folder, where no search for the latest checkpoint meets it."""
     parent = (model.path or source).parent
-    folders = (parent / (f"fitted_{number}" if number > 1 else "fitted") for number in count(1))
+    folders = (parent / (FITTED_FOLDER + f"_{number}" * (number > 1)) for number in count(1))
     return next(folder for folder in folders if not folder.exists()) / source.name
 
 

@@ -7,16 +7,13 @@ from functools import cache
 from tflsp.edit.operation import Operation
 from tflsp.errors import TflspError
 from tflsp.graph import examples
+from tflsp.graph.references import VALID_ATTR_NAME
 from tflsp.support.names import did_you_mean, quoted
 from tflsp.support.wording import counted_names
 from tflsp.syntax.equality import deterministic_bytes
 from tflsp.syntax.nodes import Attr
 from tflsp.syntax.schema import protos
-from tflsp.transforms.arguments import (
-    NoArguments,
-    argument,
-    non_empty,
-)
+from tflsp.transforms.arguments import NoArguments, argument
 from tflsp.transforms.definition import Context, Example, Transform
 from tflsp.transforms.selection import (
     NodeFilter,
@@ -27,10 +24,16 @@ from tflsp.transforms.selection import (
 _OP_HELP = "only nodes of this op"
 
 
+def _attr_name(text: str) -> str:
+    if not VALID_ATTR_NAME.fullmatch(text):
+        raise ValueError('must start with a letter or "_", and go on with those, digits or "."')
+    return text
+
+
 @dataclass(frozen=True)
 class _RenameArguments(NodeFilter):
     old_attribute_name: str = argument("the present key")
-    new_attribute_name: str = argument("the new key", read=non_empty)
+    new_attribute_name: str = argument("the new key", read=_attr_name)
     op_name: str = argument(_OP_HELP, "*")
 
 

@@ -1,21 +1,36 @@
-"""The command that writes a checkpoint which fits a graph."""
+"""Commands that find, follow and write a graph's checkpoints."""
 
 import asyncio
 from collections import Counter
 
 from lsprotocol import types
 
-from tflsp.analysis.variable_keys import short_path
-from tflsp.checkpoint.finding import Rule
+from tflsp.analysis.variable_keys import short_path, variable_of
+from tflsp.checkpoint.finding import Rule, nearby_checkpoints
 from tflsp.errors import TflspError
 from tflsp.lsp.command_call import CommandCall
+from tflsp.lsp.uris import path_of
 from tflsp.operations.load import choose_graph, require_undamaged
 from tflsp.operations.rewriting.in_editor import checkpoint_to_fit, directive_edit, unused_prefix
 
 _OUTCOMES = {"rename": "renamed", "cast": "cast", "initialize": "initialized", "drop": "dropped"}
 
 
-async def fit_checkpoint(call: CommandCall) -> object:
+async def nearby(call: CommandCall) -> object:
+    """`tflsp.nearbyCheckpoints`: return the checkpoints near a graph, for the user to choose."""
+    graph = path_of(call.required("uri", str))
+    found = [] if graph is None else await asyncio.to_thread(nearby_checkpoints, graph)
+    return [{"path": str(files.path), "version": files.version} for files in found]
+
+
+async def variable_of_key(call: CommandCall) -> object:
+    """`tflsp.variableOfKey`: return the node that a checkpoint's key is restored into."""
+    snapshot = await call.snapshot(call.required("uri", str))
+    node = variable_of(snapshot, call.required("key", str))
+    return node and {"node": node.name, "function": snapshot.model.owner_of(node)[1].name}
+
+
+async def fit(call: CommandCall) -> object:
     """`tflsp.fitCheckpoint`: write the checkpoint that a graph restores, and name it there."""
     # It loads NumPy, which the server starts sooner without.
     from tflsp.operations.rewriting.rewrite import Changes, rewrite_checkpoint
@@ -38,7 +53,7 @@ async def fit_checkpoint(call: CommandCall) -> object:
     server.window_log_message(types.LogMessageParams(types.MessageType.Info, str(report)))
     file = server.file_at(uri)
     if snapshot.checkpoints.found[0].rule is Rule.SETTING:
-        advice = " To use it, change the setting tflsp.checkpoint."
+        advice = " To use it, choose it as the graph's checkpoint."
     elif file is None or not server.can_apply_edits:
         advice = " To use it, name it in a first line `# tflsp: checkpoint=PATH`."
     else:
