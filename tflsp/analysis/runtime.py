@@ -10,7 +10,7 @@ from tflsp.analysis.opencv import OPENCV
 from tflsp.engine.client import Engine
 from tflsp.engine.foreign_ops import describe_interpreter, library_ops, read_op_list
 from tflsp.engine.protocol import GRAPH_VERSION
-from tflsp.engine.registry import installed_ops
+from tflsp.engine.registry import installed_ops, ops_without_cpu_kernel
 from tflsp.errors import TflspError
 from tflsp.graph.model import Model
 from tflsp.graph.ops import Ops
@@ -26,6 +26,7 @@ class Runtime:
     `installed` holds the installed TensorFlow's ops, which a target's may differ from.
     `graph_version` is None if it is not known, or if no graph asks for a newer one. Python's
     loaders drop an unknown attr that holds the default in a meta graph's own op list.
+    `ops_without_cpu_kernel` is empty for a target, whose kernels are not known.
     """
 
     name: str = "the installed TensorFlow"
@@ -34,15 +35,19 @@ class Runtime:
     graph_version: int | None = None
     drops_recorded_defaults: bool = False
     installed: Ops | None = field(default=None, repr=False)
+    ops_without_cpu_kernel: frozenset[str] = field(default=frozenset(), repr=False)
 
 
 def runtime_for(
     model: Model, target: str | None, libraries: tuple[str, ...], engine: Engine
 ) -> tuple[Runtime, Ops]:
-    """Return `load_runtime`'s result, with the graph version if the model depends on it."""
+    """Return `load_runtime`'s result, with its kernels, and its graph version if that matters."""
     runtime, ops = load_runtime(target, libraries, engine)
+    if runtime.is_target:
+        return runtime, ops
+    runtime = replace(runtime, ops_without_cpu_kernel=ops_without_cpu_kernel(engine))
     demands = (graph.other_fields.versions for graph in model.graphs)
-    if not runtime.is_target and any(v.min_consumer > _OLDEST or v.bad_consumers for v in demands):
+    if any(v.min_consumer > _OLDEST or v.bad_consumers for v in demands):
         runtime = replace(runtime, graph_version=_installed_graph_version(engine))
     return runtime, ops
 

@@ -131,6 +131,8 @@ class RunResult(NamedTuple):
 GRAPH_VERSION: Job[int] = Job("graph_version")
 # A serialized `OpList`.
 REGISTERED_OPS: Job[bytes] = Job("registered_ops")
+# The names of the registered ops that have no kernel for the CPU.
+OPS_WITHOUT_CPU_KERNEL: Job[list[str]] = Job("ops_without_cpu_kernel")
 # A message for each private name of TensorFlow that tflsp uses and this release lacks.
 MISSING_NAMES: Job[list[str]] = Job("missing_names")
 INFER_SHAPES: Job[InferenceReply, InferenceRequest] = Job("infer_shapes")

@@ -4,11 +4,11 @@ import inspect
 import json
 import re
 import threading
-from functools import cache
+from functools import cache, lru_cache
 
 from tflsp.engine.cache import cached, read_cached
 from tflsp.engine.client import Engine
-from tflsp.engine.protocol import REGISTERED_OPS
+from tflsp.engine.protocol import OPS_WITHOUT_CPU_KERNEL, REGISTERED_OPS
 from tflsp.graph.ops import Ops
 from tflsp.syntax.schema import protos, tensorflow_folder
 
@@ -38,6 +38,13 @@ def _keep(content: bytes) -> Ops:
         if not _loaded:
             _loaded.append(Ops(protos.OpList.FromString(content).op))
     return _loaded[0]
+
+
+@lru_cache(maxsize=1)
+def ops_without_cpu_kernel(engine: Engine) -> frozenset[str]:
+    """Return the installed TensorFlow's ops that a CPU cannot run, unless XLA compiles them."""
+    names = cached("no-cpu-kernel", lambda: " ".join(engine.call(OPS_WITHOUT_CPU_KERNEL)).encode())
+    return frozenset(names.decode().split())
 
 
 @cache

@@ -10,6 +10,7 @@ from tflsp.analysis.snapshot import Snapshot
 from tflsp.checks.diagnostic import Diagnostic, Fix
 from tflsp.checks.edits import set_string
 from tflsp.checks.fix_guards import fits_uses
+from tflsp.checks.op_packages import package_of
 from tflsp.checks.rule import Cache, Example, NodeCheck, Rule
 from tflsp.checks.scope import Scope, bare
 from tflsp.graph import examples
@@ -41,7 +42,7 @@ def _check_known(scope: Scope, node: Node) -> Iterator[Diagnostic]:
 
 
 def _explain(scope: Scope, op: str) -> tuple[str, tuple[str, ...]]:
-    """Return advice for a newer, contrib, misspelled or custom op, and the ops to offer."""
+    """Return advice for an op that TensorFlow lacks, and the ops to offer in its place."""
     snapshot, graph = scope.snapshot, scope.graph
     name_it = "name its library or op list with --op-library (tflsp.opLibraries in an editor)"
     installed = snapshot.runtime.installed
@@ -58,6 +59,8 @@ def _explain(scope: Scope, op: str) -> tuple[str, tuple[str, ...]]:
             " is imported, and TensorFlow 2 lacks",
             (),
         )
+    if package := package_of(op):
+        return f"it is from {package}: install that package, and import it before loading", ()
     if graph.meta is None or not recorded_op(graph, op):
         near = _nearest_ops(snapshot.ops_in(graph) if graph.library else snapshot.ops, op)
         if near:
@@ -141,7 +144,8 @@ UNKNOWN_OP = Rule(
     code="unknown-op",
     severity="warning; error with a target",
     meaning="TensorFlow has no such op. The message tells a typo from a newer, a `tf.contrib` or"
-    " a custom op. Nothing downstream is blamed for it.",
+    " a custom op, and names the package of one from TensorFlow Text, Decision Forests, Addons or"
+    " IO. Nothing downstream is blamed for it.",
     way_out="A quick fix takes the nearest op. For a custom op, name its library or op list with"
     " `--op-library`.",
     example=Example(examples.placeholder("x") + examples.node("y", "ReLU", "x", T=FLOAT)),

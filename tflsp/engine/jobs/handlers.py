@@ -15,6 +15,7 @@ def _handle(job: Job[Result, *Arguments], function: Callable[[*Arguments], Resul
 
 _handle(protocol.GRAPH_VERSION, native.graph_version)
 _handle(protocol.REGISTERED_OPS, native.registered_ops)
+_handle(protocol.OPS_WITHOUT_CPU_KERNEL, native.ops_without_cpu_kernel)
 _handle(protocol.MISSING_NAMES, native.missing_names)
 _handle(protocol.INFER_SHAPES, body_inference.infer_shapes)
 _handle(protocol.LIST_TENSORS, checkpoints.list_tensors)

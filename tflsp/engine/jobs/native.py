@@ -22,7 +22,7 @@ PRIVATE_NAMES = {
         " TF_DeleteImportGraphDefOptions TF_DeleteImportGraphDefResults TF_FinishOperation"
         " TF_GetAllOpList TF_GetBuffer TF_GraphImportGraphDefWithResults TF_NewBufferFromString"
         " TF_NewImportGraphDefOptions TF_NewOperation TF_SetAttrValueProto"
-        " TF_TryEvaluateConstant_wrapper"
+        " TF_GetAllRegisteredKernels TF_TryEvaluateConstant_wrapper"
         " ExtendSession TF_CloseSession TF_DeleteSession TF_DeleteSessionOptions TF_NewSession"
         " TF_NewSessionOptions TF_SessionMakeCallable TF_SessionRunCallable"
     ),
@@ -75,7 +75,20 @@ def graph_version() -> int:
 
 def registered_ops() -> bytes:
     """Return the serialized `OpList` of all ops that this TensorFlow has."""
-    buffer = _c.TF_GetAllOpList()
+    return _take_bytes(_c.TF_GetAllOpList())
+
+
+def ops_without_cpu_kernel() -> list[str]:
+    """Return the registered ops that only another device runs, or none."""
+    kernels = protos.KernelList.FromString(_take_bytes(_c.TF_GetAllRegisteredKernels())).kernel
+    on_cpu = {kernel.op for kernel in kernels if kernel.device_type in ("CPU", "DEFAULT")}
+    # A session rewrites this op to others before it looks for kernels.
+    on_cpu.add("AccumulateNV2")
+    ops = protos.OpList.FromString(registered_ops()).op
+    return sorted(op.name for op in ops if op.name not in on_cpu)
+
+
+def _take_bytes(buffer: Any) -> bytes:
     try:
         return bytes(_c.TF_GetBuffer(buffer))
     finally:
