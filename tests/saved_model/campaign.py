@@ -37,16 +37,16 @@ FROM_CORPUS = (
 # A serialized `tf.train.Example` in which the feature `x` is 1.0.
 EXAMPLES = {"inputs": np.array([b"\n\x0f\n\r\n\x01x\x12\x08\x12\x06\n\x04\x00\x00\x80?"], object)}
 REQUESTS = models.REQUESTS | more_models.REQUESTS
-SECONDS_TO_ANSWER = 120
+CPU_SECONDS_TO_ANSWER = 30
 
 
 def _ask_loaders(folder, name):
-    # A damaged loop may never end. The alarm ends the process.
-    signal.alarm(SECONDS_TO_ANSWER)
+    # A damaged loop may never end. The timer ends the process.
+    signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS_TO_ANSWER)
     try:
         return failure_of_loaders(folder, REQUESTS.get(name, EXAMPLES))
     finally:
-        signal.alarm(0)
+        signal.setitimer(signal.ITIMER_PROF, 0)
 
 
 class Loaders:

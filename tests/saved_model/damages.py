@@ -100,6 +100,11 @@ def flip_a_checkpoint_byte(victim, rng):
     file.write_bytes(content)
 
 
+def mix_two_saves(victim, rng):
+    shard = rng.choice([file for file in victim.files() if ".data-" in file.name])
+    shard.write_bytes(rng.randbytes(shard.stat().st_size))
+
+
 def save_only_the_graph(victim, rng):
     (victim.folder / "saved_model.pb").write_bytes(victim.meta.graph_def.SerializeToString())
 
@@ -126,6 +131,12 @@ def lose_a_child(victim, rng):
 
 def lose_an_object(victim, rng):
     rng.choice(victim.objects()).Clear()
+
+
+def misnumber_a_slot_or_saveable(victim, rng):
+    slots = [(s, "slot_variable_node_id") for o in victim.objects() for s in o.slot_variables]
+    saveables = [s for o in victim.objects() for _, s in sorted(o.saveable_objects.items())]
+    setattr(*rng.choice(slots + [(s, "restore_function") for s in saveables]), 9999)
 
 
 def _bound_inputs(victim, rng):
@@ -191,6 +202,12 @@ def retype_a_variable(victim, rng):
 def misname_a_tensor(victim, rng):
     info = rng.choice(victim.signature_tensors())
     info.name = rng.choice(["absent:0", info.name.partition(":")[0] + ":9", ""])
+
+
+def redirect_a_tensor(victim, rng):
+    nodes = victim.meta.graph_def.node
+    others = [node.name for node in nodes if node.op in ("Const", "Placeholder", "ReadVariableOp")]
+    rng.choice(victim.signature_tensors()).name = f"{rng.choice(others)}:0"
 
 
 def retype_a_tensor(victim, rng):
@@ -337,10 +354,23 @@ def record_a_wrong_shape(victim, rng):
     _resize(rng.choice(node.attr["_output_shapes"].list.shape), rng)
 
 
+def record_a_wrong_argument_shape(victim, rng):
+    entries = [entry for f in victim.functions() for _, entry in sorted(f.arg_attr.items())]
+    recorded = rng.choice([entry for entry in entries if "_output_shapes" in entry.attr])
+    _resize(recorded.attr["_output_shapes"].list.shape[0], rng)
+
+
+def misname_a_callee(victim, rng):
+    node = rng.choice(victim.nodes("PartitionedCall", "StatefulPartitionedCall", "While", "If"))
+    rng.choice([v for _, v in sorted(node.attr.items()) if v.HasField("func")]).func.name = "absent"
+
+
 def misname_a_result(victim, rng):
     function = rng.choice(victim.functions())
     results = rng.choice([function.ret, function.control_ret])
-    results[rng.choice(sorted(results))] = "absent:output:0" if results is function.ret else "absent"
+    results[rng.choice(sorted(results))] = (
+        "absent:output:0" if results is function.ret else "absent"
+    )
 
 
 def retype_an_argument(victim, rng):
@@ -356,6 +386,7 @@ FAMILIES = {
         cut_a_file,
         leave_a_pointer,
         flip_a_checkpoint_byte,
+        mix_two_saves,
         save_only_the_graph,
     ),
     "object graph": (
@@ -364,6 +395,7 @@ FAMILIES = {
         rename_a_child,
         lose_a_child,
         lose_an_object,
+        misnumber_a_slot_or_saveable,
         misnumber_a_bound_input,
         lose_a_bound_input,
         swap_bound_inputs,
@@ -378,6 +410,7 @@ FAMILIES = {
     ),
     "signatures": (
         misname_a_tensor,
+        redirect_a_tensor,
         retype_a_tensor,
         reshape_a_tensor,
         rename_a_key,
@@ -408,6 +441,8 @@ FAMILIES = {
         retype_a_node,
         lose_an_attr,
         record_a_wrong_shape,
+        record_a_wrong_argument_shape,
+        misname_a_callee,
         misname_a_result,
         retype_an_argument,
     ),

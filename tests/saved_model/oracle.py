@@ -13,7 +13,7 @@ def failure_of_loaders(folder, request=None, tags=("serve",)):
     It is sound if both loaders load it, have the same signatures, and give the same answer to a
     first request to each. Without an object graph only the `Session` counts. A request is what a
     client would build from the signature: the values of `request`, by input key, where they have
-    the stated type, and otherwise ones.
+    the stated type, and otherwise made-up ones.
     """
     step = "Session"
     try:
@@ -46,7 +46,7 @@ def _serve(folder, known, tags):
             requests[key], feeds = {}, {}
             for name, info in sorted(signature.inputs.items()):
                 tensor = graph.get_tensor_by_name(info.name)
-                value = requests[key][name] = _value(info, tensor, known.get(name))
+                value = requests[key][name] = _value(info, tensor, name, known)
                 # Python's `Session` would cast the value, but TensorFlow Serving does not.
                 assert tensor.dtype.base_dtype == value.dtype, f"{name} is not {tensor.dtype}"
                 feeds[tensor] = value
@@ -67,12 +67,21 @@ def _load_and_call(folder, requests, tags):
     return answers
 
 
-def _value(info, tensor, known):
+def _value(info, tensor, name, request):
     import tensorflow as tf
 
     dtype = tf.as_dtype(info.dtype).base_dtype
     shape = tf.TensorShape(info.tensor_shape) if info.HasField("tensor_shape") else tensor.shape
+    known = request.get(name)
     if known is not None and dtype == known.dtype and shape.is_compatible_with(known.shape):
         return known
     sizes = [1] if shape.rank is None else [2 if size is None else size for size in shape]
-    return np.full(sizes, b"" if dtype == tf.string else 1, dtype.as_numpy_dtype)
+    if dtype == tf.string:
+        # A model may parse its strings, so only the request's own will do.
+        texts = [value for value in request.values() if value.dtype == object]
+        return np.resize(texts[0] if texts else np.array(b"", object), sizes)
+    if dtype.is_floating:
+        # Equal inputs would hide that two are swapped.
+        random = np.random.default_rng(list(name.encode()))
+        return np.array(random.uniform(0.5, 1.5, sizes), dtype.as_numpy_dtype)
+    return np.ones(sizes, dtype.as_numpy_dtype)

@@ -4,10 +4,12 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
+from tflsp.analysis.function_import import refused_by_load
 from tflsp.analysis.inference import Inference
 from tflsp.analysis.opencv import BinaryFile, binaries_beside, find_weights, is_for_opencv
 from tflsp.analysis.runtime import runtime_for
 from tflsp.analysis.snapshot import Settings, Snapshot
+from tflsp.checkpoint.files import stamp_of
 from tflsp.engine.client import Engine, shared_engine
 from tflsp.engine.registry import cached_ops, installed_ops
 from tflsp.errors import TflspError
@@ -24,10 +26,11 @@ class Analyzer:
         """Without `use_recorded`, inference ignores `_output_shapes`."""
         self._engine = engine
         self._inference = Inference(engine, use_recorded)
+        self._inference_of_load = Inference(engine, use_recorded)
         self._checkpoints = CheckpointTracker(engine)
         self._latest: Snapshot | None = None
         self._opencv_files: list[BinaryFile] | None = None
-        self._assets: dict[Path, bool] = {}
+        self._assets: dict[Path, object] = {}
 
     def quick_snapshot(self, model: Model, settings: Settings) -> Snapshot:
         """Return a snapshot without shapes, from what is cached. Never waits for the worker."""
@@ -44,7 +47,7 @@ class Analyzer:
         """
         snapshot = Snapshot(model, settings, is_complete=True)
         self._opencv_files = None
-        self._assets = _assets_present(model)
+        self._assets = {file: _state_of(file) for file in _asset_files(model)}
         if model.graphs:
             try:
                 if is_for_opencv(model, settings.target):
@@ -58,6 +61,8 @@ class Analyzer:
                 checkpoints = self._checkpoints.update(model, settings.checkpoints)
                 snapshot = replace(snapshot, checkpoints=checkpoints)
                 snapshot = self._inference.infer(snapshot, installed)
+                refused = refused_by_load(snapshot, self._inference_of_load, installed)
+                snapshot = replace(snapshot, refused_by_load=refused)
             except TflspError as error:
                 snapshot = replace(snapshot, problems=(*snapshot.problems, str(error)))
         else:
@@ -70,21 +75,25 @@ class Analyzer:
         latest, files = self._latest, self._opencv_files
         if latest and files is not None and files != binaries_beside(latest.model.path):
             return True
-        if any(os.path.exists(file) != was_there for file, was_there in self._assets.items()):
+        if any(_state_of(file) != state for file, state in self._assets.items()):
             return True
         return self._checkpoints.is_outdated()
 
     def close(self) -> None:
         self._inference.close()
+        self._inference_of_load.close()
 
 
-def _assets_present(model: Model) -> dict[Path, bool]:
-    """Return whether each file that a SavedModel names as an asset exists."""
+def _asset_files(model: Model) -> list[Path]:
     folder = folder_of(model)
     if folder is None:
-        return {}
-    files = (folder.asset(a.filename) for g in model.graphs for a in meta_graph_of(g).assets)
-    return {file: os.path.exists(file) for file in files}
+        return []
+    return [folder.asset(a.filename) for g in model.graphs for a in meta_graph_of(g).assets]
+
+
+def _state_of(asset: Path) -> object:
+    """Return a value that changes when an asset does. A folder, too, may be an asset."""
+    return stamp_of(asset) or os.path.exists(asset)
 
 
 def analyze(

@@ -33,6 +33,7 @@ class Snapshot:
 
     `arguments` holds the types of each function's arguments. `problems` are messages for the
     user about what could not be analysed, such as a TensorFlow that does not load.
+    `refused_by_load` has the nodes in functions whose shapes `tf.saved_model.load` refuses.
     `weights` is None unless `check --deep` has read them.
     """
 
@@ -46,6 +47,7 @@ class Snapshot:
     checkpoints: Checkpoints = field(default_factory=Checkpoints)
     runtime: Runtime = field(default_factory=Runtime)
     opencv_weights: OpenCvWeights | None = None
+    refused_by_load: Mapping[Node, NodeFacts] = field(default_factory=dict)
     weights: Weights | None = None
 
     @cached_property

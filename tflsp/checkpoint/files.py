@@ -126,9 +126,11 @@ class Folder:
             return None, 0
         return self.checkpoint(max(prefixes, key=lambda name: (_step(name), name))), len(prefixes)
 
-    def checkpoints(self) -> list[CheckpointFiles]:
-        """Return every checkpoint, the highest step first."""
-        prefixes = sorted(self._prefixes(), key=lambda name: (-_step(name), name))
+    def checkpoints(self, without_index: bool = False) -> list[CheckpointFiles]:
+        """Return every checkpoint, the highest step first; even those `without_index`."""
+        shards = map(_V2_DATA.fullmatch, self.names) if without_index else ()
+        found = self._prefixes() | {shard[1] for shard in shards if shard}
+        prefixes = sorted(found, key=lambda name: (-_step(name), name))
         return [files for prefix in prefixes if (files := self.checkpoint(prefix))]
 
     def _prefixes(self) -> set[str]:

@@ -2,8 +2,10 @@
 
 from tflsp.checks.rule import Check, Rule
 from tflsp.checks.rules import (
+    assets,
     attr_values,
     attrs,
+    bound_inputs,
     checkpoints,
     constants,
     cycles,
@@ -50,6 +52,7 @@ CATALOG: tuple[Rule | Check, ...] = (
     attrs.UNKNOWN_ATTR,
     constants.TENSOR_VALUE,
     functions.CALL_ARITY_CHECK,
+    functions.UNUSED_ARGUMENTS_CHECK,
     inputs.INPUT_COUNT,
     dtypes.TYPE_MISMATCH,
     shapes.SHAPE_MISMATCH,
@@ -61,9 +64,11 @@ CATALOG: tuple[Rule | Check, ...] = (
     portability.NOT_PORTABLE,
     saved_model_files.NOT_A_SAVED_MODEL,
     saved_model_files.VARIABLES_CHECK,
-    saved_model_files.MISSING_ASSET,
+    assets.MISSING_ASSET,
     object_graphs.OBJECT_GRAPH,
+    bound_inputs.BOUND_INPUTS_CHECK,
     signatures.SIGNATURE_MISMATCH,
+    first_requests.FEEDS_CHECK,
     signatures.NO_SIGNATURE,
     first_requests.UNRESTORED_VARIABLE,
     first_requests.UNINITIALIZED_TABLE,

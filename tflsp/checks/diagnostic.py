@@ -46,7 +46,10 @@ def _no_fixes(snapshot: Snapshot) -> Sequence[Fix]:
 
 @dataclass(frozen=True)
 class Diagnostic:
-    """A fault at a place. `fixes` is called on demand, with the newest snapshot of a text file."""
+    """A fault at a place. `fixes` is called on demand, with the newest snapshot of a text file.
+
+    One that `fails_only_if_run` passes `tf.saved_model.load`'s import of a function.
+    """
 
     code: str
     severity: Severity
@@ -54,3 +57,4 @@ class Diagnostic:
     place: Place
     related: tuple[Related, ...] = ()
     fixes: Callable[[Snapshot], Iterable[Fix]] = field(default=_no_fixes, compare=False)
+    fails_only_if_run: bool = False

@@ -1,7 +1,12 @@
-"""Which faults inside a function are errors: only those that TensorFlow's import refuses."""
+"""Which faults inside a function are errors.
+
+In a graph, only those that TensorFlow's import refuses. In a SavedModel, also those that
+`tf.saved_model.load` refuses, as it imports every function, and those in what a `Session` runs.
+"""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import cached_property
 
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.checks.diagnostic import Diagnostic, Severity
@@ -9,34 +14,88 @@ from tflsp.checks.scope import Scope
 from tflsp.graph.body import Body
 from tflsp.graph.model import Graph
 from tflsp.graph.order import dependency_order
+from tflsp.saved_model.meta_graph import loaded_objects
+from tflsp.saved_model.session import executed_functions, executed_nodes, session_runs
+from tflsp.syntax.kind import Kind
 from tflsp.syntax.nodes import Node
 
 _REFUSED_IN_ANY_FUNCTION = ("syntax", "duplicate-name")
+_ABOUT_SHAPES = ("shape-mismatch", "stale-output-shapes")
+# These are warnings only where import overlooks them.
+_OVERLOOKED = ("missing-attr", "attr-value", "dangling-reference")
 
 
 def with_function_severity(
     snapshot: Snapshot, found: Mapping[Body, list[Diagnostic]]
 ) -> Iterator[Diagnostic]:
-    """Yield the diagnostics of all bodies, as warnings where import would not notice them."""
-    graphs = snapshot.model.graphs
-    if not any(body.in_function for body in found):
+    """Yield the diagnostics of all bodies, as errors only where a loader would notice them."""
+    if snapshot.model.kind is not Kind.SAVED_MODEL and not any(b.in_function for b in found):
         for diagnostics in found.values():
             yield from diagnostics
         return
-    expanded = {body for graph in graphs for body in _expanded_bodies(graph)}
-    every_call_passes = not any(refused_calls(snapshot, graph) for graph in graphs)
+    loaders = _Loaders(snapshot)
     for body, diagnostics in found.items():
         for diagnostic in diagnostics:
-            if body not in expanded:
-                is_unnoticed = diagnostic.code not in _REFUSED_IN_ANY_FUNCTION
-            else:
-                # If every call passes, the mismatch rests on the function's recorded shapes.
-                is_mismatch = body.in_function and diagnostic.code == "shape-mismatch"
-                is_unnoticed = is_mismatch and every_call_passes
-            if is_unnoticed and diagnostic.severity == "error":
-                yield replace(diagnostic, severity="warning")
-            else:
+            is_error = diagnostic.severity == "error"
+            if is_error and loaders.import_notices(body, diagnostic):
                 yield diagnostic
+            elif failure := loaders.failure(body, diagnostic):
+                message = f"{failure}: {diagnostic.message}"
+                yield replace(diagnostic, severity="error", message=message)
+            else:
+                yield replace(diagnostic, severity="warning") if is_error else diagnostic
+
+
+class _Loaders:
+    """What each reader of a model looks at. Nothing is worked out until a fault asks for it."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
+        self._graphs = snapshot.model.graphs
+
+    def import_notices(self, body: Body, diagnostic: Diagnostic) -> bool:
+        if not body.in_function:
+            return True
+        if body not in self._expanded:
+            return diagnostic.code in _REFUSED_IN_ANY_FUNCTION
+        # If every call passes, the mismatch rests on the function's recorded shapes.
+        return diagnostic.code != "shape-mismatch" or self._refuses_a_call
+
+    def failure(self, body: Body, diagnostic: Diagnostic) -> str | None:
+        """Return which loader of a SavedModel fails on a fault that import lets pass."""
+        snapshot, code = self._snapshot, diagnostic.code
+        if snapshot.model.kind is not Kind.SAVED_MODEL:
+            return None
+        if code in _ABOUT_SHAPES:
+            fails_to_load = any(node in snapshot.refused_by_load for node in body.nodes)
+            fails_to_run = False
+        else:
+            is_fault = diagnostic.severity == "error" or code in _OVERLOOKED
+            is_imported = body.in_function and loaded_objects(snapshot.model) is not None
+            is_refused = (is_fault or code == "removed-op") and not diagnostic.fails_only_if_run
+            fails_to_load = is_imported and is_refused
+            part = body if body.in_function else diagnostic.place.owner
+            fails_to_run = (is_fault or diagnostic.fails_only_if_run) and part in self._executed
+        if fails_to_load:
+            return "both loaders fail" if fails_to_run else "tf.saved_model.load fails"
+        return "a Session fails to run this" if fails_to_run else None
+
+    @cached_property
+    def _expanded(self) -> set[Body]:
+        return {body for graph in self._graphs for body in _expanded_bodies(graph)}
+
+    @cached_property
+    def _refuses_a_call(self) -> bool:
+        return any(refused_calls(self._snapshot, graph) for graph in self._graphs)
+
+    @cached_property
+    def _executed(self) -> set[object]:
+        """The top-level nodes and the functions that a `Session` runs."""
+        found: set[object] = set()
+        for graph in self._graphs:
+            nodes = {node for run in session_runs(graph) for node in executed_nodes(graph, run)}
+            found.update(nodes, executed_functions(graph, nodes))
+        return found
 
 
 def attr_severity(scope: Scope, node: Node) -> Severity:

@@ -12,7 +12,7 @@ from tflsp.lsp.server import Server
 from tflsp.lsp.settings import read_settings
 from tflsp.operations.save import remove_fingerprint
 
-_CHECKPOINT_FILES = ("**/checkpoint", "**/*.index")
+_WATCHED_FILES = ("**/checkpoint", "**/*.index", "**/variables/*", "**/assets/**")
 
 
 def register(server: Server, scheduler: Scheduler) -> None:
@@ -85,9 +85,9 @@ def _follow_settings(server: Server, scheduler: Scheduler) -> None:
 
     @server.feature(types.INITIALIZED)
     async def initialized(params: types.InitializedParams) -> None:
-        # Polling finds a new checkpoint anyway; a client's watcher only makes it sooner.
+        # Polling finds a changed file anyway; a client's watcher only makes it sooner.
         if server.client_capability("workspace.did_change_watched_files.dynamic_registration"):
-            watchers = {"watchers": [{"globPattern": pattern} for pattern in _CHECKPOINT_FILES]}
+            watchers = {"watchers": [{"globPattern": pattern} for pattern in _WATCHED_FILES]}
             watch = types.Registration("tflsp", types.WORKSPACE_DID_CHANGE_WATCHED_FILES, watchers)
             server.client_register_capability(types.RegistrationParams([watch]))
         await pull()

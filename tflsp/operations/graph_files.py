@@ -1,9 +1,11 @@
-"""Finding the graph files in a folder."""
+"""Finding the graph files and the checkpoints in a folder."""
 
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from tflsp.checkpoint.files import CheckpointFiles, Folder
 from tflsp.errors import TflspError
 from tflsp.graph.model import Model
 from tflsp.graph.reading import SAVED_MODEL_NAMES, read_model
@@ -13,10 +15,32 @@ TEXT_SUFFIXES = (".pbtxt", ".txtpb", ".textproto", ".pbtext")
 # Other tools use these for files that are no protobuf text.
 _SHARED_SUFFIXES = (".pb", ".meta", ".graphdef")
 _SKIPPED_FOLDERS = ("node_modules", "site-packages", "__pycache__")
+# The loaders do without these, even if they are damaged.
+_SAVED_MODEL_METADATA = ("fingerprint.pb", "keras_metadata.pb")
+_SAVERS_SCRATCH = re.compile(r"_temp(_[0-9a-f]{32})?$")
 
 
 def files_in(folder: Path) -> Iterator[Path]:
     """Yield the files with a graph's suffix, outside hidden folders, packages and assets."""
+    for parent, names in _walk(folder):
+        is_saved_model = any(name in SAVED_MODEL_NAMES for name in names)
+        for name in sorted(names):
+            has_suffix = name.lower().endswith(TEXT_SUFFIXES + _SHARED_SUFFIXES)
+            is_metadata = is_saved_model and name in _SAVED_MODEL_METADATA
+            if has_suffix and not is_metadata and name[0] != "." and (parent / name).is_file():
+                yield parent / name
+
+
+def checkpoints_in(folder: Path) -> Iterator[CheckpointFiles]:
+    """Yield the checkpoints in the folders that `files_in` searches."""
+    for parent, _ in _walk(folder):
+        # A saver writes its shards into such a folder first.
+        if not _SAVERS_SCRATCH.search(parent.name):
+            yield from Folder(parent).checkpoints(without_index=True)
+
+
+def _walk(folder: Path) -> Iterator[tuple[Path, list[str]]]:
+    """Yield each folder to search, with the names of its files."""
 
     def refuse(error: OSError) -> None:
         raise TflspError(f"cannot read {error.filename}: {error.strerror or error}")
@@ -25,11 +49,7 @@ def files_in(folder: Path) -> Iterator[Path]:
         folders[:] = sorted(f for f in folders if f[0] != "." and f not in _SKIPPED_FOLDERS)
         if any(name in SAVED_MODEL_NAMES for name in names):
             folders[:] = [f for f in folders if f not in ("assets", "assets.extra")]
-        for name in sorted(names):
-            path = Path(parent, name)
-            has_suffix = name.lower().endswith(TEXT_SUFFIXES + _SHARED_SUFFIXES)
-            if has_suffix and name[0] != "." and path.is_file():
-                yield path
+        yield Path(parent), names
 
 
 def read_found(path: Path) -> Model | None:

@@ -14,11 +14,12 @@ from weakref import WeakKeyDictionary
 from google.protobuf.message import DecodeError
 
 from tflsp.errors import TflspError
-from tflsp.graph.model import Graph
+from tflsp.graph.model import Graph, Model
 from tflsp.graph.tensors import TensorType, dtype_name, shape_from_proto
 from tflsp.saved_model.object_graph import ObjectGraph
 from tflsp.support.names import quoted
 from tflsp.support.wording import listed
+from tflsp.syntax.kind import Kind
 from tflsp.syntax.schema import Proto, protos
 
 DEFAULT_SIGNATURE = "serving_default"
@@ -137,10 +138,16 @@ class MetaGraph:
         return Saver(saver.restore_op_name, saver.filename_tensor_name) if has_saver else None
 
     @property
+    def has_init_signature(self) -> bool:
+        """Whether a signature names the init op, and not a collection as in TensorFlow 1."""
+        signature = self._message.signature_def.get(INIT_OP_SIGNATURE)
+        return signature is not None and INIT_OP_SIGNATURE in signature.outputs
+
+    @property
     def init_op(self) -> str | None:
         """The node that a `Session` runs after restoring, which fills the tables."""
-        signature = self._message.signature_def.get(INIT_OP_SIGNATURE)
-        if signature is not None and INIT_OP_SIGNATURE in signature.outputs:
+        if self.has_init_signature:
+            signature = self._message.signature_def[INIT_OP_SIGNATURE]
             return str(signature.outputs[INIT_OP_SIGNATURE].name)
         for key in _INIT_OP_COLLECTIONS:
             collection = self._message.collection_def.get(key)
@@ -163,6 +170,13 @@ def meta_graph_of(graph: Graph) -> MetaGraph:
     if graph not in _read:
         _read[graph] = MetaGraph(graph.meta)
     return _read[graph]
+
+
+def loaded_objects(model: Model) -> ObjectGraph | None:
+    """Return the object graph that `tf.saved_model.load` reads: that of a lone meta graph."""
+    if model.kind is not Kind.SAVED_MODEL or len(model.graphs) != 1:
+        return None
+    return meta_graph_of(model.graphs[0]).object_graph
 
 
 def tensor_names(tensors: Mapping[str, SignatureTensor]) -> dict[str, str]:

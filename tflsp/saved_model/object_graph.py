@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from tflsp.graph.tensors import TensorType, shape_from_proto
+from tflsp.support.names import quoted
 from tflsp.syntax.schema import Proto
 
 _SIGNATURES = "signatures"
@@ -47,6 +48,16 @@ class ObjectGraph:
         """Return the `SavedObject` with that index, if there is one."""
         nodes = self.message.nodes
         return nodes[node_id] if 0 <= node_id < len(nodes) else None
+
+    def kind(self, node_id: int) -> str | None:
+        """Return the field that says what an object is, such as `variable` or `resource`."""
+        found = self.get(node_id)
+        return None if found is None else found.WhichOneof("kind")
+
+    def label(self, node_id: int) -> str:
+        """Return an object as messages name it: `object 7 ("dense.kernel")`."""
+        path = ".".join(self.paths.get(node_id, ()))
+        return f"object {node_id} ({quoted(path)})" if path else f"object {node_id}"
 
     def children(self, node_id: int) -> dict[str, int]:
         """Return the index of each attribute of an object."""
@@ -87,7 +98,9 @@ class ObjectGraph:
 
     def functions_of(self, node_id: int) -> list[str]:
         """Return the names of the concrete functions that an object runs."""
-        saved = self.message.nodes[node_id]
+        saved = self.get(node_id)
+        if saved is None:
+            return []
         if saved.HasField("bare_concrete_function"):
             return [saved.bare_concrete_function.concrete_function_name]
         return list(saved.function.concrete_functions)
@@ -96,6 +109,20 @@ class ObjectGraph:
         """Return the objects that the loader passes as a function's last arguments."""
         concrete = self.message.concrete_functions.get(function)
         return () if concrete is None else tuple(concrete.bound_inputs)
+
+    def parameter_keys(self, function: str) -> list[str]:
+        """Return the keyword arguments that a concrete function was traced with."""
+        concrete = self.message.concrete_functions.get(function)
+        if concrete is None:
+            return []
+        parts = concrete.canonicalized_input_signature.tuple_value.values
+        return sorted(parts[1].dict_value.fields) if len(parts) == 2 else []
+
+    @cached_property
+    def slot_variables(self) -> set[int]:
+        """The optimizers' variables, which the loader makes after the variable they belong to."""
+        nodes = self.message.nodes
+        return {slot.slot_variable_node_id for saved in nodes for slot in saved.slot_variables}
 
     @cached_property
     def signatures(self) -> dict[str, SignatureFunction]:

@@ -40,8 +40,11 @@ class Checkpoint:
         return None if self.reader is None else self.reader.tensors
 
 
-def read_checkpoint(candidate: Candidate, engine: Engine) -> Checkpoint:
-    """Read the index of a checkpoint that was found. A fault in it becomes the `problem`."""
+def read_checkpoint(candidate: Candidate, engine: Engine, whole: bool = False) -> Checkpoint:
+    """Read the index of a checkpoint that was found. A fault in it becomes the `problem`.
+
+    Its object graph must be readable only if it is a SavedModel's, or is wanted `whole`.
+    """
     rule, (files, problem, dead_path) = candidate
     if files is None:
         return Checkpoint(rule, None, problem=problem)
@@ -51,7 +54,7 @@ def read_checkpoint(candidate: Candidate, engine: Engine) -> Checkpoint:
         return Checkpoint(rule, files.path, None, str(error), dead_path)
     problem = reader.data_problem()
     # The object graph is written last, and as a string it does not count in the expected size.
-    needs_objects = rule is Rule.SAVED_MODEL and OBJECT_GRAPH_KEY in reader.tensors
+    needs_objects = (rule is Rule.SAVED_MODEL or whole) and OBJECT_GRAPH_KEY in reader.tensors
     if problem is None and needs_objects and reader.object_graph is None:
         problem = f"the data of {files.path} is cut short or damaged. Copy it again"
     return Checkpoint(rule, files.path, reader, problem, dead_path)

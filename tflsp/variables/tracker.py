@@ -8,6 +8,8 @@ from tflsp.checkpoint.finding import Candidate, find_checkpoints
 from tflsp.engine.client import Engine
 from tflsp.graph.model import Graph, Model
 from tflsp.graph.references import source_name
+from tflsp.saved_model.folder import folder_of
+from tflsp.saved_model.meta_graph import loaded_objects
 from tflsp.syntax.nodes import Node
 from tflsp.variables.key_pairing import Checkpoint, Pairing, pair_up, read_checkpoint
 from tflsp.variables.restores import Restores
@@ -51,6 +53,17 @@ def declared_saver(graph: Graph) -> str | None:
     return source_name(graph.meta.saver_def.filename_tensor_name) or None
 
 
+def loads_checkpoint(model: Model, restores: Sequence[Restores]) -> bool:
+    """Return whether a SavedModel's loaders open its checkpoint, as they may with no variable."""
+    return folder_of(model) is not None and (
+        loaded_objects(model) is not None
+        or any(
+            declared_saver(graph) and found.savers
+            for graph, found in zip(model.graphs, restores, strict=False)
+        )
+    )
+
+
 class CheckpointTracker:
     """Finds and reads one file's checkpoints, again only when they change.
 
@@ -73,6 +86,7 @@ class CheckpointTracker:
             for number, graph in enumerate(model.graphs)
         )
         has_variables = any(graph_restores.variables for graph_restores in restores)
+        has_variables = has_variables or loads_checkpoint(model, restores)
         for _ in range(_ATTEMPTS):
             candidates = find_checkpoints(model, named, has_variables)
             self._search = model, named, has_variables, candidates

@@ -1,17 +1,27 @@
-"""Variables and tables that a signature reads, and that loading leaves empty."""
+"""What loading or a first request reads, and nothing has given a value.
 
-from collections.abc import Iterable, Iterator
+That is an unfed placeholder, an unrestored variable or an unfilled table.
+"""
 
-from tflsp.analysis.inlining import graph_behind, signature_graph
-from tflsp.analysis.signature_graph import InlinedNode, origin
-from tflsp.checks.diagnostic import Diagnostic
+from collections.abc import Iterator
+from functools import cache
+
+from tflsp.analysis.inlining import graph_behind
+from tflsp.analysis.signature_graph import InlinedNode, Region, origin
+from tflsp.checks.diagnostic import Diagnostic, Related, Severity
 from tflsp.checks.rule import Example, GraphCheck, Rule
+from tflsp.checks.rules.object_graphs import keys_of_objects, readable_objects
 from tflsp.checks.scope import Scope
 from tflsp.graph import examples
-from tflsp.graph.op_kinds import REF_VARIABLE_OPS, VARIABLE_OPS
+from tflsp.graph.body import Body
+from tflsp.graph.model import Graph
+from tflsp.graph.op_kinds import CASE_OPS, IF_OPS, REF_VARIABLE_OPS, VARIABLE_OPS
 from tflsp.graph.places import name_of
-from tflsp.graph.references import source_name
 from tflsp.saved_model.meta_graph import meta_graph_of
+from tflsp.saved_model.object_graph import ObjectGraph
+from tflsp.saved_model.places import place_in
+from tflsp.saved_model.restoring import tracked_objects
+from tflsp.saved_model.session import SessionRun, executed_nodes, session_runs
 from tflsp.support.names import quoted
 from tflsp.syntax.kind import Kind
 from tflsp.variables.key_pairing import shared_name
@@ -19,34 +29,94 @@ from tflsp.variables.key_pairing import shared_name
 # Mutable tables may be read while they are empty.
 _TABLE_OPS = frozenset({"HashTable", "HashTableV2"})
 _STATE_OPS = VARIABLE_OPS | _TABLE_OPS
-_READING = ("ReadVariableOp", "ResourceGather", "LookupTableFind")
-_FILLING = ("AssignVariableOp", "InitializeTable", "LookupTableImport")
+_BRANCH_OPS = IF_OPS | CASE_OPS
+_READING = (
+    "ReadVariableOp",
+    "AssignAdd",
+    "AssignSub",
+    "Resource",
+    "VariableShape",
+    "LookupTableFind",
+)
+_FILLING_TABLES = ("InitializeTable", "LookupTableImport")
+_FILLING = ("AssignVariableOp", *_FILLING_TABLES)
+# These take a reference to a variable, and do not mind that it has no value.
+_NOT_READING = ("Assign", "IsVariableInitialized", "RefSwitch", "Switch", "RefEnter")
+
+# What is the same for all nodes that stand for one variable or table.
+_Resource = tuple[bool, str]
+# A node of each resource that is read while empty, and whether every request reads it.
+_Reads = dict[_Resource, tuple[InlinedNode, bool]]
 
 
-def _check(scope: Scope) -> Iterator[Diagnostic]:
+def _sound_runs(scope: Scope) -> list[SessionRun]:
+    """Return the runs of a `Session`, as far as they name nodes. Other rules report the rest."""
+    graph, body = scope.graph, scope.body
+    if scope.snapshot.model.kind is not Kind.SAVED_MODEL or body.unresolved:
+        return []
+    if any(piece.faults for piece in graph.pieces):
+        return []
+    runs = []
+    for run in session_runs(graph):
+        if all(map(body.producer, (*run.fetches, *run.feeds))):
+            runs.append(run)
+        elif run.step != "request":
+            break
+    return runs
+
+
+def _check_feeds(scope: Scope) -> Iterator[Diagnostic]:
+    for run in _sound_runs(scope):
+        for node in executed_nodes(scope.graph, run):
+            if node.op not in ("Placeholder", "PlaceholderV2"):
+                continue
+            is_request = run.step == "request"
+            message = (
+                f"{run.title} needs the placeholder {quoted(node.name)} but does not feed it, so"
+                f" {_failing(run)} fails; make it {'an input' if is_request else 'an asset'},"
+                " or give it a value with PlaceholderWithDefault"
+            )
+            related = (Related(name_of(node), "the placeholder"),)
+            yield Diagnostic(
+                "signature-mismatch", "error", message, run.place(scope.graph), related
+            )
+
+
+def _failing(run: SessionRun) -> str:
+    return "a request to a Session" if run.step == "request" else "loading into a Session"
+
+
+def _check_session(scope: Scope) -> Iterator[Diagnostic]:
     snapshot, graph = scope.snapshot, scope.graph
-    if snapshot.model.kind is not Kind.SAVED_MODEL or snapshot.ops is None:
+    if snapshot.ops is None or scope.body.op_names.isdisjoint(_STATE_OPS):
         return
-    if scope.body.op_names.isdisjoint(_STATE_OPS) or any(piece.faults for piece in graph.pieces):
+    # With a broken function, the cause is there.
+    if any(map(_has_dangling_input, graph.library)):
         return
-    meta = meta_graph_of(graph)
-    steps = [name for name in (meta.saver and meta.saver.restore_op, meta.init_op) if name]
-    is_dangling = any(source_name(name) not in scope.body.by_name for name in steps)
-    if is_dangling or scope.body.unresolved:
-        return
-    filled = _filled_by(graph_behind(snapshot, graph, steps).nodes)
-    reported = set()
-    for key in meta.signatures:
-        nodes = signature_graph(snapshot, graph, key).nodes
-        ready = filled | _filled_by(nodes)
-        for state in _read_by(nodes):
-            if _resource(state) not in ready and state.node not in reported:
-                reported.add(state.node)
-                yield _diagnostic(state, key, has_saver=meta.saver is not None)
+    loaded: set[_Resource] = set()
+    reported: set[_Resource] = set()
+    for run in _sound_runs(scope):
+        built = graph_behind(snapshot, graph, run.fetches, run.feeds)
+        fed = set(map(graph.body.producer, run.feeds))
+        # Each request may be the first, so it cannot count on what another one fills.
+        filled = loaded.copy() if run.step == "request" else loaded
+        filled.update(_resource(state) for state in map(_filled_by, built.nodes) if state)
+        reads = _empty_reads(built.top_level, filled)
+        for tensor in built.outputs.values() if run.step == "request" else ():
+            if tensor and tensor.node.op in REF_VARIABLE_OPS:
+                reads[_resource(tensor.node)] = tensor.node, True
+        for resource, (state, is_sure) in reads.items():
+            if resource not in filled and resource not in reported and state.node not in fed:
+                reported.add(resource)
+                yield _diagnostic(graph, state, run, is_sure)
 
 
-def _resource(state: InlinedNode) -> tuple[bool, str]:
-    """Return what is the same for all nodes that stand for one variable or table."""
+def _has_dangling_input(function: Body) -> bool:
+    # A function may keep a colocation with a node outside it.
+    return any(map(function.consumers, function.unresolved.difference(function.arguments)))
+
+
+def _resource(state: InlinedNode) -> _Resource:
     return state.op in _TABLE_OPS, shared_name(state.node) or state.node.name
 
 
@@ -55,36 +125,100 @@ def _state_of(node: InlinedNode) -> InlinedNode | None:
     return source.node if source is not None and source.node.op in _STATE_OPS else None
 
 
-def _filled_by(nodes: Iterable[InlinedNode]) -> set[tuple[bool, str]]:
-    filling = (node for node in nodes if node.op == "Assign" or node.op.startswith(_FILLING))
-    return {_resource(state) for state in map(_state_of, filling) if state is not None}
+def _filled_by(node: InlinedNode) -> InlinedNode | None:
+    return _state_of(node) if node.op == "Assign" or node.op.startswith(_FILLING) else None
 
 
-def _read_by(nodes: Iterable[InlinedNode]) -> Iterator[InlinedNode]:
-    for node in nodes:
-        # A request need not take a branch.
-        if node.region.owner is not None and not node.region.is_in_loop:
-            continue
-        if node.op in REF_VARIABLE_OPS:
-            yield node
-        elif node.op.startswith(_READING) and (state := _state_of(node)) is not None:
-            yield state
+def _read_by(node: InlinedNode) -> list[InlinedNode]:
+    """Return the variables and tables whose value a node needs."""
+    state = _state_of(node) if node.op.startswith(_READING) else None
+    references = () if node.op in _NOT_READING else node.producers
+    return [*filter(None, [state]), *(p for p in references if p.op in REF_VARIABLE_OPS)]
 
 
-def _diagnostic(state: InlinedNode, key: str, has_saver: bool) -> Diagnostic:
-    subject = f"signature {quoted(key)} reads {quoted(state.node.name)}"
+def _empty_reads(region: Region, filled: set[_Resource]) -> _Reads:
+    reads: _Reads = {}
+    for node in region.nodes:
+        inner = [_empty_reads(function, filled) for function in node.regions]
+        for found in inner:
+            for resource, (state, is_sure) in found.items():
+                # A request takes only one branch.
+                if node.op in _BRANCH_OPS:
+                    is_sure = all(other.get(resource, (state, False))[1] for other in inner)
+                if is_sure or resource not in reads:
+                    reads[resource] = state, is_sure
+        for state in _read_by(node):
+            if (resource := _resource(state)) not in filled:
+                reads[resource] = state, True
+    return reads
+
+
+def _diagnostic(graph: Graph, state: InlinedNode, run: SessionRun, is_sure: bool) -> Diagnostic:
+    subject = f"{run.title} reads {quoted(state.node.name)}{'' if is_sure else ' in a branch'}"
+    outcome = f"so {_failing(run)} {'fails' if is_sure else 'may fail'}"
+    severity: Severity = "error" if is_sure else "warning"
     if state.op in _TABLE_OPS:
         message = (
-            f"{subject}, which the init op does not fill, so a request to a Session fails;"
+            f"{subject}, which the init op does not fill, {outcome};"
             " export with the table's initializer, as in main_op=tf.compat.v1.tables_initializer()"
         )
-        return Diagnostic("uninitialized-table", "error", message, name_of(state.node))
-    cause = "which the saver does not restore" if has_saver else "but the model has no saver"
-    message = (
-        f"{subject}, {cause}, so a request to a Session fails;"
-        " export the model again, with model.export() if it is Keras 3"
-    )
-    return Diagnostic("unrestored-variable", "error", message, name_of(state.node))
+        return Diagnostic("uninitialized-table", severity, message, name_of(state.node))
+    meta = meta_graph_of(graph)
+    cause = "which loading does not restore" if meta.saver else "but the model has no saver"
+    way_out = "export the model again with a saver that has it"
+    if meta.object_graph is not None:
+        way_out = "export the model again, with model.export() if it is Keras 3"
+    message = f"{subject}, {cause}, {outcome}; {way_out}"
+    return Diagnostic("unrestored-variable", severity, message, name_of(state.node))
+
+
+def _check_objects(scope: Scope) -> Iterator[Diagnostic]:
+    """Report what `tf.saved_model.load` leaves empty, and passes to a signature."""
+    graph, objects = scope.graph, readable_objects(scope)
+    if objects is None:
+        return
+    keys = keys_of_objects(scope.snapshot, objects)
+    tracked = cache(lambda: set(tracked_objects(objects)))
+    reported = set()
+    for key, signature in objects.signatures.items():
+        for node_id in signature.bound_inputs:
+            if node_id in reported:
+                continue
+            if _is_empty_table(graph, objects, node_id):
+                code, cause = "uninitialized-table", "whose _initialize does not fill it"
+            elif (
+                keys is None
+                or node_id not in objects.variables
+                or keys.get(node_id)
+                or node_id in objects.slot_variables
+            ):
+                continue
+            elif node_id not in keys and node_id in tracked():
+                # Loading itself fails on it, which `object-graph` reports.
+                continue
+            else:
+                code, cause = "unrestored-variable", "which has no value in the checkpoint"
+            reported.add(node_id)
+            message = (
+                f"signature {quoted(key)} is bound to {objects.label(node_id)}, {cause}, so a call"
+                " after tf.saved_model.load fails; export the model again"
+            )
+            place = place_in(graph, "object_graph_def", signature.function)
+            yield Diagnostic(code, "error", message, place)
+
+
+def _is_empty_table(graph: Graph, objects: ObjectGraph, node_id: int) -> bool:
+    saved = objects.get(node_id)
+    if saved is None or not saved.HasField("resource") or saved.saveable_objects:
+        return False
+
+    def ops_of(method: str) -> set[str]:
+        names = objects.functions_of(objects.children(node_id).get(method, -1))
+        bodies = graph.calls.reachable(filter(None, map(graph.functions.get, names)))
+        return {op for body in bodies for op in body.op_names}
+
+    is_table = not _TABLE_OPS.isdisjoint(ops_of("_create_resource"))
+    return is_table and not any(op.startswith(_FILLING_TABLES) for op in ops_of("_initialize"))
 
 
 def _serving(nodes: str) -> Example:
@@ -95,24 +229,25 @@ def _serving(nodes: str) -> Example:
     )
 
 
-_CHECK = GraphCheck(_check)
+FEEDS_CHECK = GraphCheck(_check_feeds)
+_CHECKS = (GraphCheck(_check_session), GraphCheck(_check_objects))
 
 
 UNRESTORED_VARIABLE = Rule(
     code="unrestored-variable",
-    severity="error",
+    severity="error; warning if only some branches read it",
     meaning="A signature reads a variable that neither the saver nor the init op assigns.",
     way_out="Export the model again. For Keras 3, use `model.export()`.",
     example=_serving(
         examples.node("y", "VariableV2", dtype=examples.FLOAT, shape=examples.shape(2))
     ),
-    checks=(_CHECK,),
+    checks=_CHECKS,
 )
 
 
 UNINITIALIZED_TABLE = Rule(
     code="uninitialized-table",
-    severity="error",
+    severity="error; warning if only some branches read it",
     meaning="A signature looks up keys in a table that loading does not fill.",
     way_out="Export the model with the table's initializer as its init op.",
     example=_serving(
@@ -122,5 +257,5 @@ UNINITIALIZED_TABLE = Rule(
             "y", "LookupTableFindV2", "t", "x", "x", Tin=examples.FLOAT, Tout=examples.FLOAT
         )
     ),
-    checks=(_CHECK,),
+    checks=_CHECKS,
 )

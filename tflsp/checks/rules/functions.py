@@ -15,14 +15,16 @@ from tflsp.checks.rules.inputs import output_problem, producer_note
 from tflsp.checks.rules.references import corrections, resolves, why_unresolved
 from tflsp.checks.scope import Scope
 from tflsp.graph.body import Body
-from tflsp.graph.call_graph import callee_name
+from tflsp.graph.call_graph import CALLING_CONVENTIONS, callee_name
 from tflsp.graph.model import Graph
 from tflsp.graph.op_kinds import CALL_OPS
 from tflsp.graph.order import dependency_order
 from tflsp.graph.places import Place, attr_key_of, attr_value_of, op_of
+from tflsp.graph.references import named_functions
 from tflsp.graph.tensors import accepts, dtype_name
 from tflsp.support.names import did_you_mean, quoted
 from tflsp.support.wording import how_many
+from tflsp.syntax.kind import Kind
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import Proto, protos
 
@@ -75,7 +77,37 @@ def check_arity(scope: Scope, call: Node) -> Iterator[Diagnostic]:
                 f" {how_many(len(arguments), noun)}",
                 attr_key_of(call, key),
                 (Related(_in_signature(callee, "name"), "the function"),),
+                fails_only_if_run=True,
             )
+
+
+def _check_unused_arguments(scope: Scope, call: Node) -> Iterator[Diagnostic]:
+    """Compare the dtypes that a call passes with the arguments that no node would refuse."""
+    convention = CALLING_CONVENTIONS.get(call.op)
+    passed = convention and call.attr(convention.input_types)
+    if not passed or scope.snapshot.model.kind is not Kind.SAVED_MODEL:
+        return
+    for _, name in named_functions(call):
+        callee = scope.graph.functions.get(name)
+        if callee is None or callee.function is None:
+            continue
+        arguments = callee.function.signature.input_arg
+        for dtype, argument in zip(passed.list.type, arguments, strict=False):
+            if not accepts(argument.type, dtype) and argument.name not in callee.users:
+                message = (
+                    f"{scope.name_and_op(call)} passes {dtype_name(dtype)} as the argument"
+                    f" {quoted(argument.name)} of function {quoted(name)}, which is"
+                    f" {dtype_name(argument.type)}"
+                )
+                related = (Related(_in_signature(callee, "name"), "the function"),)
+                yield Diagnostic(
+                    "type-mismatch",
+                    "warning",
+                    message,
+                    op_of(call),
+                    related,
+                    fails_only_if_run=True,
+                )
 
 
 def _check_results(scope: Scope) -> Iterator[Diagnostic]:
@@ -121,7 +153,10 @@ def _check_result(
     else:
         return
     place = _entry(body, "ret", output.name)
-    yield Diagnostic(code, "error", f"{subject} {problem}", place, producer_note(scope, input_name))
+    message, related = f"{subject} {problem}", producer_note(scope, input_name)
+    # `tf.saved_model.load` takes a result's dtype from its tensor.
+    only_if_run = code == "type-mismatch"
+    yield Diagnostic(code, "error", message, place, related, fails_only_if_run=only_if_run)
 
 
 def _correct(function: str | None, place: Place, input_name: str, snapshot: Snapshot) -> list[Fix]:
@@ -182,5 +217,6 @@ def _content(body: Body) -> tuple[Proto, dict[str, Proto]]:
 
 
 CALL_ARITY_CHECK = NodeCheck(check_arity, Cache.OP_AND_TYPES)
+UNUSED_ARGUMENTS_CHECK = NodeCheck(_check_unused_arguments, Cache.OP_AND_TYPES)
 RESULTS_CHECK = BodyCheck(_check_results, dialects=ANY_DIALECT, is_cached=True)
 LIBRARY_CHECK = GraphCheck(_check_library)

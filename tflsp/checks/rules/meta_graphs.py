@@ -15,6 +15,8 @@ from tflsp.graph.model import Graph
 from tflsp.graph.places import Place
 from tflsp.graph.reference_fields import node_references
 from tflsp.graph.references import source_name
+from tflsp.saved_model.meta_graph import meta_graph_of
+from tflsp.saved_model.places import place_in
 from tflsp.support.names import nearest, quoted
 from tflsp.syntax.kind import Kind
 from tflsp.syntax.pieces import Piece
@@ -71,6 +73,12 @@ def _sections(meta: Proto, piece: Piece | None) -> Iterator[_Section]:
                 yield _Section(title, "error" if is_read else "warning", piece, references, is_run)
         elif field.name in _SECTIONS:
             references = node_references(deepcopy(protos.MetaGraphDef(**{field.name: content})))
+            if field.name == "saver_def":
+                # Only saving again needs the save tensor.
+                run = (content.restore_op_name, content.filename_tensor_name)
+                unrun = [name for name in references if name not in run]
+                yield _Section(_SECTIONS[field.name], "warning", piece, unrun, is_run=False)
+                references = [name for name in references if name in run]
             yield _Section(_SECTIONS[field.name], "warning", piece, references)
 
 
@@ -96,6 +104,30 @@ def _check_references(scope: Scope) -> Iterator[Diagnostic]:
             fixes = partial(_correct, place, meant)
             severity: Severity = "error" if is_saved_model and section.is_run else section.severity
             yield Diagnostic("dangling-reference", severity, message, place, fixes=fixes)
+
+
+def _check_unnamed(scope: Scope) -> Iterator[Diagnostic]:
+    """Report the names that a SavedModel's loader or a request needs, and that are empty."""
+    graph = scope.graph
+    if scope.snapshot.model.kind is not Kind.SAVED_MODEL or any(p.faults for p in graph.pieces):
+        return
+    meta = meta_graph_of(graph)
+    unnamed: list[tuple[str, Place]] = []
+    if meta.saver is not None and graph.meta is not None:
+        unnamed += [
+            (f"{field} of the saver", place_in(graph, "saver_def"))
+            for field in ("filename_tensor_name", "save_tensor_name", "restore_op_name")
+            if not getattr(graph.meta.saver_def, field)
+        ]
+    for key, signature in meta.signatures.items():
+        unnamed += [
+            (f"{quoted(name)} of signature {quoted(key)}", place_in(graph, "signature_def", key))
+            for name, tensor in (*signature.inputs.items(), *signature.outputs.items())
+            if not all(tensor.components)
+        ]
+    for subject, place in unnamed:
+        message = f"{subject} names nothing, so a Session fails; give it its tensor's name"
+        yield Diagnostic("dangling-reference", "error", message, place)
 
 
 def _place(piece: Piece | None, reference: str) -> tuple[Place, bool]:
@@ -147,5 +179,5 @@ DANGLING_REFERENCE = Rule(
         'graph_def { node { name: "train" op: "NoOp" } }\n'
         'collection_def { key: "train_op" value { node_list { value: "trian" } } }\n'
     ),
-    checks=(GraphCheck(_check_references),),
+    checks=(GraphCheck(_check_references), GraphCheck(_check_unnamed)),
 )

@@ -1,94 +1,183 @@
 """The object graph against itself, the functions and the checkpoint."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from weakref import WeakKeyDictionary
 
+from tflsp.analysis.snapshot import Snapshot
 from tflsp.checkpoint import finding
-from tflsp.checks.diagnostic import Diagnostic
+from tflsp.checkpoint.reader import CheckpointReader
+from tflsp.checks.diagnostic import Diagnostic, Severity
 from tflsp.checks.rule import Example, GraphCheck, Rule
 from tflsp.checks.scope import Scope
 from tflsp.graph.model import Graph
-from tflsp.graph.tensors import dtype_name, dtype_number, shapes_agree
+from tflsp.graph.order import dependency_order
+from tflsp.graph.tensors import shapes_agree
 from tflsp.saved_model.meta_graph import meta_graph_of
 from tflsp.saved_model.object_graph import ObjectGraph
 from tflsp.saved_model.places import place_in
+from tflsp.saved_model.restoring import restored_keys, tracked_objects
 from tflsp.support.names import quoted
+from tflsp.support.wording import counted_names
+from tflsp.syntax.schema import Proto
 
 # What is wrong, and the string in the object graph's text at which to show it.
-_Fault = tuple[str, str | None]
+Fault = tuple[str, str | None]
+
+_keys: WeakKeyDictionary[CheckpointReader, tuple[Proto, dict[int, str | None]]]
+_keys = WeakKeyDictionary()
+
+
+def readable_objects(scope: Scope) -> ObjectGraph | None:
+    """Return the graph's object graph, unless its text is damaged or no loader reads it."""
+    if len(scope.snapshot.model.graphs) > 1 or any(piece.faults for piece in scope.graph.pieces):
+        return None
+    return meta_graph_of(scope.graph).object_graph
+
+
+def as_diagnostics(
+    graph: Graph,
+    faults: Iterable[Fault],
+    severity: Severity = "error",
+    failing: str = "tf.saved_model.load",
+) -> Iterator[Diagnostic]:
+    """Yield a diagnostic for each distinct fault of the object graph."""
+    for fault, name in dict.fromkeys(faults):
+        message = f"{fault}, so {failing} fails; correct it or export the model again"
+        place = place_in(graph, "object_graph_def", name)
+        yield Diagnostic("object-graph", severity, message, place)
+
+
+def keys_of_objects(snapshot: Snapshot, objects: ObjectGraph) -> dict[int, str | None] | None:
+    """Return `restored_keys` for the model's own checkpoint; None if that cannot tell."""
+    reader = _own_reader(snapshot)
+    if reader is None or reader.object_graph is None:
+        return None
+    if reader not in _keys or _keys[reader][0] is not objects.message:
+        _keys[reader] = objects.message, restored_keys(objects, reader.object_graph)
+    return _keys[reader][1]
+
+
+def _own_reader(snapshot: Snapshot) -> CheckpointReader | None:
+    own = (c for c in snapshot.checkpoints.found if c.rule is finding.Rule.SAVED_MODEL)
+    return next((checkpoint.reader for checkpoint in own), None)
 
 
 def _check(scope: Scope) -> Iterator[Diagnostic]:
-    graph = scope.graph
-    objects = meta_graph_of(graph).object_graph
-    if objects is None or any(piece.faults for piece in graph.pieces):
+    graph, objects = scope.graph, readable_objects(scope)
+    if objects is None:
         return
-    faults = (
-        *_reference_faults(graph, objects),
-        *_function_faults(graph, objects),
-        *_variable_faults(scope, objects),
-    )
-    for fault, name in dict.fromkeys(faults):
-        message = f"{fault}, so tf.saved_model.load fails; correct it or export the model again"
-        place = place_in(graph, "object_graph_def", name)
-        yield Diagnostic("object-graph", "error", message, place)
+    faults = list(_reference_faults(graph, objects))
+    # A broken reference also cuts objects off from their values, which is no second fault.
+    faults = faults or [*_cycle_faults(objects), *_unmatched(scope.snapshot, objects)]
+    yield from as_diagnostics(graph, (*faults, *_variable_faults(scope.snapshot, objects)))
 
 
-def _reference_faults(graph: Graph, objects: ObjectGraph) -> Iterator[_Fault]:
-    assets = meta_graph_of(graph).assets
+def _reference_faults(graph: Graph, objects: ObjectGraph) -> Iterator[Fault]:
     if not objects.message.nodes:
         yield "the object graph has no objects", None
     for node_id, saved in enumerate(objects.message.nodes):
-        for child in (*saved.children, *saved.dependencies):
-            if objects.get(child.node_id) is None:
-                subject = f"{quoted(child.local_name)} of object {node_id}"
-                yield f"{subject} is object {child.node_id}, which does not exist", child.local_name
-        if saved.HasField("asset") and saved.asset.asset_file_def_index >= len(assets):
-            index = saved.asset.asset_file_def_index
-            yield f"object {node_id} is asset {index}, which asset_file_def lacks", None
-        if saved.HasField("constant") and saved.constant.operation not in graph.body.by_name:
-            name = saved.constant.operation
-            yield f"object {node_id} is the constant {quoted(name)}, which names no node", name
+        for role, other in _references(saved):
+            if objects.get(other) is None:
+                subject = f"{quoted(role)} of {objects.label(node_id)}"
+                yield f"{subject} is object {other}, which does not exist", role
+        for problem, name in _own_faults(graph, objects, node_id):
+            yield f"{objects.label(node_id)} {problem}", name
+    for name in sorted(objects.message.concrete_functions.keys() - graph.functions.keys()):
+        yield f"the object graph names {quoted(name)}, which is no function", name
+
+
+def _references(saved: Proto) -> Iterator[tuple[str, int]]:
+    """Yield the objects that an object names, each with the name that it has there."""
+    for child in (*saved.children, *saved.dependencies):
+        yield child.local_name, child.node_id
+    for slot in saved.slot_variables:
+        yield slot.slot_name, slot.original_variable_node_id
+        yield slot.slot_name, slot.slot_variable_node_id
+    for name, saveable in sorted(saved.saveable_objects.items()):
+        yield name, saveable.save_function
+        yield name, saveable.restore_function
+
+
+def _own_faults(graph: Graph, objects: ObjectGraph, node_id: int) -> Iterator[Fault]:
+    saved, kind = objects.message.nodes[node_id], objects.kind(node_id)
+    if kind is None and not saved.registered_name and node_id not in objects.slot_variables:
+        yield "is of no kind, such as variable or user_object", None
+    elif kind == "asset":
+        index = saved.asset.asset_file_def_index
+        if graph.meta is not None and index >= len(graph.meta.asset_file_def):
+            yield f"is asset {index}, which asset_file_def lacks", None
+    elif kind == "constant":
+        name = saved.constant.operation
+        node = graph.body.by_name.get(name)
+        if node is None or not ("value" in node.attrs or node.damaged):
+            yield f"is the constant {quoted(name)}, which names no Const node", name
+    elif kind == "captured_tensor":
+        if (name := saved.captured_tensor.concrete_function) not in graph.functions:
+            yield f"is a tensor of {quoted(name)}, which is no function", name
+    elif kind == "user_object" and saved.user_object.identifier == "trackable_list_wrapper":
+        for name in (child.local_name for child in saved.children):
+            if not name.removeprefix("-").isdecimal():
+                yield f"is a list, but the index of one item is {quoted(name)}", name
+    elif kind in ("function", "bare_concrete_function"):
         for name in objects.functions_of(node_id):
             if name not in objects.message.concrete_functions:
-                yield f"object {node_id} runs {quoted(name)}, which concrete_functions lacks", name
+                yield f"runs {quoted(name)}, which concrete_functions lacks", name
 
 
-def _function_faults(graph: Graph, objects: ObjectGraph) -> Iterator[_Fault]:
-    resource = dtype_number("DT_RESOURCE")
-    for name in sorted(objects.message.concrete_functions):
-        body = graph.functions.get(name)
-        if body is None or body.function is None:
-            yield f"the object graph names {quoted(name)}, which is no function", name
-            continue
-        bound, arguments = objects.bound_inputs(name), body.function.signature.input_arg
-        for node_id in bound:
-            if objects.get(node_id) is None:
-                yield f"{quoted(name)} is bound to object {node_id}, which does not exist", name
-        signature = next((s for s in objects.signatures.values() if s.function == name), None)
-        if signature is None:
-            continue
-        given = len(signature.input_keys) + len(bound)
-        if given != len(arguments):
-            yield f"{quoted(name)} takes {len(arguments)} arguments but is given {given}", name
-            continue
-        for node_id, argument in zip(bound, arguments[len(signature.input_keys) :], strict=True):
-            if node_id in objects.variables and argument.type != resource:
-                subject = f"{quoted(argument.name)} of {quoted(name)}"
-                yield f"{subject} is {dtype_name(argument.type)} but is bound to a variable", name
+def _cycle_faults(objects: ObjectGraph) -> Iterator[Fault]:
+    """Yield the objects that must be built before themselves."""
+
+    def needed_by(node_id: int) -> list[int]:
+        saved = objects.message.nodes[node_id]
+        needed = [dependency.node_id for dependency in saved.dependencies]
+        if saved.HasField("resource"):
+            needed += [c.node_id for c in saved.children if c.local_name == "_create_resource"]
+        for name in objects.functions_of(node_id):
+            needed += [other for other in objects.bound_inputs(name) if objects.kind(other)]
+        return needed
+
+    # A function that is bound to a function is reported as such, so these are in every other cycle.
+    numbered = enumerate(objects.message.nodes)
+    starts = [i for i, saved in numbered if saved.dependencies or saved.HasField("resource")]
+    for node_id in dependency_order(starts, needed_by)[1]:
+        yield f"{objects.label(node_id)} depends on itself", None
 
 
-def _variable_faults(scope: Scope, objects: ObjectGraph) -> Iterator[_Fault]:
-    for checkpoint in scope.snapshot.checkpoints.found:
-        if checkpoint.rule is not finding.Rule.SAVED_MODEL or checkpoint.tensors is None:
+def _unmatched(snapshot: Snapshot, objects: ObjectGraph) -> Iterator[Fault]:
+    """Yield the objects with a value that the checkpoint does not have at their path."""
+    keys = keys_of_objects(snapshot, objects)
+    if keys is None:
+        return
+    nodes = objects.message.nodes
+    unmatched = [
+        node_id
+        for node_id in tracked_objects(objects)
+        if node_id not in keys
+        and node_id not in objects.slot_variables
+        and (node_id in objects.variables or nodes[node_id].saveable_objects)
+    ]
+    if unmatched:
+        paths = [".".join(objects.paths[node_id]) for node_id in unmatched]
+        subject = counted_names(paths, "object")
+        name = nodes[unmatched[0]].variable.name or None
+        yield f"the checkpoint has no value at the path of {subject}", name
+
+
+def _variable_faults(snapshot: Snapshot, objects: ObjectGraph) -> Iterator[Fault]:
+    reader, keys = _own_reader(snapshot), keys_of_objects(snapshot, objects)
+    if reader is None:
+        return
+    for node_id, variable in objects.variables.items():
+        key = objects.checkpoint_key(node_id) if keys is None else keys.get(node_id)
+        if key is None or node_id in objects.slot_variables:
             continue
-        for node_id, variable in objects.variables.items():
-            stored = checkpoint.tensors.get(objects.checkpoint_key(node_id))
-            if stored is None:
-                continue
-            stated = variable.type
-            if stored.dtype != stated.dtype or not shapes_agree(stored.shape, stated.shape):
-                subject = f"{quoted(variable.name)} is {stated} in the object graph"
-                yield f"{subject} but {stored} in the checkpoint", variable.name
+        stated, stored = variable.type, reader.tensors.get(key)
+        if stored is None:
+            if keys is not None:
+                yield f"the checkpoint lacks {quoted(key)}, which it names itself", variable.name
+        elif stored.dtype != stated.dtype or not shapes_agree(stored.shape, stated.shape):
+            subject = f"{quoted(variable.name)} is {stated} in the object graph"
+            yield f"{subject} but {stored} in the checkpoint", variable.name
 
 
 OBJECT_GRAPH = Rule(

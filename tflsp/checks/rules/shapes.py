@@ -97,6 +97,21 @@ def _check_calls(scope: Scope) -> Iterator[Diagnostic]:
             yield Diagnostic("shape-mismatch", "error", message, op_of(call), related)
 
 
+def _check_recorded_arguments(scope: Scope) -> Iterator[Diagnostic]:
+    """Report each function that is at fault only with the shapes that it records for arguments."""
+    snapshot = scope.snapshot
+    for body in scope.graph.library if snapshot.refused_by_load else ():
+        refused = [node for node in body.nodes if node in snapshot.refused_by_load]
+        known = (snapshot.facts.get(node, NodeFacts()) for node in body.nodes)
+        if refused and not any(facts.stale or facts.refusal for facts in known):
+            message = (
+                f"tf.saved_model.load fails: {quoted(refused[0].name)} in function"
+                f" {quoted(body.name or '')} does not fit the shapes that the function records for"
+                " its arguments; correct them in its arg_attr and _input_shapes"
+            )
+            yield Diagnostic("stale-output-shapes", "error", message, op_of(refused[0]))
+
+
 def _blamed_attr(node: Node, reason: str) -> str | None:
     """Return the attr that TensorFlow's words are about, if they are not about a shape."""
     if not re.search(r"\battr(ibute)?s?\b|strides? must|must be > 0|data format", reason, re.I):
@@ -186,7 +201,7 @@ SHAPE_MISMATCH = Rule(
 
 STALE_OUTPUT_SHAPES = Rule(
     code="stale-output-shapes",
-    severity="error where import fails, otherwise warning",
+    severity="error where import or `tf.saved_model.load` fails, otherwise warning",
     meaning="The attr `_output_shapes` disagrees with the inferred shapes.",
     way_out="Quick fixes refresh or remove the attr, which does not affect what the graph"
     " computes.",
@@ -196,6 +211,9 @@ STALE_OUTPUT_SHAPES = Rule(
             "y", "Relu", "x", T=FLOAT, _output_shapes=f"list {{ {examples.shape(2, 4)} }}"
         )
     ),
-    checks=(NodeCheck(_check_recorded_shapes, Cache.OP_AND_TYPES),),
+    checks=(
+        NodeCheck(_check_recorded_shapes, Cache.OP_AND_TYPES),
+        GraphCheck(_check_recorded_arguments),
+    ),
     has_safe_fix=True,
 )

@@ -5,35 +5,31 @@ from collections.abc import Iterator
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.checks.diagnostic import Diagnostic, Severity
 from tflsp.checks.rule import Example, GraphCheck, ModelCheck, Rule
+from tflsp.checks.rules.loader_differences import SignatureFault, loader_differences
+from tflsp.checks.rules.object_graphs import readable_objects
 from tflsp.checks.scope import Scope
-from tflsp.graph.call_graph import callee_name
-from tflsp.graph.model import Graph
-from tflsp.graph.op_kinds import CALL_OPS
 from tflsp.graph.places import Place
 from tflsp.graph.tensors import accepts, shapes_agree
 from tflsp.saved_model.folder import folder_of
 from tflsp.saved_model.meta_graph import SERVING_TAG, Signature, meta_graph_of
-from tflsp.saved_model.object_graph import SignatureFunction
 from tflsp.saved_model.places import place_in
 from tflsp.support.names import quoted
-
-_Fault = tuple[Severity, str]
 
 
 def _check_signatures(scope: Scope) -> Iterator[Diagnostic]:
     graph = scope.graph
     if any(piece.faults for piece in graph.pieces):
         return
-    meta = meta_graph_of(graph)
+    meta, objects = meta_graph_of(graph), readable_objects(scope)
     for key, signature in meta.signatures.items():
         faults = list(_type_faults(scope, signature))
-        if meta.object_graph is not None:
-            faults += _loader_faults(graph, signature, meta.object_graph.signatures.get(key))
+        if objects is not None:
+            faults += loader_differences(scope, objects, signature)
         for severity, fault in faults:
             message = f"signature {quoted(key)} {fault}; correct it or export the model again"
             place = place_in(graph, "signature_def", key)
             yield Diagnostic("signature-mismatch", severity, message, place)
-    for key in meta.object_graph.signatures if meta.object_graph else ():
+    for key in objects.signatures if objects else ():
         if key not in meta.signatures:
             message = (
                 f"signature {quoted(key)} is only in the object graph, so a Session cannot serve"
@@ -43,7 +39,7 @@ def _check_signatures(scope: Scope) -> Iterator[Diagnostic]:
             yield Diagnostic("signature-mismatch", "error", message, place)
 
 
-def _type_faults(scope: Scope, signature: Signature) -> Iterator[_Fault]:
+def _type_faults(scope: Scope, signature: Signature) -> Iterator[SignatureFault]:
     for side, tensors in (("input", signature.inputs), ("output", signature.outputs)):
         for key, (name, stated, _) in tensors.items():
             actual = scope.snapshot.input_type(scope.graph, scope.body, name) if name else None
@@ -63,34 +59,6 @@ def _type_faults(scope: Scope, signature: Signature) -> Iterator[_Fault]:
             )
 
 
-def _loader_faults(
-    graph: Graph, signature: Signature, loaded: SignatureFunction | None
-) -> Iterator[_Fault]:
-    """Yield how the signature that a `Session` serves differs from the object graph's."""
-    if loaded is None:
-        yield "error", "is not in the object graph, so tf.saved_model.load lacks it"
-        return
-    body = graph.functions.get(loaded.function)
-    tensors = (*signature.inputs.values(), *signature.outputs.values())
-    if body is None or not all(tensor.name for tensor in tensors):
-        return
-    for side, served, keys in (
-        ("inputs", signature.inputs, loaded.input_keys),
-        ("outputs", signature.outputs, loaded.output_keys),
-    ):
-        if keys and set(served) != set(keys):
-            both = f"{sorted(served)} in a Session but {sorted(keys)} in tf.saved_model.load"
-            yield "error", f"has the {side} {both}"
-            return
-    for port, key in enumerate(loaded.output_keys):
-        reference = graph.body.parse_input(signature.outputs[key].name)
-        call = graph.body.by_name.get(reference.node)
-        is_its_call = call and call.op in CALL_OPS and callee_name(call) == loaded.function
-        if is_its_call and reference.port != port:
-            results = f"result {reference.port} in a Session but {port} in tf.saved_model.load"
-            yield "error", f"takes {quoted(key)} from {results}"
-
-
 def _check_serving(snapshot: Snapshot) -> Iterator[Diagnostic]:
     graphs = snapshot.model.graphs
     if folder_of(snapshot.model) is None or not graphs:
@@ -107,7 +75,8 @@ def _check_serving(snapshot: Snapshot) -> Iterator[Diagnostic]:
 SIGNATURE_MISMATCH = Rule(
     code="signature-mismatch",
     severity="error; warning where both loaders still work alike",
-    meaning="A signature disagrees with its tensors, or with the object graph's signature.",
+    meaning="A signature disagrees with its tensors or with the object graph's signature, or needs"
+    " a placeholder that it does not feed.",
     way_out="Correct the signature, or export the model again.",
     example=Example(
         'graph_def { node { name: "x" op: "Placeholder"\n'

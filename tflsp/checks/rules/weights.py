@@ -54,7 +54,7 @@ def _unreadable(
     is_own = checkpoint.rule is finding.Rule.SAVED_MODEL and folder_of(model) is not None
     # `tf.saved_model.load` restores by the checkpoint's object graph, not by the saver.
     has_objects = any(meta_graph_of(graph).object_graph is not None for graph in model.graphs)
-    is_read = has_objects or not restored.keys().isdisjoint(reasons)
+    is_read = has_objects or not model.graphs or not restored.keys().isdisjoint(reasons)
     reason = next(iter(reasons.values()))
     if "checksum" in reason.lower():
         cause = "a checksum is wrong, so the data is damaged or is from another save than the index"

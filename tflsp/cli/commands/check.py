@@ -1,6 +1,7 @@
 """`tflsp check`: the editor's diagnostics, for files and folders."""
 
 import argparse
+import os
 import sys
 from collections import Counter
 from collections.abc import Iterator
@@ -14,11 +15,14 @@ from tflsp.errors import TensorFlowUnavailableError, TflspError
 
 if TYPE_CHECKING:
     from tflsp.analysis.weights import Progress
+    from tflsp.checkpoint.files import CheckpointFiles
     from tflsp.cli.check_formats import Writer
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("paths", nargs="+", metavar="PATH", help="graph files, or folders of them")
+    parser.add_argument(
+        "paths", nargs="+", metavar="PATH", help="graph files, or folders to search"
+    )
     parser.add_argument(
         "--checkpoint",
         action="append",
@@ -57,7 +61,7 @@ def run(args: argparse.Namespace) -> int:
     from tflsp.analysis.runtime import load_runtime
     from tflsp.cli.check_formats import writer_for
 
-    files = _files(args.paths)
+    files, checkpoints = _files(args.paths)
     if args.target is not None or args.op_library:
         # A wrong flag ends the run here. A broken installation is reported with the files.
         with _progress("loading the target" if args.target else "loading ops"):  # noqa: SIM117
@@ -70,23 +74,30 @@ def run(args: argparse.Namespace) -> int:
             session.check(path, was_named, f"checking {step}{path}")
         except TflspError as error:
             session.fail(str(error))
+    for checkpoint in checkpoints:
+        try:
+            session.check_checkpoint(checkpoint)
+        except TflspError as error:
+            session.fail(str(error))
     return session.finish()
 
 
-def _files(paths: list[str]) -> dict[Path, bool]:
-    """Return each file once, with whether the user named it."""
-    from tflsp.operations.graph_files import files_in
+def _files(paths: list[str]) -> tuple[dict[Path, bool], list["CheckpointFiles"]]:
+    """Return each file once, with whether the user named it; and the folders' checkpoints."""
+    from tflsp.operations.graph_files import checkpoints_in, files_in
 
     files: dict[Path, bool] = {}
+    checkpoints: list[CheckpointFiles] = []
     for path in map(Path, paths):
         if not path.is_dir():
             files[path] = True
             continue
-        found = list(files_in(path))
-        if not found:
+        found, stored = list(files_in(path)), list(checkpoints_in(path))
+        if not found and not stored:
             say(f"{path} holds no graph file")
         files |= {file: False for file in found if file not in files}
-    return files
+        checkpoints += stored
+    return files, checkpoints
 
 
 class _Session:
@@ -100,6 +111,8 @@ class _Session:
         self._writer = writer
         self._failures: list[str] = []
         self._counts: Counter[str] = Counter()
+        self._checked: set[str] = set()
+        self._graph_folders: set[Path] = set()
 
     def check(self, path: Path, was_named: bool, title: str) -> None:
         from tflsp.analysis.variable_keys import describe_checkpoints
@@ -129,10 +142,31 @@ class _Session:
             say(f"{path}: nothing is fixed, as it is {why}")
         if taken := describe_checkpoints(report.snapshot):
             say(f"{path}: checkpoint {taken}")
+        found = report.snapshot.checkpoints.found
+        self._checked.update(os.path.abspath(c.path) for c in found if c.path is not None)
+        if model.graphs:
+            self._graph_folders.add(path.parent)
         self._writer.add(report, located)
         self._counts.update(["file", *(finding.severity for finding, _ in located)])
         for problem in report.problems:
             self.fail(problem)
+
+    def check_checkpoint(self, files: "CheckpointFiles") -> None:
+        """Check one of a folder's checkpoints, unless it was checked with a graph."""
+        if os.path.abspath(files.path) in self._checked:
+            return
+        from tflsp.operations.check_checkpoint import report_on_checkpoint
+
+        self._checked.add(os.path.abspath(files.path))
+        # In a SavedModel, it is `variables/variables`.
+        is_alone = files.folder not in self._graph_folders and not (
+            files.folder.name == "variables" and files.folder.parent in self._graph_folders
+        )
+        with _progress(f"checking {files.path}") as progress:
+            report = report_on_checkpoint(files, is_alone, shared_engine(), self._deep, progress)
+        located = report.located()
+        self._writer.add(report, located)
+        self._counts.update(["checkpoint", *(finding.severity for finding, _ in located)])
 
     def fail(self, message: str) -> None:
         if message not in self._failures:
@@ -145,8 +179,11 @@ class _Session:
 
         self._writer.finish(self._failures)
         counts = self._counts
-        if counts["file"] or counts["other file"]:
+        if counts["file"] or counts["other file"] or counts["checkpoint"]:
             errors, warnings, files = (how_many(counts[n], n) for n in ("error", "warning", "file"))
+            if counts["checkpoint"]:
+                stored = how_many(counts["checkpoint"], "checkpoint")
+                files = f"{files} and {stored}" if counts["file"] else stored
             caveat = ", but not all could be checked" if self._failures else ""
             if others := counts["other file"]:
                 caveat += f"; {how_many(others, 'other file')} held no graph"
