@@ -18,6 +18,7 @@ from tflsp.syntax.nodes import Node
 PIPELINE_OP = re.compile(r"IteratorGetNext\w*|QueueDequeue\w*")
 
 _STATE_OP = re.compile(r"Assign\w*|(Resource)?Scatter(Nd)?(Update|Add|Sub)|QueueSize\w*|CountUpTo")
+_DATASET_OP = re.compile(r"\w+Dataset(V\d)?")
 _NEVER_OUTPUTS = frozenset({"Const", "Assign", "NoOp", "Placeholder", "PlaceholderV2"})
 # TensorFlow's Python builds many of these that nothing then uses.
 _LEFTOVER_OPS = frozenset({"Shape", "Rank", "Size", "Switch", "IteratorToStringHandle"})
@@ -98,7 +99,10 @@ def _sink_role(snapshot: Snapshot, graph: Graph, node: Node, reach: _Reach) -> R
         or (not reach.has_input and any(owner and owner.op in VARIABLE_OPS for owner in owners))
     ):
         return "state"
-    if "/Regularizer/" in node.name:
+    # A one-shot iterator runs a copy of its dataset in a function, and leaves the original unused.
+    if "/Regularizer/" in node.name or (
+        _DATASET_OP.fullmatch(node.op) and "OneShotIterator" in body.op_names
+    ):
         return "leftover"
     # What a user asks for usually has a name of their own, outside the scopes of helpers.
     is_helper = "/" in node.name or node.name.startswith("Iterator")

@@ -17,6 +17,7 @@ from tflsp.checkpoint.paths import look_up
 from tflsp.engine.client import Engine, WorkerDiedError, shared_engine
 from tflsp.engine.protocol import (
     LIST_TENSORS,
+    READ_STRING,
     READ_TENSOR,
     READ_TENSORS,
     TENSOR_STATISTICS,
@@ -25,7 +26,7 @@ from tflsp.engine.protocol import (
     TensorFlowError,
 )
 from tflsp.errors import TflspError
-from tflsp.graph.reading import lfs_pointer_problem
+from tflsp.graph.reading import lfs_pointer_problem, other_format
 from tflsp.graph.statistics import Statistics
 from tflsp.graph.tensors import TensorType, dtype_enum, dtype_name, element_count, format_shape
 from tflsp.support.names import did_you_mean, quoted
@@ -129,7 +130,10 @@ class CheckpointReader:
         if OBJECT_GRAPH_KEY not in self.tensors or self.tensors[OBJECT_GRAPH_KEY].shape:
             return None
         try:
-            return parse_object_graph(self.get_tensor(OBJECT_GRAPH_KEY).item())
+            self._require_data()
+            with self._reading():
+                serialized = self.engine.call(READ_STRING, self.request, OBJECT_GRAPH_KEY)
+            return parse_object_graph(serialized)
         except UnreadableCheckpointError:
             return None
 
@@ -164,7 +168,7 @@ class CheckpointReader:
         needed = sum(map(byte_count, self.tensors.values()))
         if files.version == 1 or held >= needed:
             return None
-        return _pointer_problem(files.folder / files.data[0].name) or (
+        return _content_problem(files.folder / files.data[0].name) or (
             f"the data of {files.path} is cut short: {held:,} bytes, where its index lists"
             f" {needed:,}. Copy it again"
         )
@@ -206,7 +210,7 @@ class CheckpointReader:
                 raise UnreadableCheckpointError(f"cannot read {path}: permission denied")
             if not is_table(path):
                 raise UnreadableCheckpointError(
-                    _pointer_problem(path)
+                    _content_problem(path)
                     or f"{path} is no checkpoint, or is cut short, or is still being written"
                 )
 
@@ -290,10 +294,14 @@ def _link(target: str, link: str) -> None:
         ) from error
 
 
-def _pointer_problem(path: Path) -> str | None:
+def _content_problem(path: Path) -> str | None:
+    """Return a message if a file is a Git LFS pointer, or a model in another format."""
     try:
         with path.open("rb") as file:
-            problem = lfs_pointer_problem(file.read(64).decode("latin-1"))
+            head = file.read(64)
     except OSError:
         return None
+    if other := other_format(head, path):
+        return f"{path} is {other.name}, not a TensorFlow checkpoint; {other.advice}"
+    problem = lfs_pointer_problem(head.decode("latin-1"))
     return problem and f"{path} {problem}"

@@ -139,6 +139,8 @@ INFER_SHAPES: Job[InferenceReply, InferenceRequest] = Job("infer_shapes")
 LIST_TENSORS: Job[dict[str, TensorType], CheckpointRequest] = Job("list_tensors")
 # Takes the tensor's key and dtype.
 READ_TENSOR: Job[Array, CheckpointRequest, str, int] = Job("read_tensor")
+# Takes the key of a scalar string.
+READ_STRING: Job[bytes, CheckpointRequest, str] = Job("read_string")
 # These two take each tensor's dtype by key. In place of a result, a string says why reading failed.
 READ_TENSORS: Job[list[Array | str], CheckpointRequest, Mapping[str, int]] = Job("read_tensors")
 TENSOR_STATISTICS: Job[list[Statistics | str], CheckpointRequest, Mapping[str, int]] = Job(

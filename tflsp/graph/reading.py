@@ -3,6 +3,7 @@
 import codecs
 import re
 from pathlib import Path
+from typing import NamedTuple
 
 from google.protobuf.message import DecodeError
 
@@ -41,8 +42,8 @@ def model_from_bytes(content: bytes, path: Path | None = None) -> Model:
     head = content[:4096]
     if problem := utf16_problem(head) or lfs_pointer_problem(head.decode("latin-1")):
         raise TflspError(f"{label} {problem}")
-    if problem := _other_format_problem(head, path):
-        raise TflspError(f"{label} {problem}")
+    if other := other_format(head, path):
+        raise TflspError(f"{label} is {other.name}, not a TensorFlow graph; {other.advice}")
     looks_binary = _CONTROL_BYTE.search(head) is not None
     if looks_binary and (message := _binary_message(content)) is not None:
         return model_from_message(message, path)
@@ -76,19 +77,31 @@ def utf16_problem(head: bytes) -> str | None:
     return None
 
 
-def _other_format_problem(head: bytes, path: Path | None) -> str | None:
-    """Return the end of an error message if a file is a model in another format."""
-    suffix = path.suffix.lower() if path else ""
-    export = "load it with `keras.models.load_model`, and `model.export(FOLDER)` makes a SavedModel"
-    if head.startswith(b"PK\x03\x04") and suffix == ".keras":
-        return f"is a Keras model, not a TensorFlow graph; {export}"
+class OtherFormat(NamedTuple):
+    """A format of models that tflsp does not read, and the way from it to one that it does."""
+
+    name: str
+    advice: str
+
+
+def other_format(head: bytes, path: Path | None) -> OtherFormat | None:
+    """Return the format of a file that starts with `head`, if it is a model in another one."""
+    name = path.name.lower() if path else ""
+    export = "`model.export(FOLDER)` makes a SavedModel"
+    load = f"load it with `keras.models.load_model`, and {export}"
+    if head.startswith(b"PK\x03\x04") and name.endswith(".keras"):
+        return OtherFormat("a Keras model", load)
     if head.startswith(b"\x89HDF\r\n\x1a\n"):
-        return f"is an HDF5 file, not a TensorFlow graph; if it holds a whole Keras model, {export}"
+        if name.endswith(".weights.h5"):
+            advice = f"build the model, call `model.load_weights`, and {export}"
+            return OtherFormat("a file of Keras weights", advice)
+        return OtherFormat("an HDF5 file", f"if it holds a whole Keras model, {load}")
     if head[4:8] == b"TFL3" and b"\0" in head[:4]:
-        return "is a TensorFlow Lite model; name the SavedModel that it was converted from"
+        advice = "name the SavedModel that it was converted from"
+        return OtherFormat("a TensorFlow Lite model", advice)
     # ONNX has no magic number, but its first field is `ir_version`.
-    if head.startswith(b"\x08") and suffix == ".onnx":
-        return "is an ONNX model, not a TensorFlow graph; a converter such as onnx2tf makes one"
+    if head.startswith(b"\x08") and name.endswith(".onnx"):
+        return OtherFormat("an ONNX model", "a converter such as onnx2tf makes a SavedModel")
     return None
 
 

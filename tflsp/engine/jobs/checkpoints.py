@@ -4,11 +4,14 @@ import re
 from collections.abc import Mapping
 from contextlib import closing
 from functools import lru_cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from tflsp.engine.jobs import native
+from tflsp.engine.jobs.checkpoint_ops import add_constant, add_names, run_node
 from tflsp.engine.protocol import Array, CheckpointRequest, TensorFlowError
 from tflsp.graph.statistics import Statistics, statistics_of
-from tflsp.graph.tensors import TensorType
+from tflsp.graph.tensors import TensorType, dtype_enum
 from tflsp.syntax.schema import protos
 
 _REFUSALS = (RuntimeError, UnicodeDecodeError, native.OpError)
@@ -31,6 +34,23 @@ def read_tensor(checkpoint: CheckpointRequest, key: str, dtype: int) -> Array:
         return _read(checkpoint, key, dtype)
     except _REFUSALS as error:
         raise TensorFlowError(_reason(error)) from None
+
+
+def read_string(checkpoint: CheckpointRequest, key: str) -> bytes:
+    """Return a scalar string, such as the object graph.
+
+    It passes through a file, as the first tensor that TensorFlow hands to NumPy makes it import
+    `ml_dtypes`. That takes a third of the time of checking a SavedModel.
+    """
+    graph = protos.GraphDef()
+    inputs = add_names(graph, checkpoint.pattern, [key])
+    restore = graph.node.add(name="restore", op="RestoreV2", input=inputs)
+    restore.attr["dtypes"].list.type.append(dtype_enum().values_by_name["DT_STRING"].number)
+    with TemporaryDirectory() as folder:
+        file = Path(folder, "value")
+        inputs = [add_constant(graph, bytes(file)), restore.name]
+        run_node(graph, {}, graph.node.add(name="write", op="WriteFile", input=inputs).name)
+        return file.read_bytes()
 
 
 def read_tensors(checkpoint: CheckpointRequest, dtypes: Mapping[str, int]) -> list[Array | str]:
@@ -64,15 +84,9 @@ def _read(checkpoint: CheckpointRequest, key: str, dtype: int) -> Array:
 
 def _read_with_restore_op(pattern: bytes, key: str, dtype: int) -> Array:
     """Unlike the reader, the `Restore` op of V1 savers joins a tensor's slices."""
-    # This loads NumPy, which shape inference seldom needs.
-    from tflsp.graph.values import make_tensor
-
     graph = protos.GraphDef()
-    for name, text in (("pattern", pattern), ("key", key.encode())):
-        constant = graph.node.add(name=name, op="Const")
-        constant.attr["value"].tensor.CopyFrom(make_tensor(text))
-        constant.attr["dtype"].type = constant.attr["value"].tensor.dtype
-    graph.node.add(name="value", op="Restore", input=["pattern", "key"]).attr["dt"].type = dtype
+    inputs = [add_constant(graph, text) for text in (pattern, key.encode())]
+    graph.node.add(name="value", op="Restore", input=inputs).attr["dt"].type = dtype
     with closing(native.NativeSession(graph.SerializeToString())) as session:
         return session.run({}, ["value:0"])[0]
 
