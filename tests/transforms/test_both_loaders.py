@@ -6,6 +6,7 @@ import pytest
 import tflsp
 from tests.saved_model.models import REQUESTS, answer_of_both_loaders, cnn_model
 from tests.saved_model.oracle import failure_of_loaders
+from tests.transforms.varied_models import BUILDERS
 
 IMAGE = REQUESTS["cnn"]["image"]
 
@@ -183,3 +184,11 @@ def test_a_rebuilt_function_gives_ragged_and_sparse_outputs(tf, tmp_path):
     answer = serve(x=tf.constant([[1.0, 0], [2, 3]]))
     assert answer["the_rows"].to_list() == [[1], [2, 3]]
     assert tf.sparse.to_dense(answer["set"]).numpy().tolist() == [[1, 0], [2, 3]]
+
+
+def test_a_tensor_inside_a_tf1_branch_cannot_be_an_output(saved_models, tmp_path):
+    folder = saved_models.including(BUILDERS)["tf1_text"]
+    with pytest.raises(tflsp.TflspError, match="no single value"):
+        tflsp.transform(folder, "add_signature_output(name=mul, key=inner)")
+    tflsp.transform(folder, "add_signature_output(name=Merge, key=outer)").save(tmp_path / "outer")
+    assert failure_of_loaders(tmp_path / "outer") is None

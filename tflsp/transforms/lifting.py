@@ -7,10 +7,18 @@ from tflsp.edit.operation import Operation, Tensor
 from tflsp.edit.user_names import named_tensor
 from tflsp.errors import TflspError
 from tflsp.graph.op_kinds import CALL_OPS
+from tflsp.graph.order import dependency_order, is_loop_edge
 from tflsp.saved_model.meta_graph import meta_graph_of, tensor_names
 from tflsp.support.names import quoted
 from tflsp.support.wording import listed
 from tflsp.transforms.passes.inline_partitionedcall import inline_call
+
+_NO_SINGLE_VALUE = (
+    "a tensor inside a loop or a branch has no single value,"
+    " so name an output of the loop or branch"
+)
+# How many branches and loops an op leads into. An `Exit` follows its loop's `Enter` and `Switch`.
+_DEPTH_STEPS = {"Switch": 1, "_SwitchN": 1, "Enter": 1, "Merge": -1, "Exit": -2}
 
 
 def exact_name(editor: GraphEditor, name: str, signature: str | None) -> str:
@@ -39,6 +47,21 @@ def exact_name(editor: GraphEditor, name: str, signature: str | None) -> str:
     if len(set(names)) > 1:
         raise TflspError(f"{quoted(name)} may mean {listed(list(map(quoted, names)), most=4)}")
     return names[0] if names else name
+
+
+def require_value_in_every_run(tensor: Tensor) -> None:
+    """Raise `TflspError` for a tensor inside a branch or a loop that is made of `Switch` nodes."""
+
+    def sources(node: Operation) -> list[Operation]:
+        return [producer for producer in node.producers if not is_loop_edge(producer, node)]
+
+    depths: dict[Operation, int] = {}
+    for node in dependency_order([tensor.node], sources)[0]:
+        is_loop_head = len(sources(node)) < len(node.producers)
+        step = 0 if is_loop_head else _DEPTH_STEPS.get(node.op.removeprefix("Ref"), 0)
+        depths[node] = max((depths.get(source, 0) for source in sources(node)), default=0) + step
+    if depths[tensor.node] > 0:
+        raise TflspError(f"{tensor.node.description} cannot be an output: {_NO_SINGLE_VALUE}")
 
 
 class Lifter:
@@ -76,8 +99,7 @@ class Lifter:
         ]
         if not leading:
             raise TflspError(
-                f"no plain call of the signature leads to {node.description}; a tensor inside a"
-                " loop or a branch has no single value, so name an output of the loop or branch"
+                f"no plain call of the signature leads to {node.description}; {_NO_SINGLE_VALUE}"
             )
         if len(leading) > 1:
             raise TflspError(

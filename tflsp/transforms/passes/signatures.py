@@ -16,7 +16,7 @@ from tflsp.saved_model.meta_graph import SERVING_TAG, meta_graph_of
 from tflsp.support.names import quoted
 from tflsp.transforms.arguments import argument, non_empty
 from tflsp.transforms.definition import Context, Example, Transform
-from tflsp.transforms.lifting import Lifter, exact_name
+from tflsp.transforms.lifting import Lifter, exact_name, require_value_in_every_run
 
 _SIGNATURE_HELP = "the signature; by default `serving_default`, or the only one"
 
@@ -74,7 +74,9 @@ def _add_output(context: Context, arguments: _OutputArguments) -> None:
     if original.node.binding and not original.node.outputs:
         raise TflspError(f"{original.node.description} has no output")
     tensor_type = original.type
-    set_tensor(outputs[key], Lifter(editor, name).top_level_tensor(exact), tensor_type)
+    lifted = Lifter(editor, name).top_level_tensor(exact)
+    require_value_in_every_run(lifted)
+    set_tensor(outputs[key], lifted, tensor_type)
     context.changed(f"added the {tensor_type} output {quoted(key)} to signature {quoted(name)}")
 
 

@@ -25,6 +25,7 @@ from tflsp.transforms.arguments import (
     argument,
 )
 from tflsp.transforms.definition import Context, Example, Transform
+from tflsp.transforms.lifting import require_value_in_every_run
 
 T = TypeVar("T")
 
@@ -92,6 +93,8 @@ def _cut_signature(
     editor = context.editor
     message = meta_of(editor).signature_def[signature.key]
     needed = needed_by(tensor.node for tensor in editor.outputs)
+    for tensor in editor.outputs:
+        require_value_in_every_run(tensor)
     layers = layers_of(signature_graph(editor.snapshot(True), editor.source, signature.key))
     layer_names = {inlined.node: layer.short_name for inlined, layer in layers.by_node.items()}
     for infos, old, given in (
