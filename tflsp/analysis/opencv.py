@@ -35,7 +35,7 @@ def is_for_opencv(model: Model, target: str | None) -> bool:
     """Return whether a graph is in OpenCV's dialect: by the target, or else by its content."""
     if not model.graphs or target is not None:
         return bool(model.graphs) and target == OPENCV
-    if model.kind is not Kind.GRAPH_DEF or model.document is None:
+    if model.kind is not Kind.GRAPH_DEF or model.is_binary_file:
         return False
     body = model.graphs[0].body
     sample = body.nodes[:_SAMPLE] + body.nodes[max(len(body.nodes) - _SAMPLE, _SAMPLE) :]

@@ -13,7 +13,7 @@ from tflsp.syntax.pieces import Piece
 
 _WORD = re.compile(r"[\w./>-]+")
 _CONFLICT_START = "<<<<<<< "
-_TEXT_CODES = ("syntax", "unknown-field", "field-value", "byte-order-mark")
+_TEXT_CODES = ("syntax", "unknown-field", "field-value", "stand-in", "byte-order-mark")
 
 
 def without_cascades(model: Model, diagnostics: list[Diagnostic]) -> list[Diagnostic]:

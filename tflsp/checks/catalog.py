@@ -35,6 +35,7 @@ CATALOG: tuple[Rule | Check, ...] = (
     text.SYNTAX,
     text.UNKNOWN_FIELD,
     text.FIELD_VALUE,
+    text.STAND_IN,
     text.BYTE_ORDER_MARK,
     names.INVALID_NAME,
     names.DUPLICATE_NAME,

@@ -15,6 +15,7 @@ from tflsp.syntax.kind import Kind
 from tflsp.syntax.nodes import Node, node_reader
 from tflsp.syntax.pieces import Piece, Role
 from tflsp.syntax.schema import Proto, protos
+from tflsp.syntax.stand_ins import StandIns
 from tflsp.text.edits import TextEdit, apply_edits
 
 # Past this, parsing afresh is quicker.
@@ -71,6 +72,16 @@ class Model:
     def label(self) -> str:
         return "the text" if self.path is None else str(self.path)
 
+    @property
+    def stand_ins(self) -> StandIns | None:
+        """The values that the text leaves out, if it is abridged."""
+        return None if self.document is None else self.document.stand_ins
+
+    @property
+    def is_binary_file(self) -> bool:
+        """Whether the file is binary, even if this is its abridged text."""
+        return self.document is None or (self.stand_ins is not None and self.stand_ins.is_binary)
+
     def message(self, tensor_data: bool = True) -> Proto:
         """A fresh message of the file's kind. Without `tensor_data`, large constants are empty."""
         if self.kind is Kind.OTHER:
@@ -93,7 +104,7 @@ class Model:
         assert self.document is not None
         if len(edits) > _MOST_EDITS_IN_PLACE:
             text = apply_edits(self.document.buffer.text(), edits)
-            return model_from_text(text, self.path, self.has_bom)
+            return model_from_text(text, self.path, self.has_bom, self.stand_ins)
         model = self
         for edit in reversed(edits):
             model = model.edit(*edit)
@@ -114,10 +125,12 @@ class Model:
         return owners
 
 
-def model_from_text(text: str, path: Path | None = None, has_bom: bool = False) -> Model:
+def model_from_text(
+    text: str, path: Path | None = None, has_bom: bool = False, stand_ins: StandIns | None = None
+) -> Model:
     """Parse a text into a model. It never fails: faults are in its `document`."""
     with paused_collector():
-        document = parse(text)
+        document = parse(text, stand_ins=stand_ins)
         return Model(document.kind, _graphs_of(document, []), path, document, has_bom=has_bom)
 
 

@@ -37,10 +37,10 @@ class Tree:
     @property
     def fields(self) -> list[Field]:
         piece = self.piece
-        if len(piece.text) < LARGE_PIECE:
-            return _small_tree(piece)
         if piece.tree is not None:
             return piece.tree
+        if len(piece.text) < LARGE_PIECE:
+            return _small_tree(piece)
         if piece not in _large_trees:
             with paused_collector():
                 _large_trees[piece] = piece.fields(0)

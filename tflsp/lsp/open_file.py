@@ -20,6 +20,7 @@ from tflsp.lsp.change_batch import ChangeBatch
 from tflsp.lsp.diagnostics import SpanCache, diagnostic_json
 from tflsp.lsp.positions import Positions
 from tflsp.lsp.uris import path_of
+from tflsp.operations.abridged import AbridgedFile
 from tflsp.support.garbage_collection import paused_collector
 from tflsp.syntax.document import Document
 from tflsp.text.buffer import Encoding
@@ -29,12 +30,21 @@ _BOM = "\ufeff"
 
 
 class OpenFile:
-    """An open document, with the `snapshot` and `diagnostics` known so far for its newest text."""
+    """An open document, with the `snapshot` and `diagnostics` known so far for its newest text.
+
+    If it is a file's abridged text, `abridged` is that file.
+    """
 
     def __init__(
-        self, item: types.TextDocumentItem, encoding: Encoding, engine: Engine, settings: Settings
+        self,
+        item: types.TextDocumentItem,
+        encoding: Encoding,
+        engine: Engine,
+        settings: Settings,
+        abridged: AbridgedFile | None = None,
     ) -> None:
         self.uri = item.uri
+        self.abridged = abridged
         self.version = self.saved_version = item.version
         self.analyzer = Analyzer(engine)
         self.checker = Checker()
@@ -93,7 +103,7 @@ class OpenFile:
         """Return the saved file's first bytes, which show the encoding that editors hide."""
         path = self.model.path
         with suppress(OSError):
-            if path is not None and self.uri.startswith("file:") and path.is_file():
+            if path is not None and path.is_file():
                 with path.open("rb") as file:
                     return file.read(32)
         return b""
@@ -109,7 +119,8 @@ class OpenFile:
     def _set_text(self, text: str) -> None:
         self._bom_width = text.startswith(_BOM) * (3 if self._encoding == "utf-8" else 1)
         with paused_collector():
-            self.model = model_from_text(text.removeprefix(_BOM), path_of(self.uri))
+            text, path = text.removeprefix(_BOM), path_of(self.uri)
+            self.model = model_from_text(text, path, stand_ins=self.abridged)
             # A model has no cycles, and walking a large one would stall a keystroke.
             gc.freeze()
         self.update_bom()

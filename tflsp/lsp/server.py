@@ -1,7 +1,7 @@
 """The server's state, and what it tells the client unasked."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Coroutine, Iterable
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
@@ -14,6 +14,7 @@ from pygls.lsp.server import LanguageServer
 from tflsp.analysis.variable_keys import describe_checkpoints
 from tflsp.engine.client import Engine
 from tflsp.errors import TflspError
+from tflsp.lsp.abridged_files import AbridgedFiles
 from tflsp.lsp.open_file import OpenFile
 from tflsp.lsp.settings import EditorSettings
 from tflsp.lsp.transport import Protocol, lenient_converter
@@ -34,12 +35,14 @@ class Server(LanguageServer):
             "tflsp", version("tflsp"), protocol_cls=Protocol, converter_factory=lenient_converter
         )
         self.files: dict[str, OpenFile] = {}
+        self.abridged = AbridgedFiles(loop)
         self.settings = EditorSettings()
         self.initialized = asyncio.Event()
         self._loop = loop
         self.engine = self.new_engine()
         self.job_engines: set[Engine] = set()
         self._warned: set[str] = set()
+        self._tasks: set[asyncio.Task[None]] = set()
 
     @cached_property
     def encoding(self) -> Encoding:
@@ -93,8 +96,18 @@ class Server(LanguageServer):
     def warn_once(self, message: str) -> None:
         if message not in self._warned and len(self._warned) < _MOST_MESSAGES:
             self._warned.add(message)
-            shown = types.ShowMessageParams(types.MessageType.Warning, f"tflsp: {message}")
-            self.window_show_message(shown)
+            self.warn(message)
+
+    def warn(self, message: str) -> None:
+        shown = types.ShowMessageParams(types.MessageType.Warning, f"tflsp: {message}")
+        self.window_show_message(shown)
+
+    def in_background(self, work: Coroutine[Any, Any, None]) -> None:
+        """Run work that no request waits for."""
+        task = self._loop.create_task(work)
+        # The event loop itself holds a task only weakly.
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
 
     def report_server_error(self, error: Exception, source: Any) -> None:
         if source is not FeatureRequestError:

@@ -27,7 +27,8 @@ def _follow_documents(server: Server, scheduler: Scheduler) -> None:
         item = params.text_document
         if item.uri in server.files:
             scheduler.forget(server.files[item.uri])
-        file = OpenFile(item, server.encoding, server.engine, server.settings.analysis)
+        abridged = server.abridged.behind(item)
+        file = OpenFile(item, server.encoding, server.engine, server.settings.analysis, abridged)
         server.files[item.uri] = file
         scheduler.refresh(file)
         if problem := utf16_problem(file.head_on_disk()):
@@ -43,7 +44,7 @@ def _follow_documents(server: Server, scheduler: Scheduler) -> None:
     @server.feature(types.TEXT_DOCUMENT_DID_SAVE)
     def did_save(params: types.DidSaveTextDocumentParams) -> None:
         file = server.files.get(params.text_document.uri)
-        if file is None:
+        if file is None or file.abridged is not None:
             return
         if file.update_bom():
             scheduler.refresh(file)
@@ -56,6 +57,8 @@ def _follow_documents(server: Server, scheduler: Scheduler) -> None:
     def did_close(params: types.DidCloseTextDocumentParams) -> None:
         if file := server.files.pop(params.text_document.uri, None):
             scheduler.forget(file)
+            if file.abridged is not None:
+                server.abridged.hold(file.abridged)
             server.text_document_publish_diagnostics(types.PublishDiagnosticsParams(file.uri, []))
 
     @server.feature(types.WORKSPACE_DID_CHANGE_WATCHED_FILES)

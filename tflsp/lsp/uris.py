@@ -7,7 +7,7 @@ from pygls import uris
 
 from tflsp.errors import TflspError
 
-# VS Code shows a binary file as text under this scheme, with the file's own path.
+# VS Code shows a file's abridged text under this scheme, with the file's own path.
 _TEXT_VIEW_SCHEME = "tflsp:"
 _LOCAL_HOST = re.compile(r"^file://localhost/", re.IGNORECASE)
 
@@ -19,6 +19,11 @@ def path_of(uri: str) -> Path | None:
     uri = _LOCAL_HOST.sub("file:///", uri)
     path = uris.to_fs_path(uri) if uri.startswith("file:") else None
     return None if path is None or "\0" in path else Path(path)
+
+
+def is_text_view(uri: str) -> bool:
+    """Return whether a URI names a file's abridged text, and not the file itself."""
+    return uri.startswith(_TEXT_VIEW_SCHEME)
 
 
 def require_path(uri: str) -> Path:

@@ -14,6 +14,7 @@ from google.protobuf.unknown_fields import UnknownFieldSet
 
 from tflsp.edit.writer.messages import changed_fields
 from tflsp.errors import TflspError
+from tflsp.graph.abridging import quoted_stand_in, whole_text
 from tflsp.graph.model import Model
 from tflsp.graph.reading import MAX_FILE_SIZE, SAVED_MODEL_NAMES
 from tflsp.operations.graph_files import TEXT_SUFFIXES
@@ -72,7 +73,7 @@ def destination(model: Model, path: str | Path, as_text: bool | None) -> Destina
     Any other file's name decides.
     """
     file = STANDARD_OUTPUT if path == "-" else Path(path)
-    is_text = model.document is not None
+    is_text = not model.is_binary_file
     is_saved_model = model.kind is Kind.SAVED_MODEL
     with explaining_failure(file):
         is_folder = file.is_dir() or str(path).endswith(("/", os.sep))
@@ -150,7 +151,7 @@ def encoded(text: str, with_bom: bool = False) -> bytes:
 
 def serialized(model: Model) -> bytes:
     """Return a model in binary format. Raises `TflspError` if it is damaged or too large."""
-    message = require_undamaged(model).message() if model.binary is None else model.binary
+    message = _require_writable(model).message() if model.binary is None else model.binary
     return serialized_message(message)
 
 
@@ -169,14 +170,26 @@ def serialized_message(message: Proto) -> bytes:
 def text_of(model: Model) -> str:
     """Return a model in text format. Raises `TflspError` if that would lose unknown fields."""
     if model.document is not None:
-        require_undamaged(model)
-        return model.document.buffer.text()
+        _require_writable(model)
+        return whole_text(model.document)
     assert model.binary is not None
     known = deepcopy(model.binary)
     known.DiscardUnknownFields()
     if known.ByteSize() != model.binary.ByteSize():
         raise _loss(model, known)
     return print_message(known)
+
+
+def _require_writable(model: Model) -> Model:
+    """Return the model, or raise `TflspError` if its text is damaged or quotes a stand-in."""
+    document = require_undamaged(model).document
+    if document is not None and (offset := quoted_stand_in(document)) is not None:
+        line, column = document.buffer.position(offset)
+        raise TflspError(
+            f"{model.label}:{line + 1}:{column + 1}: a stand-in inside quotes would be written"
+            " in place of its values; remove the quotes"
+        )
+    return model
 
 
 def exact_text_of(model: Model) -> str:

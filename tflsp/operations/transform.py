@@ -52,7 +52,9 @@ class TransformResult:
         source = self.source
         if source.document is None:
             return model_from_message(edited_message(source.binary, self.graphs), source.path)
-        return model_from_text(self.text(), source.path, source.has_bom) if self.edits else source
+        if not self.edits:
+            return source
+        return model_from_text(self.text(), source.path, source.has_bom, source.stand_ins)
 
     def text(self) -> str:
         if self.source.document is None:
@@ -75,7 +77,7 @@ class TransformResult:
 
     def save(self, path: str | Path, as_text: bool | None = None) -> Saved:
         target = destination(self.source, path, as_text)
-        if target.is_text and self.source.document is not None:
+        if target.is_text and self.source.document is not None and not self.source.stand_ins:
             # This saves parsing the result.
             return write_model(self.source, target, encoded(self.text(), self.source.has_bom))
         return save_model(self.model, path, target.is_text)

@@ -13,6 +13,7 @@ from tflsp.syntax.nodes import Node
 from tflsp.syntax.parser import fields_of
 from tflsp.syntax.pieces import LOOKAHEAD_TOKENS, Context, Piece, Role, split
 from tflsp.syntax.schema import is_repeated
+from tflsp.syntax.stand_ins import StandIns
 from tflsp.syntax.tokens import tokenize
 from tflsp.syntax.tree import Fault, Field, path_at
 from tflsp.syntax.wire import delimited
@@ -27,6 +28,7 @@ class Document:
     `pieces`, `nodes` (None where a piece is no node) and the buffer's chunks run in parallel.
     `structure` holds the indices of the pieces that are no nodes. Offsets count from the start of
     the text. If the last edit only replaced nodes by nodes, `edited` holds the new ones' indices.
+    An abridged text has `stand_ins`.
     """
 
     def __init__(
@@ -38,6 +40,7 @@ class Document:
         structure: list[int],
         faulty: frozenset[Piece],
         edited: range | None = None,
+        stand_ins: StandIns | None = None,
     ) -> None:
         self.kind = kind
         self.pieces = pieces
@@ -46,6 +49,7 @@ class Document:
         self.structure = structure
         self._faulty = faulty
         self.edited = edited
+        self.stand_ins = stand_ins
         self._searches = 0
         self._indices: dict[object, int] = {}
 
@@ -58,7 +62,8 @@ class Document:
                 + buffer.slice(end, end + HEAD_LENGTH)
             )
             if detect_kind(head[:HEAD_LENGTH]) is not self.kind:
-                return parse(buffer.slice(0, start) + new_text + buffer.slice(end, len(buffer)))
+                text = buffer.slice(0, start) + new_text + buffer.slice(end, len(buffer))
+                return parse(text, stand_ins=self.stand_ins)
         first = self._first_affected(start)
         edited = buffer.slice(buffer.starts[first], start) + new_text
         reach = max(buffer.starts[buffer.chunk_at(end) + 1], end) + 512
@@ -84,6 +89,7 @@ class Document:
             ],
             self._faulty.difference(self.pieces[first:stop]) | _with_faults(pieces),
             range(first, first + len(pieces)) if only_nodes else None,
+            self.stand_ins,
         )
 
     def _first_affected(self, offset: int) -> int:
@@ -107,7 +113,7 @@ class Document:
         is_whole = reach >= len(buffer)
         pieces = []
         consumed = 0
-        for piece, context in split(window, self.pieces[first].context):
+        for piece, context in split(window, self.pieces[first].context, self.stand_ins):
             consumed += len(piece.text)
             if not is_whole and _count_tokens(window, consumed, len(window)) <= LOOKAHEAD_TOKENS:
                 return None
@@ -138,7 +144,8 @@ class Document:
         """The tree of a piece: one field, or one for each element of a list. Do not change it."""
         piece, start = self.pieces[index], self.buffer.starts[index]
         # A huge constant is not kept alive, but each input of a wide node may be asked for.
-        is_kept = len(piece.text) < 1 << 22 or (piece.node is not None and piece.node.inputs)
+        is_small = len(piece.text) < 1 << 22 and piece.tree is None
+        is_kept = is_small or (piece.node is not None and piece.node.inputs)
         return _cached_fields(piece, start) if is_kept else piece.fields(start)
 
     def field_of(self, node: Node) -> Field:
@@ -197,14 +204,15 @@ class Document:
         return b"".join(levels[0])
 
 
-def parse(text: str, kind: Kind | None = None) -> Document:
+def parse(text: str, kind: Kind | None = None, stand_ins: StandIns | None = None) -> Document:
     """Parse a text, as the `kind` given or detected. Faults are recorded, never raised."""
     kind = kind or detect_kind(text[:HEAD_LENGTH])
     with paused_collector():
-        pieces = [piece for piece, _ in split(text, Context(kind.descriptor))]
+        pieces = [piece for piece, _ in split(text, Context(kind.descriptor), stand_ins)]
     nodes = [piece.node for piece in pieces]
     buffer = Buffer([piece.text for piece in pieces])
-    return Document(kind, pieces, nodes, buffer, _structure(pieces, 0), _with_faults(pieces))
+    structure, faulty = _structure(pieces, 0), _with_faults(pieces)
+    return Document(kind, pieces, nodes, buffer, structure, faulty, stand_ins=stand_ins)
 
 
 @lru_cache(maxsize=16)

@@ -39,6 +39,6 @@ def _is_set(field: Field) -> bool:
     value = field.value
     return (
         field.is_deferred
-        or bool(value)
+        or bool(value or field.stand_in)
         or (isinstance(value, float) and math.copysign(1, value) < 0)
     )

@@ -17,7 +17,7 @@ from tflsp.syntax.tensor_data import (
     run_length,
     run_values,
 )
-from tflsp.syntax.tree import Field
+from tflsp.syntax.tree import STAND_IN_PREFIX, Field
 from tflsp.syntax.wire import delimited, encode
 
 _ATTR_FIELD = 5
@@ -72,7 +72,7 @@ class Attr:
 
 
 class _LargeTextAttr(Attr):
-    """A large tensor in a text file, whose values stay text until they are needed."""
+    """A large tensor in a text file, whose values stay text, or a stand-in, until needed."""
 
     has_large_tensor = True
 
@@ -98,7 +98,11 @@ class _LargeTextAttr(Attr):
         tensor = self._value.first("tensor")
         runs: dict[str, list[int | float]] = {}
         for field in (tensor and tensor.children) or ():
-            if field.name == "tensor_content" and field.is_deferred:
+            if field.values is not None and field.name == "tensor_content":
+                value.tensor.tensor_content = field.values.first(count * _WIDEST_ELEMENT)
+            elif field.values is not None and field.name.endswith("_val"):
+                runs.setdefault(field.name, []).extend(field.values.first(count))
+            elif field.name == "tensor_content" and field.is_deferred:
                 value.tensor.tensor_content = content_prefix(
                     field, self._text, count * _WIDEST_ELEMENT
                 )
@@ -115,7 +119,9 @@ class _LargeTextAttr(Attr):
         sizes: dict[str, int] = {}
         for field in self._value.walk():
             if field.is_deferred and field.descriptor is not None:
-                if field.descriptor.type in TEXT_TYPES:
+                if field.values is not None:
+                    size = field.values.length
+                elif field.descriptor.type in TEXT_TYPES:
                     size = sum(map(len, content_chunks(field, self._text)))
                 else:
                     size = run_length(field, self._text)
@@ -218,9 +224,10 @@ def attr_from_field(entry: Field, text: str) -> Attr:
     key, value = str(entry.key or ""), entry.first("value")
     if value is None:
         return Attr(key, b"")
-    if value.end - value.start >= LARGE_TENSOR_LENGTH and any(
-        field.is_deferred for field in value.walk()
-    ):
+    may_be_large = value.end - value.start >= LARGE_TENSOR_LENGTH or (
+        text.find(STAND_IN_PREFIX, value.start, value.end) >= 0
+    )
+    if may_be_large and any(field.is_deferred for field in value.walk()):
         return _LargeTextAttr(key, value, text)
     return Attr(key, encode(value.children or ()))
 

@@ -10,7 +10,7 @@ from tflsp.syntax.scalars import TEXT_TYPES, string_value, word_value
 from tflsp.syntax.schema import Descriptor, FieldDescriptor, find_message, is_repeated
 from tflsp.syntax.tensor_data import LARGE_TENSOR_LENGTH, run_pattern
 from tflsp.syntax.tokens import NEXT, QUOTES, TRIVIA, WORD, here_document_end, string_end
-from tflsp.syntax.tree import Fault, Field
+from tflsp.syntax.tree import STAND_IN_PREFIX, UNKNOWN_FIELDS, Fault, Field
 
 # Protobuf's readers stop at 100 levels, and a node lies up to five levels down.
 MAX_DEPTH = 94
@@ -22,6 +22,10 @@ _STRAY_WORDS = re.compile(
     rf"""(?:[ \t]*+(?:(?:{WORD})(?![ \t]*+[:{{<])|[^\s#{{}}<>\[\]:"'a-zA-Z0-9_+-]))*+"""
 )
 _FIELD_MARKS = (":", "{", "<")
+_ESCAPED_STAND_IN = (
+    "this is a stand-in from an editor's abridged text, not the values themselves;"
+    " save from that editor, or copy the values from the output of `tflsp convert`"
+)
 
 
 @cache
@@ -113,6 +117,9 @@ class Parser:
         field = Field(name, descriptor, start + self.base, self.consumed + self.base)
         if descriptor is not None:
             field.message_type = descriptor.message_type
+        elif name == UNKNOWN_FIELDS and owner is not None and self._accept_stand_in(field):
+            into.append(field)
+            return
         elif owner is not None:
             self._unknown(owner, field)
         has_colon = self.accept(":")
@@ -141,6 +148,22 @@ class Parser:
             return None
         self.seek(match.end())
         return "[" + re.sub(r"\s|#.*", "", match[0])
+
+    def _accept_stand_in(self, field: Field) -> bool:
+        """Parse a colon and a stand-in, if they come next."""
+        if self.token != ":" or not self.peek().startswith(STAND_IN_PREFIX):
+            return False
+        self.advance()
+        self._stand_in(field)
+        self.skip_separator()
+        return True
+
+    def _stand_in(self, field: Field) -> None:
+        """Parse a stand-in. It is a fault, which only a text that has its values takes back."""
+        field.stand_in = self.token
+        field.value_start, field.end = self.start + self.base, self.end + self.base
+        self.faults.append(Fault("stand-in", _ESCAPED_STAND_IN, field.value_start, field.end))
+        self.advance()
 
     def _unknown(self, owner: Descriptor, field: Field) -> None:
         prefix, _, type_name = field.name[1:-1].rpartition("/")
@@ -257,6 +280,9 @@ class Parser:
     def _word(self, field: Field) -> None:
         descriptor = field.descriptor
         if descriptor is not None and field.message_type is None:
+            if self.token.startswith(STAND_IN_PREFIX):
+                self._stand_in(field)
+                return
             if self.lazy and self.start >= self._runless_until and self._run(field, descriptor):
                 return
             try:

@@ -16,6 +16,7 @@ from tflsp.syntax.line_ends import overrunning_comment
 from tflsp.syntax.nodes import Node, node_from_field
 from tflsp.syntax.parser import CLOSERS, MAX_DEPTH, Parser, TooDeepError, fields_of
 from tflsp.syntax.schema import Descriptor, is_repeated
+from tflsp.syntax.stand_ins import StandIns
 from tflsp.syntax.tree import Fault, Field
 from tflsp.syntax.wire import encode
 
@@ -113,7 +114,9 @@ class Piece:
         return [node]
 
 
-def split(text: str, context: Context) -> Iterator[tuple[Piece, Context]]:
+def split(
+    text: str, context: Context, stand_ins: StandIns | None = None
+) -> Iterator[tuple[Piece, Context]]:
     """Yield each piece, with the context after it. The last one's role is `END`."""
     plain = PlainNodeReader()
     start = 0
@@ -125,7 +128,7 @@ def split(text: str, context: Context) -> Iterator[tuple[Piece, Context]]:
         else:
             parsed = _PieceParser(text, start, -start, context)
             end = parsed.end()
-            piece = parsed.piece(text[start:end])
+            piece = parsed.piece(text[start:end], stand_ins)
             context = parsed.after
             node_field = _node_field(context)
             yield piece, context
@@ -177,8 +180,11 @@ class _PieceParser:
         match: Any = _REST_OF_LINE.match(parser.text, parser.consumed)
         return int(match.end())
 
-    def piece(self, text: str) -> Piece:
+    def piece(self, text: str, stand_ins: StandIns | None) -> Piece:
         faults = self.parser.faults
+        if stand_ins is not None and any(fault.code == "stand-in" for fault in faults):
+            faults = [fault for fault in faults if fault.code != "stand-in"]
+            faults += stand_ins.resolve(self.fields, self.context.message, in_attr=False)
         piece = Piece(text, self.context, self.role)
         if self.fields:
             field = self.fields[0]

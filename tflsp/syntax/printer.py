@@ -1,10 +1,11 @@
 """Messages and values as TensorFlow prints them."""
 
+import io
 from typing import Any
 
 from google.protobuf import text_encoding, text_format
 
-from tflsp.syntax.schema import AnyResolver, Proto
+from tflsp.syntax.schema import AnyResolver, FieldDescriptor, Proto
 
 
 def print_message(message: Proto, indent: int = 0, one_line: bool = False) -> str:
@@ -13,6 +14,15 @@ def print_message(message: Proto, indent: int = 0, one_line: bool = False) -> st
     return text_format.MessageToString(
         message, indent=indent, as_one_line=one_line, descriptor_pool=resolver
     )
+
+
+def print_scalar(field: FieldDescriptor, value: Any) -> str:
+    """Return one value of a field that holds no message."""
+    if isinstance(value, str | bytes):
+        return print_string(value)
+    out = io.StringIO()
+    text_format.PrintFieldValue(field, value, out)
+    return out.getvalue()
 
 
 def print_string(value: str | bytes) -> str:

@@ -3,17 +3,24 @@
 from bisect import bisect_left
 from collections.abc import Iterator
 from operator import attrgetter
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from tflsp.syntax.scalars import Scalar
 from tflsp.syntax.schema import Descriptor, FieldDescriptor
 from tflsp.text.edits import Span
 
+if TYPE_CHECKING:
+    from tflsp.syntax.stand_ins import Values
+
+STAND_IN_PREFIX = "abridged-"
+# The name before the stand-in of a message's unknown fields.
+UNKNOWN_FIELDS = "unknown_fields"
+
 
 class Fault(NamedTuple):
     """An error that the parser found, with its diagnostic code and offsets."""
 
-    code: Literal["syntax", "unknown-field", "field-value"]
+    code: Literal["syntax", "unknown-field", "field-value", "stand-in"]
     message: str
     start: int
     end: int
@@ -27,6 +34,7 @@ class Field:
 
     `descriptor` is None for an unknown field, and `value` is None for a faulty one. A long
     `tensor_content`, or a long run of numbers, is one field that `is_deferred`: read on demand.
+    A field with a `stand_in` for its value has `values` once the stand-in has been resolved.
     """
 
     __slots__ = (
@@ -39,9 +47,11 @@ class Field:
         "message_type",
         "name",
         "name_end",
+        "stand_in",
         "start",
         "value",
         "value_start",
+        "values",
     )
 
     def __init__(self, name: str, descriptor: FieldDescriptor | None, start: int, name_end: int):
@@ -56,6 +66,8 @@ class Field:
         self.message_type: Descriptor | None = None
         self.list_end: int | None = None
         self.is_deferred = False
+        self.stand_in = ""
+        self.values: Values | None = None
         self._by_name: dict[str, list[Field]] | None = None
 
     @property

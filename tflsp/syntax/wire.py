@@ -50,6 +50,9 @@ def encode(fields: Iterable[Field], text: str | None = None) -> bytes:
                 parts += (delimited(1, field.name[1:-1].encode()), delimited(2, payload))
             else:
                 parts.append(delimited(descriptor.number, payload))
+        elif field.values is not None:
+            if text is not None or not field.is_deferred:
+                parts.append(field.values.wire())
         elif descriptor is None:
             continue
         elif field.value is not None:

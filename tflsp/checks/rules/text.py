@@ -92,6 +92,26 @@ FIELD_VALUE = Rule(
 )
 
 
+STAND_IN = Rule(
+    code="stand-in",
+    severity="error",
+    meaning="A stand-in has no values: it was copied out of an editor's"
+    " [abridged text](abridged.md), or it is damaged. TensorFlow's parser refuses it.",
+    way_out="Use Save or Save As in the editor that shows the abridged text: both write the"
+    " values. `tflsp convert` writes a whole text to copy from.",
+    example=Example(
+        examples.node(
+            "weights",
+            "Const",
+            dtype="type: DT_FLOAT",
+            value="tensor { dtype: DT_FLOAT tensor_shape { dim { size: 4096 } }\n"
+            "    tensor_content: abridged-float32-4096-16KiB-5f0c2e9a41d7b3c86e12 }",
+        )
+    ),
+    checks=(_TEXT_CHECK,),
+)
+
+
 BYTE_ORDER_MARK = Rule(
     code="byte-order-mark",
     severity="information",

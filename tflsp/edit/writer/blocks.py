@@ -67,6 +67,12 @@ class Block:
             literal = f" {literal}"
         self._edits.append(TextEdit(field.value_start, field.end, literal))
 
+    def replace_block(self, field: Field, printer: Callable[[bool], str]) -> None:
+        """Print a field's whole block again, on one line if it was."""
+        one_line = self._is_one_line_block(field.span)
+        text = self._printed(Addition("", printer), self._indent(field.span.start), one_line)
+        self._edits.append(TextEdit(*field.value_span, text))
+
     def arrange(self, name: str, old: Sequence[Field], new: Sequence[Field | Addition]) -> None:
         """Turn the fields of one name into `new`, where those that stay keep their order."""
         staying = {slot for slot in new if isinstance(slot, Field)}

@@ -1,17 +1,16 @@
 """The smallest edits that make a block of text say what a message says."""
 
-import io
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from google.protobuf import text_format
-
 from tflsp.edit.writer.alignment import align
 from tflsp.edit.writer.blocks import Addition, Block
+from tflsp.graph.abridging import AbridgingPrinter
+from tflsp.syntax.document import Document
 from tflsp.syntax.equality import deterministic_bytes
 from tflsp.syntax.parser import fields_of
-from tflsp.syntax.printer import print_message, print_string
+from tflsp.syntax.printer import print_message, print_scalar
 from tflsp.syntax.schema import FieldDescriptor, Proto, is_map, is_repeated
 from tflsp.syntax.tree import Field
 from tflsp.text.edits import TextEdit
@@ -53,7 +52,7 @@ def patch_single(block: Block, name: str, old: Any, new: Any | None) -> None:
 def patch_sequence(block: Block, name: str, old: Sequence[Any], new: Sequence[Any]) -> None:
     """Edit a repeated field, leaving in place the elements that stay."""
     descriptor, fields = fields_of(block.message)[name], block.named(name)
-    if len(fields) != len(old) or any(field.is_deferred for field in fields):
+    if len(fields) != len(old) or any(f.is_deferred or f.stand_in for f in fields):
         block.arrange(name, fields, [addition(descriptor, value) for value in new])
         return
     before, after = list(map(_identity, old)), list(map(_identity, new))
@@ -116,7 +115,7 @@ def block_edits(text: str, newline: str, field: Field, old: Proto, new: Proto) -
 def addition(descriptor: FieldDescriptor, value: Any) -> Addition:
     """Return a field with this value, to be inserted."""
     if descriptor.message_type is None:
-        return Addition(f"{descriptor.name}: ", _literal(descriptor, value))
+        return Addition(f"{descriptor.name}: ", print_scalar(descriptor, value))
     return Addition(f"{descriptor.name} ", partial(print_block, value))
 
 
@@ -125,6 +124,11 @@ def print_block(message: Proto, one_line: bool) -> str:
     if one_line:
         return f"{{ {content} }}" if (content := print_message(message, one_line=True)) else "{ }"
     return f"{{\n{print_message(message, indent=2)}}}"
+
+
+def block_printer(document: Document) -> Callable[[Proto, bool], str]:
+    """Return `print_block`; for an abridged text, one that gives large values stand-ins."""
+    return print_block if document.stand_ins is None else AbridgingPrinter(document.stand_ins).block
 
 
 def _patch_entries(block: Block, name: str, old: Any, new: Any) -> None:
@@ -145,17 +149,9 @@ def _patch_entries(block: Block, name: str, old: Any, new: Any) -> None:
 def _patch_value(block: Block, field: Field, old: Any, new: Any) -> None:
     descriptor = fields_of(block.message)[field.name]
     if descriptor.message_type is None:
-        block.replace_value(field, _literal(descriptor, new))
+        block.replace_value(field, print_scalar(descriptor, new))
     else:
         block.include(block_edits(block.text, block.newline, field, old, new))
-
-
-def _literal(descriptor: FieldDescriptor, value: Any) -> str:
-    if isinstance(value, str | bytes):
-        return print_string(value)
-    out = io.StringIO()
-    text_format.PrintFieldValue(descriptor, value, out)
-    return out.getvalue()
 
 
 def _set_fields(message: Proto) -> dict[str, Any]:

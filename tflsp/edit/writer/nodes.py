@@ -12,13 +12,15 @@ from tflsp.edit.writer.blocks import Addition, Block
 from tflsp.edit.writer.messages import (
     arrange_map,
     block_edits,
+    block_printer,
     pair_keys,
     patch_message,
     patch_sequence,
     patch_single,
-    print_block,
 )
+from tflsp.graph.abridging import SMALLEST_NUMBERS
 from tflsp.graph.node_building import same_value
+from tflsp.syntax.document import Document
 from tflsp.syntax.fast_nodes import balanced_braces_pattern
 from tflsp.syntax.nodes import Attr, Node
 from tflsp.syntax.parser import Parser
@@ -37,8 +39,10 @@ _CHILD = re.compile(
 class NodePatcher:
     """Its memory lasts for one document."""
 
-    def __init__(self, newline: str) -> None:
-        self._newline = newline
+    def __init__(self, document: Document) -> None:
+        self._newline = document.buffer.newline
+        self._is_abridged = document.stand_ins is not None
+        self._print_block = block_printer(document)
         self._attr_edits: dict[tuple[str, bytes], list[TextEdit]] = {}
         self._printers: dict[bytes, Callable[[bool], str]] = {}
 
@@ -79,6 +83,10 @@ class NodePatcher:
         arrange_map(block, "attr", keyed, staying, added)
 
     def _patch_attr(self, block: Block, field: Field, old: Attr, new: Attr) -> None:
+        is_large = new.has_large_tensor or len(new.wire) >= SMALLEST_NUMBERS
+        if self._is_abridged and is_large and _has_tensor(new) and not same_value(old, new):
+            block.replace_block(field, partial(self._print_block, _entry(new)))
+            return
         if field.children is not None:
             block.include(block_edits(block.text, self._newline, field, _entry(old), _entry(new)))
             return
@@ -95,10 +103,14 @@ class NodePatcher:
 
     def _addition(self, attr: Attr) -> Addition:
         if attr.has_large_tensor:
-            return Addition("attr ", partial(print_block, _entry(attr)))
+            return Addition("attr ", partial(self._print_block, _entry(attr)))
         if attr.entry not in self._printers:
-            self._printers[attr.entry] = cache(partial(print_block, _entry(attr)))
+            self._printers[attr.entry] = cache(partial(self._print_block, _entry(attr)))
         return Addition("attr ", self._printers[attr.entry])
+
+
+def _has_tensor(attr: Attr) -> bool:
+    return bool(attr.without_tensor_data.HasField("tensor"))
 
 
 def _entry(attr: Attr) -> Proto:

@@ -10,14 +10,13 @@ from tflsp.edit.writer.alignment import longest_rising
 from tflsp.edit.writer.binary import function_def_of
 from tflsp.edit.writer.blocks import Addition, Block
 from tflsp.edit.writer.containers import Container, fields_in, outline
-from tflsp.edit.writer.messages import addition, changed_fields, patch_message, print_block
+from tflsp.edit.writer.messages import block_printer, changed_fields, patch_message
 from tflsp.edit.writer.nodes import NodePatcher
 from tflsp.graph.body import Body
 from tflsp.graph.model import Model
 from tflsp.syntax.document import Document
 from tflsp.syntax.kind import Kind
 from tflsp.syntax.nodes import Node
-from tflsp.syntax.parser import fields_of
 from tflsp.syntax.pieces import Role
 from tflsp.syntax.schema import Descriptor, Proto, protos
 from tflsp.syntax.tree import Field
@@ -36,7 +35,7 @@ def text_edits(model: Model, edited_graphs: Sequence[EditedGraph]) -> list[TextE
 def node_edits(document: Document, node: Node, new: Node) -> list[TextEdit]:
     """Return the edits that give one node other fields. No reference to it follows."""
     index = document.index_of(node)
-    edits = NodePatcher(document.buffer.newline).edits(document.pieces[index], new)
+    edits = NodePatcher(document).edits(document.pieces[index], new)
     return in_order(_shifted(edits, document.buffer.starts[index]))
 
 
@@ -46,7 +45,8 @@ class _Writer:
     def __init__(self, document: Document, edited: EditedGraph) -> None:
         self._document = document
         self._edited = edited
-        self._patcher = NodePatcher(document.buffer.newline)
+        self._patcher = NodePatcher(document)
+        self._print_block = block_printer(document)
         self._edits: list[TextEdit] = []
 
     @cached_property
@@ -87,7 +87,8 @@ class _Writer:
                 self._write_nodes(functions[origin], head, origin, body)
                 slots.append(field)
             else:
-                slots.append(addition(fields_of(old.DESCRIPTOR)["function"], function_def_of(body)))
+                printer = partial(self._print_block, function_def_of(body))
+                slots.append(Addition("function ", printer))
         if origins != source.library:
             block = block or self._block(container, old.DESCRIPTOR, [])
             block.arrange("function", block.named("function"), slots)
@@ -138,7 +139,7 @@ class _Writer:
         slots: list[Field | Addition] = []
         for origin, node in zip(origins, new, strict=True):
             if origin is None:
-                slots.append(Addition(f"{name} ", partial(_print_node, node)))
+                slots.append(Addition(f"{name} ", partial(self._print_node, node)))
                 continue
             field, edits = fields[positions[origin]], self._node_edits(origin, node)
             if positions[origin] in staying:
@@ -174,9 +175,8 @@ class _Writer:
         if block is not None:
             self._edits += block.edits()
 
-
-def _print_node(node: Node, one_line: bool) -> str:
-    return print_block(protos.NodeDef.FromString(node.wire()), one_line)
+    def _print_node(self, node: Node, one_line: bool) -> str:
+        return self._print_block(node.message(), one_line)
 
 
 def _shifted(edits: list[TextEdit], by: int) -> list[TextEdit]:

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from lsprotocol import types
 
 from tflsp.lsp.command_call import CommandCall
-from tflsp.lsp.commands import checkpoints, inspecting, transforming
+from tflsp.lsp.commands import abridging, checkpoints, inspecting, transforming
 from tflsp.lsp.server import Server
 
 _COMMANDS: dict[str, Callable[[CommandCall], Awaitable[object]]] = {
@@ -19,6 +19,8 @@ _COMMANDS: dict[str, Callable[[CommandCall], Awaitable[object]]] = {
     "tflsp.fitCheckpoint": checkpoints.fit,
     "tflsp.view": inspecting.view,
     "tflsp.text": inspecting.text,
+    "tflsp.abridge": abridging.read,
+    "tflsp.save": abridging.save,
     "tflsp.nodeAt": inspecting.node_at,
     "tflsp.locate": inspecting.locate,
 }

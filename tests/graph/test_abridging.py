@@ -1,0 +1,196 @@
+"""Abridged text gives back the file that it was made from. The oracle is protobuf itself."""
+
+import struct
+from random import Random
+
+import numpy as np
+import pytest
+from google.protobuf import text_format
+
+from tests.edit.layouts import scrambled
+from tflsp.errors import TflspError
+from tflsp.graph.model import model_from_message, model_from_text
+from tflsp.graph.reading import read_model
+from tflsp.graph.value_text import constant_text
+from tflsp.operations.abridged import abridge
+from tflsp.operations.graph_files import files_in, read_found
+from tflsp.operations.save import serialized, text_of
+from tflsp.operations.transform import transform_model
+from tflsp.syntax.equality import deterministic_bytes
+from tflsp.syntax.formatting import format_edits
+from tflsp.syntax.printer import print_message
+from tflsp.syntax.schema import protos
+from tflsp.syntax.stand_ins import STAND_IN, StandIns
+from tflsp.syntax.wire import delimited
+
+FLOAT, INT32, STRING = 1, 3, 7
+UNKNOWN = delimited(900, b"from a newer TensorFlow")
+
+
+def add_constant(graph, name, dtype, count, **data):
+    node = graph.node.add(name=name, op="Const")
+    node.attr["dtype"].type = dtype
+    tensor = node.attr["value"].tensor
+    tensor.MergeFrom(protos.TensorProto(dtype=dtype, **data))
+    tensor.tensor_shape.dim.add(size=count)
+    return tensor
+
+
+def floats(count, seed=0):
+    return np.random.default_rng(seed).normal(size=count).astype("<f4")
+
+
+def weights():
+    """Constants that are small, read at once behind their stand-in, and left unread."""
+    graph = protos.GraphDef()
+    for count in (4, 600, 5000):
+        add_constant(graph, f"content{count}", FLOAT, count, tensor_content=floats(count).tobytes())
+        add_constant(graph, f"listed{count}", FLOAT, count, float_val=floats(count, 1).tolist())
+    add_constant(graph, "ints", INT32, 900, int_val=range(-300, 600))
+    graph.versions.producer = 1000
+    return graph
+
+
+def abridged(model):
+    stand_ins = StandIns(is_binary=model.document is None)
+    return model_from_text(abridge(model, stand_ins), model.path, stand_ins=stand_ins)
+
+
+def text(model):
+    return model.document.buffer.text()
+
+
+def replaced(model, old, new):
+    start = text(model).index(old)
+    return model.edit(start, start + len(old), new)
+
+
+def test_a_binary_graph_comes_back_bit_for_bit():
+    graph = weights()
+    add_constant(graph, "words", STRING, 2, string_val=[b"\xff" * (1 << 20), b"b"])
+    graph.node[0].attr["_module"].s = bytes(1 << 20)
+    model = abridged(model_from_message(graph))
+    assert len(text(model)) < 4000
+    assert "tensor_content: abridged-float32-5000-20KiB-" in text(model)
+    assert len(STAND_IN.findall(text(model))) == 7
+    assert serialized(model) == deterministic_bytes(graph)
+
+
+def test_its_whole_text_is_what_tensorflow_prints():
+    graph = weights()
+    assert text_of(abridged(model_from_message(graph))) == text_format.MessageToString(graph)
+
+
+def test_unknown_fields_and_odd_nans_outlive_edits():
+    graph = weights()
+    signalling = delimited(5, struct.pack("<2I", 0x7FA00001, 0xFFC00000))
+    add_constant(graph, "nans", FLOAT, 2).MergeFromString(signalling)
+    graph.node[0].attr["alpha"].MergeFromString(b"\x25" + struct.pack("<I", 0xFFC00000))
+    graph.node[1].attr["alpha"].f = float("nan")
+    function = graph.library.function.add()
+    function.signature.name = "f"
+    value = graph.node[4].attr["value"]
+    parts = graph, graph.versions, graph.library, function, graph.node[4], value, value.tensor
+    for part in parts:
+        part.MergeFromString(UNKNOWN)
+    model = abridged(model_from_message(graph))
+    assert "f: nan" in text(model)
+    renaming = (
+        "rename_node(old_node_name=content5000, new_node_name=kernel) sort_by_execution_order"
+    )
+    result = transform_model(replaced(model, "1000", "1001"), renaming).model
+    graph.node[4].name, graph.versions.producer = "kernel", 1001
+    assert serialized(result) == deterministic_bytes(graph)
+    with pytest.raises(TflspError, match="text cannot hold"):
+        text_of(result)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_text_in_any_layout_comes_back_byte_for_byte(seed):
+    whole = scrambled(weights(), Random(seed))
+    model = abridged(model_from_text(whole))
+    assert len(text(model)) < len(whole)
+    assert text_of(model) == whole
+    assert serialized(model) == deterministic_bytes(weights())
+    formatted = model.with_edits(format_edits(model.document))
+    assert text_format.Parse(text_of(formatted), protos.GraphDef()) == weights()
+
+
+@pytest.mark.parametrize("as_text", [False, True])
+def test_constants_read_as_in_the_whole_file(as_text):
+    graph = weights()
+    whole = model_from_text(print_message(graph)) if as_text else model_from_message(graph)
+    pairs = zip(whole.graphs[0].body.nodes, abridged(whole).graphs[0].body.nodes, strict=True)
+    for one, other in ((a.attrs["value"], b.attrs["value"]) for a, b in pairs):
+        assert constant_text(other) == constant_text(one)
+        assert other.value == one.value
+        assert other.tensor_data_sizes == one.tensor_data_sizes
+
+
+@pytest.mark.parametrize("as_text", [False, True])
+@pytest.mark.parametrize("transforms", ["round_weights", "quantize_weights(minimum_size=100)"])
+def test_new_constants_get_stand_ins(as_text, transforms):
+    graph = weights()
+    whole = model_from_text(print_message(graph)) if as_text else model_from_message(graph)
+    result = transform_model(abridged(whole), transforms)
+    assert result.changed
+    assert max(map(len, result.text().split("\n"))) < 2500
+    assert serialized(result.model) == serialized(transform_model(whole, transforms).model)
+
+
+def test_every_change_to_a_stand_in_refuses_it():
+    model = abridged(model_from_message(weights()))
+    start, end = STAND_IN.search(text(model)).span()
+    for offset in range(start, end):
+        for new in ("", "7" if text(model)[offset] != "7" else "8"):
+            with pytest.raises(TflspError, match=r"stand-in is damaged|takes a string|expected"):
+                serialized(model.edit(offset, offset + 1, new))
+
+
+def test_a_stand_in_is_refused_in_quotes_and_in_another_field():
+    model = abridged(model_from_message(weights()))
+    word = STAND_IN.search(text(model))[0]
+    for write in (serialized, text_of):
+        with pytest.raises(TflspError, match="inside quotes"):
+            write(replaced(model, word, f'"{word}"'))
+        with pytest.raises(TflspError, match="belongs after tensor_content"):
+            write(replaced(model, f"tensor_content: {word}", f"float_val: {word}"))
+
+
+def test_a_node_that_is_commented_out_keeps_its_values():
+    model = abridged(model_from_text(print_message(weights())))
+    commented = "".join(f"#{line}" for line in text(model).splitlines(keepends=True))
+    written = text_of(model.edit(0, len(text(model)), commented))
+    assert all(line.startswith("#") for line in written.splitlines())
+    assert "\n".join(line[1:] for line in written.split("\n")) == print_message(weights())
+
+
+def test_a_stand_in_that_escapes_is_refused_and_named(tf, tmp_path, cli):
+    graph = weights()
+    graph.node[0].MergeFromString(UNKNOWN)
+    escaped = text(abridged(model_from_message(graph)))
+    for node in escaped.split("node {\n")[1:]:
+        if STAND_IN.search(node):
+            with pytest.raises(text_format.ParseError):
+                text_format.Parse("node {\n" + node, tf.compat.v1.GraphDef())
+    (tmp_path / "copy.pbtxt").write_text(escaped)
+    status, out, _ = cli("check", tmp_path / "copy.pbtxt")
+    assert status == 1
+    assert out.count("[stand-in]") == out.count("error:") == len(STAND_IN.findall(escaped))
+
+
+def test_a_saved_model_reads_as_tensorflow_prints_it(saved_models):
+    model = read_model(saved_models["text"])
+    assert text(abridged(model)) == print_message(model.binary)
+
+
+def test_the_corpus_comes_back(corpus):
+    for path in files_in(corpus):
+        try:
+            model = read_found(path)
+        except TflspError:
+            continue
+        if model is not None and model.binary is not None:
+            assert serialized(abridged(model)) == deterministic_bytes(model.binary), path
+        elif model is not None and not model.document.faults:
+            assert text_of(abridged(model)) == text(model), path

@@ -1,0 +1,160 @@
+"""Editing and saving abridged text, through the real server."""
+
+import os
+import re
+
+import pytest
+from google.protobuf import text_format
+
+from tests.graph.test_abridging import FLOAT, floats, weights
+from tests.lsp.client import Client, ServerError
+from tests.saved_model.models import REQUESTS, answer_of_both_loaders
+from tflsp.graph.reading import read_model
+from tflsp.syntax.equality import deterministic_bytes
+from tflsp.syntax.stand_ins import STAND_IN
+
+
+@pytest.fixture(scope="module")
+def client():
+    with Client() as client:
+        yield client
+
+
+def model(op="Relu"):
+    graph = weights()
+    graph.node.add(name="out", op=op, input=["content5000"]).attr["T"].type = FLOAT
+    return graph
+
+
+def content(graph, suffix):
+    if suffix == ".pb":
+        return deterministic_bytes(graph)
+    text = f"\ufeff# modèle\n{text_format.MessageToString(graph)}"
+    return text.replace("\n", "\r\n").encode()
+
+
+@pytest.fixture(params=[".pb", ".pbtxt"])
+def path(request, tmp_path):
+    path = tmp_path / f"my modèle{request.param}"
+    path.write_bytes(content(model(), request.param))
+    return path
+
+
+class Tab:
+    """A file's abridged text, as an editor holds it."""
+
+    def __init__(self, client, path):
+        self.client, self.uri = client, path.as_uri().replace("file://", "tflsp:")
+        reply = client.command("tflsp.abridge", {"uri": self.uri})
+        self.stamp = reply["stamp"]
+        client.open(self.uri, reply["text"])
+
+    @property
+    def text(self):
+        return self.client.texts[self.uri]
+
+    def replace(self, old, new):
+        self.client.replace(self.uri, old, new)
+
+    def save(self, **more):
+        argument = {"uri": self.uri, "text": self.text, "stamp": self.stamp}
+        reply = self.client.command("tflsp.save", argument | more)
+        if reply["saved"] and "out" not in more:
+            self.stamp = reply["stamp"]
+        return reply
+
+    def errors(self):
+        return [d["code"] for d in self.client.diagnostics(self.uri) if d["severity"] == 1]
+
+
+def test_it_is_checked_hovered_compared_and_saved(client, path):
+    tab = Tab(client, path)
+    assert tab.errors() == []
+    hover = client.at("hover", tab.uri, "tensor_content: abridged-float32-5000$0")
+    assert f"{floats(1)[0]:.6f}"[:6] in hover["contents"]["value"]
+    for old, new in (("Relu", "Tanh"), ("Tanh", "Selu")):
+        tab.replace(f'"{old}"', f'"{new}"')
+        changes = client.command("tflsp.diff", {"uri": tab.uri, "other": path.as_uri()})["changes"]
+        assert [(change["old"], change["new"]) for change in changes] == [(old, new)]
+        assert tab.save()["saved"]
+        assert path.read_bytes() == content(model(new), path.suffix)
+
+
+def test_a_fault_refuses_the_save(client, path):
+    tab, before = Tab(client, path), path.read_bytes()
+    for old, new, reason in (("20KiB", "21KiB", "damaged"), ('"Relu"', '"Relu', "closing quote")):
+        tab.replace(old, new)
+        with pytest.raises(ServerError, match=reason):
+            tab.save()
+        tab.replace(new, old)
+    with pytest.raises(ServerError, match="no longer"):
+        tab.save(text="")
+    assert path.read_bytes() == before
+
+
+def test_a_file_that_changed_meanwhile_refuses_the_save(client, path):
+    tab, status = Tab(client, path), path.stat()
+    tab.replace('"Relu"', '"Tanh"')
+    theirs = content(model("Selu"), path.suffix)
+    path.write_bytes(theirs)
+    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+    assert "has changed" in tab.save()["reason"]
+    assert path.read_bytes() == theirs
+    assert tab.save(stamp=None)["saved"]
+    assert path.read_bytes() == content(model("Tanh"), path.suffix)
+
+
+def test_edits_and_new_constants_outlive_the_server(client, path, cli):
+    rounded = path.with_name("rounded.pb")
+    cli("transform", "--in_graph", path, "--out_graph", rounded, "--transforms", "round_weights")
+    tab = Tab(client, path)
+    client.command("tflsp.transform", {"uri": tab.uri, "transforms": "round_weights"})
+    assert len(tab.text) < 5000
+    with Client() as restarted:
+        restarted.open(tab.uri, tab.text)
+        tab.client = restarted
+        assert tab.save()["saved"]
+    assert read_model(path).message() == read_model(rounded).message()
+
+
+def test_a_stand_in_pasted_from_another_open_file_brings_its_values(client, path):
+    donor = model()
+    donor.node[4].attr["value"].tensor.tensor_content = floats(5000, seed=7).tobytes()
+    path.with_name("donor.pb").write_bytes(deterministic_bytes(donor))
+    tabs = Tab(client, path), Tab(client, path.with_name("donor.pb"))
+    tabs[0].replace(*(re.search(r"abridged-float32-5000\S+", tab.text)[0] for tab in tabs))
+    tabs[0].save()
+    assert read_model(path).message() == donor
+
+
+@pytest.mark.parametrize("name", ["out.pb", "out.pbtxt"])
+def test_no_other_file_gets_a_stand_in(client, path, name):
+    tab, out = Tab(client, path), path.with_name(name)
+    tab.save(out=str(out))
+    assert read_model(out).message() == model()
+    renaming = "rename_op(old_op_name=Relu, new_op_name=Tanh)"
+    client.command("tflsp.transform", {"uri": tab.uri, "transforms": renaming, "out": str(out)})
+    assert not STAND_IN.search(out.read_bytes().decode("latin-1"))
+    assert read_model(out).message() == model("Tanh")
+
+
+def test_a_file_that_is_no_graph_is_refused(client, tmp_path):
+    (tmp_path / "fingerprint.pb").write_bytes(b"\x08\x96\x01\x10\x05")
+    with pytest.raises(ServerError, match="no GraphDef"):
+        Tab(client, tmp_path / "fingerprint.pb")
+
+
+def test_a_saved_model_is_saved_whole_and_a_mismatch_is_shown(client, saved_models, tmp_path):
+    folder = saved_models.copy("text", tmp_path)
+    tab, before = Tab(client, folder / "saved_model.pb"), (folder / "saved_model.pb").read_bytes()
+    tab.save()
+    assert (folder / "saved_model.pb").read_bytes() == before
+    assert (folder / "fingerprint.pb").exists()
+
+    tab.save(out=str(tmp_path / "copy" / "saved_model.pb"))
+    answer_of_both_loaders(tmp_path / "copy", REQUESTS["text"])
+
+    tab.replace('key: "serving_default"', 'key: "renamed"')
+    assert "fingerprint" in tab.save()["notes"][0]
+    client.wait(lambda message: "was saved, but" in str(message.get("params")))
+    assert "[signature-mismatch]" in client.sent("window/showMessage")[-1]["message"]

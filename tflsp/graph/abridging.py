@@ -1,0 +1,292 @@
+"""Abridged text: a graph's text with a stand-in for each large constant, and the way back.
+
+What text cannot spell bit for bit gets a stand-in too: unknown fields, and a NaN with a sign or a
+payload. So a binary graph is rebuilt from its abridged text alone, however that was edited.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from copy import deepcopy
+from itertools import groupby
+from typing import Any
+
+from google.protobuf.unknown_fields import UnknownFieldSet
+
+from tflsp.errors import TflspError
+from tflsp.graph.tensors import (
+    NUMBER_STORAGE,
+    TensorType,
+    dtype_name,
+    element_count,
+    tensor_type,
+)
+from tflsp.syntax.document import Document
+from tflsp.syntax.equality import deterministic_bytes
+from tflsp.syntax.layout import INDENT
+from tflsp.syntax.parser import Parser
+from tflsp.syntax.pieces import Piece
+from tflsp.syntax.printer import print_message, print_scalar
+from tflsp.syntax.scalars import FLOAT_TYPES
+from tflsp.syntax.schema import FieldDescriptor, Proto, is_map, is_repeated, protos
+from tflsp.syntax.stand_ins import STAND_IN, DeferredValues, Spelling, StandIns, Values
+from tflsp.syntax.tokens import tokenize
+from tflsp.syntax.tree import STAND_IN_PREFIX, UNKNOWN_FIELDS, Field
+from tflsp.syntax.wire import delimited, encode
+from tflsp.text.edits import TextEdit, apply_edits
+
+# Fewer bytes of numbers stay in the text, where they can be edited.
+SMALLEST_NUMBERS = 1 << 10
+# Strings name things, such as the keys that a saver restores, so far more of them stay.
+SMALLEST_STRINGS = 1 << 20
+
+_SMALLEST = {
+    ("TensorProto", "tensor_content"): SMALLEST_NUMBERS,
+    **{("TensorProto", name): SMALLEST_NUMBERS for name, _ in NUMBER_STORAGE.values()},
+    ("TensorProto", "string_val"): SMALLEST_STRINGS,
+    ("AttrValue", "s"): SMALLEST_STRINGS,
+}
+# No number takes more bytes in a list.
+_WIDEST_NUMBER = 10
+
+
+class AbridgingPrinter:
+    """Prints messages as TensorFlow does, but for the values that it moves to `stand_ins`."""
+
+    def __init__(self, stand_ins: StandIns) -> None:
+        self._stand_ins = stand_ins
+        self._attrs: dict[tuple[str, str, bytes], list[str]] = {}
+
+    def text(self, message: Proto) -> str:
+        """Return a message's abridged text."""
+        return "".join(f"{line}\n" for line in self._lines(message, ""))
+
+    def block(self, message: Proto, one_line: bool) -> str:
+        """Return a message's abridged text, inside braces."""
+        if one_line:
+            return " ".join(["{", *(line.lstrip() for line in self._lines(message, "")), "}"])
+        return "\n".join(["{", *self._lines(message, INDENT), "}"])
+
+    def _lines(self, message: Proto, indent: str) -> list[str]:
+        if message.DESCRIPTOR.name == "Any" and (expanded := _expanded_any(message, indent)):
+            return expanded
+        lines = []
+        for field, value in message.ListFields():
+            if is_map(field):
+                for key in sorted(value):
+                    lines += self._entry(field, value, key, indent)
+            elif field.message_type is not None:
+                for item in value if is_repeated(field) else [value]:
+                    inside = self._lines(item, indent + INDENT)
+                    lines += (f"{indent}{field.name} {{", *inside, f"{indent}}}")
+            elif word := self._stand_in(message, field, value):
+                lines.append(f"{indent}{field.name}: {word}")
+            else:
+                for item in value if is_repeated(field) else [value]:
+                    lines.append(f"{indent}{field.name}: {print_scalar(field, item)}")
+        if len(UnknownFieldSet(message)):
+            wire = _serialized_field(message, None)
+            values = Values(message.DESCRIPTOR.name, UNKNOWN_FIELDS, wire)
+            word = self._stand_ins.add(values, [_size_text(len(wire))])
+            lines.append(f"{indent}{UNKNOWN_FIELDS}: {word}")
+        return lines
+
+    def _entry(self, field: FieldDescriptor, entries: Any, key: Any, indent: str) -> list[str]:
+        value, inner = entries[key], indent + INDENT
+        opening, closing = f"{indent}{field.name} {{", f"{indent}}}"
+        if field.message_type.fields_by_name["value"].message_type is None:
+            entry = entries.GetEntryClass()(key=key, value=value)
+            return [opening, *self._lines(entry, inner), closing]
+        # Most attrs are written like many others. To serialize a tensor would copy it.
+        is_shared = value.DESCRIPTOR.name == "AttrValue" and not value.HasField("tensor")
+        memo = (indent, key, deterministic_bytes(value)) if is_shared else None
+        if memo is not None and memo in self._attrs:
+            return [opening, *self._attrs[memo], closing]
+        lines = self._lines(entries.GetEntryClass()(key=key), inner)
+        lines += (f"{inner}value {{", *self._lines(value, inner + INDENT), f"{inner}}}")
+        if memo is not None:
+            self._attrs[memo] = lines
+        return [opening, *lines, closing]
+
+    def _stand_in(self, message: Proto, field: FieldDescriptor, value: Any) -> str | None:
+        """Return a stand-in for a field of scalars; None if they are to be printed."""
+        owner = message.DESCRIPTOR.name
+        smallest = _SMALLEST.get((owner, field.name))
+        wire = None
+        if smallest is not None and isinstance(value, bytes):
+            wire = delimited(field.number, value) if len(value) >= smallest else None
+        elif smallest is not None and _may_reach(field, value, smallest):
+            wire = _serialized_field(message, field)
+            wire = wire if len(wire) >= smallest else None
+        wire = wire or _with_unspellable_nan(message, field, value)
+        if wire is None:
+            return None
+        tensor = tensor_type(message) if owner == "TensorProto" else None
+        return self._stand_ins.add(Values(owner, field.name, wire), _described(tensor, len(wire)))
+
+
+def _may_reach(field: FieldDescriptor, values: Sequence[Any], size: int) -> bool:
+    """Return whether a list may take `size` bytes, which is quicker than serializing it."""
+    return field.name == "string_val" or len(values) * _WIDEST_NUMBER >= size
+
+
+def _with_unspellable_nan(message: Proto, field: FieldDescriptor, value: Any) -> bytes | None:
+    """Return a field serialized, if it has a NaN with other bits than `nan` is read as."""
+    if field.type not in FLOAT_TYPES:
+        return None
+    numbers = value if is_repeated(field) else [value]
+    if not any(map(math.isnan, numbers)):
+        return None
+    read_back = [math.nan if math.isnan(number) else number for number in numbers]
+    plain = type(message)(**{field.name: read_back if is_repeated(field) else read_back[0]})
+    wire = _serialized_field(message, field)
+    return None if wire == deterministic_bytes(plain) else wire
+
+
+def _serialized_field(message: Proto, kept: FieldDescriptor | None) -> bytes:
+    """Return one field of a message bit for bit, or for None its unknown fields."""
+    part = deepcopy(message)
+    for field in message.DESCRIPTOR.fields:
+        if field is not kept:
+            part.ClearField(field.name)
+    if kept is not None:
+        part.DiscardUnknownFields()
+    return deterministic_bytes(part)
+
+
+def _expanded_any(message: Proto, indent: str) -> list[str] | None:
+    """Return the lines of an `Any` with its content spelled out, if that gives the same bytes."""
+    text = print_message(message, len(indent))
+    parser = Parser(text, 0, 0, anchors=(), lazy=False)
+    fields: list[Field] = []
+    if parser.token == "[":
+        parser.field(message.DESCRIPTOR, fields)
+    is_exact = fields and encode(fields) == deterministic_bytes(message)
+    return text.split("\n")[:-1] if is_exact else None
+
+
+def _described(tensor: TensorType | None, length: int) -> list[str]:
+    """Return the type, shape and size that a stand-in shows for `length` bytes of data."""
+    if tensor is None:
+        return [_size_text(length)]
+    dtype, count = dtype_name(tensor.dtype), element_count(tensor.shape)
+    if dtype in NUMBER_STORAGE and count is not None:
+        length = count * int(NUMBER_STORAGE[dtype][1].lstrip("<cfiu?") or 1)
+    shape = "x".join(map(str, tensor.shape or ())) if count is not None else ""
+    return [*filter(str.isidentifier, [dtype]), *filter(None, [shape]), _size_text(length)]
+
+
+def _size_text(size: int) -> str:
+    for unit, shift in (("MiB", 20), ("KiB", 10)):
+        if size >= 1 << shift:
+            return f"{round(size / (1 << shift))}{unit}"
+    return f"{size}B"
+
+
+def abridged_text(document: Document, stand_ins: StandIns) -> str:
+    """Return a text with its large values moved to `stand_ins`. All else stays as it is."""
+    parts = []
+    for piece in document.pieces:
+        attrs = piece.node.attrs.values() if piece.node else ()
+        if len(piece.text) >= SMALLEST_NUMBERS and any(
+            attr.has_large_tensor or len(attr.wire) >= SMALLEST_NUMBERS for attr in attrs
+        ):
+            (node,) = piece.tree or piece.fields(0)
+            edits = [e for field in node.walk() for e in _abridging(field, piece.text, stand_ins)]
+            parts.append(apply_edits(piece.text, edits))
+        else:
+            parts.append(piece.text)
+    return "".join(parts)
+
+
+def _abridging(block: Field, text: str, stand_ins: StandIns) -> Iterator[TextEdit]:
+    """Yield the edits that abridge the fields directly inside a block."""
+    owner = block.message_type.name if block.message_type is not None else ""
+    if owner not in ("TensorProto", "AttrValue"):
+        return
+    children, tensor = block.children or [], None
+    if owner == "TensorProto":
+        header = encode(field for field in children if field.name in ("dtype", "tensor_shape"))
+        tensor = tensor_type(protos.TensorProto.FromString(header))
+    runs = groupby(children, lambda field: (field.name, field.list_end, field.value is not None))
+    for (name, list_end, is_read), run in runs:
+        fields = list(run)
+        for field in fields:
+            if field.is_deferred:
+                word = stand_ins.add(
+                    DeferredValues(field, text), _described(tensor, field.end - field.value_start)
+                )
+                yield TextEdit(*field.value_span, word)
+        smallest = _SMALLEST.get((owner, name))
+        if is_read and smallest is not None and len(wire := encode(fields)) >= smallest:
+            start, end = fields[0].value_start, fields[-1].end
+            values = Values(owner, name, wire, Spelling(text[start:end], list_end is not None))
+            yield TextEdit(start, end, stand_ins.add(values, _described(tensor, len(wire))))
+
+
+def whole_text(document: Document) -> str:
+    """Return a faultless text with the values in place of its stand-ins, even those in comments.
+
+    Raises `TflspError` for unknown fields, which no text can hold.
+    """
+    parts: list[str] = []
+    for piece in document.pieces:
+        copied = 0
+        for start, end, text in sorted(_expanding(document, piece)):
+            parts += (piece.text[copied:start], text)
+            copied = end
+        parts.append(piece.text[copied:])
+    return "".join(parts)
+
+
+def _expanding(document: Document, piece: Piece) -> Iterator[TextEdit]:
+    if document.stand_ins is None or STAND_IN_PREFIX not in piece.text:
+        return
+    for top in piece.fields(0):
+        for field in top.walk():
+            if field.stand_in and (values := document.stand_ins.values_of(field.stand_in)):
+                indent = _line_before(piece.text, field.start)
+                gap = document.buffer.newline + (indent if indent.isspace() else "")
+                yield TextEdit(*field.value_span, _spelled(values, field.list_end is not None, gap))
+    # Whoever comments a node out expects to find its values there later.
+    for kind, start, end, values in _misplaced(document.stand_ins, piece):
+        if kind == "comment":
+            is_listed = _line_before(piece.text, start).rstrip().endswith("[")
+            text = _spelled(values, is_listed, document.buffer.newline)
+            yield TextEdit(start, end, text.replace("\n", "\n#"))
+
+
+def quoted_stand_in(document: Document) -> int | None:
+    """Return the offset of a stand-in inside a string, where it stands for nothing; or None."""
+    for index, piece in enumerate(document.pieces):
+        if document.stand_ins is not None and STAND_IN_PREFIX in piece.text:
+            for kind, start, _, _ in _misplaced(document.stand_ins, piece):
+                if kind == "string":
+                    return document.buffer.starts[index] + start
+    return None
+
+
+def _misplaced(stand_ins: StandIns, piece: Piece) -> Iterator[tuple[str, int, int, Values]]:
+    """Yield each stand-in inside a comment or a string: that token's kind, its span, its values."""
+    for kind, start, end in tokenize(piece.text):
+        for match in STAND_IN.finditer(piece.text, start, end) if kind != "word" else ():
+            if values := stand_ins.values_of(match[0]):
+                yield kind, match.start(), match.end(), values
+
+
+def _line_before(text: str, offset: int) -> str:
+    return text[text.rfind("\n", 0, offset) + 1 : offset]
+
+
+def _spelled(values: Values, is_listed: bool, gap: str) -> str:
+    """Return values as text. Outside a list, `gap` and the field's name go between two."""
+    if values.spelling is not None and values.spelling.is_listed == is_listed:
+        return values.spelling.text
+    if values.name == UNKNOWN_FIELDS:
+        raise TflspError(
+            f"a {values.message} has fields that the installed TensorFlow does not know, which"
+            f" text cannot hold. Keep the graph binary, or delete its {UNKNOWN_FIELDS} lines"
+        )
+    field = getattr(protos, values.message).DESCRIPTOR.fields_by_name[values.name]
+    items = values.decoded() if is_repeated(field) else [values.decoded()]
+    between = ", " if is_listed else f"{gap}{values.name}: "
+    return between.join(print_scalar(field, item) for item in items)

@@ -1,0 +1,76 @@
+"""Commands that read a file as abridged text, and save such a text."""
+
+import asyncio
+from dataclasses import replace
+from pathlib import Path
+
+from tflsp.errors import TflspError
+from tflsp.graph.model import model_from_text
+from tflsp.lsp.command_call import CommandCall
+from tflsp.lsp.open_file import OpenFile
+from tflsp.lsp.server import Server
+from tflsp.lsp.uris import require_path, uri_of
+from tflsp.operations.abridged import FileChangedError, abridge, stamp_of
+from tflsp.operations.diff import model_at_revision
+from tflsp.operations.load import require_graph
+from tflsp.operations.unsaved_values import remove_old_values
+from tflsp.syntax.stand_ins import StandIns
+
+# A JavaScript string, and so a message to VS Code, ends at 512 MB.
+_LONGEST_TEXT = 300_000_000
+# The errors of a SavedModel that only one of its two loaders may meet.
+_MISMATCHES = ("signature-mismatch", "object-graph")
+
+
+async def read(call: CommandCall) -> object:
+    """`tflsp.abridge`: return the abridged text of a file on disk, or of a revision of it."""
+    path, revision = require_path(call.required("uri", str)), call.optional("revision", str)
+    if revision is not None:
+        model = require_graph(await asyncio.to_thread(model_at_revision, path, revision))
+        return {"text": _sendable(await asyncio.to_thread(abridge, model, StandIns()), path)}
+    file, shown = call.server.abridged.at(path), _showing(call.server, path)
+    text, stamp = await asyncio.to_thread(file.read, shown.document.buffer.text() if shown else "")
+    call.server.abridged.hold(file)
+    await asyncio.to_thread(remove_old_values)
+    return {"text": _sendable(text, path), "stamp": stamp, "isBinary": file.is_binary}
+
+
+def _sendable(text: str, path: Path) -> str:
+    if len(text) > _LONGEST_TEXT:
+        raise TflspError(f"even abridged, {path} is too large for an editor")
+    return text
+
+
+def _showing(server: Server, path: Path) -> OpenFile | None:
+    """Return the open abridged text of a file."""
+    return next((f for f in server.files.values() if f.abridged and f.abridged.path == path), None)
+
+
+async def save(call: CommandCall) -> object:
+    """`tflsp.save`: write an abridged text with its values, to its own file or to `out`."""
+    path, text = require_path(call.required("uri", str)), call.required("text", str)
+    out, stamp = call.out(), call.optional("stamp", str)
+    file, shown = call.server.abridged.at(path), _showing(call.server, path)
+    text = text.removeprefix("\ufeff")
+    await asyncio.to_thread(file.read_once)
+    if shown is not None and shown.document.buffer.text() == text:
+        model = shown.model
+    else:
+        model = await asyncio.to_thread(model_from_text, text, path, stand_ins=file)
+    try:
+        saved = await asyncio.to_thread(file.save, replace(model, has_bom=file.has_bom), stamp, out)
+    except FileChangedError as error:
+        return {"saved": False, "reason": str(error)}
+    if shown is not None:
+        call.server.in_background(_tell_of_mismatch(call.server, shown, saved.file))
+    new_stamp = await asyncio.to_thread(stamp_of, saved.file)
+    return {"saved": True, "uri": uri_of(saved.file), "stamp": new_stamp, "notes": saved.notes}
+
+
+async def _tell_of_mismatch(server: Server, shown: OpenFile, written: Path) -> None:
+    """Warn if a SavedModel was saved with two descriptions that differ. No save waits for this."""
+    version = shown.version
+    await shown.analysed.wait()
+    errors = (d for d in shown.diagnostics if d.code in _MISMATCHES and d.severity == "error")
+    if shown.version == version and (error := next(errors, None)):
+        server.warn(f"{written} was saved, but {error.message} [{error.code}]")

@@ -1,0 +1,141 @@
+"""A graph file that is edited as abridged text: reading it, and saving that text."""
+
+import threading
+import zlib
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from tflsp.errors import TflspError
+from tflsp.graph.abridging import AbridgingPrinter, abridged_text
+from tflsp.graph.model import Model
+from tflsp.graph.reading import read_model
+from tflsp.operations.load import require_graph, require_undamaged
+from tflsp.operations.save import Saved, destination, save_model
+from tflsp.operations.unsaved_values import load_values, store_values
+from tflsp.support.files import is_same_file
+from tflsp.support.garbage_collection import paused_collector
+from tflsp.syntax.kind import Kind
+from tflsp.syntax.stand_ins import STAND_IN, StandIns, Values
+from tflsp.syntax.tokens import tokenize
+
+_BLOCK_SIZE = 1 << 20
+
+
+class FileChangedError(TflspError):
+    """The file is no longer the one that the text was read from."""
+
+
+class Reading(NamedTuple):
+    """A file's abridged text. `stamp` tells this content of the file from any other."""
+
+    text: str
+    stamp: str
+
+
+def abridge(model: Model, stand_ins: StandIns) -> str:
+    """Return a model's abridged text, and put the values that it leaves out in `stand_ins`."""
+    with paused_collector():
+        if model.document is None:
+            return AbridgingPrinter(stand_ins).text(model.binary)
+        return abridged_text(model.document, stand_ins)
+
+
+def stamp_of(path: Path) -> str | None:
+    """Return a file's size and checksum; None if it cannot be read."""
+    checksum = 0
+    with suppress(OSError), path.open("rb") as file:
+        for block in iter(partial(file.read, _BLOCK_SIZE), b""):
+            checksum = zlib.crc32(block, checksum)
+        return f"{file.tell()}-{checksum:08x}"
+    return None
+
+
+class AbridgedFile(StandIns):
+    """A graph file, with the values behind the stand-ins of its abridged text.
+
+    Values that the file lacks, because a transform made them or they were pasted from one of the
+    `others`, are also kept on disk. So the text alone is enough to go on after a restart.
+    """
+
+    def __init__(self, path: Path, others: Callable[[], Iterable[StandIns]] = tuple) -> None:
+        super().__init__()
+        self.path = path
+        self.has_bom = False
+        self._others = others
+        self._lock = threading.RLock()
+        self._reading: Reading | None = None
+        self._kind: Kind | None = None
+        self._was_read = False
+
+    def read(self, still_used: str = "") -> Reading:
+        """Return the file's abridged text. Of earlier values, those of `still_used` stay."""
+        with self._lock:
+            self._was_read = True
+            # Taken first, a stamp can only be too old, which refuses a save and loses nothing.
+            stamp = stamp_of(self.path) or ""
+            if self._reading is None or self._reading.stamp != stamp:
+                model, found = require_graph(read_model(self.path)), StandIns()
+                self._reading = Reading(abridge(model, found), stamp)
+                self.is_binary, self._kind = model.document is None, model.kind
+                self.has_bom = model.has_bom
+                used = {match["key"] for match in STAND_IN.finditer(still_used)}
+                self.by_key = found.by_key | {k: v for k, v in self.by_key.items() if k in used}
+            return self._reading
+
+    def read_once(self) -> None:
+        """Read the file unless that was tried before: a new server may be given only the text."""
+        with self._lock, suppress(TflspError):
+            if not self._was_read:
+                self.read()
+
+    def keep(self, key: str, values: Values) -> None:
+        if key not in self.by_key:
+            store_values(key, values)
+            self.by_key[key] = values
+
+    def find(self, key: str) -> Values | None:
+        if key not in self.by_key:
+            elsewhere = (other.by_key[key] for other in self._others() if key in other.by_key)
+            if values := next(elsewhere, None):
+                self.keep(key, values)
+            elif values := load_values(key):
+                self.by_key[key] = values
+        return self.by_key.get(key)
+
+    def save(self, model: Model, stamp: str | None, out: Path | None = None) -> Saved:
+        """Write the model of this file's edited text, to the file itself or to `out`.
+
+        The file itself is replaced only if it still has `stamp`, or if there is none.
+        """
+        with self._lock:
+            file = destination(model, out or self.path, None).file
+            is_own = file == self.path or is_same_file(file, self.path)
+            now = stamp_of(self.path) if is_own else None
+            if None not in (stamp, now) and stamp != now:
+                raise FileChangedError(f"{self.path} has changed since its text was read")
+            assert model.document is not None
+            if is_own and self._reading == (model.document.buffer.text(), now):
+                return Saved(file, [])
+            self._require_same_kind(require_undamaged(model))
+            as_text = not self.is_binary if is_own else None
+            saved = save_model(model, out or self.path, as_text)
+            if not destination(model, out or self.path, as_text).is_text and _has_comment(model):
+                saved.notes.append(f"{saved.file} is binary, so it does not keep the comments")
+            return saved
+
+    def _require_same_kind(self, model: Model) -> None:
+        has_graph = any(graph.body.nodes or graph.library for graph in model.graphs)
+        if self._kind is not None and (model.kind is not self._kind or not has_graph):
+            raise TflspError(
+                f"{self.path} holds a {self._kind.value}, but its text no longer does;"
+                " undo the last changes"
+            )
+
+
+def _has_comment(model: Model) -> bool:
+    assert model.document is not None
+    texts = (piece.text for piece in model.document.pieces if "#" in piece.text)
+    return any(token.kind == "comment" for text in texts for token in tokenize(text))
