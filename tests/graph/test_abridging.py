@@ -12,7 +12,7 @@ from tflsp.errors import TflspError
 from tflsp.graph.model import model_from_message, model_from_text
 from tflsp.graph.reading import read_model
 from tflsp.graph.value_text import constant_text
-from tflsp.operations.abridged import abridge
+from tflsp.operations.abridged import abridged_model
 from tflsp.operations.graph_files import files_in, read_found
 from tflsp.operations.save import serialized, text_of
 from tflsp.operations.transform import transform_model
@@ -20,7 +20,7 @@ from tflsp.syntax.equality import deterministic_bytes
 from tflsp.syntax.formatting import format_edits
 from tflsp.syntax.printer import print_message
 from tflsp.syntax.schema import protos
-from tflsp.syntax.stand_ins import STAND_IN, StandIns
+from tflsp.syntax.stand_ins import STAND_IN
 from tflsp.syntax.wire import delimited
 
 FLOAT, INT32, STRING = 1, 3, 7
@@ -51,11 +51,6 @@ def weights():
     return graph
 
 
-def abridged(model):
-    stand_ins = StandIns(is_binary=model.document is None)
-    return model_from_text(abridge(model, stand_ins), model.path, stand_ins=stand_ins)
-
-
 def text(model):
     return model.document.buffer.text()
 
@@ -69,7 +64,7 @@ def test_a_binary_graph_comes_back_bit_for_bit():
     graph = weights()
     add_constant(graph, "words", STRING, 2, string_val=[b"\xff" * (1 << 20), b"b"])
     graph.node[0].attr["_module"].s = bytes(1 << 20)
-    model = abridged(model_from_message(graph))
+    model = abridged_model(model_from_message(graph))
     assert len(text(model)) < 4000
     assert "tensor_content: abridged-float32-5000-20KiB-" in text(model)
     assert len(STAND_IN.findall(text(model))) == 7
@@ -78,7 +73,7 @@ def test_a_binary_graph_comes_back_bit_for_bit():
 
 def test_its_whole_text_is_what_tensorflow_prints():
     graph = weights()
-    assert text_of(abridged(model_from_message(graph))) == text_format.MessageToString(graph)
+    assert text_of(abridged_model(model_from_message(graph))) == text_format.MessageToString(graph)
 
 
 def test_unknown_fields_and_odd_nans_outlive_edits():
@@ -93,7 +88,7 @@ def test_unknown_fields_and_odd_nans_outlive_edits():
     parts = graph, graph.versions, graph.library, function, graph.node[4], value, value.tensor
     for part in parts:
         part.MergeFromString(UNKNOWN)
-    model = abridged(model_from_message(graph))
+    model = abridged_model(model_from_message(graph))
     assert "f: nan" in text(model)
     renaming = (
         "rename_node(old_node_name=content5000, new_node_name=kernel) sort_by_execution_order"
@@ -108,7 +103,7 @@ def test_unknown_fields_and_odd_nans_outlive_edits():
 @pytest.mark.parametrize("seed", range(12))
 def test_a_text_in_any_layout_comes_back_byte_for_byte(seed):
     whole = scrambled(weights(), Random(seed))
-    model = abridged(model_from_text(whole))
+    model = abridged_model(model_from_text(whole))
     assert len(text(model)) < len(whole)
     assert text_of(model) == whole
     assert serialized(model) == deterministic_bytes(weights())
@@ -120,7 +115,7 @@ def test_a_text_in_any_layout_comes_back_byte_for_byte(seed):
 def test_constants_read_as_in_the_whole_file(as_text):
     graph = weights()
     whole = model_from_text(print_message(graph)) if as_text else model_from_message(graph)
-    pairs = zip(whole.graphs[0].body.nodes, abridged(whole).graphs[0].body.nodes, strict=True)
+    pairs = zip(whole.graphs[0].body.nodes, abridged_model(whole).graphs[0].body.nodes, strict=True)
     for one, other in ((a.attrs["value"], b.attrs["value"]) for a, b in pairs):
         assert constant_text(other) == constant_text(one)
         assert other.value == one.value
@@ -132,14 +127,14 @@ def test_constants_read_as_in_the_whole_file(as_text):
 def test_new_constants_get_stand_ins(as_text, transforms):
     graph = weights()
     whole = model_from_text(print_message(graph)) if as_text else model_from_message(graph)
-    result = transform_model(abridged(whole), transforms)
+    result = transform_model(abridged_model(whole), transforms)
     assert result.changed
     assert max(map(len, result.text().split("\n"))) < 2500
     assert serialized(result.model) == serialized(transform_model(whole, transforms).model)
 
 
 def test_every_change_to_a_stand_in_refuses_it():
-    model = abridged(model_from_message(weights()))
+    model = abridged_model(model_from_message(weights()))
     start, end = STAND_IN.search(text(model)).span()
     for offset in range(start, end):
         for new in ("", "7" if text(model)[offset] != "7" else "8"):
@@ -148,7 +143,7 @@ def test_every_change_to_a_stand_in_refuses_it():
 
 
 def test_a_stand_in_is_refused_in_quotes_and_in_another_field():
-    model = abridged(model_from_message(weights()))
+    model = abridged_model(model_from_message(weights()))
     word = STAND_IN.search(text(model))[0]
     for write in (serialized, text_of):
         with pytest.raises(TflspError, match="inside quotes"):
@@ -158,7 +153,7 @@ def test_a_stand_in_is_refused_in_quotes_and_in_another_field():
 
 
 def test_a_node_that_is_commented_out_keeps_its_values():
-    model = abridged(model_from_text(print_message(weights())))
+    model = abridged_model(model_from_text(print_message(weights())))
     commented = "".join(f"#{line}" for line in text(model).splitlines(keepends=True))
     written = text_of(model.edit(0, len(text(model)), commented))
     assert all(line.startswith("#") for line in written.splitlines())
@@ -168,7 +163,7 @@ def test_a_node_that_is_commented_out_keeps_its_values():
 def test_a_stand_in_that_escapes_is_refused_and_named(tf, tmp_path, cli):
     graph = weights()
     graph.node[0].MergeFromString(UNKNOWN)
-    escaped = text(abridged(model_from_message(graph)))
+    escaped = text(abridged_model(model_from_message(graph)))
     for node in escaped.split("node {\n")[1:]:
         if STAND_IN.search(node):
             with pytest.raises(text_format.ParseError):
@@ -181,7 +176,7 @@ def test_a_stand_in_that_escapes_is_refused_and_named(tf, tmp_path, cli):
 
 def test_a_saved_model_reads_as_tensorflow_prints_it(saved_models):
     model = read_model(saved_models["text"])
-    assert text(abridged(model)) == print_message(model.binary)
+    assert text(abridged_model(model)) == print_message(model.binary)
 
 
 def test_the_corpus_comes_back(corpus):
@@ -191,6 +186,6 @@ def test_the_corpus_comes_back(corpus):
         except TflspError:
             continue
         if model is not None and model.binary is not None:
-            assert serialized(abridged(model)) == deterministic_bytes(model.binary), path
+            assert serialized(abridged_model(model)) == deterministic_bytes(model.binary), path
         elif model is not None and not model.document.faults:
-            assert text_of(abridged(model)) == text(model), path
+            assert text_of(abridged_model(model)) == text(model), path

@@ -76,6 +76,9 @@ def test_it_is_checked_hovered_compared_and_saved(client, path):
         tab.replace(f'"{old}"', f'"{new}"')
         changes = client.command("tflsp.diff", {"uri": tab.uri, "other": path.as_uri()})["changes"]
         assert [(change["old"], change["new"]) for change in changes] == [(old, new)]
+        saved = client.command("tflsp.text", {"uri": tab.uri, "saved": True})["text"]
+        assert saved.splitlines()[changes[0]["otherRange"]["start"]["line"]] == f'  op: "{old}"'
+        assert saved.replace(old, new) == tab.text
         assert tab.save()["saved"]
         assert path.read_bytes() == content(model(new), path.suffix)
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from tflsp.errors import TflspError
 from tflsp.graph.abridging import AbridgingPrinter, abridged_text
-from tflsp.graph.model import Model
+from tflsp.graph.model import Model, model_from_text
 from tflsp.graph.reading import read_model
 from tflsp.operations.load import require_graph, require_undamaged
 from tflsp.operations.save import Saved, destination, save_model
@@ -41,6 +41,12 @@ def abridge(model: Model, stand_ins: StandIns) -> str:
         if model.document is None:
             return AbridgingPrinter(stand_ins).text(model.binary)
         return abridged_text(model.document, stand_ins)
+
+
+def abridged_model(model: Model) -> Model:
+    """Return the same graph as a model of its abridged text."""
+    stand_ins = StandIns(model.is_binary_file)
+    return model_from_text(abridge(model, stand_ins), model.path, model.has_bom, stand_ins)
 
 
 def stamp_of(path: Path) -> str | None:

@@ -10,11 +10,8 @@ from tflsp.lsp.command_call import CommandCall
 from tflsp.lsp.open_file import OpenFile
 from tflsp.lsp.server import Server
 from tflsp.lsp.uris import require_path, uri_of
-from tflsp.operations.abridged import FileChangedError, abridge, stamp_of
-from tflsp.operations.diff import model_at_revision
-from tflsp.operations.load import require_graph
+from tflsp.operations.abridged import FileChangedError, stamp_of
 from tflsp.operations.unsaved_values import remove_old_values
-from tflsp.syntax.stand_ins import StandIns
 
 # A JavaScript string, and so a message to VS Code, ends at 512 MB.
 _LONGEST_TEXT = 300_000_000
@@ -23,22 +20,15 @@ _MISMATCHES = ("signature-mismatch", "object-graph")
 
 
 async def read(call: CommandCall) -> object:
-    """`tflsp.abridge`: return the abridged text of a file on disk, or of a revision of it."""
-    path, revision = require_path(call.required("uri", str)), call.optional("revision", str)
-    if revision is not None:
-        model = require_graph(await asyncio.to_thread(model_at_revision, path, revision))
-        return {"text": _sendable(await asyncio.to_thread(abridge, model, StandIns()), path)}
+    """`tflsp.abridge`: return the abridged text of a file on disk."""
+    path = require_path(call.required("uri", str))
     file, shown = call.server.abridged.at(path), _showing(call.server, path)
     text, stamp = await asyncio.to_thread(file.read, shown.document.buffer.text() if shown else "")
     call.server.abridged.hold(file)
     await asyncio.to_thread(remove_old_values)
-    return {"text": _sendable(text, path), "stamp": stamp, "isBinary": file.is_binary}
-
-
-def _sendable(text: str, path: Path) -> str:
     if len(text) > _LONGEST_TEXT:
         raise TflspError(f"even abridged, {path} is too large for an editor")
-    return text
+    return {"text": text, "stamp": stamp, "isBinary": file.is_binary}
 
 
 def _showing(server: Server, path: Path) -> OpenFile | None:

@@ -13,6 +13,7 @@ from tflsp.graph.places import Place, name_of, span_of
 from tflsp.lsp.command_call import CommandCall
 from tflsp.lsp.positions import Positions
 from tflsp.lsp.uris import path_of, require_path
+from tflsp.operations.abridged import abridged_model
 from tflsp.operations.checkpoint import checkpoint_listing
 from tflsp.operations.diff import diff_models, model_at_revision
 from tflsp.operations.load import choose_graph, require_graph
@@ -68,13 +69,17 @@ async def diff(call: CommandCall) -> object:
 
 async def _older(call: CommandCall, uri: str, other: str | None) -> Model | None:
     """Return the graph to compare with. A file's own URI stands for what is saved in it."""
+    if other and _is_another(uri, other):
+        return await call.model(other)
     if other:
-        return await (call.model(other) if _is_another(uri, other) else call.model_on_disk(uri))
-    if (revision := call.optional("revision", str)) is not None:
-        return require_graph(
-            await asyncio.to_thread(model_at_revision, require_path(uri), revision)
-        )
-    return None
+        old = await call.model_on_disk(uri)
+    elif (revision := call.optional("revision", str)) is not None:
+        old = require_graph(await asyncio.to_thread(model_at_revision, require_path(uri), revision))
+    else:
+        return None
+    # An editor shows the two texts side by side, so both are abridged or neither is.
+    file = call.server.file_at(uri)
+    return await asyncio.to_thread(abridged_model, old) if file and file.abridged else old
 
 
 def _is_another(uri: str, other: str | None) -> bool:
