@@ -7,6 +7,7 @@ import shutil
 import sys
 import tempfile
 from collections import Counter
+from functools import cache
 from pathlib import Path
 from random import Random
 
@@ -263,13 +264,18 @@ def run(seed, saved_models, scratch, names=tuple(BUILDERS)):
     return "sound", f"{name}: {calls}"
 
 
+@cache
+def _original_answer(name, folder):
+    return answer_of_session(folder, REQUESTS[name])
+
+
 def _assert_sound(pipeline, name, source, folder, graph):
     request = {pipeline.keys[key]: value for key, value in REQUESTS[name].items()}
     failure = failure_of_loaders(folder, request, graph.tags)
     assert failure is None, failure
     if pipeline.keeps_meaning:
         answer = answer_of_session(folder, request, pipeline.signature, graph.tags)
-        for old, value in answer_of_session(source, REQUESTS[name]).items():
+        for old, value in _original_answer(name, source).items():
             np.testing.assert_allclose(answer[pipeline.keys[old]], value, 1e-4, 1e-5)
 
 

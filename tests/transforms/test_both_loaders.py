@@ -192,3 +192,9 @@ def test_a_tensor_inside_a_tf1_branch_cannot_be_an_output(saved_models, tmp_path
         tflsp.transform(folder, "add_signature_output(name=mul, key=inner)")
     tflsp.transform(folder, "add_signature_output(name=Merge, key=outer)").save(tmp_path / "outer")
     assert failure_of_loaders(tmp_path / "outer") is None
+
+
+@pytest.mark.parametrize("steps", [2, 9, -1])
+def test_a_loop_with_a_constant_number_of_steps_keeps_it(saved_models, steps):
+    with pytest.raises(tflsp.TflspError, match="takes its 5 steps from the constant"):
+        tflsp.transform(saved_models["lstm"], f'set_input_shape(shape="1,{steps},3")')

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tests.saved_model import models
+from tests.saved_model import models, more_models
 
 
 def _floats(*shape):
@@ -83,12 +83,14 @@ def _tf1_text(tf, scratch):
 
 BUILDERS = {
     **models.BUILDERS,
+    **{name: more_models.BUILDERS[name] for name in ("pair", "tf1_table")},
     "shared": _shared,
     "tf1_cnn": _tf1(_tf1_cnn),
     "tf1_text": _tf1(_tf1_text),
 }
 REQUESTS = {
     **models.REQUESTS,
+    **more_models.REQUESTS,
     "shared": {"left": _floats(2, 3), "right": _floats(2, 3)[::-1] - 0.5},
     "tf1_cnn": {"image": _floats(2, 6, 6, 3)},
     "tf1_text": models.REQUESTS["text"],

@@ -95,5 +95,6 @@ SET_INPUT_SHAPE = Transform(
     " So do the shapes that an `If` or a `While` declares, the object graph's specs, the"
     " `element_shape` constants of TensorList ops, and the inputs of other signatures that call"
     " the same function."
-    " A size that a constant fixes, as in a `Reshape`, stays; a conflict is a new error.",
+    " A size that a constant fixes, as in a `Reshape`, stays; a conflict is a new error."
+    " Another number of steps is refused for a loop, such as an LSTM, that has it as a constant.",
 )
