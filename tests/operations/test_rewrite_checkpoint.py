@@ -62,6 +62,15 @@ def test_the_input_stays_and_damage_is_found(example, cli, tmp_path):
     assert "hecksum" in cli("checkpoint", example, "--stats").err
 
 
+def test_other_formats_are_named(example, cli):
+    (example / "weights.npz").write_bytes(b"PK")
+    before = set(example.iterdir())
+    assert "cannot write a .h5 file" in cli("rewrite-checkpoint", example, example / "a.h5").err
+    assert "is a file" in cli("rewrite-checkpoint", example, example / "checkpoint").err
+    assert "rewrite-checkpoint IN OUT" in cli("checkpoint", example / "weights.npz").err
+    assert set(example.iterdir()) == before
+
+
 def test_statistics(saved, cli):
     listing = json.loads(cli("checkpoint", saved / "v2", "--stats", "--format=json").out)
     found = {e["name"]: (e["min"], e["max"], e["mean"], e["nonfinite"]) for e in listing}

@@ -304,4 +304,6 @@ def _content_problem(path: Path) -> str | None:
     if other := other_format(head, path):
         return f"{path} is {other.name}, not a TensorFlow checkpoint; {other.advice}"
     problem = lfs_pointer_problem(head.decode("latin-1"))
+    if problem is None and path.suffix in (".npz", ".safetensors"):
+        problem = "is no checkpoint; `tflsp rewrite-checkpoint IN OUT` makes one of it"
     return problem and f"{path} {problem}"

@@ -58,7 +58,9 @@ class Plan:
                 raise TflspError(f"{counted_names(keys, 'key')} would be named {quoted(new)}")
         self.entries = {new: self.entries[key] for new, [key] in holders.items()}
         self.decisions += (
-            f"rename {quoted(key)} to {quoted(new)}" for key, new in new_keys.items() if key != new
+            f"rename {quoted(key)} to {quoted(new)}"
+            for key, new in sorted(new_keys.items())
+            if key != new
         )
 
     def drop_matching(self, patterns: list[str]) -> None:

@@ -14,7 +14,7 @@ from tflsp.checkpoint.archives import (
     has_trailing_zero,
     write_archive,
 )
-from tflsp.checkpoint.files import prefix_of
+from tflsp.checkpoint.files import is_table, prefix_of
 from tflsp.checkpoint.finding import Rule
 from tflsp.checkpoint.key_names import OBJECT_GRAPH_KEY
 from tflsp.checkpoint.object_graph import parse_object_graph, split_key, with_keys
@@ -34,6 +34,19 @@ from tflsp.variables.key_pairing import Checkpoint
 
 Reader = CheckpointReader | ArchiveReader
 Progress = Callable[[str, int, int], None]
+
+_OTHER_FORMATS = (
+    ".h5",
+    ".hdf5",
+    ".keras",
+    ".npy",
+    ".onnx",
+    ".pb",
+    ".pbtxt",
+    ".pt",
+    ".pth",
+    ".tflite",
+)
 
 
 @dataclass(frozen=True)
@@ -112,6 +125,8 @@ def _target(out: str, reader: Reader) -> Path:
     if not path.name or out.endswith(("/", os.sep)) or path.is_dir():
         raise TflspError(f"{out} is a folder; name a prefix in it, such as {path / 'model.ckpt'}")
     path = path.with_name(prefix_of(path.name) or path.name)
+    if path.suffix not in ARCHIVE_DTYPES:
+        _require_prefix(path)
     if isinstance(reader, ArchiveReader):
         inputs = [reader.path]
     else:
@@ -122,6 +137,17 @@ def _target(out: str, reader: Reader) -> Path:
     if any(is_same_file(file, other) for file in replaced for other in inputs):
         raise TflspError(f"{out} is the input, which is never overwritten; name another path")
     return path
+
+
+def _require_prefix(path: Path) -> None:
+    """Raise if a path is hardly meant as a prefix, to which `.index` and `.data-…` are added."""
+    if path.suffix.lower() in (*_OTHER_FORMATS, *ARCHIVE_DTYPES):
+        raise TflspError(
+            f"cannot write a {path.suffix} file; name a prefix such as model.ckpt, or a file that"
+            " ends in .npz or .safetensors"
+        )
+    if path.is_file() and not is_table(path):
+        raise TflspError(f"{path} is a file, and no checkpoint; name a prefix such as model.ckpt")
 
 
 def _plan(reader: Reader, changes: Changes) -> Plan:
