@@ -91,6 +91,14 @@ def example_failures(nvim, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
+def comparing_failures(nvim, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("comparing")
+    shutil.copytree(REPOSITORY / "tests" / "cases" / "saver_keys", folder / "run")
+    shutil.copy(folder / "run" / "graph.pbtxt", folder / "run" / "copy.pbtxt")
+    return failures_of(nvim, folder, "comparing.lua")
+
+
+@pytest.fixture(scope="module")
 def taxi_failures(nvim, corpus, tmp_path_factory):
     folder = tmp_path_factory.mktemp("taxi")
     run = next(corpus.glob("training/*/taxi_2019"))
@@ -101,6 +109,11 @@ def taxi_failures(nvim, corpus, tmp_path_factory):
 @pytest.mark.parametrize("scenario", scenarios("example.lua"))
 def test_example(example_failures, scenario):
     assert not example_failures[scenario], example_failures[scenario]
+
+
+@pytest.mark.parametrize("scenario", scenarios("comparing.lua"))
+def test_comparing(comparing_failures, scenario):
+    assert not comparing_failures[scenario], comparing_failures[scenario]
 
 
 @pytest.mark.parametrize("scenario", scenarios("taxi.lua"))

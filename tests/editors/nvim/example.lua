@@ -26,7 +26,7 @@ t.scenario("quick fixes alone mend the example", function()
   for _, step in ipairs({
     { 'name: "conv1/kernel"', "checkpoint's shape" },
     { '"conv2/kernal/read"', "conv2/kernel/read" },
-    { '"paddding"', '"padding"' },
+    { '"paddding"', "to padding" },
     { 'name: "logits/kernel"', "checkpoint that fits" },
   }) do
     t.go_to(step[1])

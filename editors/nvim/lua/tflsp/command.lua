@@ -22,10 +22,10 @@ local SUBCOMMANDS = {
   diff = {
     run = require("tflsp.diff").run,
     operand = files,
-    flags = { "--revision=", "--ignore-library", "--ignore-defaults" },
+    flags = { "--revision=", "--saved", "--ignore-library", "--ignore-defaults" },
   },
   summarize = { run = inspect.summarize, flags = {} },
-  checkpoint = { run = inspect.checkpoint, operand = files, flags = { "--auto" } },
+  checkpoint = { run = inspect.checkpoint, operand = files, flags = { "--auto", "--buffer" } },
   view = { run = inspect.view, operand = files, flags = { "--out=" } },
   cancel = { run = server.cancel, flags = {} },
 }

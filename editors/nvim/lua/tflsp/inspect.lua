@@ -10,20 +10,29 @@ function M.summarize(buffer)
   end)
 end
 
-local function choose_checkpoint(buffer, path)
+--- Without a `path`, the checkpoint is found automatically.
+local function choose_checkpoint(buffer, path, is_for_one)
   local client = server.client(buffer)
-  if client then
-    client.settings.tflsp = vim.tbl_extend("force", client.settings.tflsp or {}, {
-      checkpoint = path and vim.uri_to_fname(ui.uri_of(path)) or "",
-    })
-    client:notify("workspace/didChangeConfiguration", { settings = client.settings })
-    ui.info(path and "checking against " .. path or "each graph's checkpoint is found by itself")
+  if not client then
+    return
   end
+  local settings = vim.deepcopy(client.settings.tflsp or {})
+  local checkpoint = path and vim.uri_to_fname(ui.uri_of(path)) or ""
+  if is_for_one then
+    settings.graphCheckpoints = settings.graphCheckpoints or {}
+    settings.graphCheckpoints[vim.api.nvim_buf_get_name(buffer)] = checkpoint
+  else
+    settings.checkpoint, settings.graphCheckpoints = checkpoint, nil
+  end
+  client.settings.tflsp = settings
+  client:notify("workspace/didChangeConfiguration", { settings = client.settings })
+  local graphs = is_for_one and "this graph" or "every graph"
+  ui.info(("checking %s against %s"):format(graphs, path or "its own checkpoint"))
 end
 
 function M.checkpoint(buffer, path, flags)
   if path ~= "" or flags.auto then
-    return choose_checkpoint(buffer, not flags.auto and path or nil)
+    return choose_checkpoint(buffer, not flags.auto and path or nil, flags.buffer)
   end
   server.execute(buffer, "checkpoint", {}, function(tensors)
     local taken = (vim.b[buffer].tflsp_status or {}).checkpoint
