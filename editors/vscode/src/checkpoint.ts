@@ -3,69 +3,91 @@ import { relative, sep } from "node:path";
 import * as vscode from "vscode";
 import { revealNode } from "./graphView";
 import { bufferOf, chosenGraph, folderOf, nameOf, pickFile } from "./graphs";
-import { answered, command, inert, plural } from "./messages";
+import { answered, command, inert, plural, requireTrust } from "./messages";
 import type { Server } from "./server";
+import { checkpointSetting, forgetGraphCheckpoints, setGraphCheckpoints } from "./settings";
 
 const DIRECTIVE = /^\s*#\s*tflsp:\s*checkpoint\s*=/;
 
 export function registerCheckpoints(server: Server): vscode.Disposable {
   return vscode.Disposable.from(
     command("tflsp.browseCheckpoint", async (clicked: unknown) => browse(server, await chosenGraph(clicked))),
-    command("tflsp.chooseCheckpoint", async (clicked: unknown) => choose(await chosenGraph(clicked))),
+    command("tflsp.chooseCheckpoint", async (clicked: unknown) => choose(server, await chosenGraph(clicked))),
   );
 }
 
 async function browse(server: Server, graph: vscode.Uri): Promise<void> {
-  const tensors = await server.executeWithProgress("Reading the checkpoint", "tflsp.checkpoint", { uri: graph.toString() });
-  const rows = tensors.map(({ name, dtype, shape }) => ({ label: name, description: `${dtype}[${shape.join(",")}]` }));
-  const { label } = await answered(
+  const uri = graph.toString();
+  const tensors = await server.executeWithProgress("Reading the checkpoint", "tflsp.checkpoint", { uri });
+  const rows = tensors.map(({ name, dtype, shape, variable }) => ({
+    label: name,
+    description: `${dtype}[${shape.join(",")}]${variable ? ` ${variable}` : ""}`,
+  }));
+  const { label: key } = await answered(
     vscode.window.showQuickPick(rows, {
       title: `Checkpoint of ${nameOf(graph)}: ${plural(rows.length, "tensor")}`,
-      placeHolder: "Pick a tensor to go to the node of that name",
+      placeHolder: "Pick a tensor to go to its variable",
       matchOnDescription: true,
     }),
   );
-  if (await revealNode(server, graph, { node: label, function: null })) return;
-  void vscode.window.showInformationMessage(inert(`No node of ${nameOf(graph)} is named "${label}".`));
+  const variable = await server.execute("tflsp.variableOfKey", { uri, key });
+  if (await revealNode(server, graph, variable ?? { node: key, function: null })) return;
+  void vscode.window.showInformationMessage(inert(`No variable of ${nameOf(graph)} is restored from "${key}".`));
 }
 
-async function choose(graph: vscode.Uri): Promise<void> {
-  const checkpoint = await askForCheckpoint(graph);
+async function choose(server: Server, graph: vscode.Uri): Promise<void> {
+  const checkpoint = await askForCheckpoint(server, graph);
+  // Only a text file can keep a comment.
   const document = graph.scheme === "file" ? bufferOf(graph) : undefined;
-  const isForOne = document !== undefined && (checkpoint === undefined || (await askIfForOne()));
-  if (isForOne) await writeDirective(document, checkpoint);
-  // The setting comes before any directive, so it is cleared for one to count.
-  await writeSetting(isForOne ? undefined : checkpoint);
+  const hasSetting = checkpointSetting().length > 0;
+  const isForOne = (!checkpoint && !hasSetting) || (await askIfForOne(graph, document));
+  if (!isForOne) {
+    await writeSetting(checkpoint);
+    await forgetGraphCheckpoints();
+  } else if (checkpoint && !document) {
+    await setGraphCheckpoints(graph, [checkpoint.fsPath]);
+  } else {
+    // The setting would come before the comment and the search, so this graph is exempted from it.
+    await setGraphCheckpoints(graph, hasSetting ? [] : undefined);
+  }
+  if (document && (isForOne || !checkpoint)) await writeDirective(document, checkpoint);
+  await server.sendSettings();
 }
 
 /** Gives nothing for "find it automatically". */
-async function askForCheckpoint(graph: vscode.Uri): Promise<vscode.Uri | undefined> {
+async function askForCheckpoint(server: Server, graph: vscode.Uri): Promise<vscode.Uri | undefined> {
   const folder = graph.scheme === "file" ? folderOf(graph) : undefined;
-  const beside = (folder ? await vscode.workspace.fs.readDirectory(folder) : [])
-    .filter(([name]) => name.endsWith(".index"))
-    .map(([name]) => name.slice(0, -".index".length))
-    .sort((a, b) => b.localeCompare(a, "en", { numeric: true }))
-    .map((name) => ({ label: `$(database) ${name}`, pick: () => folder && vscode.Uri.joinPath(folder, name) }));
+  const nearby = (await server.execute("tflsp.nearbyCheckpoints", { uri: graph.toString() })).map(({ path, version }) => ({
+    label: `$(database) ${pathFrom(graph, path) || "."}`,
+    description: version === 1 ? "V1" : undefined,
+    pick: () => vscode.Uri.file(path),
+  }));
   const elsewhere = {
     label: "$(folder-opened) Browse…",
     pick: () => pickFile({ title: "Choose any file of the checkpoint", defaultUri: folder }),
   };
   const automatic = { label: "$(search) Find it automatically", pick: () => undefined };
   const title = `Checkpoint for ${nameOf(graph)}`;
-  return (await answered(vscode.window.showQuickPick([...beside, elsewhere, automatic], { title }))).pick();
+  return (await answered(vscode.window.showQuickPick([...nearby, elsewhere, automatic], { title }))).pick();
 }
 
-async function askIfForOne(): Promise<boolean> {
-  const one = { label: "This graph", detail: "Adds a comment at its top, which tflsp check also reads" };
+async function askIfForOne(graph: vscode.Uri, document: vscode.TextDocument | undefined): Promise<boolean> {
+  const detail = document ? "Kept in a comment at its top, which tflsp check also reads" : "Remembered by this workspace";
+  const one = { label: "This graph", detail };
   const all = { label: "Every graph in this workspace", detail: "Sets tflsp.checkpoint" };
-  return (await answered(vscode.window.showQuickPick([one, all], { title: "Use the checkpoint for" }))) === one;
+  const scopes = graph.scheme === "file" ? [one, all] : [all];
+  return (await answered(vscode.window.showQuickPick(scopes, { title: "Use the checkpoint for" }))) === one;
+}
+
+function pathFrom(graph: vscode.Uri, path: string): string {
+  return relative(folderOf(graph).fsPath, path).replaceAll(sep, "/");
 }
 
 async function writeDirective(document: vscode.TextDocument, checkpoint: vscode.Uri | undefined): Promise<void> {
   const edit = new vscode.WorkspaceEdit();
   if (checkpoint) {
-    const path = relative(folderOf(document.uri).fsPath, checkpoint.fsPath).replaceAll(sep, "/");
-    edit.insert(document.uri, new vscode.Position(0, 0), `# tflsp: checkpoint=${path}\n`);
+    const comment = `# tflsp: checkpoint=${pathFrom(document.uri, checkpoint.fsPath) || "."}\n`;
+    edit.insert(document.uri, new vscode.Position(0, 0), comment);
   }
   for (let index = 0; index < document.lineCount; index++) {
     const line = document.lineAt(index);
@@ -78,8 +100,9 @@ async function writeDirective(document: vscode.TextDocument, checkpoint: vscode.
 async function writeSetting(checkpoint: vscode.Uri | undefined): Promise<void> {
   const settings = vscode.workspace.getConfiguration("tflsp");
   const folders = vscode.workspace.workspaceFolders ?? [];
-  const stored = settings.inspect("checkpoint");
-  if (!checkpoint && (folders.length ? stored?.workspaceValue : stored?.globalValue) === undefined) return;
+  if (folders.length) requireTrust("In Restricted Mode, a workspace's tflsp.checkpoint is ignored");
   const path = checkpoint && (folders.length === 1 ? vscode.workspace.asRelativePath(checkpoint) : checkpoint.fsPath);
   await settings.update("checkpoint", path, folders.length === 0);
+  // With the workspace's value gone, the user's own applies, unless an empty one hides it.
+  if (!checkpoint && checkpointSetting().length) await settings.update("checkpoint", "", folders.length === 0);
 }

@@ -1,20 +1,14 @@
-// Comparing a graph with a file or a git revision: both texts side by side, and the list of changes.
+// Comparing a graph with a file, its saved self or a git revision: both texts side by side, and the list of changes.
 import * as vscode from "vscode";
+import { Comparison } from "./comparison";
 import type { GraphViews } from "./graphView";
-import { chosenGraph, folderOf, GRAPH_FILTERS, nameOf, pickFile, rangeOf, sameUri, textOf } from "./graphs";
-import { answered, command, inert, plural } from "./messages";
+import { chosenGraph, folderOf, GRAPH_FILTERS, nameOf, pickFile, sameUri } from "./graphs";
+import { answered, command, inert, requireTrust } from "./messages";
 import type { Change, OldSide } from "./protocol";
 import type { Reports } from "./reports";
 import type { Server } from "./server";
 
-interface Comparison {
-  graph: vscode.Uri;
-  old: OldSide;
-  oldText: vscode.Uri;
-  title: string;
-  changes: Change[];
-}
-
+const PAUSE_IN_TYPING_MS = 500;
 const ICONS: Record<string, [icon: string, colour: string]> = {
   added: ["diff-added", "gitDecoration.addedResourceForeground"],
   removed: ["diff-removed", "gitDecoration.deletedResourceForeground"],
@@ -23,6 +17,7 @@ const ICONS: Record<string, [icon: string, colour: string]> = {
 
 export function registerComparisons(server: Server, reports: Reports, views: GraphViews): vscode.Disposable {
   let current: Comparison | undefined;
+  let pause: NodeJS.Timeout | undefined;
   const changed = new vscode.EventEmitter<undefined>();
   const list = vscode.window.createTreeView<Change>("tflsp.changes", {
     treeDataProvider: {
@@ -32,21 +27,43 @@ export function registerComparisons(server: Server, reports: Reports, views: Gra
     },
   });
 
-  async function compare(graph: vscode.Uri, old: OldSide, oldName: string, oldText: () => Promise<vscode.Uri>) {
-    const title = `${oldName} ↔ ${nameOf(graph)}`;
-    const request = { uri: graph.toString(), ...old };
-    const { changes, omitted } = await server.executeWithProgress(title, "tflsp.diff", request);
-    current = changes.length ? { graph, old, oldText: await oldText(), title, changes } : undefined;
+  function redraw() {
+    list.message = current?.heading;
     changed.fire(undefined);
+  }
+
+  function followEdits() {
+    clearTimeout(pause);
+    pause = setTimeout(() => {
+      if (list.visible) void current?.catchUp().then(redraw);
+    }, PAUSE_IN_TYPING_MS);
+  }
+
+  async function compare(graph: vscode.Uri, old: OldSide, oldName: string) {
+    const comparison = new Comparison(server, reports, graph, old, oldName, followEdits);
+    try {
+      await comparison.begin();
+    } catch (error) {
+      comparison.dispose();
+      throw error;
+    }
+    current?.dispose();
+    current = comparison.changes.length ? comparison : undefined;
+    redraw();
     await vscode.commands.executeCommand("setContext", "tflsp.hasChanges", current !== undefined);
     if (!current) {
-      void vscode.window.showInformationMessage(inert(`The graphs are equal: ${title}`));
+      comparison.dispose();
+      void vscode.window.showInformationMessage(inert(`The graphs are equal: ${comparison.title}`));
       return;
     }
-    const cut = omitted ? `, of which the first ${changes.length.toLocaleString("en")} are listed` : "";
-    list.message = `${title}: ${plural(changes.length + omitted, "change")}${cut}`;
     await vscode.commands.executeCommand("tflsp.changes.focus");
-    await show(current);
+    await comparison.show();
+  }
+
+  async function withSaved(clicked: unknown) {
+    const graph = await chosenGraph(clicked);
+    if (graph.scheme !== "file") throw new Error(`${nameOf(graph)} has never been saved.`);
+    await compare(graph, { other: graph.toString() }, "saved");
   }
 
   async function withFile(clicked: unknown) {
@@ -57,26 +74,42 @@ export function registerComparisons(server: Server, reports: Reports, views: Gra
       defaultUri: graph.scheme === "file" ? folderOf(graph) : undefined,
       filters: GRAPH_FILTERS,
     });
+    if (sameUri(other, graph)) return withSaved(graph);
     const name = nameOf(other) === nameOf(graph) ? vscode.workspace.asRelativePath(other) : nameOf(other);
-    await compare(graph, { other: other.toString() }, name, () => Promise.resolve(textOf(other)));
+    await compare(graph, { other: other.toString() }, name);
   }
 
   async function withRevision(clicked: unknown) {
+    requireTrust("Comparing with a git revision runs the filters in this folder's git configuration");
     const graph = await chosenGraph(clicked);
-    const question = { title: `Compare ${nameOf(graph)} with`, prompt: "A git branch, tag or commit.", value: "HEAD" };
-    const revision = (await answered(vscode.window.showInputBox(question))).trim();
-    await compare(graph, { revision }, revision, async () => {
-      const { text } = await server.execute("tflsp.text", { uri: graph.toString(), revision });
-      return reports.add(`${nameOf(graph)}@${revision}.pbtxt`, text);
+    const answer = vscode.window.showInputBox({
+      title: `Compare ${nameOf(graph)} with`,
+      prompt: "A git branch, tag or commit.",
+      value: "HEAD",
+      validateInput: (text) => (text.trim() ? undefined : "Name a branch, a tag or a commit, such as HEAD"),
     });
+    const revision = (await answered(answer)).trim();
+    await compare(graph, { revision }, revision);
+  }
+
+  async function showChange(clicked: Change) {
+    const comparison = current;
+    if (!comparison) return;
+    await comparison.catchUp();
+    const change = comparison.asItIsNow(clicked);
+    if (change !== clicked) redraw();
+    if (change) await comparison.show(change);
   }
 
   return vscode.Disposable.from(
     list,
+    list.onDidChangeVisibility(followEdits),
+    command("tflsp.compareWithSaved", withSaved),
     command("tflsp.compareWithFile", withFile),
     command("tflsp.compareWithRevision", withRevision),
-    command("tflsp.showChange", (change: Change) => current && show(current, change)),
+    command("tflsp.showChange", showChange),
     command("tflsp.showChangesInGraph", () => current && views.open(current.graph, current.old)),
+    { dispose: () => current?.dispose() },
   );
 }
 
@@ -86,15 +119,4 @@ function rowOf(change: Change): vscode.TreeItem {
   row.iconPath = new vscode.ThemeIcon(icon, new vscode.ThemeColor(colour));
   row.command = { title: "Show", command: "tflsp.showChange", arguments: [change] };
   return row;
-}
-
-async function show({ graph, oldText, title }: Comparison, change?: Change): Promise<void> {
-  const isGone = change?.kind === "removed";
-  const selection = change && !isGone ? rangeOf(change.location.range) : undefined;
-  await vscode.commands.executeCommand("vscode.diff", oldText, textOf(graph), title, { selection, preserveFocus: !!change });
-  const oldEditor = vscode.window.visibleTextEditors.find(({ document }) => sameUri(document.uri, oldText));
-  if (!oldEditor || !change?.otherRange) return;
-  const range = rangeOf(change.otherRange);
-  oldEditor.selection = new vscode.Selection(range.start, range.end);
-  if (isGone) oldEditor.revealRange(range, vscode.TextEditorRevealType.InCenter);
 }

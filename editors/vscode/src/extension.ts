@@ -8,13 +8,14 @@ import { command } from "./messages";
 import { pythonEnvironments } from "./program";
 import { Reports } from "./reports";
 import { Server } from "./server";
-import { serverPath } from "./settings";
+import { serverPath, useWorkspaceState } from "./settings";
 import { registerStatus } from "./status";
 import { registerTransforms } from "./transform";
 
 let running: Server | undefined;
 
-export function activate({ subscriptions }: vscode.ExtensionContext): void {
+export function activate({ subscriptions, workspaceState }: vscode.ExtensionContext): void {
+  useWorkspaceState(workspaceState);
   const server = (running = new Server());
   const reports = new Reports("tflsp-report");
   const views = new GraphViews(server);

@@ -28,6 +28,15 @@ export function command(id: string, run: (argument: never) => unknown): vscode.D
   return vscode.commands.registerCommand(id, (argument: never) => reporting(() => run(argument)));
 }
 
+/** Ends the command in Restricted Mode, and says `why`. */
+export function requireTrust(why: string): void {
+  if (vscode.workspace.isTrusted) return;
+  void vscode.window.showWarningMessage(`${why}, so trust the workspace first.`, "Manage Trust").then((choice) => {
+    if (choice) void vscode.commands.executeCommand("workbench.trust.manage");
+  });
+  throw new vscode.CancellationError();
+}
+
 /** The user's answer; dismissing the question cancels the whole command. */
 export async function answered<T>(question: Thenable<T | undefined>): Promise<T> {
   const answer = await question;

@@ -56,6 +56,9 @@ export interface TransformPrompt {
 export interface Change {
   kind: string;
   node: string | null;
+  function: string | null;
+  attr?: string | null;
+  isRemoval: boolean;
   message: string;
   location: Location;
   otherRange: Range | null;
@@ -76,6 +79,7 @@ export interface Tensor {
   name: string;
   dtype: string;
   shape: number[];
+  variable: string | null;
 }
 
 /** Each command's argument and result. */
@@ -85,7 +89,9 @@ export interface Commands {
   "tflsp.diff": [{ uri: string } & OldSide, { changes: Change[]; omitted: number }];
   "tflsp.summarize": [{ uri: string }, { text: string; inputs: { name: string }[]; outputs: { name: string }[] }];
   "tflsp.checkpoint": [{ uri: string }, Tensor[]];
-  "tflsp.text": [{ uri: string; revision?: string }, { text: string }];
+  "tflsp.nearbyCheckpoints": [{ uri: string }, { path: string; version: 1 | 2 }[]];
+  "tflsp.variableOfKey": [{ uri: string; key: string }, NodeName | null];
+  "tflsp.text": [{ uri: string; revision?: string; saved?: boolean }, { text: string }];
   "tflsp.view": [{ uri: string; against?: string; revision?: string; out?: string }, unknown];
   "tflsp.nodeAt": [{ uri: string; position: Position }, NodeName | null];
   "tflsp.locate": [{ uri: string } & Partial<NodeName>, Location | null];

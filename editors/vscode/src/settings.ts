@@ -2,6 +2,18 @@
 import { homedir } from "node:os";
 import { isAbsolute } from "node:path";
 import * as vscode from "vscode";
+import { inert } from "./messages";
+
+const GRAPH_CHECKPOINTS = "graphCheckpoints";
+const NETWORK_PATH = /^[/\\]{2}/;
+
+/** VS Code keeps this for each workspace, outside its files, so that only the user can write to it. */
+let workspaceState: vscode.Memento;
+const ignoredPaths = new Set<string>();
+
+export function useWorkspaceState(state: vscode.Memento): void {
+  workspaceState = state;
+}
 
 export function serverPath(): string {
   return withHome(vscode.workspace.getConfiguration("tflsp").get("serverPath", ""));
@@ -10,13 +22,40 @@ export function serverPath(): string {
 export function serverSettings() {
   const settings = vscode.workspace.getConfiguration("tflsp");
   const target = withHome(settings.get("target", ""));
-  const checkpoint = [settings.get<string | string[]>("checkpoint", [])].flat().filter(Boolean);
   return {
-    checkpoint: checkpoint.map(withHome),
+    checkpoint: checkpointSetting(),
+    graphCheckpoints: graphCheckpoints(),
     target: target === "opencv" || mayRun(target) ? target : null,
     opLibraries: settings.get<string[]>("opLibraries", []).map(withHome).filter(mayRun),
     inlayHints: settings.get("inlayHints", true),
   };
+}
+
+/** Windows sends the user's credentials to a host that it merely looks at, so a workspace may name none. */
+export function checkpointSetting(): string[] {
+  const settings = vscode.workspace.getConfiguration("tflsp");
+  const paths = [settings.get("checkpoint")].flat().filter((path) => typeof path === "string" && path !== "") as string[];
+  const usersOwn = [settings.inspect("checkpoint")?.globalValue].flat();
+  const refused = paths.filter((path) => NETWORK_PATH.test(path) && !usersOwn.includes(path));
+  for (const path of refused.filter((path) => !ignoredPaths.has(path))) {
+    ignoredPaths.add(path);
+    const advice = "To use it, put it in your user settings.";
+    void vscode.window.showWarningMessage(inert(`The workspace's tflsp.checkpoint ${path} is a network path, and is ignored. ${advice}`));
+  }
+  return paths.filter((path) => !refused.includes(path)).map(withHome);
+}
+
+function graphCheckpoints(): Record<string, string[] | undefined> {
+  return workspaceState.get(GRAPH_CHECKPOINTS, {});
+}
+
+/** For this graph they replace the setting. With none listed, its comment or its folder decides. */
+export async function setGraphCheckpoints(graph: vscode.Uri, paths: string[] | undefined): Promise<void> {
+  await workspaceState.update(GRAPH_CHECKPOINTS, { ...graphCheckpoints(), [graph.fsPath]: paths });
+}
+
+export async function forgetGraphCheckpoints(): Promise<void> {
+  await workspaceState.update(GRAPH_CHECKPOINTS, undefined);
 }
 
 /** A relative path would let the workspace supply the file. */

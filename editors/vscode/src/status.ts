@@ -1,9 +1,13 @@
 // The status bar item: the active graph's size and checkpoint, and what the server is doing.
+import { statSync } from "node:fs";
 import * as vscode from "vscode";
 import { bufferOf, graphIn, textOf } from "./graphs";
 import { answered, command, plural } from "./messages";
 import type { Status } from "./protocol";
 import type { Server } from "./server";
+
+/** VS Code gives extensions no document above this size. */
+const LARGEST_DOCUMENT = 50 * 1024 * 1024;
 
 const WORKER = {
   starting: { icon: "loading~spin", words: "TensorFlow is loading; types and shapes will follow" },
@@ -16,6 +20,7 @@ const MENU = [
   { label: "$(type-hierarchy) Show Graph", id: "tflsp.showGraph" },
   { label: "$(list-flat) Summarize", id: "tflsp.showSummary" },
   { label: "$(wand) Transform…", id: "tflsp.runTransform" },
+  { label: "$(diff) Compare with Saved", id: "tflsp.compareWithSaved" },
   { label: "$(diff) Compare with File…", id: "tflsp.compareWithFile" },
   { label: "$(git-compare) Compare with Git Revision…", id: "tflsp.compareWithRevision" },
   { label: "$(database) Browse Checkpoint", id: "tflsp.browseCheckpoint" },
@@ -43,7 +48,9 @@ export function registerStatus(server: Server): vscode.Disposable {
     else if (state === "starting") show("$(loading~spin) tflsp", "The server is starting");
     else if (status) show(...describe(status), status.worker === "failed");
     else if (bufferOf(text)) show("$(loading~spin) tflsp", "Reading the graph");
-    else show("$(type-hierarchy) tflsp: on disk", "The text is unreadable or over 50 MiB; commands use the saved file");
+    else if (isTooLarge(graph)) show("$(type-hierarchy) tflsp: on disk", "The file is over 50 MiB; commands use it as saved");
+    // A tab appears a moment before VS Code hands over its text.
+    else show("$(type-hierarchy) tflsp", "Until the graph's text is open, commands use the saved file");
   }
 
   function show(text: string, tooltip: string, isTrouble = false) {
@@ -72,6 +79,10 @@ export function registerStatus(server: Server): vscode.Disposable {
     vscode.window.tabGroups.onDidChangeTabs(update),
     vscode.window.tabGroups.onDidChangeTabGroups(update),
   );
+}
+
+function isTooLarge(graph: vscode.Uri): boolean {
+  return graph.scheme === "file" && (statSync(graph.fsPath, { throwIfNoEntry: false })?.size ?? 0) > LARGEST_DOCUMENT;
 }
 
 function describe({ kind, nodes, checkpoint, worker }: Status): [text: string, tooltip: string] {

@@ -15,7 +15,8 @@ interface Preview {
 
 export function registerTransforms(server: Server): vscode.Disposable {
   const documents = new Reports("tflsp-preview");
-  const previews = new Map<string, Preview>();
+  /** By the number in the document's URI, which a link can carry too. */
+  const previews = new Map<number, Preview>();
 
   async function run(request: TransformRequest): Promise<TransformResult> {
     const result = await server.executeWithProgress(request.transforms, "tflsp.transform", request);
@@ -43,22 +44,19 @@ export function registerTransforms(server: Server): vscode.Disposable {
     const document = result.text
       ? documents.add(`${nameOf(graph)}.pbtxt`, result.text)
       : documents.add(`${nameOf(graph)}.diff`, result.diff ?? "");
-    previews.set(document.toString(), { graph, request, document });
+    previews.set(Number(document.query), { graph, request, document });
     if (result.text) await vscode.commands.executeCommand("vscode.diff", textOf(graph), document, title);
     else await vscode.commands.executeCommand("vscode.open", document, {}, title);
-
-    void tell(result, undefined, "Apply", "Save As…").then((choice) => {
-      if (choice) void vscode.commands.executeCommand(`tflsp.${choice === "Apply" ? "apply" : "save"}Preview`, document);
-    });
+    void offerWhileOpen(document, result);
   }
 
   async function finish(clicked: unknown, destination: (graph: vscode.Uri) => Promise<vscode.Uri | undefined>) {
     const document = clicked instanceof vscode.Uri ? clicked : vscode.window.activeTextEditor?.document.uri;
-    const shown = document && previews.get(document.toString());
+    const shown = previews.get(typeof clicked === "number" ? clicked : Number(document?.query));
     if (!shown) throw new Error('This preview is no longer current. Run "tflsp: Transform…" again.');
     const out = await destination(shown.graph);
     await runForGood({ ...shown.request, out: out?.toString() });
-    previews.delete(shown.document.toString());
+    previews.delete(Number(shown.document.query));
     await vscode.window.tabGroups.close(tabsShowing(shown.document));
   }
 
@@ -87,6 +85,24 @@ function elsewhere(graph: vscode.Uri): Promise<vscode.Uri> {
   return answered(vscode.window.showSaveDialog({ defaultUri, filters: folder ? undefined : GRAPH_FILTERS }));
 }
 
+/** An extension can close no notification but one of progress. Cancelling it discards the preview. */
+function offerWhileOpen(preview: vscode.Uri, result: TransformResult): Thenable<void> {
+  const link = (label: string, id: string) => `[${label}](command:${id}?${preview.query})`;
+  const title = `${inert(outcomeOf(result))} · ${link("Apply", "tflsp.applyPreview")} · ${link("Save As…", "tflsp.savePreview")}`;
+  const options = { location: vscode.ProgressLocation.Notification, title, cancellable: true };
+  return vscode.window.withProgress(options, (progress, token) => {
+    progress.report({ increment: 100 });
+    token.onCancellationRequested(() => vscode.window.tabGroups.close(tabsShowing(preview)));
+    return new Promise((resolve) => {
+      const listener = vscode.window.tabGroups.onDidChangeTabs(() => {
+        if (tabsShowing(preview).length) return;
+        listener.dispose();
+        resolve();
+      });
+    });
+  });
+}
+
 function tabsShowing(document: vscode.Uri): vscode.Tab[] {
   return vscode.window.tabGroups.all
     .flatMap((group) => group.tabs)
@@ -104,9 +120,7 @@ function outcomeOf({ changed, reports, newErrors }: TransformResult): string {
   return [changed ? first(changes) : "Nothing changed", first(notes), errors].filter(Boolean).join(" · ");
 }
 
-function tell(result: TransformResult, out?: string, ...choices: string[]): Thenable<string | undefined> {
+function tell(result: TransformResult, out?: string): Thenable<unknown> {
   const message = inert((out ? `Wrote ${nameOf(vscode.Uri.parse(out))} · ` : "") + outcomeOf(result));
-  return result.newErrors.length
-    ? vscode.window.showWarningMessage(message, ...choices)
-    : vscode.window.showInformationMessage(message, ...choices);
+  return result.newErrors.length ? vscode.window.showWarningMessage(message) : vscode.window.showInformationMessage(message);
 }

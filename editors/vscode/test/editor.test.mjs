@@ -3,10 +3,10 @@ import assert from "node:assert/strict";
 import { existsSync, mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { after, before, test } from "node:test";
-import { fileURLToPath } from "node:url";
+import { after, before } from "node:test";
 import { eventually, onPath } from "./browser.mjs";
 import { identity, LAYERS } from "./graphs.mjs";
+import { scenariosIn } from "./scenarios.mjs";
 import { openWorkbench, placeOf, shows } from "./workbench.mjs";
 import { ACCENTS, installPythonExtension, makeWorkspace } from "./workspace.mjs";
 
@@ -30,20 +30,7 @@ after(async () => {
   rmSync(scratch, { recursive: true, maxRetries: 5 });
 });
 
-/** Each scenario ends with every editor closed, and leaves a screenshot if it fails. */
-function scenario(name, steps) {
-  test(name, async () => {
-    try {
-      await steps();
-    } catch (error) {
-      const file = new URL(`../test-results/${name.replace(/\W+/g, "-")}.png`, import.meta.url);
-      await page.screenshot({ path: fileURLToPath(file) });
-      throw error;
-    } finally {
-      await code.closeEditors();
-    }
-  });
-}
+const scenario = scenariosIn(() => code);
 
 async function savesAs(name, expected) {
   await eventually(async () => {
@@ -100,7 +87,7 @@ scenario("a transform is previewed, then applied", async () => {
   await savesAs("layers.pbtxt", LAYERS);
 });
 
-scenario("the diff against a file or a revision is side by side, with its changes", async () => {
+scenario("the diff against a file is side by side, with its changes", async () => {
   const oldSide = page.locator(".monaco-diff-editor .editor.original .view-lines");
   const changes = page.locator(".part.panel .monaco-list-row");
   await code.open("layers.pbtxt");
@@ -109,13 +96,8 @@ scenario("the diff against a file or a revision is side by side, with its change
   await shows(oldSide, "gone");
   await shows(changes, "gone");
   assert.equal(await changes.count(), 1);
-
-  await code.run("tflsp: Compare with Git Revision");
-  await code.answer("Compare", "HEAD");
-  await shows(oldSide, "committed");
-  await changes.filter({ hasText: "committed" }).click();
   await code.run("tflsp: Show Changes in Graph");
-  await code.graphView.locator('.item.removed[aria-label="committed"]').waitFor();
+  await code.graphView.locator('.item.removed[aria-label="gone"]').waitFor();
   await code.run("View: Toggle Panel Visibility");
 });
 

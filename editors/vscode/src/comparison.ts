@@ -1,0 +1,108 @@
+// One comparison of two graphs, which is kept up to date with their texts.
+import * as vscode from "vscode";
+import { fileOf, nameOf, rangeOf, sameUri, textOf, watch } from "./graphs";
+import { plural, reasonOf } from "./messages";
+import type { Change, OldSide } from "./protocol";
+import type { Reports } from "./reports";
+import type { Server } from "./server";
+
+/** The changes from an older graph to `graph`. `onOutdated` is called when either is edited. */
+export class Comparison implements vscode.Disposable {
+  readonly title: string;
+  heading = "";
+  changes: Change[] = [];
+  private readonly isWithSaved: boolean;
+  /** The other file, unless the old text has to come from the server. */
+  private readonly otherFile?: vscode.Uri;
+  private readonly oldText: vscode.Uri;
+  private readonly listeners: vscode.Disposable;
+  private isOutdated = false;
+  private wasSaved = false;
+  private lastUpdate = Promise.resolve();
+
+  constructor(
+    private readonly server: Server,
+    private readonly reports: Reports,
+    readonly graph: vscode.Uri,
+    readonly old: OldSide,
+    oldName: string,
+    onOutdated: () => void,
+  ) {
+    this.title = `${oldName} ↔ ${nameOf(graph)}`;
+    this.isWithSaved = old.other === graph.toString();
+    this.otherFile = old.other && !this.isWithSaved ? vscode.Uri.parse(old.other) : undefined;
+    this.oldText = this.otherFile ? textOf(this.otherFile) : reports.newUri(`${nameOf(graph)}@${oldName}.pbtxt`);
+    const files = this.otherFile ? [graph, this.otherFile] : [graph];
+    const outdate = (wasSaved: boolean) => {
+      this.isOutdated = true;
+      this.wasSaved ||= wasSaved;
+      onOutdated();
+    };
+    this.listeners = vscode.Disposable.from(
+      ...files.filter(({ scheme }) => scheme === "file").map((file) => watch(file, () => outdate(true))),
+      vscode.workspace.onDidChangeTextDocument(({ document }) => {
+        if (files.some((file) => sameUri(file, fileOf(document.uri)))) outdate(!document.isDirty);
+      }),
+    );
+  }
+
+  async begin(): Promise<void> {
+    this.adopt(await this.server.executeWithProgress(this.title, "tflsp.diff", this.request));
+  }
+
+  /** Compares again if a text has changed. If that fails, the list is empty and its heading says why. */
+  catchUp(): Promise<void> {
+    return (this.lastUpdate = this.lastUpdate.then(async () => {
+      if (!this.isOutdated) return;
+      const isOldTextOutdated = this.isWithSaved && this.wasSaved;
+      this.isOutdated = this.wasSaved = false;
+      try {
+        if (isOldTextOutdated) await this.fetchOldText();
+        this.adopt(await this.server.execute("tflsp.diff", this.request));
+      } catch (error) {
+        this.changes = [];
+        this.heading = `${this.title}: ${reasonOf(error)}`;
+      }
+    }));
+  }
+
+  /** A change of an earlier list, in the present one. Its values may differ by now. */
+  asItIsNow(change: Change): Change | undefined {
+    const alike = this.changes.filter((other) =>
+      (["kind", "node", "function", "attr"] as const).every((key) => other[key] === change[key]),
+    );
+    return alike.find(({ message }) => message === change.message) ?? alike[0];
+  }
+
+  async show(change?: Change): Promise<void> {
+    // A report's text is dropped when its tab is closed.
+    if (!this.otherFile && !this.reports.has(this.oldText)) await this.fetchOldText();
+    const isHere = change && sameUri(fileOf(vscode.Uri.parse(change.location.uri)), this.graph);
+    const options = { selection: isHere ? rangeOf(change.location.range) : undefined, preserveFocus: !!change };
+    await vscode.commands.executeCommand("vscode.diff", this.oldText, textOf(this.graph), this.title, options);
+    const oldEditor = vscode.window.visibleTextEditors.find(({ document }) => sameUri(document.uri, this.oldText));
+    if (!oldEditor || !change?.otherRange) return;
+    const range = rangeOf(change.otherRange);
+    oldEditor.selection = new vscode.Selection(range.start, range.end);
+    if (change.isRemoval) oldEditor.revealRange(range, vscode.TextEditorRevealType.InCenter);
+  }
+
+  dispose(): void {
+    this.listeners.dispose();
+  }
+
+  private get request() {
+    return { uri: this.graph.toString(), ...this.old };
+  }
+
+  private adopt({ changes, omitted }: { changes: Change[]; omitted: number }): void {
+    const cut = omitted ? `, of which the first ${changes.length.toLocaleString("en")} are listed` : "";
+    this.heading = `${this.title}: ${plural(changes.length + omitted, "change")}${cut}`;
+    this.changes = changes;
+  }
+
+  private async fetchOldText(): Promise<void> {
+    const request = { uri: this.graph.toString(), revision: this.old.revision, saved: this.isWithSaved };
+    this.reports.set(this.oldText, (await this.server.execute("tflsp.text", request)).text);
+  }
+}
