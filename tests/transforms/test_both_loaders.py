@@ -105,7 +105,9 @@ def test_a_layer_inside_the_calls_becomes_an_output(saved_models, transformed, l
 
 
 def test_a_signature_is_cut_at_two_layers(transformed, layer_outputs):
-    folder = transformed("cnn", "strip_unused_nodes", inputs="net/norm", outputs="mean")
+    folder = transformed(
+        "cnn", "strip_unused_nodes", inputs="net/norm", outputs="mean", verify=True
+    )
     answer = answer_of_both_loaders(folder, {"norm": layer_outputs["norm"]})
     np.testing.assert_allclose(answer["mean"], layer_outputs["mean"], 1e-4, 1e-6)
 
@@ -198,3 +200,7 @@ def test_a_tensor_inside_a_tf1_branch_cannot_be_an_output(saved_models, tmp_path
 def test_a_loop_with_a_constant_number_of_steps_keeps_it(saved_models, steps):
     with pytest.raises(tflsp.TflspError, match="takes its 5 steps from the constant"):
         tflsp.transform(saved_models["lstm"], f'set_input_shape(shape="1,{steps},3")')
+
+
+def test_variables_stay_apart(transformed):
+    transformed("cnn", "rename_attribute(old_attribute_name=shared_name, new_attribute_name=_old)")

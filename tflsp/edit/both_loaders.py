@@ -6,6 +6,7 @@ carries it over to the object graph, which `tf.saved_model.load` reads.
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
@@ -29,6 +30,7 @@ from tflsp.support.names import quoted
 from tflsp.support.wording import counted_names
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import Proto, protos
+from tflsp.variables.key_pairing import shared_name
 
 if TYPE_CHECKING:
     from tflsp.edit.editor import GraphEditor
@@ -37,7 +39,7 @@ if TYPE_CHECKING:
 def keep_in_step(editor: GraphEditor, edited: EditedGraph) -> tuple[list[str], list[str]]:
     """Mend the result of an edit, which `editor` has opened. Return the changes and the notes."""
     changes = _follow_variable_names(editor, edited)
-    notes: list[str] = []
+    notes = _keep_variables_apart(editor, edited)
     if meta_graph_of(edited.graph).object_graph is not None:
         notes += _keep_object_constants(editor, edited)
         changes += _refresh_specs(editor, edited)
@@ -84,6 +86,19 @@ def _follow_variable_names(editor: GraphEditor, edited: EditedGraph) -> list[str
         if saved.variable.name in names:
             saved.variable.name = names[saved.variable.name]
     return [f"gave {counted_names(list(names.values()), 'variable')} the new name as shared_name"]
+
+
+def _keep_variables_apart(editor: GraphEditor, edited: EditedGraph) -> list[str]:
+    """In a `Session`, handles with the same `shared_name` are one variable, also if it is empty."""
+    handles = [node for node in edited.graph.body.nodes if node.op == "VarHandleOp"]
+    counts, kept = Counter(map(shared_name, handles)), []
+    for node in handles:
+        origin = edited.origin_of(node)
+        if origin and counts[shared_name(node)] > 1 and shared_name(origin) != shared_name(node):
+            editor.top_level.operation(node).update(attrs={"shared_name": shared_name(origin)})
+            kept.append(node.name)
+    reason = "a Session would take variables with the same one for one variable"
+    return [f"kept the shared_name of {counted_names(kept, 'variable')}: {reason}"] if kept else []
 
 
 def _keep_object_constants(editor: GraphEditor, edited: EditedGraph) -> list[str]:

@@ -1,7 +1,7 @@
 """Running transforms on a model, for the command line, the Python API and the editor."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -27,7 +27,8 @@ from tflsp.transforms.pipeline import Progress, read_steps, run_steps
 class TransformResult:
     """A model with each of its graphs edited, and what is to be said of that.
 
-    `expected` has an entry for each graph, for verification.
+    `expected` has an entry for each graph, for verification. So has `starts` if the caller named
+    inputs or outputs: the source, with those at the top level, and their names there.
     """
 
     source: Model
@@ -36,6 +37,7 @@ class TransformResult:
     reports: list[Report]
     new_errors: list[str]
     is_checked: bool = True
+    starts: Sequence[EditedGraph] = ()
 
     @property
     def changed(self) -> bool:
@@ -101,7 +103,8 @@ def transform_model(
         states, reports = run_steps(model, steps, inputs, outputs, engine, tell, signature)
         tell("checking the result", len(steps), len(steps))
         edited, expected = [s.edited for s in states], [s.expected for s in states]
-        return checked_result(model, edited, expected, reports, engine)
+        result = checked_result(model, edited, expected, reports, engine)
+    return replace(result, starts=[state.start for state in states] if inputs or outputs else ())
 
 
 def committed_result(model: Model, edited: EditedGraph, engine: Engine) -> TransformResult:

@@ -1,7 +1,7 @@
 """Saves a transform's result, after verifying it if the user asks."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from tflsp.engine.client import Engine
@@ -42,11 +42,17 @@ def verify_and_save(
         # This loads NumPy, which most transforms do not need.
         from tflsp.operations.verify import verify
 
+        original, inputs, outputs = result.source, options.inputs, options.outputs
+        if len(result.starts) == 1:
+            # A key, a layer or a name in a function has become a top-level tensor there.
+            [start] = result.starts
+            original = replace(result, graphs=[start]).model if start.is_changed else original
+            inputs, outputs = start.inputs, start.outputs
         verification = verify(
-            result.source,
+            original,
             result.model,
-            options.inputs,
-            options.outputs,
+            inputs,
+            outputs,
             engine,
             expected=result.expected,
             checkpoints=options.checkpoints,

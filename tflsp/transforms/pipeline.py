@@ -42,8 +42,9 @@ class Step(NamedTuple):
 
 @dataclass
 class PipelineState:
-    """One graph after the steps so far."""
+    """One graph after the steps so far. `start` is the graph with its ends at the top level."""
 
+    start: EditedGraph
     edited: EditedGraph
     expected: ExpectedChanges = field(default_factory=ExpectedChanges)
 
@@ -70,10 +71,8 @@ def run_steps(
     signature: str | None = None,
 ) -> tuple[list[PipelineState], list[Report]]:
     """Return the final state of each graph, and a report for each step."""
-    states = [
-        PipelineState(_with_endpoints(graph, inputs, outputs, signature, engine))
-        for graph in model.graphs
-    ]
+    starts = [_with_endpoints(graph, inputs, outputs, signature, engine) for graph in model.graphs]
+    states = [PipelineState(start, start) for start in starts]
     reports = []
     # A name that was a key or in a function has been found, and is now a top-level tensor's.
     unseen = {
