@@ -8,15 +8,12 @@ from tflsp.analysis.signature_graph import InlinedNode, InlinedTensor, Signature
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.execution.guard import RefusedOpError
 from tflsp.graph.model import Graph
-from tflsp.graph.op_kinds import TEXT_INITIALIZER_OPS
+from tflsp.graph.op_kinds import FILENAME_INPUTS
 from tflsp.graph.references import source_name
 from tflsp.saved_model.folder import SavedModelFolder, folder_of
 from tflsp.saved_model.meta_graph import meta_graph_of
 from tflsp.support.names import quoted
 from tflsp.syntax.nodes import Node
-
-# The ops that may read an asset, each with the index of the input that names the file.
-FILENAME_INPUTS = {"ReadFile": 0} | dict.fromkeys(TEXT_INITIALIZER_OPS, 1)
 
 
 class Assets:

@@ -7,6 +7,7 @@ from tflsp.errors import TflspError
 from tflsp.execution.subgraph import BrokenGraphError
 from tflsp.graph.body import Body
 from tflsp.graph.model import Graph
+from tflsp.graph.op_kinds import FILENAME_INPUTS
 from tflsp.graph.ops import Ops
 from tflsp.graph.references import named_functions
 from tflsp.support.names import quoted
@@ -16,7 +17,7 @@ from tflsp.syntax.schema import Proto
 
 # `is_stateful` does not mark these. Datasets and debug ops can open files and sockets by an attr.
 _REACHING = re.compile(
-    r"ReadFile|MatchingFiles|ImmutableConst|GenerateVocabRemapping|InitializeTableFromTextFile"
+    r"MatchingFiles|ImmutableConst|GenerateVocabRemapping"
     r"|.*Dataset.*|Reader.*|Debug(Identity|NanCount|NumericSummary).*|Copy(Host)?|.*PyFunc.*"
     r"|XlaCustomCall.*|XlaLaunch.*|TPU.*"
 )
@@ -76,7 +77,7 @@ def require_harmless(
 
 def reaches_outside(node: Node, op_def: Proto) -> bool:
     """Return whether a node, apart from its callees, can reach files, the network or programs."""
-    if _REACHING.fullmatch(node.op):
+    if node.op in FILENAME_INPUTS or _REACHING.fullmatch(node.op):
         return True
     if op_def.is_stateful and not _STATE_IN_MEMORY.fullmatch(node.op):
         return True

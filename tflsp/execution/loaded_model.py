@@ -101,8 +101,11 @@ class Endpoints:
         if self._meta.signatures or self.signature is not None:
             names = tensor_names(self._meta.signature(self.signature).outputs)
             return {key: _with_port(name) for key, name in names.items()}
-        likely = (o.node for o in ranked_outputs(self.snapshot, self.graph) if o.role is None)
-        tensors = [self._editor.top_level.operation(node).output() for node in likely]
+        likely = [o.node for o in ranked_outputs(self.snapshot, self.graph) if o.role is None]
+        body = self.graph.body
+        last = (node for node in body.nodes if not body.consumers(node.name))
+        nodes = likely or [node for node in last if node.op in ("Const", "Identity")]
+        tensors = [self._editor.top_level.operation(node).output() for node in nodes]
         outputs = {t.node.name: f"{t.node.name}:0" for t in tensors if _has_values(t)}
         if not outputs:
             raise TflspError("the graph has no likely output; name some with --outputs")

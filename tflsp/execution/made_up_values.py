@@ -132,7 +132,8 @@ def _first_consumer(graph: Graph, fed: Input) -> _Consumer | None:
             and user.op != "Shape"
             and (index == 0 or user.op in CALL_OPS)
         )
-        user, index = next(uses, (None, 0))
+        # A reshape takes any shape of the right size, so another consumer tells more.
+        user, index = min(uses, key=lambda use: use[0].op == "Reshape", default=(None, 0))
         if user is None:
             return None
         name, port = user.name, 0

@@ -20,9 +20,12 @@ _QUEUES: dict[str, dict[str, list[int]]] = {
 FLOAT_DTYPES = ("float16", "bfloat16", "float32", "float64")
 INTEGER_DTYPES = ("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32")
 COMPLEX_PARTS = {"complex64": "float32", "complex128": "float64"}
+# Up to this many float32 values are summed as float64.
+_MOST_COPIED = 1 << 14
 # The name of an op's output, where it is not `output`.
 _OUTPUT_NAMES = {
     **dict.fromkeys(("Cast", "IsFinite", "IsNan", "IsInf", "ComplexAbs"), "y"),
+    **dict.fromkeys(("Greater", "LogicalAnd"), "z"),
     "SerializeTensor": "serialized",
     "PaddingFIFOQueueV2": "handle",
 }
@@ -142,7 +145,7 @@ def _exact_floats(function: _Function, vector: str, dtype: str) -> str:
 
 
 def _float32_floats(library: Proto, function: _Function, vector: str) -> str:
-    """Like `_exact_floats`, without a copy of the tensor where its mean shows it to be finite."""
+    """Like `_exact_floats`, without a copy of a large tensor whose mean shows it to be finite."""
     quick = _Function(library, "tflsp_finite", x="float32", mean="float32")
     extremes = [quick.reduce(op, "x", "float32") for op in ("Min", "Max")]
     zero = quick.constant(0.0, "float32")
@@ -151,9 +154,11 @@ def _float32_floats(library: Proto, function: _Function, vector: str) -> str:
     )
     exact = _Function(library, "tflsp_not_finite", x="float32", mean="float32")
     mean = function.reduce("Mean", vector, "float32")
+    size = function.add("Size", vector, T="float32", out_type="int64")
+    is_large = function.add("Greater", size, function.constant(_MOST_COPIED, "int64"), T="int64")
     return function.add(
         "StatelessIf",
-        function.add("IsFinite", mean, T="float32"),
+        function.add("LogicalAnd", is_large, function.add("IsFinite", mean, T="float32")),
         vector,
         mean,
         Tcond="bool",

@@ -6,7 +6,7 @@ probe: records then come in the order of cause and effect, and tensors do not pi
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from copy import deepcopy
 from typing import NamedTuple
 
@@ -51,23 +51,32 @@ class ProbedGraph(NamedTuple):
     records: list[str]
 
 
-def with_probes(graph_def: Proto, probes: Sequence[Probe], ops: Ops) -> ProbedGraph:
+def with_probes(
+    graph_def: Proto, probes: Sequence[Probe], running: Container[str], ops: Ops
+) -> ProbedGraph:
     """Return the graph with the probes, each of which marks its records with its index.
 
-    `graph_def` is used up.
+    `running` names the top-level nodes that the fetches need. Only they wait for probes: an
+    initializer must not wait for a read of its variable. `graph_def` is used up.
     """
     kinds = dict.fromkeys((probe.dtype, probe.keeps_value) for probe in probes)
     functions = {kind: add_probe_function(graph_def.library, *kind) for kind in kinds}
     records = add_queue_readers(graph_def)
     editor = GraphEditor(model_from_message(graph_def).graphs[0], ops=ops)
-    targets = _Instrumenter(editor, probes, functions).instrument(Site(), editor.top_level)
+    instrumenter = _Instrumenter(editor, probes, functions, running)
+    targets = instrumenter.instrument(Site(), editor.top_level)
     return ProbedGraph(graph_def_of(editor.build()[0]), [node.name for node in targets], records)
 
 
 class _Instrumenter:
     def __init__(
-        self, editor: GraphEditor, probes: Sequence[Probe], functions: dict[tuple[int, bool], str]
+        self,
+        editor: GraphEditor,
+        probes: Sequence[Probe],
+        functions: dict[tuple[int, bool], str],
+        running: Container[str],
     ) -> None:
+        self._running = running
         self._editor = editor
         self._functions = functions
         self._probes: dict[Site, list[tuple[int, Probe]]] = defaultdict(list)
@@ -106,6 +115,8 @@ class _Instrumenter:
             return editor.add("Identity", [tensor], "tflsp_probed", control_inputs=added).output()
 
         for node, position in uses:
+            if not node.body.is_function and node.name not in self._running:
+                continue
             if node.op not in MERGE_OPS:
                 node.add_control_inputs(added)
             elif node.op == "Merge":

@@ -33,7 +33,7 @@ from tflsp.engine.protocol import (
 )
 from tflsp.engine.registry import installed_ops
 from tflsp.engine.session_config import unoptimized_config
-from tflsp.execution.assets import FILENAME_INPUTS, Assets
+from tflsp.execution.assets import Assets
 from tflsp.execution.guard import RefusedOpError, require_harmless
 from tflsp.execution.probes import Probe, with_probes
 from tflsp.execution.subgraph import (
@@ -47,9 +47,9 @@ from tflsp.execution.subgraph import (
 from tflsp.graph.body import Body
 from tflsp.graph.facts import RECORDED_SHAPES_ATTR
 from tflsp.graph.model import Graph
-from tflsp.graph.op_kinds import CALL_OPS, VARIABLE_OPS
+from tflsp.graph.op_kinds import CALL_OPS, FILENAME_INPUTS, VARIABLE_OPS
 from tflsp.graph.ops import Ops
-from tflsp.graph.references import COLOCATION_ATTR
+from tflsp.graph.references import COLOCATION_ATTR, source_name
 from tflsp.graph.tensors import base_dtype
 from tflsp.graph.values import make_tensor
 from tflsp.saved_model.meta_graph import meta_graph_of
@@ -59,6 +59,9 @@ from tflsp.syntax.schema import Proto, protos
 from tflsp.variables.restores import variable_type
 
 _DEADLINE_WEIGHT = 10
+# Like a device, these have no bearing on values, but can keep a graph from loading on this machine.
+_HINT_ATTRS = (COLOCATION_ATTR, RECORDED_SHAPES_ATTR)
+_XLA_ATTRS = ("_XlaCompile", "_XlaMustCompile")
 _UPDATING_OP = re.compile("Assign|Apply|Scatter|CountUpTo|LookupTableInsert")
 
 
@@ -121,6 +124,7 @@ class Runner:
         fed = set(fed) - self._asset_paths.keys()
         roots = [*(node_named(graph, fetch) for fetch in fetches), *self._targets]
         nodes = needed_nodes(graph, roots, fed)
+        self._running = {node.name for node in nodes}
         if initializers is None:
             self._initializers = self._init_op(fed) or table_initializers(graph, nodes, fed)
         else:
@@ -129,6 +133,9 @@ class Runner:
         self._computed = Body([node for node in nodes if node.name not in fed])
         self._functions = called_functions(graph, self._computed)
         self._asset_readers = self._guard(self._computed, fed)
+        needs_xla = any(op.startswith("Xla") for body in self.bodies for op in body.op_names)
+        # Without XLA, a result is the same with probes and without, and an error names its node.
+        self._dropped_attrs = _HINT_ATTRS + (() if needs_xla else _XLA_ATTRS)
         self._fed = {node: self._inputs_of(node) for node in nodes if node.name in fed}
         self.inputs = [tensor for tensors in self._fed.values() for tensor in tensors]
         self.variables = [node for node in self._computed.nodes if node.op in VARIABLE_OPS]
@@ -195,7 +202,11 @@ class Runner:
         fetches = [self._add_fetch(graph_def, fetch) for fetch in self.fetches]
         targets = [node.name for node in self._targets]
         if probes:
-            graph_def, added, records = with_probes(graph_def, probes, installed_ops(self._engine))
+            ops = installed_ops(self._engine)
+            graph_def, added, records = with_probes(graph_def, probes, self._running, ops)
+            if self._initializers:
+                # Drop the records of the nodes that the initializers need too.
+                setup.append(SetupStep(sorted({source_name(tensor) for tensor in records}), {}))
             groups = [FetchGroup(fetches, targets + added), FetchGroup(records)]
         elif one_by_one:
             groups = [FetchGroup([fetch], targets) for fetch in fetches]
@@ -231,6 +242,8 @@ class Runner:
         for body in self._functions:
             function = graph_def.library.function.add()
             function.CopyFrom(body.function)
+            for key in self._dropped_attrs:
+                function.attr.pop(key, None)
             for node in body.nodes:
                 self._copy(node, function.node_def, ":output:0")
         names = {body.name for body in self._functions}
@@ -250,9 +263,8 @@ class Runner:
             # A call optimizes its function by this attr, whatever the session says.
             node_def.attr["config_proto"].s = unoptimized_config().SerializeToString()
             node_def.attr.pop("config", None)
-        # These have no bearing on values, but can keep a graph from loading on this machine.
         node_def.ClearField("device")
-        for key in (COLOCATION_ATTR, RECORDED_SHAPES_ATTR):
+        for key in self._dropped_attrs:
             node_def.attr.pop(key, None)
         op_def = self._ops.get(node.op)
         if self._seeded and op_def and op_def.is_stateful:

@@ -54,8 +54,8 @@ class Tracer:
         has a value for each time that it was computed.
         """
         graph = self.graph
-        traced_probes = probes_of(graph, needed_tensors(graph)) if traced else {}
-        kept_probes = probes_of(graph, kept, keeps_value=True)
+        traced_probes = self._probes(needed_tensors(graph) if traced else (), keeps_value=False)
+        kept_probes = self._probes(kept, keeps_value=True)
         results = self._results([*traced_probes.values(), *kept_probes.values()])
         count = len(self.runner.fetches)
         fetched, records = results[:count], results[count:]
@@ -65,6 +65,13 @@ class Tracer:
             values[tensors[index]].append(value)
         trace = Trace(traced_probes, records) if traced_probes else None
         return Recording(fetched, trace, {tensor: values[tensor] for tensor in kept_probes})
+
+    def _probes(
+        self, tensors: Iterable[InlinedTensor], keeps_value: bool
+    ) -> dict[InlinedTensor, Probe]:
+        # The graph may assign a variable before it reads it, but a probe would read it first.
+        unset = {*self.runner.variables} - self.variables.keys() - self.runner.initialized
+        return probes_of(self.graph, (t for t in tensors if t.node.node not in unset), keeps_value)
 
     def _results(self, probes: Sequence[Probe]) -> list[Array]:
         try:

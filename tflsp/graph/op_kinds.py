@@ -8,6 +8,8 @@ VARIABLE_OPS = REF_VARIABLE_OPS | {"VarHandleOp"}
 RESTORE_OPS = frozenset({"Restore", "RestoreSlice", "RestoreV2"})
 # Their second input names the file that fills the table.
 TEXT_INITIALIZER_OPS = frozenset({"InitializeTableFromTextFile", "InitializeTableFromTextFileV2"})
+# The ops that may read an asset, each with the index of the input that names the file.
+FILENAME_INPUTS = {"ReadFile": 0} | dict.fromkeys(TEXT_INITIALIZER_OPS, 1)
 
 # Control flow by functions. A branch's first input chooses the function; the rest are passed on.
 CALL_OPS = frozenset({"PartitionedCall", "StatefulPartitionedCall"})

@@ -54,6 +54,12 @@ def choose_graph(model: Model, tags: Sequence[str] = ()) -> tuple[Graph, str | N
     return graphs[0], note if len(graphs) > 1 else None
 
 
+def choose_served(model: Model, tags: Sequence[str]) -> tuple[Graph, str | None]:
+    """Like `choose_side`, but `serve` is the default."""
+    is_served = any(graph.tags == ["serve"] for graph in model.graphs)
+    return choose_side(model, tags or ["serve"] * is_served)
+
+
 def choose_side(model: Model, tags: Sequence[str]) -> tuple[Graph, str | None]:
     """Like `choose_graph`, but ignore `tags` for a plain graph, as one side of a diff may be."""
     return choose_graph(model, tags if any(graph.tags for graph in model.graphs) else ())

@@ -23,11 +23,12 @@ from tflsp.execution.first_nonfinite import first_nonfinite
 from tflsp.execution.guard import RefusedOpError
 from tflsp.execution.loaded_model import Endpoints, LoadedModel, in_loop_error
 from tflsp.execution.starting_values import starting_values
+from tflsp.execution.subgraph import BrokenGraphError
 from tflsp.execution.trace import Trace
 from tflsp.execution.tracer import RunFailedError, Tracer
 from tflsp.graph.statistics import Statistics, statistics_of
 from tflsp.graph.tensors import TensorType, base_dtype
-from tflsp.operations.load import choose_graph, choose_side, require_undamaged
+from tflsp.operations.load import choose_served, require_undamaged
 from tflsp.operations.running.counterparts import counterpart_of
 from tflsp.operations.running.report import Output, RunReport
 from tflsp.operations.verification.agreement import Agreement, compare
@@ -71,10 +72,10 @@ def run_model(
     """
     total = 3 if against is None else 5
     progress("loading", 0, total)
-    graph, note = choose_graph(_runnable(snapshot).model, options.tags)
+    graph, note = choose_served(_runnable(snapshot).model, options.tags)
     endpoints = Endpoints(snapshot, graph, options.signature)
     given = _by_tensor(endpoints, options.inputs)
-    with _explaining_refusal(snapshot):
+    with _explaining_errors(snapshot):
         model = endpoints.load(given, options.outputs, engine)
     notes = [note] if note else []
     if unused := [
@@ -97,8 +98,8 @@ def run_model(
         return report
 
     progress(f"running {against.model.label}", 3, total)
-    other_graph, _ = choose_side(_runnable(against).model, options.tags)
-    with _explaining_refusal(against):
+    other_graph, _ = choose_served(_runnable(against).model, options.tags)
+    with _explaining_errors(against):
         other, notes = counterpart_of(endpoints, model, against, other_graph, engine)
     shared = {key: fed.value for key, fed in run.inputs.items()}
     other_run = _run(other, shared, False, engine)
@@ -124,13 +125,17 @@ def _runnable(snapshot: Snapshot) -> Snapshot:
 
 
 @contextmanager
-def _explaining_refusal(snapshot: Snapshot) -> Iterator[None]:
+def _explaining_errors(snapshot: Snapshot) -> Iterator[None]:
     try:
         yield
     except RefusedOpError as error:
         raise RefusedOpError(
             f"cannot run {snapshot.model.label}: {error}. Feed a later node with --input,"
             " or choose other --outputs"
+        ) from None
+    except BrokenGraphError as error:
+        raise BrokenGraphError(
+            f"cannot run {snapshot.model.label}: {error}. `tflsp check` lists every fault"
         ) from None
 
 
@@ -149,14 +154,14 @@ def _run(model: LoadedModel, given: Mapping[str, object], traced: bool, engine: 
     graph = model.graph
     variables, notes = starting_values(graph.snapshot, model.runner, engine)
     probed = {key: t for key, t in graph.outputs.items() if t and key not in model.fetches}
-    failure = None
+    failures = []
     for inputs in candidate_inputs(model, given, engine):
         feeds = {model.feed_names[key]: fed.value for key, fed in inputs.items()}
         tracer = Tracer(graph, model.runner, variables, feeds)
         try:
             recording = tracer.run(traced, probed.values())
         except RunFailedError as error:
-            failure = failure or _with_made_up_inputs(error, inputs)
+            failures.append(_with_made_up_inputs(error, inputs))
             continue
         values: dict[str, Array | None] = dict.fromkeys(graph.outputs)
         values.update(zip(model.fetches, recording.fetched, strict=True))
@@ -166,15 +171,16 @@ def _run(model: LoadedModel, given: Mapping[str, object], traced: bool, engine: 
                 raise in_loop_error(key)
             values[key] = rounds[0] if rounds else None
         return _Run(tracer, inputs, values, recording.trace, notes)
-    assert failure is not None
-    raise failure
+    # The shapes that got furthest are the likeliest to be right.
+    order = {node: index for index, node in enumerate(graph.nodes)}
+    raise max(failures, key=lambda failure: order[failure.node] if failure.node else -1)
 
 
 def _with_made_up_inputs(error: RunFailedError, inputs: dict[str, FedInput]) -> RunFailedError:
     made_up = [f"{quoted(key)} {fed.type}" for key, fed in inputs.items() if fed.is_made_up]
     if not made_up:
         return error
-    advice = f"{listed(made_up)} was made up; give a value with --input"
+    advice = f"It ran on made-up values for {listed(made_up)}; give your own with --input"
     return RunFailedError(f"{error}. {advice}", error.node)
 
 

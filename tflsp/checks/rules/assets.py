@@ -10,7 +10,7 @@ from tflsp.checkpoint.files import stamp_of
 from tflsp.checks.diagnostic import Diagnostic, Severity
 from tflsp.checks.rule import Example, GraphCheck, Rule
 from tflsp.checks.scope import Scope
-from tflsp.graph.op_kinds import TEXT_INITIALIZER_OPS
+from tflsp.graph.op_kinds import FILENAME_INPUTS, TEXT_INITIALIZER_OPS
 from tflsp.graph.places import name_of
 from tflsp.graph.reading import lfs_pointer_problem
 from tflsp.graph.tensors import dtype_name
@@ -23,8 +23,6 @@ from tflsp.support.names import quoted
 from tflsp.syntax.nodes import Node
 from tflsp.variables.restores import constant_strings
 
-# The input that names the file, for each op that reads one.
-_FILE_INPUTS = dict.fromkeys(TEXT_INITIALIZER_OPS, 1) | {"ReadFile": 0}
 _LARGEST_VOCABULARY = 1 << 24
 
 
@@ -63,7 +61,7 @@ def _readers(scope: Scope) -> tuple[dict[str, list[InlinedNode]], dict[Node, Inl
     graph = scope.graph
     assets: dict[str, list[InlinedNode]] = {}
     constants: dict[Node, InlinedNode] = {}
-    if all(body.op_names.isdisjoint(_FILE_INPUTS) for body in graph.bodies):
+    if all(body.op_names.isdisjoint(FILENAME_INPUTS) for body in graph.bodies):
         return assets, constants
     filenames = {graph.body.producer(a.tensor): a.filename for a in meta_graph_of(graph).assets}
     # TensorFlow 2 keeps an asset's path in a variable, which the init op assigns.
@@ -77,9 +75,9 @@ def _readers(scope: Scope) -> tuple[dict[str, list[InlinedNode]], dict[Node, Inl
                 if variable is not None and value in filenames and value in fed:
                     assigned[variable.node] = filenames[value]
         for node in built.nodes:
-            if _FILE_INPUTS.get(node.op, len(node.inputs)) >= len(node.inputs):
+            if FILENAME_INPUTS.get(node.op, len(node.inputs)) >= len(node.inputs):
                 continue
-            path = node.inputs[_FILE_INPUTS[node.op]]
+            path = node.inputs[FILENAME_INPUTS[node.op]]
             variable, source = built.variable_of(path), _source(path)
             if variable is not None and variable.node in assigned:
                 assets.setdefault(assigned[variable.node], []).append(node)

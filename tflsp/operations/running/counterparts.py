@@ -36,7 +36,7 @@ def counterpart_of(
     inputs = {
         key: found
         for key, name in model.feed_names.items()
-        if (found := others.find_input(key) or others.find_input(name))
+        if (found := _input_like(others, key, name))
     }
     fed = others.fed_nodes(inputs.values())
     fetches = {key: found for key in model.graph.outputs if (found := others.find_output(key))}
@@ -73,6 +73,12 @@ def counterpart_of(
         graph=replace(other.graph, inputs={renamed[k]: t for k, t in other.graph.inputs.items()}),
         feed_names={renamed[key]: name for key, name in other.feed_names.items()},
     ), [f"{label} does not take {counted_names(spare, 'input')}"] if spare else []
+
+
+def _input_like(others: Endpoints, key: str, name: str) -> str | None:
+    """Return the other model's input. `strip_unused_nodes` turns `batch:3` into `batch_3`."""
+    names = (key, name, name.replace(":", "_"))
+    return next(filter(None, map(others.find_input, names)), None)
 
 
 def _matched_outputs(own: Mapping[str, str], others: Mapping[str, str]) -> dict[str, str]:
