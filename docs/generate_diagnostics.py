@@ -24,7 +24,8 @@ _INTRODUCTION = """\
 
 The editor and [`tflsp check`](check.md) report the same diagnostics. An error means that \
 TensorFlow, or the target, would refuse the graph. Inside a function, a fault is an error only \
-where import refuses it, and otherwise a warning.
+where import refuses it, or [a SavedModel's loader](saved-models.md#functions) does, and otherwise \
+a warning.
 
 A comment `# tflsp: ignore[code]` silences a code for the node that it stands in or above.
 

@@ -1,101 +1,233 @@
-"""Seeded damages of SavedModels: an error exactly when a loader or a first request fails."""
+"""Damaged SavedModels: an error exactly when a loader or a first request fails."""
 
+import json
 import os
-import random
 import shutil
 
 import pytest
 
-from tests.saved_model.models import REQUESTS, SERVING, answer_of_both_loaders
+from tests.saved_model import campaign, more_models
+from tests.saved_model.damages import LFS_POINTER, apply, damaged_copy
+from tests.saved_model.oracle import failure_of_loaders
 from tflsp.graph.reading import read_model
 from tflsp.operations.check import check_model
 from tflsp.syntax.schema import protos
 
 FIRST_SEED = int(os.environ.get("TFLSP_FIRST_SEED", 0))
-SEEDS = int(os.environ.get("TFLSP_SEEDS", 30))
-MODELS = ("text", "loop", "cnn")
+SEEDS = int(os.environ.get("TFLSP_SEEDS", 36))
+MODELS = ("text", "loop", "pair", "tf1_table")
 
 
-def lose_a_file(folder, meta, rng):
-    rng.choice(sorted(p for p in folder.rglob("*") if p.is_file() and p.suffix != ".pb")).unlink()
+@pytest.fixture(scope="module")
+def saved_models(saved_models):
+    return saved_models.including(more_models.BUILDERS)
 
 
-def cut_the_checkpoint(folder, meta, rng):
-    file = rng.choice(sorted((folder / "variables").iterdir()))
-    file.write_bytes(file.read_bytes()[: rng.randrange(file.stat().st_size)])
+def findings(folder):
+    return check_model(read_model(folder))
 
 
-def lose_the_variables(folder, meta, rng):
-    shutil.rmtree(folder / "variables")
+def verdict(folder, name):
+    """Return the findings, after asserting that there is an error exactly if a loader fails."""
+    found, failure = findings(folder), failure_of_loaders(folder, campaign.REQUESTS[name])
+    assert any(f.severity == "error" for f in found) == (failure is not None), (failure, found)
+    return found
 
 
-def misnumber_a_child(folder, meta, rng):
-    rng.choice([c for n in meta.object_graph_def.nodes for c in n.children]).node_id = 9999
+@pytest.fixture
+def damaged(saved_models, tmp_path):
+    """Gives the findings for a model after `change` has had its meta graph."""
+
+    def findings_after(name, change):
+        folder = saved_models.copy(name, tmp_path)
+        apply(lambda victim, rng: change(victim.meta), folder, None)
+        return verdict(folder, name)
+
+    return findings_after
 
 
-def misnumber_a_bound_input(folder, meta, rng):
-    functions = sorted(meta.object_graph_def.concrete_functions.items())
-    rng.choice([f for _, f in functions if f.bound_inputs]).bound_inputs[0] = 9999
+def function(meta, part):
+    return next(f for f in meta.graph_def.library.function if part in f.signature.name)
 
 
-def reshape_a_variable(folder, meta, rng):
-    saved = rng.choice([n for n in meta.object_graph_def.nodes if n.variable.shape.dim])
-    saved.variable.shape.dim[0].size += 1
+@pytest.mark.parametrize("name", (*MODELS, "cnn"))
+def test_a_sound_export_has_no_finding(saved_models, name):
+    assert findings(saved_models[name]) == []
 
 
-def misname_a_tensor(folder, meta, rng):
-    signature = meta.signature_def[SERVING]
-    rng.choice([*signature.inputs.values(), *signature.outputs.values()]).name = "absent:0"
-
-
-def rename_a_key(folder, meta, rng):
-    signature = meta.signature_def[SERVING]
-    side = rng.choice([signature.inputs, signature.outputs])
-    key = min(side)
-    side["other"].CopyFrom(side[key])
-    del side[key]
-
-
-def misname_the_saver(folder, meta, rng):
-    setattr(meta.saver_def, rng.choice(["restore_op_name", "filename_tensor_name"]), "absent")
-
-
-def lose_the_init_op(folder, meta, rng):
-    del meta.signature_def["__saved_model_init_op"]
-
-
-DAMAGES = (
-    lose_a_file,
-    cut_the_checkpoint,
-    lose_the_variables,
-    misnumber_a_child,
-    misnumber_a_bound_input,
-    reshape_a_variable,
-    misname_a_tensor,
-    rename_a_key,
-    misname_the_saver,
-    lose_the_init_op,
-)
-
-
-@pytest.mark.parametrize("name", MODELS)
-def test_a_sound_export_has_no_fault(saved_models, name):
-    found = check_model(read_model(saved_models[name] / "saved_model.pb"))
-    assert [f for f in found if f.severity in ("error", "warning")] == []
+@pytest.fixture(scope="module")
+def loaders():
+    with campaign.Loaders() as loaders:
+        yield loaders
 
 
 @pytest.mark.parametrize("seed", range(FIRST_SEED, FIRST_SEED + SEEDS))
-def test_the_verdict_is_that_of_the_loaders(saved_models, tmp_path, seed):
-    name, damage = MODELS[seed % len(MODELS)], DAMAGES[seed % len(DAMAGES)]
-    folder = saved_models.copy(name, tmp_path)
-    file = folder / "saved_model.pb"
-    message = protos.SavedModel.FromString(file.read_bytes())
-    damage(folder, message.meta_graphs[0], random.Random(seed))
-    file.write_bytes(message.SerializeToString())
-    failure = None
-    try:
-        answer_of_both_loaders(folder, REQUESTS[name])
-    except Exception as error:
-        failure = error
-    errors = [f for f in check_model(read_model(file)) if f.severity == "error"]
-    assert bool(errors) == (failure is not None), (name, damage.__name__, failure, errors)
+def test_the_verdict_is_that_of_the_loaders(saved_models, loaders, tmp_path, seed):
+    folder = tmp_path / "model"
+    name, damage = damaged_copy({name: saved_models[name] for name in MODELS}, seed, folder)
+    failure, errors = loaders.failure(folder, name), campaign.errors_of_check(folder)
+    assert campaign.agree(failure, errors), (name, damage, failure, errors)
+
+
+def test_a_corpus_model_has_an_error_only_if_it_fails_to_load(corpus, tf):
+    v1 = tf.compat.v1
+    for file in sorted(corpus.rglob("saved_model.pb*")):
+        if any(f.severity == "error" for f in findings(file.parent)):
+            tags = read_model(file).graphs[0].tags
+            failures = (tf.errors.OpError, ValueError)
+            with v1.Graph().as_default(), v1.Session() as session, pytest.raises(failures):
+                v1.saved_model.load(session, tags, str(file.parent))
+
+
+def test_a_signature_that_does_not_feed_a_placeholder(damaged):
+    [found] = damaged("tf1_table", lambda m: m.signature_def["serving_default"].inputs.clear())
+    assert found.code == "signature-mismatch"
+    assert 'needs the placeholder "words" but does not feed it' in found.message
+
+
+def test_a_saver_that_cannot_save_still_serves(damaged):
+    [found] = damaged("loop", lambda meta: setattr(meta.saver_def, "save_tensor_name", "absent:0"))
+    assert (found.code, found.severity) == ("dangling-reference", "warning")
+
+
+def test_a_fault_in_a_function_that_nothing_calls_fails_one_loader(damaged):
+    def add_function(meta):
+        unused = meta.graph_def.library.function.add(signature={"name": "unused"})
+        unused.node_def.add(name="wait", op="NoOp", input=["^absent"])
+
+    [found] = damaged("loop", add_function)
+    assert found.message.startswith("tf.saved_model.load fails: ")
+
+
+def test_a_stale_shape_in_a_function(damaged):
+    def record(meta):
+        nodes = function(meta, "while_body").node_def
+        node = next(node for node in nodes if node.op == "Tanh")
+        node.attr["_output_shapes"].list.shape[0].dim.add(size=7)
+
+    [found] = damaged("loop", record)
+    assert (found.code, found.severity) == ("stale-output-shapes", "error")
+
+
+def test_a_stale_shape_that_only_the_calls_show_is_a_warning(damaged):
+    def record(meta):
+        # Imported alone, the function does not know its variables' shapes.
+        nodes = function(meta, "inference_mix").node_def
+        read = next(node for node in nodes if node.op == "ReadVariableOp")
+        read.attr["_output_shapes"].list.shape[0].dim[0].size = 1
+
+    [found] = damaged("pair", record)
+    assert (found.code, found.severity) == ("stale-output-shapes", "warning")
+
+
+def test_variables_that_the_two_loaders_bind_differently(damaged):
+    def swap(meta):
+        objects = meta.object_graph_def
+        ids = {child.local_name: child.node_id for child in objects.nodes[0].children}
+        other = {ids["scale"]: ids["shift"], ids["shift"]: ids["scale"]}
+        for concrete in objects.concrete_functions.values():
+            concrete.bound_inputs[:] = [other.get(i, i) for i in concrete.bound_inputs]
+
+    assert [f.code for f in damaged("pair", swap)] == ["signature-mismatch"] * 2
+
+
+def test_an_attribute_that_the_checkpoint_does_not_know(damaged):
+    def rename(meta):
+        children = meta.object_graph_def.nodes[0].children
+        next(child for child in children if child.local_name == "bias").local_name = "offset"
+
+    [found] = damaged("loop", rename)
+    assert 'no value at the path of 1 object ("offset")' in found.message
+
+
+def test_a_table_that_only_the_object_graph_leaves_empty(damaged):
+    def forget(meta):
+        [table] = [saved for saved in meta.object_graph_def.nodes if saved.HasField("resource")]
+        table.children.remove(next(c for c in table.children if c.local_name == "_initialize"))
+
+    assert [f.code for f in damaged("text", forget)] == ["uninitialized-table"]
+
+
+@pytest.mark.parametrize(
+    ("content", "problem"),
+    [
+        ("", "is empty"),
+        ("red\t2\ngreen\t0\n", "has 2 lines, but its table expects 3"),
+        ("red\t2\ngreen\t0\nblue", "too few columns in line 3"),
+        ("red\t2\n\nblue\t1\n", "nothing in line 2"),
+        ("red\t2\ngreen\tx\nblue\t1\n", '"x" in line 2, which is no int64'),
+        ("red\t2\nred\t0\nblue\t1\n", "two values, in lines 1 and 2"),
+        (LFS_POINTER, "git lfs pull"),
+        ("red\t2\r\nred\t2\r\nblue\t1", None),
+        ("red\t2\ngreen\t0\nblue\t1\n\nnot read", None),
+    ],
+)
+def test_a_vocabulary_that_cannot_fill_its_table(saved_models, tmp_path, content, problem):
+    folder = saved_models.copy("tf1_table", tmp_path)
+    (folder / "assets" / "words.txt").write_bytes(content.encode())
+    found = verdict(folder, "tf1_table")
+    assert [(f.code, problem in f.message) for f in found] == [("missing-asset", True)] * bool(
+        problem
+    )
+
+
+def test_a_file_that_is_no_asset_is_a_warning(saved_models, tmp_path):
+    folder = saved_models.copy("tf1_table", tmp_path)
+    apply(lambda victim, rng: victim.meta.collection_def.pop("saved_model_assets"), folder, None)
+    apply(lambda victim, rng: victim.meta.ClearField("asset_file_def"), folder, None)
+    [found] = findings(folder)
+    assert (found.code, found.severity) == ("missing-asset", "warning")
+
+
+def test_a_model_without_variables_still_needs_its_checkpoint(tf, tmp_path):
+    module = tf.Module()
+    module.double = tf.function(lambda x: x * 2, [tf.TensorSpec([2])], autograph=False)
+    tf.saved_model.save(module, str(tmp_path), module.double)
+    assert verdict(tmp_path, "loop") == []
+    shutil.rmtree(tmp_path / "variables")
+    assert [f.code for f in verdict(tmp_path, "loop")] == ["checkpoint-unreadable"]
+
+
+@pytest.mark.parametrize(("branches", "severity"), [(1, "warning"), (2, "error")])
+def test_an_unrestored_variable_in_a_branch(tf, tmp_path, branches, severity):
+    module = tf.Module()
+    module.weight = weight = tf.Variable(2.0)
+
+    @tf.function(input_signature=[tf.TensorSpec([])], autograph=False)
+    def choose(x):
+        return tf.cond(x < 0, lambda: x * weight, lambda: x + weight if branches == 2 else x)
+
+    tf.saved_model.save(module, str(tmp_path), choose)
+    apply(lambda victim, rng: victim.meta.ClearField("saver_def"), tmp_path, None)
+    found = verdict(tmp_path, "loop")
+    assert [(f.code, f.severity) for f in found] == [("unrestored-variable", severity)]
+
+
+def test_a_text_dump_under_another_name_is_no_folder_to_judge(saved_models, tmp_path):
+    message = protos.SavedModel.FromString((saved_models["text"] / "saved_model.pb").read_bytes())
+    (tmp_path / "dump.pbtxt").write_text(str(message))
+    assert findings(tmp_path / "dump.pbtxt") == []
+
+
+def found_in(cli, folder, *flags):
+    status, out, _ = cli("check", str(folder), "--format=json", *flags)
+    return status, [(finding["code"], finding["severity"]) for finding in json.loads(out)]
+
+
+def test_a_folders_standalone_checkpoint_is_checked(cli, saved_models, tmp_path):
+    for file in (saved_models["loop"] / "variables").iterdir():
+        shutil.copy(file, tmp_path / f"step-1{file.suffix}")
+    assert cli("check", str(tmp_path)).err == "tflsp: no errors and no warnings in 1 checkpoint\n"
+    [shard] = tmp_path.glob("*.data-*")
+    shard.write_bytes(b"\1" + shard.read_bytes()[1:])
+    assert found_in(cli, tmp_path) == (0, [])
+    assert found_in(cli, tmp_path, "--deep") == (1, [("checkpoint-unreadable", "error")])
+    (tmp_path / "step-1.index").unlink()
+    assert found_in(cli, tmp_path) == (1, [("checkpoint-unreadable", "error")])
+    (tmp_path / "graph.pbtxt").write_text('node { name: "init" op: "NoOp" }')
+    assert found_in(cli, tmp_path) == (0, [("checkpoint-unreadable", "warning")])
+
+
+def test_variables_without_their_model(cli, saved_models, tmp_path):
+    (saved_models.copy("loop", tmp_path) / "saved_model.pb").unlink()
+    assert found_in(cli, tmp_path) == (1, [("not-a-saved-model", "error")])

@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.saved_model.models import as_text
+
 REPOSITORY = Path(__file__).parents[2]
 PLUGIN = REPOSITORY / "editors" / "nvim"
 SCENARIOS = Path(__file__).parent / "nvim"
@@ -104,6 +106,18 @@ def taxi_failures(nvim, corpus, tmp_path_factory):
     run = next(corpus.glob("training/*/taxi_2019"))
     shutil.copytree(run, folder / "taxi", copy_function=shutil.copyfile)
     return failures_of(nvim, folder, "taxi.lua")
+
+
+@pytest.fixture(scope="module")
+def saved_model_failures(nvim, saved_models, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("saved_model")
+    as_text(saved_models.copy("text", folder))
+    return failures_of(nvim, folder, "saved_model_files.lua")
+
+
+@pytest.mark.parametrize("scenario", scenarios("saved_model_files.lua"))
+def test_saved_model_files(saved_model_failures, scenario):
+    assert not saved_model_failures[scenario], saved_model_failures[scenario]
 
 
 @pytest.mark.parametrize("scenario", scenarios("example.lua"))

@@ -55,6 +55,13 @@ class Loaders:
     def __init__(self):
         self._pool = None
 
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *error):
+        if self._pool is not None:
+            self._pool.shutdown()
+
     def run(self, function, *arguments):
         self._pool = self._pool or ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
         return self._pool.submit(function, *arguments).result()
@@ -82,9 +89,8 @@ def sound_models(root, loaders):
     return found
 
 
-def ask_loaders(root, seeds):
+def ask_loaders(root, seeds, loaders):
     """Write a damaged model and the loaders' verdict for each seed that has none yet."""
-    loaders = Loaders()
     seeds = [seed for seed in seeds if not (root / f"{seed}.json").exists()]
     sound = sound_models(root, loaders) if seeds else {}
     for seed in seeds:
@@ -104,6 +110,15 @@ def errors_of_check(folder):
     return errors
 
 
+def is_pointer_asset(errors):
+    return bool(errors) and all("git lfs" in e and "[missing-asset]" in e for e in errors)
+
+
+def agree(failure, errors):
+    """A Git LFS pointer may load as a vocabulary of three lines. It is an error all the same."""
+    return bool(errors) == (failure is not None) or is_pointer_asset(errors)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("folder", type=Path)
@@ -111,16 +126,21 @@ def main():
     parser.add_argument("--count", type=int, default=500)
     arguments = parser.parse_args()
     root, seeds = arguments.folder, range(arguments.first, arguments.first + arguments.count)
-    ask_loaders(root, seeds)
-    agreeing = 0
+    with Loaders() as loaders:
+        ask_loaders(root, seeds, loaders)
+    agreeing = failing = pointers = 0
     for seed in seeds:
         name, damage, failure = json.loads((root / f"{seed}.json").read_text()).values()
         errors = errors_of_check(root / str(seed))
-        if bool(errors) == (failure is not None):
+        failing += failure is not None
+        if failure is None and is_pointer_asset(errors):
+            pointers += 1
+        elif agree(failure, errors):
             agreeing += 1
         else:
             print(f"seed {seed}, {name}, {damage}: {failure or errors[0]!r:.300}", flush=True)
-    print(f"{agreeing} of {len(seeds)} verdicts agree")
+    print(f"{agreeing} of {len(seeds)} verdicts agree; {failing} of the models fail")
+    print(f"{pointers} more load with a Git LFS pointer for an asset, which is an error")
 
 
 if __name__ == "__main__":

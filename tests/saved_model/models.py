@@ -9,6 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
+from tflsp.syntax.schema import protos
+
 SERVING = "serving_default"
 
 
@@ -148,6 +150,14 @@ class SavedModels:
     def copy(self, name, parent):
         """Copy a model into the folder `parent`, and return the copy's folder."""
         return Path(shutil.copytree(self[name], parent / name))
+
+
+def as_text(folder):
+    """Replace a folder's `saved_model.pb` with a `saved_model.pbtxt`, and return that file."""
+    binary, text = folder / "saved_model.pb", folder / "saved_model.pbtxt"
+    text.write_text(str(protos.SavedModel.FromString(binary.read_bytes())), "utf-8")
+    binary.unlink()
+    return text
 
 
 def answer_of_load(folder, request, signature=SERVING, tags=("serve",)):
