@@ -15,6 +15,7 @@ from tflsp.errors import TflspError
 from tflsp.graph.model import Model
 from tflsp.graph.ops import Ops
 
+TFLITE = "tflite"
 # The `min_consumer` that TensorFlow writes into any graph with functions.
 _OLDEST = 12
 
@@ -56,7 +57,7 @@ def load_runtime(
     target: str | None, libraries: tuple[str, ...], engine: Engine
 ) -> tuple[Runtime, Ops]:
     """Return the target and its ops, with the libraries' added. Cached until a file changes."""
-    target = None if target == OPENCV else target
+    target = None if target in (OPENCV, TFLITE) else target
     stamps = tuple(map(_stamp, filter(None, (target, *libraries))))
     loaded = _load(target, libraries, installed_ops(engine), stamps)
     if isinstance(loaded, str):
@@ -103,7 +104,7 @@ def _target(target: str) -> tuple[Runtime, Ops, Path | None]:
         if found is None:
             raise TflspError(
                 f"the target {target} is {'a folder' if path.is_dir() else 'not found'}; name a"
-                f" Python interpreter, an op-list file, or {OPENCV}"
+                f" Python interpreter, an op-list file, {OPENCV} or {TFLITE}"
             )
         path = Path(found)
     if op_list := read_op_list(path):

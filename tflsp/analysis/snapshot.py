@@ -1,12 +1,13 @@
 """All that is known of a file at one moment."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from tflsp.analysis.opencv import OpenCvWeights
 from tflsp.analysis.runtime import Runtime
 from tflsp.analysis.weights import Weights
+from tflsp.engine.protocol import ConverterRefusal
 from tflsp.graph.body import Body
 from tflsp.graph.facts import NodeFacts
 from tflsp.graph.model import Graph, Model
@@ -34,7 +35,8 @@ class Snapshot:
     `arguments` holds the types of each function's arguments. `problems` are messages for the
     user about what could not be analysed, such as a TensorFlow that does not load.
     `refused_by_load` has the nodes in functions whose shapes `tf.saved_model.load` refuses.
-    `weights` is None unless `check --deep` has read them.
+    `weights` is None unless `check --deep` has read them, and only `check --target tflite` asks
+    for `converter_refusals`.
     """
 
     model: Model
@@ -49,6 +51,7 @@ class Snapshot:
     opencv_weights: OpenCvWeights | None = None
     refused_by_load: Mapping[Node, NodeFacts] = field(default_factory=dict)
     weights: Weights | None = None
+    converter_refusals: Sequence[ConverterRefusal] = ()
 
     @cached_property
     def _ops_by_graph(self) -> dict[Graph, Ops]:

@@ -1,4 +1,4 @@
-"""Leaves out the diagnostics that only follow from a syntax error, and vanish with it."""
+"""Leaves out the diagnostics that only follow from another fault, and vanish with it."""
 
 import re
 from dataclasses import replace
@@ -30,6 +30,13 @@ def without_cascades(model: Model, diagnostics: list[Diagnostic]) -> list[Diagno
         return _up_to(document, misplaced, diagnostics)
     lost = _lost_names(document)
     return [d for d in diagnostics if not _misses(d, lost)] if lost else diagnostics
+
+
+def without_unfrozen_layers(diagnostics: list[Diagnostic]) -> list[Diagnostic]:
+    """Return the diagnostics for OpenCV, without the ops and dtypes that freezing may remove."""
+    if not any(diagnostic.code == "not-frozen" for diagnostic in diagnostics):
+        return diagnostics
+    return [d for d in diagnostics if d.code not in ("unknown-op", "field-value")]
 
 
 def _starts_conflict(document: Document, diagnostic: Diagnostic) -> bool:

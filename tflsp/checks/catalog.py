@@ -12,6 +12,7 @@ from tflsp.checks.rules import (
     devices,
     dtypes,
     first_requests,
+    frozen,
     functions,
     inputs,
     limit,
@@ -26,6 +27,7 @@ from tflsp.checks.rules import (
     shapes,
     signatures,
     text,
+    tflite,
     weights,
 )
 
@@ -80,8 +82,12 @@ CATALOG: tuple[Rule | Check, ...] = (
     checkpoints.UNUSED_CHECKPOINT_TENSOR,
     checkpoints.CHECKPOINT_MOVED,
     weights.NON_FINITE,
+    frozen.NOT_FROZEN,
+    tflite.TFLITE_CONVERSION,
     opencv.OPENCV_WEIGHTS_ABSENT,
     opencv.LAYER_CHECK,
+    opencv.NO_OP_CHECK,
+    opencv.TEXT_DTYPE_CHECK,
     limit.TOO_MANY_DIAGNOSTICS,
 )
 

@@ -6,7 +6,7 @@ from functools import cache
 from tflsp.analysis.opencv import is_for_opencv
 from tflsp.analysis.snapshot import Settings, Snapshot
 from tflsp.checks.cache import FactsCache, FileCache, NamesCache, run_node_checks
-from tflsp.checks.cascades import without_cascades
+from tflsp.checks.cascades import without_cascades, without_unfrozen_layers
 from tflsp.checks.catalog import CATALOG
 from tflsp.checks.diagnostic import Diagnostic
 from tflsp.checks.function_severity import with_function_severity
@@ -69,6 +69,8 @@ class Checker:
         cached = self._facts.diagnostics(snapshot, schedule, conditions)
         analyzed = list(with_function_severity(snapshot, cached))
         analyzed += without_ignored(model, _run_uncached(snapshot, schedule))
+        if schedule.is_opencv:
+            analyzed = without_unfrozen_layers(analyzed)
         self._last = snapshot.settings, analyzed
         found = _before_analysis(snapshot, schedule, self._names) + analyzed
         return _in_file_order(model, without_cascades(model, found))

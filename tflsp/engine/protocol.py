@@ -128,6 +128,26 @@ class RunResult(NamedTuple):
     error: TensorFlowError | None = None
 
 
+class FrozenGraphFile(NamedTuple):
+    """A binary GraphDef for the TFLite converter. `inputs` has each one's shape, where known."""
+
+    path: str
+    inputs: Mapping[str, Sequence[int | None] | None]
+    outputs: Sequence[str]
+
+
+class ConverterRefusal(NamedTuple):
+    """An error of the TFLite converter. `code` is its own, such as `ERROR_NEEDS_FLEX_OPS`.
+
+    `location` has the node and then the calls that lead to it, as `name` or `name@function`.
+    """
+
+    message: str
+    code: str = ""
+    op: str = ""
+    location: tuple[str, ...] = ()
+
+
 GRAPH_VERSION: Job[int] = Job("graph_version")
 # A serialized `OpList`.
 REGISTERED_OPS: Job[bytes] = Job("registered_ops")
@@ -150,6 +170,9 @@ TENSOR_STATISTICS: Job[list[Statistics | str], CheckpointRequest, Mapping[str, i
 WRITE_SHARD: Job[None, bytes, CheckpointRequest | None, Sequence[SavedTensor]] = Job("write_shard")
 # Takes the shards' prefixes, and that of the result.
 MERGE_SHARDS: Job[None, Sequence[bytes], bytes] = Job("merge_shards")
+# These two import all of TensorFlow. The first takes the folder and the tags.
+CONVERT_SAVED_MODEL: Job[list[ConverterRefusal], str, list[str]] = Job("convert_saved_model")
+CONVERT_FROZEN_GRAPH: Job[list[ConverterRefusal], FrozenGraphFile] = Job("convert_frozen_graph")
 # A serialized `GraphDef`.
 TRANSFORM_GRAPH: Job[bytes, TransformRequest] = Job("transform_graph")
 RUN_GRAPH: Job[list[RunResult], RunRequest] = Job("run_graph")

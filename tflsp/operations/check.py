@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from tflsp.analysis.analyzer import Analyzer
+from tflsp.analysis.runtime import TFLITE
 from tflsp.analysis.snapshot import Settings, Snapshot
 from tflsp.analysis.weights import Progress, read_weights
 from tflsp.checks.diagnostic import Diagnostic, Severity
@@ -54,12 +55,16 @@ class IncompleteCheckError(TflspError):
 
 
 class Report(NamedTuple):
-    """A file's diagnostics: incomplete if there are `problems`. `fixed` counts those now gone."""
+    """A file's diagnostics: incomplete if there are `problems`. `fixed` counts those now gone.
+
+    With `skips_converter`, other errors kept the TFLite converter from being asked.
+    """
 
     snapshot: Snapshot
     diagnostics: list[Diagnostic]
     problems: tuple[str, ...]
     fixed: int = 0
+    skips_converter: bool = False
 
     def located(self) -> list[tuple[Finding, Diagnostic]]:
         """Return each diagnostic with its position, in file order."""
@@ -116,7 +121,25 @@ def report_on(
         snapshot = replace(snapshot, weights=weights)
     with paused_collector():
         diagnostics = checker.all_of(snapshot)
-    return Report(snapshot, diagnostics, snapshot.problems or _schema_problems(), fixed)
+    converts = settings.target == TFLITE and bool(model.graphs) and not snapshot.problems
+    # The converter would only stumble over the errors that are known already.
+    skips_converter = converts and any(d.severity == "error" for d in diagnostics)
+    if converts and not skips_converter:
+        progress("converting to TFLite", 0, 1)
+        snapshot = _with_conversion(snapshot)
+        diagnostics = checker.all_of(snapshot)
+    problems = snapshot.problems or _schema_problems()
+    return Report(snapshot, diagnostics, problems, fixed, skips_converter)
+
+
+def _with_conversion(snapshot: Snapshot) -> Snapshot:
+    # Every other check starts sooner without this import.
+    from tflsp.operations.tflite import converter_refusals
+
+    try:
+        return replace(snapshot, converter_refusals=converter_refusals(snapshot))
+    except TflspError as error:
+        return replace(snapshot, problems=(str(error),))
 
 
 def _mended(snapshot: Snapshot, analyzer: Analyzer, checker: Checker) -> tuple[Snapshot, int]:

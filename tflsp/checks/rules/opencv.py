@@ -1,17 +1,18 @@
-"""Graphs for OpenCV's DNN module, which has its own layers and takes weights from a `.pb`."""
+"""Graphs for OpenCV 4's DNN module, which has its own layers and takes weights from a `.pb`."""
 
 from collections.abc import Collection, Iterator
 from functools import partial
 
 from tflsp.analysis.opencv import LAYERS_WITH_WEIGHTS, OPENCV
 from tflsp.analysis.snapshot import Snapshot
-from tflsp.checks.diagnostic import Diagnostic
-from tflsp.checks.rule import Cache, Example, ModelCheck, NodeCheck, Rule
+from tflsp.checks.diagnostic import Diagnostic, Severity
+from tflsp.checks.rule import Cache, Example, GraphCheck, ModelCheck, NodeCheck, Rule
 from tflsp.checks.rules.ops import change_op, misspelled_ops
 from tflsp.checks.scope import Scope
 from tflsp.graph import examples
-from tflsp.graph.places import Place, op_of
+from tflsp.graph.places import Place, attr_value_of, op_of
 from tflsp.graph.references import source_name
+from tflsp.graph.tensors import dtype_name
 from tflsp.support.names import quoted
 from tflsp.support.wording import how_many
 from tflsp.syntax.nodes import Node
@@ -47,6 +48,8 @@ _FUSED = frozenset(
 _READING_DATA = LAYERS_WITH_WEIGHTS.union(
     ("AvgPool", "Elu", "Flatten", "MaxPool", "PriorBox", "Relu", "Relu6", "Sigmoid", "Softmax")
 ) - {"MatMul", "Conv2DBackpropInput"}
+# OpenCV's copy of the schema ends at `DT_HALF`.
+_NEWEST_DTYPE = 19
 
 
 def weight_names(snapshot: Snapshot) -> Collection[str]:
@@ -76,14 +79,15 @@ def _check_weights(snapshot: Snapshot) -> Iterator[Diagnostic]:
     }
     if weights:
         message = (
-            f"this graph is for OpenCV, and takes {how_many(len(weights), 'weight')} from a .pb;"
+            f"this graph is for OpenCV 4, and takes {how_many(len(weights), 'weight')} from a .pb;"
             " put that file in the same folder to have their names checked"
         )
         yield Diagnostic("opencv-weights-absent", "information", message, Place(None))
 
 
 def _check_layer(scope: Scope, node: Node) -> Iterator[Diagnostic]:
-    if node.op in _LAYERS:
+    # OpenCV reads no function.
+    if node.op in _LAYERS or node.op == "NoOp" or scope.body.in_function:
         return
     ops = scope.snapshot.ops
     near = () if ops is not None and ops.get(node.op) else misspelled_ops(node.op, _LAYERS)
@@ -93,17 +97,58 @@ def _check_layer(scope: Scope, node: Node) -> Iterator[Diagnostic]:
         way_out = f"did you mean {quoted(near[0])}?"
     else:
         way_out = "it loads only if the program registers a custom layer of that name"
-    is_sure = scope.snapshot.settings.target == OPENCV and node.op not in _FUSED
     yield Diagnostic(
         "unknown-op",
-        "error" if is_sure else "warning",
-        f"op {quoted(node.op)} of {scope.name(node)} is no layer of OpenCV; {way_out}",
+        "warning" if node.op in _FUSED else _severity(scope),
+        f"op {quoted(node.op)} of {scope.name(node)} is no layer of OpenCV 4; {way_out}",
         op_of(node),
         fixes=partial(change_op, node, near),
     )
 
 
+def _check_no_ops(scope: Scope) -> Iterator[Diagnostic]:
+    """Report each `NoOp` that stays. OpenCV drops those of a `.pb` that wait for other nodes."""
+    is_companion = _accompanies_binary(scope)
+    for node in scope.body.nodes:
+        if node.op == "NoOp" and (is_companion or not node.inputs):
+            which = (
+                "only from a .pb, not from its text graph" if node.inputs else "only with inputs"
+            )
+            message = (
+                f'op "NoOp" of {scope.name(node)} is no layer of OpenCV 4, which drops it {which};'
+                " remove the node"
+            )
+            yield Diagnostic("unknown-op", _severity(scope), message, op_of(node))
+
+
+def _check_text_dtypes(scope: Scope) -> Iterator[Diagnostic]:
+    """Report the first dtype whose name stops OpenCV's text parser."""
+    for node in scope.body.nodes if _accompanies_binary(scope) else ():
+        for key, attr in node.attrs.items():
+            dtype = attr.without_tensor_data.type
+            if dtype % 100 > _NEWEST_DTYPE:
+                message = (
+                    f"attr {quoted(key)} of {scope.name(node)} is {dtype_name(dtype)}, which"
+                    " OpenCV 4 cannot parse in a text graph; remove the attr"
+                )
+                place = attr_value_of(node, key, "type")
+                yield Diagnostic("field-value", _severity(scope), message, place)
+                return
+
+
+def _accompanies_binary(scope: Scope) -> bool:
+    """Return whether a graph is a text that takes weights from a `.pb`, and not one's own dump."""
+    return scope.snapshot.model.document is not None and bool(scope.body.unresolved)
+
+
+def _severity(scope: Scope) -> Severity:
+    """Without the target, the graph only seems to be for OpenCV."""
+    return "error" if scope.snapshot.settings.target == OPENCV else "warning"
+
+
 LAYER_CHECK = NodeCheck(_check_layer, Cache.NEIGHBORS, dialects=("opencv",))
+NO_OP_CHECK = GraphCheck(_check_no_ops, dialects=("opencv",))
+TEXT_DTYPE_CHECK = GraphCheck(_check_text_dtypes, dialects=("opencv",))
 
 
 OPENCV_WEIGHTS_ABSENT = Rule(

@@ -32,7 +32,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--target",
-        help="judge by another TensorFlow: a Python interpreter, an op-list file, or opencv",
+        help="judge by where the graph must load: a Python interpreter, an op-list file, opencv"
+        " (OpenCV 4), or tflite, which loads the model and runs the converter",
     )
     parser.add_argument(
         "--op-library",
@@ -146,6 +147,8 @@ class _Session:
         self._checked.update(os.path.abspath(c.path) for c in found if c.path is not None)
         if model.graphs:
             self._graph_folders.add(path.parent)
+        if report.skips_converter:
+            say(f"{path}: not converted to TFLite, as it has errors")
         self._writer.add(report, located)
         self._counts.update(["file", *(finding.severity for finding, _ in located)])
         for problem in report.problems:
@@ -207,5 +210,5 @@ def _progress(title: str) -> Iterator["Progress"]:
 
     with Console(stderr=True).status(Text(escape_controls(title))) as status:
         yield lambda step, done, total: status.update(
-            Text(escape_controls(f"{title}: {step}, {done:,}/{total:,}"))
+            Text(escape_controls(f"{title}: {step}" + f", {done:,}/{total:,}" * (total > 1)))
         )

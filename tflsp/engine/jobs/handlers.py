@@ -3,7 +3,14 @@
 from collections.abc import Callable
 
 from tflsp.engine import protocol
-from tflsp.engine.jobs import body_inference, checkpoint_writing, checkpoints, graphs, native
+from tflsp.engine.jobs import (
+    body_inference,
+    checkpoint_writing,
+    checkpoints,
+    graphs,
+    native,
+    tflite,
+)
 from tflsp.engine.protocol import Arguments, Job, Result
 
 HANDLERS: dict[str, Callable[..., object]] = {}
@@ -25,5 +32,7 @@ _handle(protocol.READ_TENSORS, checkpoints.read_tensors)
 _handle(protocol.TENSOR_STATISTICS, checkpoints.tensor_statistics)
 _handle(protocol.WRITE_SHARD, checkpoint_writing.write_shard)
 _handle(protocol.MERGE_SHARDS, checkpoint_writing.merge_shards)
+_handle(protocol.CONVERT_SAVED_MODEL, tflite.convert_saved_model)
+_handle(protocol.CONVERT_FROZEN_GRAPH, tflite.convert_frozen_graph)
 _handle(protocol.TRANSFORM_GRAPH, graphs.transform_graph)
 _handle(protocol.RUN_GRAPH, graphs.run_graph)

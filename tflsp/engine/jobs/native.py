@@ -7,6 +7,7 @@ import importlib
 import importlib.util
 import sys
 from collections.abc import Iterable, Sequence
+from functools import cache
 from typing import Any
 
 from tflsp.engine.protocol import Array, Feeds
@@ -39,6 +40,15 @@ def _register_package() -> None:
     if spec is None:
         raise ImportError("it is not installed")
     sys.modules["tensorflow"] = importlib.util.module_from_spec(spec)
+
+
+@cache
+def public_api() -> Any:
+    """Return the `tensorflow` package as `import tensorflow` gives it, which takes seconds."""
+    package = sys.modules["tensorflow"]
+    assert package.__spec__ is not None and package.__spec__.loader is not None
+    package.__spec__.loader.exec_module(package)
+    return package
 
 
 def private(module: str) -> Any:

@@ -1,0 +1,78 @@
+"""Graphs that a target takes only once they are frozen."""
+
+from collections.abc import Iterator
+
+from tflsp.analysis.opencv import OPENCV, is_for_opencv
+from tflsp.analysis.runtime import TFLITE
+from tflsp.analysis.snapshot import Snapshot
+from tflsp.checks.diagnostic import Diagnostic, Severity
+from tflsp.checks.rule import ANY_DIALECT, Example, ModelCheck, Rule
+from tflsp.graph import examples
+from tflsp.graph.model import Graph, Model
+from tflsp.graph.op_kinds import CALL_OPS, VARIABLE_OPS
+from tflsp.graph.places import Place, attr_value_of, op_of
+from tflsp.graph.tensors import dtype_number
+from tflsp.support.names import quoted
+from tflsp.syntax.kind import Kind
+
+_FREEZE = "freeze the model with `tflsp freeze`"
+
+
+def _check(snapshot: Snapshot) -> Iterator[Diagnostic]:
+    model, target = snapshot.model, snapshot.settings.target
+    severity: Severity = "warning" if target is None else "error"
+    if is_for_opencv(model, target):
+        if found := _obstacle_for_opencv(model):
+            message = f"OpenCV 4 reads only a flat, frozen graph, but {found[0]}"
+            yield Diagnostic("not-frozen", severity, message, found[1])
+    elif target == TFLITE and model.graphs and model.kind is not Kind.SAVED_MODEL:  # noqa: SIM102
+        if found := _variable_in(model.graphs[0]):
+            message = f"the TFLite converter takes a SavedModel or a frozen graph, but {found[0]}"
+            yield Diagnostic("not-frozen", severity, message, found[1])
+
+
+def _obstacle_for_opencv(model: Model) -> tuple[str, Place] | None:
+    if model.kind is not Kind.GRAPH_DEF:
+        return f"this is a {model.kind.value}; {_FREEZE}", Place(None)
+    return _variable_in(model.graphs[0]) or _call_in(model.graphs[0])
+
+
+def _variable_in(graph: Graph) -> tuple[str, Place] | None:
+    """Return the words and the place for the first variable."""
+    resource = dtype_number("DT_RESOURCE")
+    for node in graph.body.nodes:
+        if node.op in VARIABLE_OPS:
+            return f"{quoted(node.name)} is a variable; {_FREEZE}", op_of(node)
+        # The graph of a `tf.function` takes each variable as a placeholder.
+        dtype = node.attr("dtype") if node.op == "Placeholder" else None
+        if dtype is not None and dtype.type == resource:
+            words = f"{quoted(node.name)} is DT_RESOURCE, as the handle of a variable; {_FREEZE}"
+            return words, attr_value_of(node, "dtype", "type")
+    return None
+
+
+def _call_in(graph: Graph) -> tuple[str, Place] | None:
+    """Return the words and the place for the first call."""
+    for node in graph.body.nodes:
+        if node.op in CALL_OPS or node.op in graph.functions:
+            words = (
+                f"{quoted(node.name)} calls a function; {_FREEZE} from its SavedModel, or inline"
+                " the calls with the transform inline_partitionedcall(stateful=true)"
+            )
+            return words, op_of(node)
+    return None
+
+
+NOT_FROZEN = Rule(
+    code="not-frozen",
+    severity="error with a target, otherwise warning; one for the file",
+    meaning="OpenCV 4 is given a SavedModel, a meta graph, a variable or a call; or the TFLite"
+    " converter is given a variable outside a SavedModel. OpenCV's layers are then not checked.",
+    way_out="Freeze the model with [`tflsp freeze`](freeze.md).",
+    example=Example(
+        examples.node("w", "VarHandleOp", dtype=examples.FLOAT, shape=examples.shape(2)),
+        "With `--target opencv`:",
+        arguments=("--target", OPENCV),
+    ),
+    checks=(ModelCheck(_check, dialects=ANY_DIALECT),),
+)
