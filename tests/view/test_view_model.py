@@ -3,11 +3,8 @@ import re
 
 import pytest
 
-from tflsp.analysis.analyzer import analyze
-from tflsp.checks.runner import diagnose
+from tests.view.drawing import by_name, model_of
 from tflsp.graph.examples import INT, float_node, function, library, node, placeholder
-from tflsp.graph.model import model_from_text
-from tflsp.operations.view import view_model
 
 IMAGE = placeholder("image", -1, 4)
 
@@ -22,13 +19,9 @@ def unique_library(name, op="Neg"):
 
 
 def draw(text, against=None):
-    """The model, and its nodes by name, with producers named instead of numbered."""
-    snapshot = analyze(model_from_text(text))
-    old = None if against is None else analyze(model_from_text(against))
-    model = json.loads(json.dumps(view_model(snapshot, diagnose(snapshot), old), allow_nan=False))
-    for entry in model["nodes"]:
-        entry["inputs"] = [(model["nodes"][i]["name"], *rest) for i, *rest in entry["inputs"]]
-    return model, {entry["name"]: entry for entry in model["nodes"]}
+    """The model, and the raw graph's nodes by name."""
+    model = model_of(text, against)
+    return model, by_name(model, model["nodes"])
 
 
 def test_edges_carry_ports_and_inferred_shapes():
@@ -50,7 +43,7 @@ def test_a_problem_is_on_its_node_or_else_on_the_file():
     model, nodes = draw(IMAGE + float_node("out", "Neg", "imgae") + "versions { producer: x }")
     [problem] = nodes["out"]["problems"]
     assert problem["severity"] == "error" and '"imgae"' in problem["message"]
-    assert nodes["out"]["inputs"] == []
+    assert nodes["out"]["inputs"] == [(None, "imgae")]
     assert "problems" not in nodes["image"]
     assert [problem["severity"] for problem in model["problems"]] == ["error"]
 
@@ -84,10 +77,52 @@ def test_training_and_saving_are_support_and_the_model_is_not():
     assert model == {"image", "w", "w/read", "loss"}
 
 
+def test_an_accuracy_is_no_support_and_an_optimizer_is():
+    text = "".join(
+        [
+            IMAGE,
+            float_node("w", "VariableV2"),
+            float_node("logits", "Mul", "image", "w"),
+            float_node("accuracy/Neg", "Neg", "image"),
+            float_node("summary", "ScalarSummary", "accuracy/Neg"),
+            float_node("beta1_power", "VariableV2"),
+            float_node("Adam/mul", "Mul", "beta1_power", "beta1_power"),
+            float_node("Adam/Assign", "Assign", "beta1_power", "Adam/mul"),
+        ]
+    )
+    model = {name for name, entry in draw(text)[1].items() if not entry.get("support")}
+    assert model == {"image", "w", "logits", "accuracy/Neg"}
+
+
+def test_the_body_of_a_loop_is_no_support():
+    text = "".join(
+        [
+            IMAGE,
+            float_node("enter", "Enter", "image"),
+            float_node("merge", "Merge", "enter", "next"),
+            float_node("step", "Neg", "merge"),
+            float_node("next", "NextIteration", "step"),
+            float_node("exit", "Exit", "merge"),
+            node("init", "NoOp"),
+        ]
+    )
+    assert [name for name, entry in draw(text)[1].items() if entry.get("support")] == ["init"]
+
+
+def test_a_diff_counts_what_it_ignores():
+    def graph(**attrs):
+        return IMAGE + "".join(float_node(name, "Neg", "image", **attrs) for name in "ab")
+
+    diff = draw(graph(), against=graph(_class='list { s: "loc:@image" }'))[0]["diff"]
+    assert (diff["changes"], diff["ignored"]) == ([], 2)
+    assert diff["notes"][0] == "Ignored: attr _class was removed from 2 nodes."
+
+
 def test_a_diff_marks_nodes_and_edges():
     old = IMAGE + float_node("gone", "Relu", "image") + float_node("out", "Neg", "gone")
     new = IMAGE + float_node("new", "Add", "image", "image") + float_node("out", "Neg", "new")
-    _, nodes = draw(new, against=old)
+    model, nodes = draw(new, against=old)
+    assert [model["attrs"][index] for index in nodes["gone"]["attrs"]] == [["T", "float32"]]
     changes = {name: entry.get("change") for name, entry in nodes.items()}
     assert changes == {"image": None, "gone": "removed", "new": "added", "out": "changed"}
     assert nodes["out"]["inputs"] == [("new", 0, "added"), ("gone", 0, "removed")]
@@ -106,7 +141,8 @@ def test_a_renamed_function_is_drawn_once_with_its_changes():
     model, nodes = draw(IMAGE + unique_library("f_2", "Abs"), against=IMAGE + unique_library("f_1"))
     assert {entry.get("function") for entry in model["nodes"]} == {None, "f_2"}
     assert [name for name, entry in nodes.items() if "change" in entry] == ["last"]
-    assert model["changes"] == ['renamed function "f_1" to "f_2"']
+    unplaced = [change["message"] for change in model["diff"]["changes"] if not change["at"]]
+    assert unplaced == ['renamed function "f_1" to "f_2"']
 
 
 def test_a_graph_has_no_change_from_itself(cases):
@@ -128,6 +164,11 @@ def test_the_page_holds_the_model_and_no_name_can_end_it(cli, tmp_path, monkeypa
     ("arguments", "reason"),
     [
         (["graph.pbtxt", "-o", "graph.pbtxt"], "would overwrite"),
+        (["graph.pbtxt", "-o", "damaged.pbtxt"], "would overwrite"),
+        (["graph.pbtxt", "-o", "graph.txt"], "would overwrite"),
+        (["graph.pbtxt", "--against", "damaged.pbtxt"], "damaged.pbtxt"),
+        (["damaged.pbtxt", "--against", "graph.pbtxt"], "damaged.pbtxt"),
+        (["graph.pbtxt", "--signature", "serve"], "signature"),
         (["graph.pbtxt", "-o", "absent/page.html"], "cannot write"),
         (["graph.pbtxt", "--against", "absent.pbtxt"], "absent.pbtxt"),
         (["labels.pbtxt"], "holds no GraphDef"),
@@ -137,6 +178,7 @@ def test_bad_input_is_explained_and_nothing_is_written(
     cli, tmp_path, monkeypatch, arguments, reason
 ):
     files = {"graph.pbtxt": IMAGE, "labels.pbtxt": 'item { id: 1 name: "cat" }'}
+    files |= {"graph.txt": IMAGE, "damaged.pbtxt": IMAGE + "node { name: }"}
     for name, text in files.items():
         (tmp_path / name).write_text(text)
     monkeypatch.chdir(tmp_path)

@@ -110,7 +110,7 @@ class Layers:
 
 def layers_of(graph: SignatureGraph) -> Layers:
     """Return the layers that compute a signature graph's outputs."""
-    paths = {node: _path(node) for node in graph.top_level.nodes}
+    paths = {node: scope_path(node) for node in graph.top_level.nodes}
     computing = list(filter(_computes, graph.data_nodes))
     weights = _weights_read(computing)
     model_scope = _model_scope([paths[_outermost(node)] for node in computing], weights.values())
@@ -130,7 +130,8 @@ def _computes(node: InlinedNode) -> bool:
     return node.op not in _PASSIVE_OPS and not _DATA_SOURCE_OP.fullmatch(_outermost(node).op)
 
 
-def _path(node: InlinedNode) -> _Path:
+def scope_path(node: InlinedNode) -> _Path:
+    """Return a node's name scopes and its own name, without those that importing adds."""
     *scopes, name = node.qualified_name.split("/")
     return (*(scope for scope in scopes if not _ADDED_SCOPE.fullmatch(scope)), name)
 

@@ -19,7 +19,8 @@ _SIGNS: dict[Role, tuple[str, str]] = {
     ),
     "gradient": (
         r"(Resource)?(Sparse)?Apply[A-Z]\w*|SymbolicGradient",
-        r"gradients|gradient_tape",
+        r"gradients|gradient_tape|GradientDescent|Momentum|SGD|Adam|AdamW|Adamax|Nadam|Ftrl"
+        r"|RMS[Pp]rop|Adadelta|(?:Proximal)?Adagrad",
     ),
     "initializer": (
         r"IsVariableInitialized|VarIsInitializedOp|InitializeTable\w*|LookupTableImport\w*",

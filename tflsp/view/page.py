@@ -9,6 +9,7 @@ from string import Template
 
 _SCRIPTS = (
     "vendor/dagre.min.js",
+    "graph.js",
     "tree.js",
     "links.js",
     "crowds.js",
@@ -16,7 +17,10 @@ _SCRIPTS = (
     "layout.js",
     "draw.js",
     "camera.js",
-    "panel.js",
+    "rows.js",
+    "details.js",
+    "lists.js",
+    "address.js",
     "main.js",
 )
 

@@ -62,6 +62,8 @@ function linkToText(server: Server, panel: vscode.WebviewPanel, graph: vscode.Ur
     const editor = editors.find((candidate) => candidate && sameUri(fileOf(candidate.document.uri), graph));
     if (!editor || !panel.visible) return;
     const { line, character } = editor.selection.start;
+    // A cursor that has not moved yet says nothing, and the page should open on the model's input.
+    if (!line && !character) return;
     const uri = editor.document.uri.toString();
     const found = await server.execute("tflsp.nodeAt", { uri, position: { line, character } });
     if (found) await webview.postMessage({ type: "select", ...found });

@@ -5,9 +5,24 @@ import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { after, before, test } from "node:test";
-import { pathToFileURL } from "node:url";
-import { launchBrowser, onPath, PATIENCE } from "./browser.mjs";
+import { launchBrowser, onPath } from "./browser.mjs";
 import { identity, LAYERS, placeholder } from "./graphs.mjs";
+import { openPage } from "./pages.mjs";
+
+const FLOAT = 'attr { key: "T" value { type: DT_FLOAT } }';
+const op = (type, name, ...inputs) => `node { name: "${name}" op: "${type}" ${inputs.map((input) => `input: "${input}"`).join(" ")} ${FLOAT} }\n`;
+const weight = (name, value = 1) =>
+  `node { name: "${name}" op: "Const" attr { key: "dtype" value { type: DT_FLOAT } }
+     attr { key: "value" value { tensor { dtype: DT_FLOAT tensor_shape { dim { size: 28 } } float_val: ${value} } } } }\n`;
+const layer = (name, input) =>
+  weight(`${name}/scale`) +
+  identity(`${name}/scale/read`, `${name}/scale`) +
+  op("Mul", `${name}/Mul`, input, `${name}/scale/read`) +
+  op("Relu", `${name}/Relu`, `${name}/Mul`);
+const NETWORK = placeholder("image") + layer("one", "image") + layer("two", "one/Relu") + identity("scores", "two/Relu");
+const signature = (key, output) =>
+  `signature_def { key: "${key}" value { inputs { key: "pixels" value { name: "image:0" } } outputs { key: "${key}_out" value { name: "${output}:0" } } } }`;
+const META_GRAPH = `graph_def { ${NETWORK} } ${signature("features", "one/Relu")} ${signature("serving_default", "scores")}`;
 
 const folder = mkdtempSync(join(tmpdir(), "tflsp-page-"));
 let browser;
@@ -17,24 +32,13 @@ after(async () => {
   rmSync(folder, { recursive: true });
 });
 
-/** Opens the graph's page. The test fails if the page logs an error, or asks for anything but itself. */
-async function view(context, text, { against, colorScheme } = {}) {
+/** Opens the page of a graph's text. `options` are the browser's. */
+async function view(context, text, { against, flags = [], ...options } = {}) {
   const [graph, old, out] = ["graph.pbtxt", "old.pbtxt", "page.html"].map((name) => join(folder, name));
   writeFileSync(graph, text);
   if (against) writeFileSync(old, against);
-  execFileSync(onPath("tflsp"), ["view", graph, "-o", out, ...(against ? ["--against", old] : [])], { stdio: "pipe", encoding: "utf8" });
-
-  const page = await browser.newPage({ colorScheme });
-  page.setDefaultTimeout(PATIENCE);
-  const trouble = [];
-  page.on("pageerror", (error) => trouble.push(error.stack));
-  page.on("console", (message) => message.type() === "error" && trouble.push(message.text()));
-  page.on("request", (request) => request.isNavigationRequest() || trouble.push(request.url()));
-  await page.goto(pathToFileURL(out).href);
-  context.after(async () => {
-    await page.close();
-    assert.deepEqual(trouble, []);
-  });
+  execFileSync(onPath("tflsp"), ["view", graph, "-o", out, ...flags, ...(against ? ["--against", old] : [])], { stdio: "pipe", encoding: "utf8" });
+  const { page, trouble } = await openPage(context, browser, out, options);
 
   const item = (name) => page.locator(".item:not(.port)").and(page.getByLabel(name, { exact: true }));
   const shown = () => page.locator(".item:not(.port)").evaluateAll((items) => items.map((each) => each.ariaLabel).sort());
@@ -42,11 +46,11 @@ async function view(context, text, { against, colorScheme } = {}) {
     await page.locator("#search").fill(query);
     await page.locator("#search").press("Enter");
   }
-  return { page, item, shown, find, trouble, panel: page.locator("#panel") };
+  return { page, item, shown, find, trouble, panel: page.locator("#panel"), list: page.locator("#list") };
 }
 
 test("scopes start closed, open on a click, and lead to the error", async (context) => {
-  const { page, item, shown, panel } = await view(context, LAYERS + identity("second/broken", "nowhere"));
+  const { page, item, shown, panel, list } = await view(context, LAYERS + identity("second/broken", "nowhere"));
   assert.deepEqual(await shown(), ["first", "image", "second"]);
   assert.deepEqual(await page.locator(".edge text").allTextContents(), ["float32[?,28]", "float32[?,28]"]);
   assert.equal(await item("second").locator(".badge.errors").textContent(), "✕ 1");
@@ -57,8 +61,96 @@ test("scopes start closed, open on a click, and lead to the error", async (conte
   assert.deepEqual(await shown(), ["first", "image", "second"]);
 
   await page.getByRole("button", { name: "1 error" }).click();
-  await panel.getByRole("button", { name: /nowhere/ }).click();
+  await list.getByRole("button", { name: /nowhere/ }).click();
   assert.match(await item("second/broken").getAttribute("class"), /has-error selected/);
+  assert.equal(await panel.locator(".row.error:not(.note)").textContent(), "nowherebroken: no such node");
+});
+
+test("it opens on the serving signature, and the address names the graph and the selection", async (context) => {
+  const { page, item, shown, find, panel } = await view(context, META_GRAPH);
+  const selection = async () => [await panel.locator("h2").textContent(), await page.locator(".item.selected").getAttribute("aria-label")];
+  assert.deepEqual(await shown(), ["one", "pixels", "serving_default_out", "two"]);
+  assert.deepEqual(await item("one").locator(".weight text").allTextContents(), ["scale", "float32[28]"]);
+
+  await page.getByLabel("Signature").selectOption("features");
+  assert.deepEqual(await shown(), ["features_out", "one", "one/Mul", "one/Relu", "pixels"]);
+  await find("one/Mul:0");
+  await page.getByRole("button", { name: "Raw graph", exact: true }).click();
+  assert.deepEqual(await selection(), ["one/Mul", "one/Mul"]);
+  await panel.getByRole("button", { name: "one/scale/read" }).click();
+  assert.equal(new URL(page.url()).hash, "#view=raw&node=one/scale/read");
+  await page.reload();
+  assert.deepEqual(await selection(), ["one/scale/read", "one/scale/read"]);
+
+  await page.goBack();
+  await page.goBack();
+  await item("features_out").waitFor();
+  assert.deepEqual(await selection(), ["one/Mul", "one/Mul"]);
+  await find("one/scale/read");
+  assert.deepEqual(await selection(), ["one/scale/read", "one/Mul"]);
+  await find("two");
+  assert.deepEqual(await selection(), ["two", "two"]);
+});
+
+test("search keeps its whole list, arrows step through it, and Enter goes to the details", async (context) => {
+  const readers = Array.from({ length: 250 }, (_, index) => identity(`reader_${index}`, "halves:1"));
+  const halves = op("Unpack", "halves", "image").replace("attr", 'attr { key: "num" value { i: 2 } } attr');
+  const { page, find, panel, list } = await view(context, placeholder("image") + halves + readers.join("") + 'node { name: "after" op: "NoOp" input: "^halves" }');
+  await page.getByRole("button", { name: "Raw graph", exact: true }).click();
+  await page.locator("#search").fill("reader");
+  for (const key of ["ArrowDown", "ArrowDown", "ArrowDown", "ArrowUp"]) await page.keyboard.press(key);
+  assert.equal(await panel.locator("h2").textContent(), "reader_1");
+  await list.getByRole("button", { name: "Show the other 150" }).click();
+  await list.getByRole("button", { name: "reader_248" }).click();
+  await page.keyboard.press("ArrowDown");
+  assert.equal(await panel.locator("h2").textContent(), "reader_249");
+  assert.equal(await list.locator(".row").count(), 250);
+
+  await find("halves");
+  const camera = await page.locator("#canvas").getAttribute("transform");
+  await page.keyboard.press("ArrowDown");
+  await page.waitForFunction(() => document.activeElement.id === "panel" && document.activeElement.scrollTop > 0);
+  assert.equal(await page.locator("#canvas").getAttribute("transform"), camera);
+  await panel.getByRole("button", { name: /Show the other/ }).click();
+  assert.equal(await panel.getByRole("button", { name: "Identity, reads :1" }).count(), 250);
+  assert.equal(await panel.getByRole("button", { name: "NoOp, control" }).count(), 1);
+
+  await page.locator("#search").fill("reader_7");
+  await page.keyboard.press("Enter");
+  await panel.getByRole("button", { name: "halves:1" }).click();
+  assert.equal(await panel.evaluate((element) => element.scrollTop), 0);
+});
+
+test("two fingers zoom", async (context) => {
+  const { page } = await view(context, LAYERS, { hasTouch: true });
+  const devtools = await page.context().newCDPSession(page);
+  const touch = (type, ...xs) => devtools.send("Input.dispatchTouchEvent", { type, touchPoints: xs.map((x, id) => ({ x, y: 600, id })) });
+  const scale = () => page.locator("#canvas").evaluate((canvas) => canvas.getCTM().a);
+  const before = await scale();
+  await touch("touchStart", 500, 600);
+  await touch("touchMove", 450, 650);
+  await touch("touchEnd");
+  assert.ok(Math.abs((await scale()) / before - 2) < 0.01);
+});
+
+test("no two boxes have one label, and stretches have arrows one way only", async (context) => {
+  // Branches without scopes, as after obfuscate_names. At two depths, their nodes make a stack.
+  const nodes = [placeholder("image")];
+  for (const [number, branch] of [..."abcdefghi"].entries()) {
+    const nameAt = (depth) => (depth < 0 ? "image" : depth % 10 === 5 ? `${100 * depth + number}` : `n${depth}${branch}`);
+    for (let depth = 0; depth < 20; depth++) nodes.push(op("Neg", nameAt(depth), nameAt(depth - 1)));
+  }
+  for (const middle of "ab") nodes.push(op("Neg", `${"x".repeat(40)}${middle}${"x".repeat(40)}`, "image"));
+  const { page } = await view(context, nodes.join(""));
+  await page.getByRole("button", { name: "Raw graph", exact: true }).click();
+  // An arrowhead that points up is drawn from its tip downwards.
+  assert.equal(await page.locator('.arrow[d*="l-3.5,7"]').count(), 0);
+  assert.ok((await page.locator(".item.part").count()) > 3);
+  const closed = page.locator(".item.part.closed");
+  while (await closed.count()) await closed.first().dispatchEvent("click");
+  const titles = await page.locator(".item:not(.port) > text:first-of-type").allTextContents();
+  assert.ok(titles.length > 160);
+  assert.equal(new Set(titles).size, titles.length);
 });
 
 test("the theme follows the system, and can be switched", async (context) => {
@@ -72,13 +164,15 @@ test("the theme follows the system, and can be switched", async (context) => {
 test("a diff colours what was added, removed and changed", async (context) => {
   const against = placeholder("image") + identity("out", "image") + 'node { name: "gone" op: "NoOp" }';
   const text = placeholder("image") + identity("new", "image") + identity("out", "new");
-  const { page, item } = await view(context, text, { against });
+  const { page, item, find, panel } = await view(context, text + op("Identity", "a/after", "out"), { against: against + op("Identity", "a/before", "out") });
   for (const [name, change] of Object.entries({ new: "added", gone: "removed", out: "changed" })) {
     assert.equal(await item(name).locator(`.badge.${change}`).count(), 1, name);
   }
   assert.equal(await item("image").locator(".badge").count(), 0);
   assert.equal(await page.locator(".edge.removed").count(), 1);
   assert.equal(await page.locator(".edge.added").count(), 2);
+  await find("before");
+  assert.equal(await panel.locator("h2").textContent(), "a/after");
 });
 
 test("markup in a graph stays text, and the policy stops any other script", async (context) => {

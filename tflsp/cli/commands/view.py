@@ -7,10 +7,9 @@ from tflsp.analysis.analyzer import analyze
 from tflsp.checks.runner import diagnose
 from tflsp.cli.arguments import add_tags
 from tflsp.cli.output import say
-from tflsp.errors import TflspError
 from tflsp.operations.load import choose_graph, load_graph_file
-from tflsp.operations.view import view_model
-from tflsp.support.files import is_same_file, write_atomically
+from tflsp.operations.view import require_no_graph_at, view_model
+from tflsp.support.files import write_atomically
 from tflsp.view.page import render_page
 
 
@@ -27,6 +26,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--against", metavar="FILE", help="colour the changes from this older graph"
     )
+    parser.add_argument(
+        "--signature", metavar="KEY", help="the signature to open on (default: serving_default)"
+    )
     add_tags(parser)
 
 
@@ -35,9 +37,7 @@ def run(args: argparse.Namespace) -> int:
     model = load_graph_file(args.file)
     old = None if args.against is None else load_graph_file(args.against)
     output: Path = args.output or Path(f"{Path(args.file).resolve().stem}.html")
-    for source in (model, old):
-        if source and is_same_file(output, source.path):
-            raise TflspError(f"the page would overwrite {source.path}; name another file with -o")
+    require_no_graph_at(output)
     if note := choose_graph(model, args.tags)[1]:
         say(note)
 
@@ -45,7 +45,7 @@ def run(args: argparse.Namespace) -> int:
     for problem in snapshot.problems:
         say(f"warning: {problem}")
     against = None if old is None else analyze(old)
-    drawn = view_model(snapshot, diagnose(snapshot), against, args.tags)
+    drawn = view_model(snapshot, diagnose(snapshot), against, args.tags, signature=args.signature)
     write_atomically(output, render_page(drawn).encode())
     say(f"wrote {output}; open it in a browser")
     return 0

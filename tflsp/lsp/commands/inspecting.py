@@ -19,7 +19,7 @@ from tflsp.operations.diff import diff_models, model_at_revision
 from tflsp.operations.load import choose_graph, require_graph
 from tflsp.operations.model_diff import diff_computation_revision, diff_computations
 from tflsp.operations.summarize import summarize
-from tflsp.operations.view import view_model
+from tflsp.operations.view import require_no_graph_at, view_model
 from tflsp.support.files import is_same_file, write_atomically
 from tflsp.syntax.printer import print_message
 from tflsp.view.page import render_page
@@ -111,8 +111,8 @@ async def view(call: CommandCall) -> object:
     uri, out = call.required("uri", str), call.out()
     snapshot = await call.snapshot(uri)
     old = await _older(call, uri, call.optional("against", str))
-    if out is not None and any(m and is_same_file(out, m.path) for m in (snapshot.model, old)):
-        raise TflspError(f"the page would overwrite {out}; name another file")
+    if out is not None:
+        await asyncio.to_thread(require_no_graph_at, out)
     file = call.server.file_at(uri)
     known = file.diagnostics if file is not None and file.snapshot is snapshot else None
 

@@ -1,10 +1,10 @@
-// Panning and zooming. Places are `{x, y, width, height}` on the canvas.
+// Panning and zooming. Places are `{x, y, width, height, anchor}` on the canvas, as `draw` gives them.
 /* exported createCamera */
 "use strict";
 
 const SMALLEST_SCALE = 0.02;
 const LARGEST_SCALE = 3;
-const READABLE_SCALE = 0.7;
+const READABLE_SCALE = 1;
 const MARGIN = 24;
 
 // `freeArea` gives the size of the part of the viewport that no panel covers.
@@ -37,25 +37,41 @@ function createCamera(viewport, canvas, freeArea) {
     move(0, 0);
   }
 
-  // Moves as little as it takes for the place to be seen, and read.
-  function show(place) {
-    const wanted = Math.max(READABLE_SCALE, Math.min(scale, scaleToFit(place)));
-    zoom(wanted / scale, x + (place.x + place.width / 2) * scale, y + place.y * scale);
+  // Shows as much as can be read, from `place` on.
+  function start(bounds, place) {
+    fit(bounds, READABLE_SCALE);
+    if (!place) return;
     const area = freeArea();
-    const correction = (start, size, room, margin) => {
-      if (size > room - 2 * margin) return Math.max(MARGIN, (room - size) / 2) - start;
+    if (bounds.width * scale > area.width) x = area.width / 2 - place.anchor * scale;
+    if ((place.y + place.height) * scale > area.height / 2 && bounds.height * scale > area.height) {
+      y = 2 * MARGIN - place.y * scale;
+    }
+    move(0, 0);
+  }
+
+  // Moves as little as it takes for the place to be seen; for one that is too large, its title.
+  function show(place) {
+    const area = freeArea();
+    const correction = (start, size, room) => {
+      const margin = Math.min(room / 6, (room - size) / 2);
       return Math.max(margin - start, Math.min(0, room - margin - start - size));
     };
+    const fitsAcross = place.width * scale <= area.width - MARGIN;
+    const fitsDown = place.height * scale <= area.height - MARGIN;
     move(
-      correction(x + place.x * scale, place.width * scale, area.width, area.width / 6),
-      correction(y + place.y * scale, place.height * scale, area.height, area.height / 5),
+      fitsAcross ? correction(x + place.x * scale, place.width * scale, area.width) : area.width / 2 - x - place.anchor * scale,
+      fitsDown ? correction(y + place.y * scale, place.height * scale, area.height) : MARGIN - y - place.y * scale,
     );
   }
 
-  // After a new layout, keeps an item where it was on the screen.
+  // Zooms in, if the text is too small to read.
+  function makeReadable(place) {
+    if (scale < READABLE_SCALE) zoom(READABLE_SCALE / scale, x + place.anchor * scale, y + place.y * scale);
+  }
+
+  // After a new layout, keeps an item's title where it was on the screen.
   function hold(before, after) {
-    const shift = before.x + before.width / 2 - after.x - after.width / 2;
-    move(shift * scale, (before.y - after.y) * scale);
+    move((before.anchor - after.anchor) * scale, (before.y - after.y) * scale);
   }
 
   viewport.addEventListener("wheel", (event) => {
@@ -70,22 +86,42 @@ function createCamera(viewport, canvas, freeArea) {
     }
   }, { passive: false });
 
-  let held = null;
+  // One pointer drags, and two pinch.
+  const pointers = new Map();
+  let isDragging = false;
+
+  function grip() {
+    const { left, top } = viewport.getBoundingClientRect();
+    const [a, b = a] = pointers.values();
+    return { x: (a.x + b.x) / 2 - left, y: (a.y + b.y) / 2 - top, spread: Math.hypot(a.x - b.x, a.y - b.y) };
+  }
+
   viewport.addEventListener("pointerdown", (event) => {
-    held = event.button === 0 ? { x: event.clientX, y: event.clientY, dragging: false } : null;
+    if (event.isPrimary) {
+      pointers.clear();
+      isDragging = false;
+    }
+    if (event.button === 0) pointers.set(event.pointerId, { x: event.clientX, y: event.clientY });
   });
   viewport.addEventListener("pointermove", (event) => {
-    if (!held || !event.buttons) return;
-    const [dx, dy] = [event.clientX - held.x, event.clientY - held.y];
-    if (!held.dragging && Math.hypot(dx, dy) < 4) return;
+    const last = pointers.get(event.pointerId);
+    if (!last || !event.buttons) return;
+    if (!isDragging && Math.hypot(event.clientX - last.x, event.clientY - last.y) < 4) return;
+    isDragging = true;
     viewport.setPointerCapture(event.pointerId);
-    held = { x: event.clientX, y: event.clientY, dragging: true };
-    move(dx, dy);
+    const before = grip();
+    pointers.set(event.pointerId, { x: event.clientX, y: event.clientY });
+    const after = grip();
+    move(after.x - before.x, after.y - before.y);
+    if (before.spread && after.spread) zoom(after.spread / before.spread, after.x, after.y);
   });
+  for (const type of ["pointerup", "pointercancel"]) {
+    viewport.addEventListener(type, (event) => pointers.delete(event.pointerId));
+  }
   viewport.addEventListener("click", (event) => {
-    if (held?.dragging) event.stopImmediatePropagation();
-    held = null;
+    if (isDragging) event.stopImmediatePropagation();
+    isDragging = false;
   }, { capture: true });
 
-  return { move, zoom, fit, show, hold, start: (bounds) => fit(bounds, READABLE_SCALE) };
+  return { move, zoom, fit, start, show, makeReadable, hold };
 }

@@ -1,5 +1,6 @@
 // A layout as SVG. Text from the graph only ever becomes `textContent`.
-/* global HEADER_HEIGHT, isSupport, titleOf, subtitleOf, roleOf, badgesOf, linkLabel, textWidth */
+/* global HEADER_HEIGHT, LINE_HEIGHT, isSupport, totalsOf, subtitleOf, linesOf, roleOf, badgesOf, linkLabel */
+/* global sizeOf, textWidth */
 /* exported draw, highlight */
 "use strict";
 
@@ -11,7 +12,8 @@ function svg(parent, tag, attributes, text) {
   return element;
 }
 
-// Gives the scene: for each item shown, its element, its place on the canvas and its routes.
+// Gives the scene: for each item shown, its element, its place on the canvas, its edges and its rows.
+// An item's `anchor` is the x of its title's middle, and an open one's `first` is its first child.
 function draw(canvas, layout) {
   const scene = { shown: new Map(), items: new WeakMap(), marked: [], bounds: layout };
   const fragment = document.createDocumentFragment();
@@ -48,48 +50,73 @@ function drawItem(scene, parent, box, left, top) {
     class: ["item", roleOf(item), isOpen ? "open" : "closed", isSupport(item) ? "support" : "", ...marks].join(" "),
     role: "button",
     tabindex: 0,
-    "aria-label": item.node?.name ?? item.label,
+    "aria-label": item.node ? item.name : item.label,
     ...(item.children && { "aria-expanded": isOpen }),
   });
   scene.items.set(element, item);
-  scene.shown.set(item, { element, x: left, y: top, width, height, edges: [] });
+  const place = { element, x: left, y: top, width, height, anchor: left + width / 2, edges: [], rows: new Map() };
+  scene.shown.set(item, place);
 
-  const [title, subtitle] = [titleOf(item), subtitleOf(item)];
+  const [title, subtitle] = [item.title, subtitleOf(item, isOpen)];
   if (isOpen) {
+    // A frame may be many screens wide, so its title stands above its first child.
+    const titleWidth = sizeOf(item, true).width;
+    const x = Math.max(0, Math.min(width - titleWidth, middleOf(box.first) - titleWidth / 2));
+    Object.assign(place, { anchor: left + x + titleWidth / 2, first: box.first.item });
     const frame = svg(holder, "rect", { class: "frame", width, height, rx: 10 });
     holder.prepend(frame);
     svg(element, "rect", { class: "body", width, height: HEADER_HEIGHT, rx: 10 });
-    svg(element, "path", { class: "chevron", d: "M12,13l4,4l4,-4" });
-    svg(element, "text", { class: "title", x: 28, y: 19 }, title);
-    svg(element, "text", { class: "subtitle", x: 36 + textWidth(title, "title"), y: 19 }, subtitle);
+    svg(element, "path", { class: "chevron", d: `M${x + 12},13l4,4l4,-4` });
+    svg(element, "text", { class: "title", x: x + 28, y: 19 }, title);
+    svg(element, "text", { class: "subtitle", x: x + 36 + textWidth(title, "title"), y: 19 }, subtitle);
     drawContents(scene, holder, box, left, top);
   } else if (item.children) {
     if (item.kind === "series") svg(element, "rect", { class: "body", x: 4, y: 4, width, height, rx: 10 });
     svg(element, "rect", { class: "body", width, height, rx: 10 });
     svg(element, "path", { class: "chevron", d: "M14,19l4,4l-4,4" });
     svg(element, "text", { class: "title", x: 30, y: 21 }, title);
-    svg(element, "text", { class: "subtitle", x: 30, y: 35 }, subtitle);
+    svg(element, "text", { class: "subtitle", x: 30, y: 36 }, subtitle);
   } else {
     svg(element, "rect", { class: "body", width, height, rx: subtitle ? 6 : 11 });
-    svg(element, "text", { class: subtitle ? "title" : "subtitle", x: width / 2, y: subtitle ? 18 : 14.5 }, title);
-    if (subtitle) svg(element, "text", { class: "subtitle", x: width / 2, y: 31 }, subtitle);
+    svg(element, "text", { class: subtitle ? "title" : "subtitle", x: width / 2, y: subtitle ? 18 : 15 }, title);
+    if (subtitle) svg(element, "text", { class: "subtitle", x: width / 2, y: 32 }, subtitle);
   }
+  if (!isOpen) drawLines(place, linesOf(item));
   drawBadges(element, item, width);
   svg(element, "title", {}, tooltipOf(item));
 }
 
+// The x of a box's title in its parent.
+function middleOf(box) {
+  return box.x + (box.first ? middleOf(box.first) : box.width / 2);
+}
+
+function drawLines({ element, width, height, rows }, lines) {
+  if (!lines.length) return;
+  const top = height - 3 - lines.length * LINE_HEIGHT;
+  svg(element, "line", { class: "divider", x2: width, y1: top - 3, y2: top - 3 });
+  lines.forEach(({ left, right, classes, row }, index) => {
+    const line = svg(element, "g", { class: `line-of-box ${classes}`, transform: `translate(0,${top + index * LINE_HEIGHT})` });
+    if (row) {
+      svg(line, "rect", { x: 3, width: width - 6, height: LINE_HEIGHT, rx: 3 });
+      rows.set(row, line);
+    }
+    svg(line, "text", { class: "left", x: 10, y: 12 }, left);
+    svg(line, "text", { class: "right", x: width - 10, y: 12 }, right);
+  });
+}
+
 function marksOf(item) {
-  const marks = item.errors ? ["has-error"] : item.warnings ? ["has-warning"] : [];
-  if (item.added === item.size && item.added) marks.push("added");
-  else if (item.removed === item.size && item.removed) marks.push("removed");
-  else if (item.added || item.removed || item.changed) marks.push("changed");
+  const { errors, warnings, added, removed, changed, whole } = totalsOf(item);
+  const marks = errors ? ["has-error"] : warnings ? ["has-warning"] : [];
+  if (added || removed || changed) marks.push(whole ?? "changed");
   return marks;
 }
 
 function tooltipOf(item) {
-  if (!item.node) return item.label;
-  const problems = (item.node.problems ?? []).map((problem) => problem.message);
-  return [`${item.node.name} (${item.node.op})`, ...problems, ...(item.node.changes ?? [])].join("\n");
+  if (!item.node) return item.name ?? item.label;
+  const problems = (item.problems ?? []).map((problem) => problem.message);
+  return [`${item.name} (${item.node.op})`, ...problems, ...(item.changes ?? [])].join("\n");
 }
 
 function drawBadges(element, item, itemWidth) {
@@ -105,7 +132,7 @@ function drawBadges(element, item, itemWidth) {
 
 function drawEdge({ route, layer, from, to }) {
   const { link, bends = [], label } = route;
-  const classes = ["edge", link.tensors.size ? "data" : "control", link.change, !label && "loose"];
+  const classes = ["edge", link.tensors.length ? "data" : "control", link.change, !label && "loose"];
   const element = svg(layer, "g", { class: classes.filter(Boolean).join(" ") });
   const start = contact(from, bends[0] ?? centre(to));
   const end = contact(to, bends.at(-1) ?? centre(from));
@@ -137,8 +164,8 @@ function contact(box, towards) {
   return { x: middle.x + Math.max(-reach, Math.min(reach, lean)), y: middle.y + (side * box.height) / 2, side };
 }
 
-// Marks one item and its edges, drawing those that are hidden otherwise.
-function highlight(scene, item) {
+// Marks one item and its edges, drawing those that are hidden otherwise, and one `row` in it.
+function highlight(scene, item, row) {
   for (const undo of scene.marked.splice(0)) undo();
   const shown = scene.shown.get(item);
   if (!shown) return;
@@ -147,5 +174,6 @@ function highlight(scene, item) {
     scene.marked.push(() => (isTemporary ? element.remove() : element.classList.remove("selected")));
   };
   mark(shown.element, false);
+  if (shown.rows.has(row)) mark(shown.rows.get(row), false);
   for (const edge of shown.edges) mark(edge.element ?? drawEdge(edge), !edge.element);
 }

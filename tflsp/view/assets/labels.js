@@ -1,19 +1,25 @@
 // What is written on items and links, and how much room that takes.
-/* exported HEADER_HEIGHT, plural, titleOf, subtitleOf, roleOf, badgesOf, linkLabel, sizeOf, textWidth */
+/* global leavesOf, totalsOf */
+/* exported HEADER_HEIGHT, LINE_HEIGHT, plural, giveTitles, subtitleOf, linesOf, weightsOf, roleOf, badgesOf */
+/* exported linkLabel, sizeOf, textWidth */
 "use strict";
 
 const HEADER_HEIGHT = 30;
+const LINE_HEIGHT = 16;
 const LONGEST_LABEL = 34;
+const MOST_ROWS = 6;
+const MOST_OPS_NAMED = 3;
 // The same sizes as in the style sheet.
 const FONTS = {
   title: "600 12px system-ui, sans-serif",
-  small: "10px system-ui, sans-serif",
+  small: "11px system-ui, sans-serif",
 };
-const ruler = document.createElement("canvas").getContext("2d");
+const rulers = Object.fromEntries(
+  Object.entries(FONTS).map(([name, font]) => [name, Object.assign(document.createElement("canvas").getContext("2d"), { font })]),
+);
 
 function textWidth(text, font) {
-  ruler.font = FONTS[font];
-  return Math.ceil(ruler.measureText(text).width);
+  return Math.ceil(rulers[font].measureText(text).width);
 }
 
 function plural(count, noun) {
@@ -24,45 +30,116 @@ function shortened(text, most = LONGEST_LABEL) {
   return text.length <= most ? text : `${text.slice(0, most / 2 - 1)}…${text.slice(-most / 2)}`;
 }
 
-function titleOf(item) {
-  if (item.kind === "part") return `${shortened(item.first, 24)} … ${shortened(item.last, 24)}`;
-  return shortened(item.label.replace(/^__inference_+/, ""), item.children ? 48 : LONGEST_LABEL);
+// The titles that an item can go by, the shortest first.
+function titlesOf(item) {
+  const whole = (text) => shortened(text, 120);
+  if (item.kind === "port") {
+    const word = item.direction === "in" ? "from" : "to";
+    return [shortened(item.label), whole(item.name)].map((name) => `${word} ${name}`);
+  }
+  const stretch = (most) => `${shortened(item.first, most)} … ${shortened(item.last, most)}`;
+  if (item.kind === "part") return [stretch(24), stretch(120)];
+  const short = shortened(item.label.replace(/^__inference_+/, ""), item.children ? 48 : LONGEST_LABEL);
+  return [short, whole(item.label), whole(item.name ?? item.label) + (item.kind === "scope" ? "/" : "")];
 }
 
-function subtitleOf(item) {
+// Gives each item its shortest title that no other has, or else a number.
+function giveTitles(items) {
+  for (const item of items) [item.title] = titlesOf(item);
+  for (const choice of [1, 2]) {
+    for (const alike of Map.groupBy(items, (item) => item.title).values()) {
+      if (alike.length > 1) for (const item of alike) item.title = titlesOf(item)[choice] ?? item.title;
+    }
+  }
+  const taken = new Set();
+  for (const item of items) {
+    const { title } = item;
+    for (let number = 2; taken.has(item.title); number++) item.title = `${title} (${number})`;
+    taken.add(item.title);
+  }
+}
+
+function subtitleOf(item, isOpen) {
   if (item.kind === "port") return "";
-  if (item.kind === "node") return item.node.op === "Const" ? "" : shortened(item.node.op);
-  return plural(item.size, "node");
+  if (item.entry?.role === "input" && item.graph.picture.signature !== null) return "input";
+  if (item.kind === "node") return item.node.op === "Const" && !item.graph.picture ? "" : shortened(item.node.op);
+  const namesOps = !isOpen && item.graph?.picture && item.size <= MOST_OPS_NAMED;
+  return namesOps ? shortened(leavesOf(item).map((leaf) => leaf.node.op).join(", "), 48) : plural(item.size, "node");
+}
+
+function weightsOf(group) {
+  const rows = new Set();
+  for (const leaf of leavesOf(group)) leaf.rows?.forEach((row) => row.entry.role === "weight" && rows.add(row));
+  return [...rows];
+}
+
+// The lines under a closed box's title: its weights and constants, and its range in a run.
+function linesOf(item) {
+  return item.kind === "port" ? [] : (item.lines ??= [...rowLines(item), ...rangeLines(item)]);
+}
+
+function rowLines(item) {
+  const rows = item.children ? weightsOf(item) : [...(item.rows ?? [])];
+  const note = (left) => ({ left, right: "", classes: "weight" });
+  if (item.children && rows.length > MOST_ROWS) return [note(plural(rows.length, "weight"))];
+  const shown = rows.length > MOST_ROWS ? rows.slice(0, MOST_ROWS - 1) : rows;
+  const lines = shown.map((row) => {
+    const [label, text] = row.entry.row;
+    const isShared = shown.some((other) => other !== row && other.entry.row[0] === label);
+    const classes = `${row.entry.role} ${row.problems?.[0].severity ?? row.change ?? ""}`;
+    return { left: shortened(isShared ? row.name.split("/").slice(-2).join("/") : label, 24), right: shortened(text), classes, row };
+  });
+  return shown === rows ? lines : [...lines, note(`and ${(rows.length - shown.length).toLocaleString("en")} more`)];
+}
+
+// A scope's range is that of its last node.
+function rangeLines(item) {
+  const traced = item.children ? leavesOf(item).filter((leaf) => leaf.entry.values) : [item];
+  if (traced.length && !traced[0].graph.picture && item.children) return [];
+  const values = traced.reduce((last, leaf) => (leaf.index > last.index ? leaf : last), traced[0])?.entry.values ?? [];
+  return values.slice(0, 2).map(({ port, range, nonfinite }) => ({
+    left: values.length > 1 ? `range :${port}` : "range",
+    right: range,
+    classes: nonfinite ? "range error" : "range",
+  }));
 }
 
 function roleOf(item) {
   if (item.kind !== "node") return item.kind === "port" ? "port" : `group ${item.kind}`;
-  const op = item.node.op;
-  if (op === "Const") return "node constant";
-  if (/^(Placeholder|IteratorGetNext|argument$)/.test(op)) return "node input";
-  if (/^(Variable|VariableV2|VarHandleOp)$/.test(op)) return "node variable";
-  return "node op";
+  if (item.isInput) return "node input";
+  if (item.entry.role === "output") return "node output";
+  if (item.node.op === "Const") return "node constant";
+  return /^(Variable|VariableV2|VarHandleOp)$/.test(item.node.op) ? "node variable" : "node op";
 }
 
 // Each is `[class, text]`. They carry a sign, so that colour is never the only cue.
 function badgesOf(item) {
   const signs = { errors: "✕", warnings: "!", added: "+", removed: "−", changed: "~" };
+  const totals = totalsOf(item);
   return Object.entries(signs)
-    .filter(([total]) => item[total])
-    .map(([total, sign]) => [total, item.children ? `${sign} ${item[total]}` : sign]);
+    .filter(([total]) => totals[total])
+    .map(([total, sign]) => [total, item.children ? `${sign} ${totals[total]}` : sign]);
 }
 
 function linkLabel(link) {
-  if (link.tensors.size > 1) return plural(link.tensors.size, "tensor");
-  const [type] = link.tensors.values();
-  return shortened(type ?? "");
+  if (link.label === undefined) {
+    const count = new Set(link.tensors.map(([leaf, port]) => `${leaf.index}:${port}`)).size;
+    const [leaf, port] = link.tensors[0] ?? [];
+    link.label = count > 1 ? plural(count, "tensor") : shortened(leaf?.node.outputs[port] ?? "");
+  }
+  return link.label;
 }
 
 function sizeOf(item, isOpen) {
-  const [title, subtitle] = [titleOf(item), subtitleOf(item)];
-  if (!subtitle) return { width: textWidth(title, "small") + 20, height: 22 };
-  const [titleWidth, subtitleWidth] = [textWidth(title, "title"), textWidth(subtitle, "small")];
+  const subtitle = subtitleOf(item, isOpen);
+  if (!subtitle) return { width: textWidth(item.title, "small") + 20, height: 22 };
+  const [titleWidth, subtitleWidth] = [textWidth(item.title, "title"), textWidth(subtitle, "small")];
   if (isOpen) return { width: titleWidth + subtitleWidth + 60, height: HEADER_HEIGHT };
-  const margins = item.children ? 52 : 28;
-  return { width: Math.max(titleWidth, subtitleWidth, 36) + margins, height: item.children ? 46 : 40 };
+  const lines = linesOf(item);
+  // A marked line is bold, and so wider.
+  const lineWidths = lines.map(({ left, right }) => Math.ceil(1.1 * textWidth(left + right, "small")) + 32);
+  return {
+    width: Math.max(Math.max(titleWidth, subtitleWidth, 36) + (item.children ? 52 : 28), ...lineWidths),
+    height: (item.children ? 46 : 40) + (lines.length && lines.length * LINE_HEIGHT + 6),
+  };
 }

@@ -1,5 +1,5 @@
 // Positions for what is open. Each open group is laid out alone, and is one box in its parent.
-/* global dagre, thinOut, linksOf, flowOf, isSupport, sizeOf, textWidth, linkLabel, HEADER_HEIGHT */
+/* global dagre, thinOut, linksOf, flowOf, isSupport, giveTitles, sizeOf, textWidth, linkLabel, HEADER_HEIGHT */
 /* exported layOut */
 "use strict";
 
@@ -9,27 +9,33 @@ const GAP = 20;
 const RANK_BUDGET = 700;
 const MOST_DRAWN_SHORTCUTS = 40;
 
-// Gives `{item, x, y, width, height}`, and for an open group its `boxes`, `routes` and `shelf`.
+// Gives `{item, x, y, width, height}`, and for an open group its `boxes`, `routes`, `shelf` and `first` child.
 function layOut(graph, item, open) {
   const isOpen = item.kind === "root" || (item.children && open.has(item.key));
   if (!isOpen) return { item, ...sizeOf(item, false) };
   thinOut(graph, item);
-  item.links ??= linksOf(graph, item);
+  if (!item.links) {
+    item.links = linksOf(graph, item);
+    const ports = item.links.flatMap(({ from, to }) => [from, to]).filter((end) => end.kind === "port");
+    item.contents = [...item.children, ...new Set(ports)];
+    giveTitles(item.contents);
+  }
 
-  const ports = item.links.flatMap(({ from, to }) => [from, to]).filter((end) => end.kind === "port");
-  const boxes = [...item.children, ...new Set(ports)].map((child) => layOut(graph, child, open));
+  const sized = item.contents.map((child) => layOut(graph, child, open));
+  const { corners, routes, shelf, width, height } = placementOf(item, sized);
+  const boxes = sized.map((box) => ({ ...box, ...corners.get(box.item) }));
+  const topmost = (a, b) => isSupport(a.item) - isSupport(b.item) || a.y - b.y || a.x - b.x;
+  const [first] = boxes.filter((box) => box.item.kind !== "port").sort(topmost);
+  return { item, width, height, routes, shelf, boxes, first };
+}
+
+// The last two are kept, so that closing what was just opened costs nothing.
+function placementOf(group, boxes) {
   const sizes = boxes.map((box) => `${box.width}x${box.height}`).join();
-  if (item.placed?.sizes !== sizes) item.placed = { sizes, ...place(item, boxes) };
-
-  const { corners, routes, shelf, width, height } = item.placed;
-  return {
-    item,
-    width,
-    height,
-    routes,
-    shelf,
-    boxes: boxes.map((box) => ({ ...box, ...corners.get(box.item) })),
-  };
+  const known = group.placements ?? [];
+  const placement = known.find((each) => each.sizes === sizes) ?? { sizes, ...place(group, boxes) };
+  group.placements = [placement, ...known.filter((each) => each !== placement)].slice(0, 2);
+  return placement;
 }
 
 function place(group, boxes) {
@@ -43,8 +49,8 @@ function place(group, boxes) {
   const shelf = pack(aside.map((box) => arrange({ boxes: [box], links: [] })), flow.width);
   const shelfTop = flow.height + 2 * GAP + 12;
 
-  const contentWidth = Math.max(flow.width, shelf.width, aside.length ? 190 : 0);
-  const width = Math.max(contentWidth + 2 * PADDING, sizeOf(group, true).width);
+  const contentWidth = Math.max(flow.width, shelf.width, aside.length ? 200 : 0);
+  const width = Math.max(contentWidth + 2 * PADDING, group.kind === "root" ? 0 : sizeOf(group, true).width);
   const top = group.kind === "root" ? PADDING : HEADER_HEIGHT + PADDING;
   const whole = merge([
     shifted(flow, (width - flow.width) / 2, top),
@@ -100,7 +106,8 @@ function arrange({ boxes, links }) {
   }
   const ids = new Map(boxes.map((box, index) => [box.item, `n${index}`]));
   // The more edges cross, the more height they need to be told apart.
-  const ranksep = 32 + Math.min(48, 4 * (links.length - boxes.length + 1));
+  const extraLinks = links.length - boxes.length + 1;
+  const ranksep = 28 + Math.min(48, 4 * extraLinks, (100 * extraLinks) / boxes.length);
   const drawing = new dagre.graphlib.Graph().setGraph({ nodesep: 18, edgesep: 12, ranksep });
   for (const { item, width, height } of boxes) drawing.setNode(ids.get(item), { width, height });
   for (const link of links) {
@@ -109,7 +116,7 @@ function arrange({ boxes, links }) {
       width: label ? textWidth(label, "small") + 6 : 1,
       height: label ? 14 : 1,
       labelpos: "c",
-      weight: link.tensors.size ? 2 : 1,
+      weight: link.tensors.length ? 2 : 1,
     });
   }
   dagre.layout(drawing);

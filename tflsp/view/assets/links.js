@@ -9,7 +9,8 @@ function isSupport(item) {
   return item.size > 0 && item.support === item.size;
 }
 
-// All the edges between two children make one link. An end outside the group is a port.
+// All the edges between two children make one link, whose `tensors` are `[leaf, port]`, with repeats.
+// An end outside the group is a port.
 // A link is `aside` if it only serves training or saving, which would tie everything to everything.
 function linksOf(graph, group) {
   const owners = new Map();
@@ -18,9 +19,12 @@ function linksOf(graph, group) {
   }
   const portFor = portMaker(group);
   const bySource = new Map();
+  const links = [];
 
   function join(producer, consumer, port, change) {
     const [source, sink] = [graph.leaves[producer], graph.leaves[consumer]];
+    // A dangling input has no source.
+    if (!source || source.isRow || sink.isRow) return;
     const aside = !isSupport(group) && Boolean(source.support || sink.support);
     if (aside && !(owners.has(producer) && owners.has(consumer))) return;
     const from = owners.get(producer) ?? portFor("in", source);
@@ -29,22 +33,24 @@ function linksOf(graph, group) {
 
     if (!bySource.has(from)) bySource.set(from, new Map());
     let link = bySource.get(from).get(to);
-    if (!link || (link.aside && !aside)) {
-      link = { from, to, tensors: new Map(), change, aside };
+    if (!link) {
+      links.push((link = { from, to, tensors: [], change, aside }));
       bySource.get(from).set(to, link);
     }
+    if (link.aside && !aside) Object.assign(link, { tensors: [], change, aside });
     if (aside && !link.aside) return;
     if (link.change !== change) link.change = "changed";
-    if (port >= 0) link.tensors.set(`${producer}:${port}`, source.node.outputs[port]);
+    if (port >= 0) link.tensors.push([source, port]);
   }
 
   for (const index of owners.keys()) {
-    for (const [producer, port, change] of graph.leaves[index].node.inputs) join(producer, index, port, change);
+    for (const edge of graph.entries[index].inputs) join(edge[0], index, edge[1], edge[2]);
+    if (group.kind === "root") continue;
     for (const [consumer, port, change] of graph.consumers[index]) {
       if (!owners.has(consumer)) join(index, consumer, port, change);
     }
   }
-  return [...bySource.values()].flatMap((links) => [...links.values()]);
+  return links;
 }
 
 // One port for each neighbour of the group, or of a group around it.
@@ -57,11 +63,12 @@ function portMaker(group) {
     const known = ports[direction];
     if (!known.has(neighbour) && known.size >= MOST_PORTS) neighbour = null;
     if (!known.has(neighbour)) {
-      known.set(neighbour, { kind: "port", label: leaf.node.name, target: leaf });
+      known.set(neighbour, { kind: "port", direction, label: leaf.name, name: leaf.name, target: leaf });
     }
     const port = known.get(neighbour);
     if (port.target !== leaf) {
       port.label = neighbour?.label ?? "others";
+      port.name = neighbour?.name ?? port.label;
       port.target = neighbour ?? group;
     }
     return port;

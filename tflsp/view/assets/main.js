@@ -1,132 +1,296 @@
 // The page's state, and what the user and the editor can do to it.
-/* global acquireVsCodeApi, buildGraph, nodeKey, pathTo, layOut, draw, highlight, createCamera, plural */
-/* global nodeDetails, searchResults, problemList, changeList, problemsOf, changesOf */
+/* global acquireVsCodeApi, graphsOf, pathTo, layOut, draw, highlight, createCamera, plural, addressOf, readAddress */
+/* global html, pagedRows, linkRow, detailsOf, matchList, problemList, changeList, findingList */
 "use strict";
 
 const byId = (id) => document.getElementById(id);
 const editor = typeof acquireVsCodeApi === "function" ? acquireVsCodeApi() : null;
 const camera = createCamera(byId("viewport"), byId("canvas"), freeArea);
 
-// State is kept by key, so that it outlives the model when the text is edited.
-const opened = new Set();
+// The keys of the open groups, by graph. Keys outlive the model when the text is edited.
+const openedIn = new Map();
 // Groups that are open only to show the selection; they close again when it moves on.
 let passing = new Set();
-let selectedKey = null;
-let panelContent = null;
+let graphs;
 let graph;
 let scene;
+// A node or a scope. Where a picture leaves a node out, it is the raw graph's.
+let selected = null;
+// The open list: `{make, lines, rowAt, current}`.
+let list = null;
+let focusBeforeDetails = null;
+
+// The picture
 
 function freeArea() {
   const whole = byId("viewport").getBoundingClientRect();
-  const panel = byId("panel").getBoundingClientRect();
-  if (byId("panel").hidden) return whole;
-  const isBelow = panel.width > whole.width / 2;
+  const side = byId("side").getBoundingClientRect();
+  if (!side.height) return whole;
+  const isBelow = side.width > whole.width / 2;
   return isBelow
-    ? { width: whole.width, height: panel.top - whole.top }
-    : { width: panel.left - whole.left, height: whole.height };
+    ? { width: whole.width, height: side.top - whole.top }
+    : { width: side.left - whole.left, height: whole.height };
 }
 
-function placeOf(key) {
-  return [...(scene?.shown ?? [])].find(([item]) => item.key === key)?.[1];
+function opened() {
+  if (!openedIn.has(graph.id)) openedIn.set(graph.id, new Set());
+  return openedIn.get(graph.id);
+}
+
+// The item of a graph that is, or stands for, an item of any graph.
+function counterpartIn(target, item) {
+  if (!item || item.graph === target) return item;
+  return item.node ? target.leafFor(item.rawIndex) : target.tree.scopes.find((scope) => scope.key === item.key);
+}
+
+// The box that shows the selection. A row may be on screen in a closed scope, or in several nodes.
+function selectedBox() {
+  const item = counterpartIn(graph, selected);
+  if (!item?.isRow) return item;
+  return [...(scene?.shown ?? [])].find(([, place]) => place.rows.has(item))?.[0] ?? graph.boxOf(item);
+}
+
+function markSelection() {
+  highlight(scene, selectedBox(), counterpartIn(graph, selected));
 }
 
 // Draws again, with the item that has `anchorKey` staying where it is on the screen.
 function redraw(anchorKey) {
-  const before = anchorKey && placeOf(anchorKey);
-  scene = draw(byId("canvas"), layOut(graph, graph.root, new Set([...opened, ...passing])));
-  const after = before && placeOf(anchorKey);
+  const placeOf = () => [...(scene?.shown ?? [])].find(([item]) => item.key === anchorKey)?.[1];
+  const before = anchorKey && placeOf();
+  scene = draw(byId("canvas"), layOut(graph, graph.tree.root, new Set([...opened(), ...passing])));
+  const after = before && placeOf();
   if (after) camera.hold(before, after);
-  highlight(scene, graph.byKey.get(selectedKey));
+  markSelection();
+}
+
+// Draws a graph from its start: an input, with the scopes around it open.
+function drawFromStart() {
+  const { root } = graph.tree;
+  const inputs = graph.leaves.filter((leaf) => leaf.isInput && !leaf.support && !leaf.function && leaf.change !== "removed");
+  const used = inputs.filter((leaf) => graph.consumers[leaf.index].length);
+  const candidates = used.length ? used : inputs;
+  const input = candidates.find((leaf) => leaf.parent === root) ?? candidates[0];
+  passing = new Set(input ? pathTo(graph, input).map((group) => group.key) : []);
+  const inner = root.children.filter((item) => !item.entry?.role);
+  if (inner.length === 1 && inner[0].children) passing.add(inner[0].key);
+  redraw(null);
+  const places = candidates.map((leaf) => scene.shown.get(leaf)).filter(Boolean);
+  camera.start(scene.bounds, places.sort((a, b) => a.y - b.y)[0] ?? scene.shown.get(scene.bounds.first?.item));
+}
+
+function switchTo(target) {
+  graph = target;
+  showViews();
+  drawFromStart();
+}
+
+// Brings a box on screen at the user's zoom; for an open group, its first child too.
+function bringOnScreen(item) {
+  for (let place = scene.shown.get(item); place; place = scene.shown.get(place.first)) camera.show(place);
 }
 
 function toggle(group) {
-  for (const key of passing) opened.add(key);
+  for (const key of passing) opened().add(key);
   passing = new Set();
-  if (!opened.delete(group.key)) opened.add(group.key);
+  const wasOpen = opened().delete(group.key);
+  if (!wasOpen) opened().add(group.key);
   redraw(group.key);
-  const place = scene.shown.get(group);
-  place.element.focus({ preventScroll: true });
-  if (opened.has(group.key)) camera.show(place);
-  else highlight(scene, group);
+  scene.shown.get(group).element.focus({ preventScroll: true });
+  bringOnScreen(group);
+  if (wasOpen) highlight(scene, group);
 }
 
-function reveal(item) {
-  selectedKey = item.key;
-  if (!scene.shown.has(item) || item.children) {
-    const path = [...pathTo(graph, item), ...(item.children ? [item] : [])];
+function revealSelection() {
+  const box = selectedBox();
+  const isSelectedGroup = box?.children && !selected.node;
+  if (box && (!scene.shown.has(box) || isSelectedGroup)) {
+    const path = [...pathTo(graph, box), ...(isSelectedGroup ? [box] : [])];
     const anchor = path.findLast((group) => scene.shown.has(group));
     passing = new Set(path.map((group) => group.key));
     redraw(anchor?.key);
   }
-  highlight(scene, item);
-  if (scene.shown.has(item)) camera.show(scene.shown.get(item));
+  markSelection();
+  if (!box) return;
+  camera.makeReadable(scene.shown.get(selectedBox()));
+  bringOnScreen(selectedBox());
 }
 
-function selectedDetails() {
-  const leaf = graph.byKey.get(selectedKey);
-  return leaf && nodeDetails(graph, leaf, go);
+// The selection
+
+// Selects an item in the graph `target`, or else in the graph that has it.
+function select(item, target = graph) {
+  const twin = counterpartIn(target, item);
+  // A node that takes no room keeps its own details, though another's box stands for it.
+  const isHidden = twin?.node && !item.graph.picture && target.picture && twin.entry.of !== item.index;
+  selected = twin && !isHidden ? twin : item;
+  const holder = twin || !item ? target : item.graph;
+  if (holder !== graph) switchTo(holder);
+  byId("elsewhere").hidden = true;
 }
 
-// Shows an item that the user chose, here and in the text. A list stays, to go on from.
-function go(item) {
-  selectedKey = item.key;
-  if (item.node && panelContent !== listedProblems && panelContent !== listedChanges) showPanel(selectedDetails);
-  reveal(item);
-  if (item.node && item.node.change !== "removed") {
-    editor?.postMessage({ type: "open", node: item.node.name, function: item.node.function ?? null });
-  }
+// Shows an item that the user chose: here, in the address and in the text.
+function go(item, target = graph, { replacesAddress = false } = {}) {
+  const hadFocus = byId("panel").contains(document.activeElement);
+  select(item, target);
+  showDetails(Boolean(selected));
+  if (hadFocus) byId("panel").focus();
+  revealSelection();
+  const address = addressOf(graphs, graph, selected);
+  if (!editor && address !== (location.hash || "#")) history[replacesAddress ? "replaceState" : "pushState"](null, "", address);
+  const node = editor && selected?.node && graphs.raw.entries[selected.rawIndex];
+  if (node && node.change !== "removed") editor.postMessage({ type: "open", node: node.name, function: node.function ?? null });
 }
 
-const listedProblems = () => problemList(graph, go);
-const listedChanges = () => changeList(graph, go);
-const listedMatches = () => searchResults(graph, byId("search").value, go);
-
-function showPanel(content) {
-  panelContent = content;
-  const children = content?.();
-  byId("panel").hidden = !children;
-  byId("panel-content").replaceChildren(...(children ?? []).filter(Boolean));
+function goToAddress() {
+  const found = readAddress(graphs, location.hash);
+  const isAtStart = !found.item && found.graph === graph;
+  select(found.item, found.graph);
+  showDetails(Boolean(selected));
+  if (isAtStart) drawFromStart();
+  revealSelection();
 }
+
+// The cursor never changes which graph is drawn; a button offers that.
+function followCursor(name, functionName) {
+  const leaf = graphs.raw.leafNamed(name, functionName);
+  if (!leaf || (selected?.node && selected.rawIndex === leaf.index)) return;
+  const isDrawn = Boolean(counterpartIn(graph, leaf));
+  select(isDrawn ? leaf : null);
+  showDetails(isDrawn && !byId("panel").hidden);
+  revealSelection();
+  Object.assign(byId("elsewhere"), {
+    hidden: isDrawn,
+    textContent: `Show ${name} in the raw graph`,
+    onclick: () => go(graphs.raw.leafNamed(name, functionName) ?? null, graphs.raw),
+  });
+}
+
+function chooseGraph(target) {
+  if (target !== graph) go(counterpartIn(target, selected) ? selected : null, target);
+  if (list?.make === listedMatches) showList(listedMatches);
+}
+
+// The details and the list
+
+function showDetails(isShown, scrollTop = 0) {
+  byId("panel").hidden = !isShown;
+  byId("panel-content").replaceChildren(...(isShown ? detailsOf(selected, graphs.raw, go) : []).filter(Boolean));
+  byId("panel").scrollTop = scrollTop;
+}
+
+function focusDetails() {
+  if (byId("panel").hidden) return;
+  focusBeforeDetails = document.activeElement;
+  byId("panel").focus();
+}
+
+function closeDetails() {
+  const hadFocus = byId("panel").contains(document.activeElement);
+  showDetails(false);
+  const before = focusBeforeDetails?.isConnected ? focusBeforeDetails : scene.shown.get(selectedBox())?.element;
+  if (hadFocus) before?.focus({ preventScroll: true });
+}
+
+const listedMatches = () => matchList(graph, graphs.raw, byId("search").value);
+const listedProblems = () => problemList(graphs);
+const listedChanges = () => changeList(graphs);
+const listedFindings = () => findingList(graphs);
+
+function showList(make, scrollTop = 0) {
+  byId("list").hidden = !make;
+  list = null;
+  if (!make) return;
+  const { title, lines, notes = [] } = make();
+  const rows = pagedRows(lines, ({ item, name, value, className }, index) => {
+    // A click that the keyboard made has no count.
+    const choose = (event) => (goToLine(index, false), event.detail || focusDetails());
+    return linkRow(item && choose, name, value, className);
+  });
+  list = { make, lines, rowAt: rows.rowAt, current: -1, graph };
+  byId("list-content").replaceChildren(html("h2", "", title), rows.element, ...notes.map((note) => html("p", "faint", note)));
+  byId("list").scrollTop = scrollTop;
+}
+
+// Each line is shown in the graph that was drawn when the list opened, if that has it.
+function goToLine(index, replacesAddress) {
+  if (list.current >= 0) list.rowAt(list.current).ariaCurrent = null;
+  list.current = index;
+  const row = list.rowAt(index);
+  row.ariaCurrent = "true";
+  go(list.lines[index].item, list.graph, { replacesAddress });
+  row.scrollIntoView({ block: "nearest" });
+  return row;
+}
+
+function step(direction) {
+  let index = list.current + direction;
+  while (list.lines[index] && !list.lines[index].item) index += direction;
+  return list.lines[index] && goToLine(index, list.current >= 0);
+}
+
+// The bar
+
+function showViews() {
+  const signatures = graphs.pictures.map(({ picture }) => picture.signature).filter((key) => key !== null);
+  const chosen = graph.picture?.signature ?? byId("signature").value;
+  byId("signature").replaceChildren(...signatures.map((key) => new Option(key, key, false, key === chosen)));
+  byId("signature").hidden = !signatures.length;
+  byId("views").hidden = !graphs.pictures.length;
+  byId("show-model").ariaPressed = String(graph !== graphs.raw);
+  byId("show-raw").ariaPressed = String(graph === graphs.raw);
+}
+
+function showBar(model) {
+  const present = model.nodes.filter((node) => node.change !== "removed");
+  const functions = new Set(present.map((node) => node.function).filter((name) => name !== undefined)).size;
+  const topLevel = functions ? present.filter((node) => node.function === undefined) : present;
+  document.title = byId("title").textContent = model.title;
+  byId("size").textContent = plural(topLevel.length, "node") + (functions ? `, ${plural(functions, "function")}` : "");
+  byId("empty").hidden = model.nodes.length > 0;
+
+  const chip = (id, textContent, tone) => Object.assign(byId(id), { hidden: !textContent, textContent, className: `chip ${tone}` });
+  const { lines, errors } = listedProblems();
+  const counts = [[errors, "error"], [lines.length - errors, "warning"]].filter(([count]) => count);
+  chip("problems", counts.map(([count, noun]) => plural(count, noun)).join(", "), errors ? "error" : "warning");
+  const ignored = model.diff?.ignored ? `, ${model.diff.ignored.toLocaleString("en")} ignored` : "";
+  chip("changes", model.diff && plural(model.diff.changes.length, "change") + ignored, "changed");
+  chip("findings", model.run?.summary, model.run?.findings.length ? "error" : "added");
+}
+
+// Takes a new model after an edit, and keeps the graph, the selection and the list.
+function reload(model) {
+  const [address, anchorKey, wasRaw] = [addressOf(graphs, graph, selected), selectedBox()?.key, graph === graphs.raw];
+  const previous = graph.id;
+  graphs = graphsOf(model);
+  const found = readAddress(graphs, address);
+  graph = wasRaw ? graphs.raw : found.graph;
+  selected = wasRaw ? counterpartIn(graph, found.item) : found.item;
+  if (!counterpartIn(graph, selected)) selected = null;
+  showBar(model);
+  showViews();
+  if (graph.id === previous) redraw(anchorKey);
+  else drawFromStart();
+  showDetails(Boolean(selected) && !byId("panel").hidden, byId("panel").scrollTop);
+  showList(list?.make, byId("list").scrollTop);
+}
+
+// Mouse and keys
 
 function activate(target) {
   const item = scene.items.get(target.closest(".item"));
   if (item?.children) return toggle(item);
-  showPanel(null);
-  if (item) return go(item.target ?? item);
-  selectedKey = null;
-  highlight(scene, null);
-}
-
-function load(model) {
-  graph = buildGraph(model);
-  const [only, ...others] = graph.root.children;
-  if (!scene && only?.children && !others.length) opened.add(only.key);
-  redraw(selectedKey);
-  showPanel(panelContent);
-
-  const present = model.nodes.filter((node) => node.change !== "removed" && node.function === undefined);
-  document.title = model.title;
-  byId("title").textContent = model.title;
-  const functions = graph.functions.size ? `, ${plural(graph.functions.size, "function")}` : "";
-  byId("size").textContent = plural(present.length, "node") + functions;
-  byId("empty").hidden = model.nodes.length > 0;
-
-  const problems = problemsOf(graph);
-  const errors = problems.filter((problem) => problem.severity === "error").length;
-  const counts = [[errors, "error"], [problems.length - errors, "warning"]].filter(([count]) => count);
-  byId("problems").hidden = !problems.length;
-  byId("problems").className = errors ? "chip error" : "chip warning";
-  byId("problems").textContent = counts.map(([count, noun]) => plural(count, noun)).join(", ");
-  byId("changes").hidden = model.against === null;
-  byId("changes").textContent = plural(changesOf(graph).length, "change");
+  const chosen = item?.target ?? item ?? null;
+  // A stack or a stretch has no name to select.
+  if (chosen?.children && !chosen.graph) return bringOnScreen(chosen);
+  go(chosen);
 }
 
 function closeAll() {
-  opened.clear();
-  passing = new Set();
-  showPanel(null);
-  redraw(null);
-  camera.start(scene.bounds);
+  opened().clear();
+  showList(null);
+  go(null);
+  drawFromStart();
 }
 
 function switchTheme() {
@@ -134,10 +298,16 @@ function switchTheme() {
   document.body.dataset.theme = isDark ? "light" : "dark";
 }
 
+const toggleList = (make) => () => showList(list?.make === make ? null : make);
+const showPicture = () => chooseGraph(graphs.pictures[byId("signature").selectedIndex] ?? graphs.pictures[0]);
 const BUTTONS = {
-  problems: () => showPanel(panelContent === listedProblems ? null : listedProblems),
-  changes: () => showPanel(panelContent === listedChanges ? null : listedChanges),
-  "close-panel": () => showPanel(null),
+  "show-model": showPicture,
+  "show-raw": () => chooseGraph(graphs.raw),
+  problems: toggleList(listedProblems),
+  changes: toggleList(listedChanges),
+  findings: toggleList(listedFindings),
+  "close-list": () => showList(null),
+  "close-panel": closeDetails,
   "close-all": closeAll,
   "zoom-in": () => camera.zoom(1.25),
   "zoom-out": () => camera.zoom(0.8),
@@ -155,43 +325,60 @@ const KEYS = new Map([
   ["ArrowUp", () => camera.move(0, 80)],
   ["ArrowDown", () => camera.move(0, -80)],
 ]);
+const STEPS = { ArrowUp: -1, ArrowDown: 1 };
+
+// What a key does where the focus is; nothing, to leave it to the browser.
+function actionOf({ key, target }) {
+  if (key === "Escape") return byId("panel").hidden ? () => (showList(null), byId("search").blur()) : closeDetails;
+  if (target === byId("search")) {
+    if (!target.value.trim() || !(key === "Enter" || key in STEPS)) return null;
+    return () => {
+      if (list?.make !== listedMatches) showList(listedMatches);
+      if (key in STEPS) return step(STEPS[key]);
+      if (!list.lines.length) return;
+      goToLine(Math.max(0, list.current), false);
+      focusDetails();
+    };
+  }
+  if (list && key in STEPS && target.closest("#list, .chip")) return () => step(STEPS[key])?.focus();
+  if (target === byId("signature") || (key.startsWith("Arrow") && byId("panel").contains(target))) return null;
+  const item = scene.items.get(target);
+  if (item && (key === "Enter" || key === " ")) return () => (activate(target), item.children || focusDetails());
+  return KEYS.get(key);
+}
 
 for (const [id, action] of Object.entries(BUTTONS)) byId(id).addEventListener("click", action);
+byId("signature").addEventListener("change", showPicture);
 byId("viewport").addEventListener("click", (event) => activate(event.target));
 byId("viewport").addEventListener("keyup", (event) => {
-  const place = scene.shown.get(scene.items.get(event.target));
-  if (event.key === "Tab" && place) camera.show(place);
+  if (event.key === "Tab") bringOnScreen(scene.items.get(event.target));
 });
-byId("search").addEventListener("input", () => showPanel(byId("search").value.trim() ? listedMatches : null));
-byId("search").addEventListener("keydown", (event) => {
-  if (event.key !== "Enter" || !byId("search").value.trim()) return;
-  showPanel(listedMatches);
-  byId("panel-content").querySelector("button")?.click();
-});
+byId("search").addEventListener("input", () => showList(byId("search").value.trim() ? listedMatches : null));
 document.addEventListener("keydown", (event) => {
-  if (event.key === "Escape") {
-    showPanel(null);
-    byId("search").blur();
-  }
-  if (event.target === byId("search") || event.ctrlKey || event.metaKey || event.altKey) return;
-  const isPress = (event.key === "Enter" || event.key === " ") && scene.items.has(event.target);
-  if (!isPress && !KEYS.has(event.key)) return;
+  const action = !(event.ctrlKey || event.metaKey || event.altKey) && actionOf(event);
+  if (!action) return;
   event.preventDefault();
-  if (isPress) activate(event.target);
-  else KEYS.get(event.key)();
+  action();
 });
 
-load(JSON.parse(byId("model").textContent));
-camera.start(scene.bounds);
+function start(model) {
+  graphs = graphsOf(model);
+  showBar(model);
+  goToAddress();
+  if (location.hash.length > 1 || !model.run?.findings.length) return;
+  showList(listedFindings);
+  if (list.lines[0].item) goToLine(0, true);
+}
+
+start(JSON.parse(byId("model").textContent));
 
 if (editor) {
   byId("theme").hidden = true;
   window.addEventListener("message", ({ data }) => {
-    if (data.type === "model") load(JSON.parse(data.json));
-    const leaf = data.type === "select" && graph.byKey.get(nodeKey(data.node, data.function));
-    if (!leaf || leaf.key === selectedKey) return;
-    reveal(leaf);
-    if (panelContent === selectedDetails) showPanel(selectedDetails);
+    if (data.type === "model") reload(JSON.parse(data.json));
+    if (data.type === "select") followCursor(data.node, data.function ?? undefined);
   });
   editor.postMessage({ type: "ready" });
+} else {
+  window.addEventListener("popstate", goToAddress);
 }

@@ -1,0 +1,97 @@
+// Opens every scope of real models, and looks at what is on screen each time.
+// With TFLSP_EVERY_RAW_SCOPE set, it does so in the raw graphs too, which takes minutes.
+import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
+import { mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { after, before, test } from "node:test";
+import { fileURLToPath } from "node:url";
+import { launchBrowser, onPath } from "./browser.mjs";
+import { openPage } from "./pages.mjs";
+
+const CORPUS = process.env.TFLSP_CORPUS;
+const RAW_DEPTH = process.env.TFLSP_EVERY_RAW_SCOPE ? Infinity : 1;
+const SMALLEST_TEXT = 11;
+const EXPORT = `
+import sys
+import keras
+from tests.saved_model.models import BUILDERS
+
+keras.applications.MobileNetV2(weights=None).export(f"{sys.argv[1]}/mobilenet", verbose=False)
+BUILDERS["transformer"](f"{sys.argv[1]}/transformer")
+`;
+
+const folder = mkdtempSync(join(tmpdir(), "tflsp-scopes-"));
+const run = (program, ...words) =>
+  execFileSync(onPath(program), words, { stdio: "pipe", cwd: fileURLToPath(new URL("../../..", import.meta.url)) });
+let browser;
+before(async () => {
+  run("python", "-c", EXPORT, folder);
+  browser = await launchBrowser();
+});
+after(async () => {
+  await browser?.close();
+  rmSync(folder, { recursive: true });
+});
+
+/** Runs in the page, and reads only what is drawn. Gives how many scopes it opened, and the faults. */
+function openEveryScope({ depth, smallestText }) {
+  const faults = [];
+  let count = 0;
+  const childrenOf = (holder) => [...holder.querySelectorAll(":scope > g > .item")];
+  const holderAt = (path) => path.reduce((holder, index) => childrenOf(holder)[index].parentNode, document.getElementById("canvas"));
+  const scale = () => document.getElementById("canvas").getCTM().a;
+  const click = (item) => item.dispatchEvent(new MouseEvent("click", { bubbles: true }));
+  function isReadable(item) {
+    const title = item.querySelector("text");
+    const [box, screen] = [title, document.getElementById("viewport")].map((each) => each.getBoundingClientRect());
+    const isOnScreen = box.left >= screen.left && box.right <= screen.right && box.top >= screen.top && box.bottom <= screen.bottom;
+    return isOnScreen && parseFloat(getComputedStyle(title).fontSize) * scale() >= smallestText;
+  }
+
+  function visit(path, name) {
+    const titles = childrenOf(holderAt(path)).map((item) => item.querySelector("text").textContent);
+    if (new Set(titles).size < titles.length) faults.push(`${name} has two boxes with one label`);
+    titles.forEach((title, index) => {
+      const item = () => childrenOf(holderAt(path))[index];
+      if (item().ariaExpanded === null || path.length >= depth) return;
+      if (item().ariaExpanded === "true") click(item());
+      const zoom = scale();
+      click(item());
+      count++;
+      const children = childrenOf(item().parentNode).filter((child) => !child.matches(".port"));
+      if (!children.some(isReadable)) faults.push(`${name}/${title} shows no readable child`);
+      if (scale() !== zoom) faults.push(`${name}/${title} changes the zoom`);
+      visit([...path, index], `${name}/${title}`);
+      click(item());
+    });
+  }
+
+  if (![...document.querySelectorAll(".item.input")].some(isReadable)) faults.push("the first view shows no input");
+  visit([], "");
+  return { count, faults };
+}
+
+const inCorpus = (path) => CORPUS && join(CORPUS, path);
+const MODELS = {
+  MobileNetV2: join(folder, "mobilenet"),
+  "a transformer": join(folder, "transformer"),
+  SfMLearner: inCorpus("training/rizasif__SfMLearner/checkpoints/graph.pbtxt"),
+  "the taxi estimator": inCorpus("training/tensorflow__tfx/taxi_2022/graph.pbtxt"),
+  "MNIST with summaries": inCorpus("training/tensorflow__tensorboard/log/graphdef_mnist.pbtxt"),
+};
+
+for (const [name, path] of Object.entries(MODELS)) {
+  test(`each scope of ${name} opens on a readable child`, { skip: !path && "TFLSP_CORPUS names no folder" }, async (context) => {
+    run("tflsp", "view", path, "-o", join(folder, "page.html"));
+    const { page } = await openPage(context, browser, join(folder, "page.html"));
+    for (const [button, depth] of Object.entries({ Model: Infinity, "Raw graph": RAW_DEPTH })) {
+      await page.getByRole("button", { name: button, exact: true }).click();
+      const { count, faults } = await page.evaluate(openEveryScope, { depth, smallestText: SMALLEST_TEXT });
+      context.diagnostic(`${button}: ${count} scopes`);
+      assert.deepEqual(faults, [], button);
+      assert.ok(count > 2, button);
+    }
+  });
+}

@@ -1,0 +1,39 @@
+"""The view's model, with names in place of indexes."""
+
+import json
+
+from tflsp.analysis.analyzer import analyze
+from tflsp.checks.runner import diagnose
+from tflsp.graph.model import model_from_text
+from tflsp.operations.load import load_graph_file
+from tflsp.operations.view import view_model
+
+
+def snapshot_of(source):
+    return analyze(model_from_text(source) if isinstance(source, str) else load_graph_file(source))
+
+
+def model_of(source, against=None, **options):
+    """The model of a text or a path, as the page receives it."""
+    snapshot, old = snapshot_of(source), against and snapshot_of(against)
+    drawn = view_model(snapshot, diagnose(snapshot), old, **options)
+    return json.loads(json.dumps(drawn, allow_nan=False))
+
+
+def by_name(model, entries):
+    """Entries with the fields of their raw nodes, and with producers named; None if dangling."""
+    whole = [(model["nodes"][entry["of"]] if "of" in entry else {}) | entry for entry in entries]
+    return {
+        entry["name"]: entry
+        | {
+            "inputs": [
+                (whole[i]["name"] if i >= 0 else None, *rest) for i, *rest in entry["inputs"]
+            ]
+        }
+        for entry in whole
+    }
+
+
+def picture_of(model):
+    """The entries of the picture that the page opens on, by name."""
+    return by_name(model, model["pictures"][0]["nodes"])

@@ -1,0 +1,90 @@
+"""The pictures: inputs, layers with their weights as rows, and outputs."""
+
+import pytest
+
+from tests.saved_model.models import cnn_model
+from tests.view.drawing import model_of, picture_of
+from tflsp.graph.examples import constant, float_node, node, placeholder
+
+IMAGE = placeholder("image", -1, 2)
+WRAPPERS = {"StatefulPartitionedCall", "PartitionedCall", "Identity", "ReadVariableOp", "NoOp"}
+
+
+def with_role(picture, role):
+    return [name for name, entry in picture.items() if entry.get("role") == role]
+
+
+def test_a_keras_export_is_its_inputs_its_layers_with_their_weights_and_its_outputs(saved_models):
+    model = model_of(saved_models["cnn"])
+    picture, keras_model = picture_of(model), cnn_model()
+    assert [each["signature"] for each in model["pictures"]] == ["serving_default", "serve"]
+    assert (with_role(picture, "input"), with_role(picture, "output")) == (["image"], ["output_0"])
+    assert not WRAPPERS & {entry["op"] for entry in picture.values()}
+
+    boxes = {name: entry for name, entry in picture.items() if "role" not in entry}
+    rows = {}
+    for name, entry in boxes.items():
+        read = (picture[producer] for producer, _ in entry["inputs"])
+        layer = rows.setdefault(name.split("/")[1], set())
+        layer.update(tuple(each["row"]) for each in read if each.get("role") == "weight")
+    expected = {
+        layer.name: {(w.name, f"float32{list(w.shape)}".replace(" ", "")) for w in layer.weights}
+        for layer in keras_model.layers[1:]
+    }
+    assert rows == expected
+
+
+def test_it_opens_on_the_signature_that_is_asked_for(saved_models):
+    assert model_of(saved_models["cnn"], signature="serve")["pictures"][0]["signature"] == "serve"
+
+
+def test_a_loop_is_a_scope_whose_nodes_hold_the_weights(saved_models):
+    picture = picture_of(model_of(saved_models["loop"]))
+    [(name, product)] = [item for item in picture.items() if item[1]["op"] == "MatMul"]
+    assert name.startswith("while/body/")
+    assert picture[product["inputs"][1][0]]["row"] == ["kernel", "float32[4,4]"]
+
+
+def test_a_frozen_weight_is_a_row_and_its_read_takes_no_room():
+    model = model_of(
+        IMAGE
+        + constant("dense/kernel", "float_val: 1", 2, 3)
+        + float_node("dense/kernel/read", "Identity", "dense/kernel")
+        + float_node("dense/MatMul", "MatMul", "image", "dense/kernel/read")
+        + float_node("scores", "Identity", "dense/MatMul")
+    )
+    picture = picture_of(model)
+    assert list(picture) == ["image", "dense/kernel", "dense/MatMul", "scores"]
+    assert picture["dense/MatMul"]["inputs"] == [("image", 0), ("dense/kernel", 0)]
+    assert picture["dense/kernel"]["row"] == ["kernel", "float32[2,3]"]
+    assert [model["nodes"][i]["name"] for i in picture["dense/kernel"]["hides"]] == [
+        "dense/kernel/read"
+    ]
+    assert picture["scores"]["role"] == "output"
+
+
+def test_a_node_with_a_problem_is_drawn_though_it_only_passes_a_value_on():
+    text = IMAGE + float_node("read", "Identity", "imgae") + float_node("out", "Neg", "read")
+    assert picture_of(model_of(text))["read"]["inputs"] == [(None, "imgae")]
+
+
+def test_a_training_graph_is_drawn_up_to_its_loss_whatever_its_name():
+    shape = "shape { dim { size: 2 } }"
+    picture = picture_of(
+        model_of(
+            IMAGE
+            + node("w", "VariableV2", dtype="type: DT_FLOAT", shape=shape)
+            + float_node("w/read", "Identity", "w")
+            + float_node("net/mul", "Mul", "image", "w/read")
+            + float_node("net/sum", "Square", "net/mul")
+            + constant("count/sizes", "float_val: 1", 2)
+            + float_node("count/total", "Neg", "count/sizes")
+            + float_node("gradients/mul", "Mul", "net/sum", "image")
+        )
+    )
+    assert list(picture) == ["image", "w", "net/mul", "net/sum", "net/sum:0"]
+
+
+@pytest.mark.parametrize("text", ["", IMAGE + float_node("out", "Identity", "image")])
+def test_a_graph_that_computes_nothing_has_only_its_raw_graph(text):
+    assert model_of(text + "versions { producer: 27 }")["pictures"] == []

@@ -1,0 +1,66 @@
+"""The nodes of a signature graph that take no room in its picture, and the edges around them."""
+
+from collections.abc import Container
+
+from tflsp.analysis.signature_graph import (
+    ARGUMENT_OP,
+    InlinedNode,
+    InlinedTensor,
+    SignatureGraph,
+    origin,
+)
+from tflsp.graph.op_kinds import SWITCH_OPS, VARIABLE_OPS
+
+STORING_OPS = (
+    VARIABLE_OPS
+    | {"Const", "HashTable", "HashTableV2"}
+    | {"MutableHashTableV2", "MutableDenseHashTableV2"}
+)
+PASSING_OPS = frozenset({"Identity", "RefIdentity", "IdentityN", "ReadVariableOp"})
+# Applied to a weight, these are only its way into a branch or a loop, or its decoding.
+_WEIGHT_PASSING_OPS = SWITCH_OPS | {"Enter", "RefEnter", "Dequantize"}
+
+
+class HiddenNodes:
+    """`NoOp`s, and the nodes that only pass a value on. Those in `kept` are never hidden."""
+
+    def __init__(self, graph: SignatureGraph, kept: Container[InlinedNode]) -> None:
+        # For each hidden node, the tensors that it passes on, from nodes that are not hidden.
+        self._sources: dict[InlinedNode, list[InlinedTensor]] = {}
+        earlier: set[InlinedNode] = set()
+        for node in graph.nodes:
+            passed = None if node in kept else self._passed_on(node)
+            # A dangling input and a cycle are faults, which should be seen.
+            if passed is not None and all(tensor and tensor.node in earlier for tensor in passed):
+                self._sources[node] = [self.source(tensor) for tensor in passed if tensor]
+            earlier.add(node)
+
+    def __contains__(self, node: InlinedNode) -> bool:
+        return node in self._sources
+
+    def source(self, tensor: InlinedTensor) -> InlinedTensor:
+        """Return the tensor that a hidden node passes on; any other tensor as it is."""
+        sources = self._sources.get(tensor.node)
+        return sources[min(tensor.port, len(sources) - 1)] if sources else tensor
+
+    def control_inputs(self, node: InlinedNode) -> list[InlinedNode]:
+        """Return the computing nodes that a node waits for, itself or through a hidden input."""
+        waiting = [node, *(producer for producer in node.producers if producer in self)]
+        direct = [control for each in waiting for control in each.control_inputs]
+        grouped = [inner for each in direct if each in self for inner in each.control_inputs]
+        found = dict.fromkeys(self.source(InlinedTensor(each)).node for each in direct + grouped)
+        return [each for each in found if each not in self and each.op not in STORING_OPS]
+
+    def _passed_on(self, node: InlinedNode) -> list[InlinedTensor | None] | None:
+        """Return the inputs that a node only passes on; None if it does more."""
+        if node.op == "NoOp":
+            return []
+        if not node.inputs:
+            return None
+        if node.op in PASSING_OPS:
+            return node.inputs
+        if node.op == ARGUMENT_OP:
+            return None if origin(InlinedTensor(node)) == (node, 0) else node.inputs
+        if node.op in _WEIGHT_PASSING_OPS and (first := node.inputs[0]):
+            return [first] if self.source(first).node.op in STORING_OPS else None
+        return None

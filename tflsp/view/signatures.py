@@ -1,0 +1,87 @@
+"""The signature graphs that the page offers."""
+
+from tflsp.analysis.inlining import graph_behind, signature_graph
+from tflsp.analysis.outputs import PIPELINE_OP, ranked_outputs
+from tflsp.analysis.signature_graph import SignatureGraph
+from tflsp.graph.body import Body
+from tflsp.graph.op_kinds import VARIABLE_OPS
+from tflsp.graph.order import dependency_order, execution_order, prerequisites
+from tflsp.graph.references import source_name
+from tflsp.saved_model.meta_graph import DEFAULT_SIGNATURE, meta_graph_of
+from tflsp.syntax.nodes import Node
+from tflsp.variables.restores import variable_type
+from tflsp.view.auxiliary_nodes import is_measure
+from tflsp.view.raw_graph import RawGraph
+
+_FED_OPS = ("Placeholder", "Unstage")
+_SIZE_OPS = ("Shape", "Rank", "Size")
+_DEPTH_OF_A_READ = 2
+
+
+def signature_graphs(raw: RawGraph, first: str | None = None) -> list[SignatureGraph]:
+    """Return each signature's graph, with `first` or else the serving signature first.
+
+    A graph without signatures gives one: what lies between its inputs and its likely outputs.
+    """
+    meta = meta_graph_of(raw.graph)
+    if first is not None:
+        first = meta.signature(first).key
+    if not meta.signatures:
+        return [graph_behind(raw.snapshot, raw.graph, _outputs(raw), _inputs(raw))]
+    keys = sorted(meta.signatures, key=lambda key: (key != first, key != DEFAULT_SIGNATURE))
+    return [signature_graph(raw.snapshot, raw.graph, key) for key in keys]
+
+
+def _inputs(raw: RawGraph) -> list[str]:
+    """Return the placeholders, used or not, and the nodes that read from an input pipeline."""
+    body = raw.graph.body
+    ops = {op for op in body.op_names if op in _FED_OPS or PIPELINE_OP.fullmatch(op)}
+    return [node.name for node in body.nodes if node.op in ops and node not in raw.auxiliary]
+
+
+def _outputs(raw: RawGraph) -> list[str]:
+    """Return the likely outputs. In a training graph, they are followed by its losses."""
+    ranked = ranked_outputs(raw.snapshot, raw.graph)
+    outputs = [output.node for output in ranked if not output.role]
+    if any(output.role == "gradient" for output in ranked):
+        outputs = _trained_outputs(raw, outputs) or outputs
+    return [node.name for node in outputs]
+
+
+def _trained_outputs(raw: RawGraph, likely: list[Node]) -> list[Node]:
+    """Return the likely outputs and the measures that depend on a variable.
+
+    A loss may have any name, so the deepest results that read further variables are added.
+    """
+    body = raw.graph.body
+    order = [node for node in execution_order(body)[0] if node not in raw.auxiliary]
+    # For each node that depends on a variable, the longest path from one.
+    depths: dict[Node, int] = {}
+    for node in order:
+        earlier = [depths[source] for source in prerequisites(body, node) if source in depths]
+        if earlier or node.op in VARIABLE_OPS:
+            depths[node] = 1 + max(earlier, default=0)
+    in_use = {source_name(text) for node in order for text in node.inputs}
+    unread = (node for node in depths if node.name not in in_use and node.op not in _SIZE_OPS)
+    results = [node for node in unread if depths[node] > _DEPTH_OF_A_READ]
+    outputs = [node for node in likely if node in depths] + list(filter(is_measure, results))
+
+    drawn: set[Node] = set()
+
+    def draw(nodes: list[Node]) -> list[Node]:
+        found, _ = dependency_order(nodes, lambda n: [] if n in drawn else prerequisites(body, n))
+        new = [node for node in found if node not in drawn]
+        drawn.update(new)
+        return new
+
+    draw(outputs)
+    for node in sorted(results, key=lambda node: -depths[node]):
+        # A scalar variable is a counter, and no weight.
+        if any(new.op in VARIABLE_OPS and variable_type(new).shape for new in draw([node])):
+            outputs.append(_checked_value(body, node))
+    return list(dict.fromkeys(outputs))
+
+
+def _checked_value(body: Body, node: Node) -> Node:
+    """Return the input of a `CheckNumerics`, which TF-Slim puts after the loss; else the node."""
+    return next(iter(prerequisites(body, node)), node) if node.op == "CheckNumerics" else node
