@@ -69,7 +69,7 @@ def _declare(node: Operation, shapes: list[Shape]) -> bool:
 
 def _results(node: Operation, names: Sequence[str], shape_of: ShapeOf) -> list[list[Shape]]:
     functions = [body for body in node.body.editor.library if body.name in names]
-    return [[result and shape_of(result) for result in body.results] for body in functions]
+    return [[shape_of(t) if t else None for t in body.results] for body in functions]
 
 
 def _common(rows: list[list[Shape]], fallback: list[Shape]) -> list[Shape]:

@@ -23,7 +23,12 @@ from tflsp.support.names import quoted
 from tflsp.support.wording import listed
 from tflsp.syntax.nodes import Node
 from tflsp.transforms.freezing.assignments import assigned_variables
-from tflsp.transforms.freezing.flattening import loosen, signature_part, without_calls
+from tflsp.transforms.freezing.flattening import (
+    loosen,
+    signature_part,
+    spell_out_weights,
+    without_calls,
+)
 from tflsp.transforms.freezing.loading import after_loading
 from tflsp.transforms.freezing.tables import freeze_tables
 from tflsp.transforms.pipeline import read_steps, run_steps
@@ -128,4 +133,6 @@ def _tidied(model: Model, kept: Sequence[str], engine: Engine) -> Model:
     remove_unused_functions(editor)
     loose = Model(model.kind, [editor.commit().graph])
     [state], _ = run_steps(loose, read_steps(_TIDYING), (), kept, engine, lambda *step: None)
-    return model_from_message(graph_def_of(state.edited.graph))
+    editor = GraphEditor(state.edited.graph, ops=installed_ops(engine))
+    spell_out_weights(editor.top_level)
+    return model_from_message(graph_def_of(editor.commit().graph))

@@ -7,14 +7,20 @@ from typing import NamedTuple
 
 from tflsp.edit.body import BodyEditor
 from tflsp.edit.edited_graph import EditedGraph
-from tflsp.edit.editor import GraphEditor
+from tflsp.edit.editor import GraphEditor, constant_attrs
 from tflsp.edit.library import remove_unused_functions
 from tflsp.edit.operation import Operation, Tensor
 from tflsp.errors import TflspError
 from tflsp.graph.model import Graph
 from tflsp.graph.ops import Ops
 from tflsp.graph.references import VALID_NAME
-from tflsp.graph.tensors import base_dtype, shape_to_proto
+from tflsp.graph.tensors import (
+    base_dtype,
+    dtype_name,
+    element_count,
+    shape_from_proto,
+    shape_to_proto,
+)
 from tflsp.saved_model.meta_graph import Signature, SignatureTensor, tensor_names
 from tflsp.support.names import quoted
 from tflsp.syntax.schema import protos
@@ -22,6 +28,7 @@ from tflsp.transforms.passes.inline_partitionedcall import has_branches, inline_
 
 # These have state in TensorFlow's sense, but nothing is lost if they do not run.
 _WITHOUT_EFFECT = re.compile(r"HashTable(V2)?|LookupTable(Find|Size|Export)(V2)?")
+_MOST_SPELLED_OUT = 1 << 16
 
 
 class SignaturePart(NamedTuple):
@@ -82,6 +89,20 @@ def loosen(body: BodyEditor) -> None:
         if _has_effect(node) or not matters.isdisjoint(node.producers):
             matters.add(node)
         body.editor.remove_unused(former if body.is_function else ())
+
+
+def spell_out_weights(body: BodyEditor) -> None:
+    """Write every element of a small float constant that has one value for all, as a new bias has.
+
+    OpenCV cannot read the short form.
+    """
+    for node in body.with_op({"Const"}):
+        tensor = node.attr("value").tensor
+        size = element_count(shape_from_proto(tensor.tensor_shape)) or 0
+        is_short = dtype_name(tensor.dtype) == "float32" and not tensor.tensor_content
+        values = node.output().constant() if is_short and 1 < size <= _MOST_SPELLED_OUT else None
+        if values is not None:
+            node.update(attrs=constant_attrs(values))
 
 
 def _has_effect(node: Operation) -> bool:
