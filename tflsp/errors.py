@@ -10,6 +10,7 @@ class TensorFlowUnavailableError(TflspError):
 
     def __init__(self, cause: str) -> None:
         super().__init__(
-            f"TensorFlow cannot be used: {cause}. Reinstall it in tflsp's Python environment: "
-            'python -m pip install --force-reinstall "tensorflow>=2.21,<2.23"'
+            f"TensorFlow cannot be used: {cause}. Install tflsp again, in an environment of its own "
+            "that gets its own TensorFlow: run `uv tool install --reinstall .` or "
+            "`pipx install --force .` in its repository"
         )

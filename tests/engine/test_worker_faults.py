@@ -155,11 +155,11 @@ def test_a_broken_tensorflow_gets_one_message_and_the_rest_works(
     with Client(env=env) as client:
         for uri in ("untitled:one", "untitled:two"):
             assert [found["code"] for found in client.diagnostics(client.open(uri, text))] == [code]
-        assert ["pip install" in message for message in warnings(client)] == [True]
+        assert ["pipx install" in message for message in warnings(client)] == [True]
     (tmp_path / "graph.pbtxt").write_text(text)
     command = [sys.executable, "-m", "tflsp", "check", tmp_path / "graph.pbtxt"]
     run = subprocess.run(command, env=os.environ | env, capture_output=True, text=True, check=False)
-    assert (run.returncode, run.stderr.count("pip install")) == (2, 1)
+    assert (run.returncode, run.stderr.count("pipx install")) == (2, 1)
     assert f"[{code}]" in run.stdout
     assert "Traceback" not in run.stderr
 

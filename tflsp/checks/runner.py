@@ -143,14 +143,14 @@ def _existence_in(model: Model) -> Callable[[Node | Piece | None], bool]:
 
 
 def _in_file_order(model: Model, diagnostics: list[Diagnostic]) -> list[Diagnostic]:
-    """Sort by node. Those of one node stay in the order of the checks."""
+    """Sort by node. Those of one node stay in the order of the checks, and those of none lead."""
     if len(diagnostics) < 2:
         return diagnostics
     owners = {diagnostic.place.owner for diagnostic in diagnostics}
-    ranks: dict[Node | Piece | None, int] = {None: -1}
+    ranks: dict[Node | Piece | None, int] = {}
     if model.document is not None:
         ranks.update((owner, model.document.index_of(owner)) for owner in owners if owner)
     else:
         nodes = (node for graph in model.graphs for body in graph.bodies for node in body.nodes)
         ranks.update((node, rank) for rank, node in enumerate(nodes) if node in owners)
-    return sorted(diagnostics, key=lambda diagnostic: ranks[diagnostic.place.owner])
+    return sorted(diagnostics, key=lambda diagnostic: ranks.get(diagnostic.place.owner, -1))

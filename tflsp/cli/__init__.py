@@ -1,12 +1,13 @@
 """The command line. Each subcommand is a module with `add_arguments(parser)` and `run(args)`."""
 
+import errno
 import importlib
 import os
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from tflsp.cli.output import say
+from tflsp.cli.output import drop_unwritable_output, prepare_streams, say
 from tflsp.cli.parser import Parser
 from tflsp.errors import TflspError
 from tflsp.support.garbage_collection import collect_rarely
@@ -47,9 +48,9 @@ def main(arguments: Sequence[str]) -> int:
     except TflspError as error:
         say(f"error: {error}")
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        pass
     except OSError as error:
-        say(f"error: {error}")
+        say(f"error: {'standard output is closed' if error.errno == errno.EBADF else error}")
     except MemoryError:
         say("error: there is not enough memory for this file")
     except KeyboardInterrupt:
@@ -80,8 +81,8 @@ def _without_command(word: str) -> int:
 
 def run() -> NoReturn:
     """Run the command line of this process, and exit with its status."""
-    for stream in (sys.stdout, sys.stderr):
-        # A name that the terminal's encoding lacks must not end the run.
-        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    prepare_streams()
     collect_rarely()
-    sys.exit(main(sys.argv[1:]))
+    status = main(sys.argv[1:])
+    drop_unwritable_output()
+    sys.exit(status)

@@ -1,10 +1,35 @@
 """Results go to standard output, and messages to standard error."""
 
 import json
+import os
 import re
 import sys
 
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def prepare_streams() -> None:
+    """Make the standard streams safe to use, however the process was started."""
+    # The null device takes a closed stream's number, or the next file that is opened would. For
+    # standard output it is read-only, so that printing a result still fails.
+    for name, flag, mode in (
+        ("stdin", os.O_RDONLY, "r"),
+        ("stdout", os.O_RDONLY, "w"),
+        ("stderr", os.O_WRONLY, "w"),
+    ):
+        if getattr(sys, name) is None:
+            setattr(sys, name, os.fdopen(os.open(os.devnull, flag), mode))
+    for stream in (sys.stdout, sys.stderr):
+        # A name that the terminal's encoding lacks must not end the run.
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+
+
+def drop_unwritable_output() -> None:
+    """Drop what standard output has refused, which Python would try again as it exits."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def escape_controls(text: str) -> str:

@@ -52,7 +52,10 @@ def new_errors(source: Model, graphs: Sequence[EditedGraph], engine: Engine) -> 
         for node in body.nodes
     }
     # Errors pair by code and node. The names in their messages may have changed.
-    known = Counter((e.code, e.place.owner) for e in errors([edited.source for edited in graphs]))
+    known = Counter(
+        (error.code, error.place.owner if isinstance(error.place.owner, Node) else None)
+        for error in errors([edited.source for edited in graphs])
+    )
     lines = []
     for error in after:
         key = error.code, origins.get(error.place.owner)

@@ -1,5 +1,6 @@
 """A transform's arguments: a dataclass whose fields are read from the text of a call."""
 
+import inspect
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields
@@ -50,7 +51,7 @@ def argument(
 
 def describe_arguments(arguments_type: Any) -> list[Argument]:
     """Return the arguments that a dataclass declares: its own, then those that it inherits."""
-    own = vars(arguments_type).get("__annotations__", {})
+    own = inspect.get_annotations(arguments_type)
     described = []
     for declared in sorted(fields(arguments_type), key=lambda declared: declared.name not in own):
         given, repeated = declared.metadata, get_origin(declared.type) is list
