@@ -1,6 +1,8 @@
 - id: tflsp-check
   name: tflsp check
-  description: Report the faults that TensorFlow would find in graph files.
+  description: >-
+    Report the faults that TensorFlow would find in graph files. Needs Python 3.11 to 3.14 on
+    Linux (x86-64, arm64), macOS (arm64) or Windows (x86-64), where TensorFlow has a wheel.
   entry: tflsp check
   language: python
   files: (?i)(\.(pbtxt|txtpb|textproto|graphdef)|(^|/)saved_model\.pb)$

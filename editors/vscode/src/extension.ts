@@ -14,9 +14,10 @@ import { registerTransforms } from "./transform";
 
 let running: Server | undefined;
 
-export function activate({ subscriptions, workspaceState }: vscode.ExtensionContext): void {
-  useWorkspaceState(workspaceState);
-  const server = (running = new Server());
+export function activate(context: vscode.ExtensionContext): void {
+  const { subscriptions } = context;
+  useWorkspaceState(context.workspaceState);
+  const server = (running = new Server(context));
   const reports = new Reports("tflsp-report");
   const views = new GraphViews(server);
 
@@ -45,6 +46,7 @@ export function activate({ subscriptions, workspaceState }: vscode.ExtensionCont
     command("tflsp.showGraph", async (clicked: unknown) => views.open(await chosenGraph(clicked))),
     command("tflsp.showSummary", showSummary),
     command("tflsp.restart", () => server.restart()),
+    command("tflsp.installServer", () => server.install()),
     command("tflsp.showLog", () => server.log.show()),
     vscode.workspace.onDidChangeConfiguration((change) => {
       if (change.affectsConfiguration("tflsp.serverPath")) void server.restart();

@@ -1,4 +1,4 @@
-// Finding the server: the setting, then the selected Python environment, then PATH.
+// Finding the server: the setting, the selected Python environment, PATH, then the extension's own.
 import { execFile } from "node:child_process";
 import { homedir } from "node:os";
 import { promisify } from "node:util";
@@ -21,9 +21,12 @@ interface PythonEnvironments {
 /** Not the workspace: Windows looks for programs there, and Python for modules. */
 export const WORKING_FOLDER = homedir();
 
-export async function findProgram(log: vscode.LogOutputChannel): Promise<Program> {
+export class NotInstalledError extends Error {}
+
+/** `own` is the server that the extension has installed, if it has. */
+export async function findProgram(log: vscode.LogOutputChannel, own?: Program): Promise<Program> {
   const chosen = serverPath();
-  for (const program of chosen ? [{ command: chosen, args: [] }] : await candidates()) {
+  for (const program of chosen ? [{ command: chosen, args: [] }] : await candidates(own)) {
     try {
       const options = { cwd: WORKING_FOLDER, timeout: 60_000 };
       const { stdout } = await promisify(execFile)(program.command, [...program.args, "--version"], options);
@@ -33,19 +36,23 @@ export async function findProgram(log: vscode.LogOutputChannel): Promise<Program
       log.info(`Not using ${program.command}: ${reasonOf(error)}`);
     }
   }
-  throw new Error(
-    chosen
-      ? `The setting tflsp.serverPath names ${chosen}, which does not run. Correct it, or clear it.`
-      : 'tflsp is not installed in the selected Python environment or on PATH. Run "pip install ." in a clone ' +
-          "of tflsp, with Python 3.11 or later, or set tflsp.serverPath.",
+  if (chosen) throw new Error(`The setting tflsp.serverPath names ${chosen}, which does not run. Correct it, or clear it.`);
+  throw new NotInstalledError(
+    "The tflsp server is not installed for this version of the extension. Install puts it and TensorFlow " +
+      "(about 2 GB) into the extension's own storage, and changes none of your Python environments.",
   );
 }
 
-async function candidates(): Promise<Program[]> {
+async function candidates(own?: Program): Promise<Program[]> {
+  const python = await selectedPython();
+  const selected = python ? { command: python, args: ["-P", "-m", "tflsp"] } : undefined;
+  return [selected, { command: "tflsp", args: [] }, own].filter((program) => program !== undefined);
+}
+
+export async function selectedPython(): Promise<string | undefined> {
   const environments = await pythonEnvironments();
   const selected = await environments?.resolveEnvironment(environments.getActiveEnvironmentPath());
-  const python = selected?.executable.uri?.fsPath;
-  return [...(python ? [{ command: python, args: ["-P", "-m", "tflsp"] }] : []), { command: "tflsp", args: [] }];
+  return selected?.executable.uri?.fsPath;
 }
 
 /** A workspace can select an environment of its own, so it must be trusted first. */

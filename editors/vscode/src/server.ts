@@ -2,8 +2,9 @@
 import * as vscode from "vscode";
 import * as lsp from "vscode-languageclient/node";
 import { BINARY_SCHEME, LANGUAGE } from "./graphs";
+import { Installation } from "./install";
 import { inert, reasonOf } from "./messages";
-import { findProgram, WORKING_FOLDER } from "./program";
+import { findProgram, NotInstalledError, WORKING_FOLDER } from "./program";
 import type { Commands, Status } from "./protocol";
 import { serverSettings } from "./settings";
 
@@ -49,6 +50,22 @@ export class Server {
   readonly onStatus = this.statuses.event;
   readonly onState = this.states.event;
   private client: Promise<lsp.LanguageClient | undefined> = Promise.resolve(undefined);
+  private readonly installation: Installation;
+
+  constructor(context: vscode.ExtensionContext) {
+    this.installation = new Installation(context, this.log);
+  }
+
+  /** Installs the extension's own server, and starts again. */
+  async install(): Promise<void> {
+    try {
+      await this.installation.install();
+    } catch (error) {
+      if (!(error instanceof vscode.CancellationError)) void offerRepair(reasonOf(error), INSTALL);
+      return;
+    }
+    await this.restart();
+  }
 
   /** Starts, or starts again. Calls queue up, so there is never more than one server. */
   async restart(): Promise<void> {
@@ -93,7 +110,7 @@ export class Server {
   private async start(): Promise<lsp.LanguageClient | undefined> {
     this.states.fire("starting");
     try {
-      const { command, args } = await findProgram(this.log);
+      const { command, args } = await findProgram(this.log, await this.installation.program());
       const client = this.createClient({
         command,
         args: [...args, "serve", "--stdio"],
@@ -103,7 +120,7 @@ export class Server {
       return client;
     } catch (error) {
       this.states.fire("stopped");
-      void offerRepair(reasonOf(error));
+      void offerRepair(reasonOf(error), error instanceof NotInstalledError ? INSTALL : TRY_AGAIN);
       return undefined;
     }
   }
@@ -137,12 +154,20 @@ function showServerMessage({ type, message }: lsp.ShowMessageParams): void {
   else void vscode.window.showInformationMessage(inert(message));
 }
 
-async function offerRepair(reason: string): Promise<void> {
-  const choice = await vscode.window.showErrorMessage(
+interface Repair extends vscode.MessageItem {
+  command: string;
+  argument?: string;
+}
+
+const INSTALL: Repair = { title: "Install", command: "tflsp.installServer" };
+const TRY_AGAIN: Repair = { title: "Try Again", command: "tflsp.restart" };
+
+async function offerRepair(reason: string, first: Repair): Promise<void> {
+  const choice = await vscode.window.showErrorMessage<Repair>(
     inert(reason),
-    { title: "Try Again", run: ["tflsp.restart"] as const },
-    { title: "Open Settings", run: ["workbench.action.openSettings", "tflsp.serverPath"] as const },
-    { title: "Show Log", run: ["tflsp.showLog"] as const },
+    first,
+    { title: "Open Settings", command: "workbench.action.openSettings", argument: "tflsp.serverPath" },
+    { title: "Show Log", command: "tflsp.showLog" },
   );
-  if (choice) await vscode.commands.executeCommand(choice.run[0], choice.run[1]);
+  if (choice) await vscode.commands.executeCommand(choice.command, choice.argument);
 }

@@ -29,7 +29,7 @@ export function placeOf(whole, text) {
 }
 
 /** `home` is an empty folder for the editor's own files. */
-export async function openWorkbench({ home, folder, settings = {}, trusted = true, screen = {} }) {
+export async function openWorkbench({ home, folder, settings = {}, trusted = true, variables = {}, screen = {} }) {
   mkdirSync(join(home, "User"), { recursive: true });
   mkdirSync(join(home, "Machine"), { recursive: true });
   writeFileSync(join(home, "User", "settings.json"), JSON.stringify({ ...QUIET, ...settings }));
@@ -39,9 +39,9 @@ export async function openWorkbench({ home, folder, settings = {}, trusted = tru
   const program = onPath("code-server");
   const places = ["--config", join(home, "config.yaml"), "--user-data-dir", home, "--extensions-dir", join(home, "extensions")];
   // conda's code-server runs on the first Node.js on PATH, and needs the newer one that lies beside it.
-  const PATH = dirname(program) + delimiter + process.env.PATH;
+  const PATH = dirname(program) + delimiter + (variables.PATH ?? process.env.PATH);
   // Without VSCODE_CLI, extensions would get a login shell's PATH instead of this one.
-  const env = { ...process.env, PATH, VSCODE_CLI: "1", EXTENSIONS_GALLERY: "{}" };
+  const env = { ...process.env, ...variables, PATH, VSCODE_CLI: "1", EXTENSIONS_GALLERY: "{}" };
   execFileSync(program, [...places, "--install-extension", VSIX], { env, stdio: "pipe" });
   const flags = ["--bind-addr", "127.0.0.1:0", "--auth", "none", "--disable-telemetry", "--disable-update-check", "--disable-proxy"];
   if (trusted) flags.push("--disable-workspace-trust");

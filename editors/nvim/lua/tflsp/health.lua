@@ -27,7 +27,7 @@ local function check_program(server)
   local problem, command = server.why_absent(), server.command()
   if problem then
     vim.health.error((problem:gsub("^.", string.upper)), {
-      "Install it: run `pip install .` in tflsp's repository, with Python 3.11 or later.",
+      "Install it in an environment of its own: `uv tool install .` or `pipx install .` in its clone.",
       "If it lies in a virtual environment, name it in `cmd`: :help tflsp-settings",
     })
   elseif command then
