@@ -10,7 +10,7 @@ class TensorFlowUnavailableError(TflspError):
 
     def __init__(self, cause: str) -> None:
         super().__init__(
-            f"TensorFlow cannot be used: {cause}. Install tflsp again, in an environment of its own "
-            "that gets its own TensorFlow: run `uv tool install --reinstall .` or "
+            f"TensorFlow cannot be used: {cause}. Install tflsp again, in an environment of its "
+            "own: run `uv tool install --reinstall .` or "
             "`pipx install --force .` in its repository"
         )

@@ -14,8 +14,8 @@ const scratch = mkdtempSync(join(tmpdir(), "tflsp-commands-"));
 const folder = join(scratch, "my models");
 const inFolder = (name) => join(folder, name);
 const read = (name) => readFileSync(inFolder(name), "utf8");
-const NOTE = 'attr { key: "_note" value { s: "kept" } } ';
-const SAVED = `${LAYERS}node { name: "noted" op: "NoOp" ${NOTE}}\n`;
+const SHAPE = 'attr { key: "shape" value { shape { dim { size: 77 } } } } ';
+const SAVED = `${LAYERS}node { name: "noted" op: "Placeholder" attr { key: "dtype" value { type: DT_INT32 } } ${SHAPE}}\n`;
 // It has the form of a network path, but names a checkpoint on this machine.
 const SETTINGS = JSON.stringify({ "tflsp.checkpoint": ["common/common.ckpt", `/${inFolder("run")}`] });
 const scenario = scenariosIn(() => code);
@@ -72,7 +72,8 @@ scenario("Restricted Mode runs no git, and ignores the workspace's checkpoint", 
 });
 
 scenario("a mismatch is mended from either side, and a hover has the stored values", async () => {
-  const place = placeOf(read("run/classes.pbtxt"), 'head/kernel"');
+  const place = placeOf(read("run/classes.pbtxt"), 'name: "head/kernel"');
+  place[1] += 'name: "'.length;
   const squiggle = code.editor.locator(".squiggly-error").first();
   await code.open("classes.pbtxt");
   await code.goTo(...place);
@@ -99,7 +100,7 @@ scenario("a browsed key leads to its variable", async () => {
 scenario("a completed op's input offers the graph's tensors", async () => {
   const suggestions = page.locator(".suggest-widget.visible .monaco-list-row");
   await code.open("layers.pbtxt");
-  await page.keyboard.press("Control+End");
+  await code.goTo(7, 1);
   await page.keyboard.type("Relu");
   await suggestions.filter({ has: page.getByText("Relu", { exact: true }) }).first().waitFor();
   await page.keyboard.press("Enter");
@@ -113,7 +114,7 @@ scenario("a completed op's input offers the graph's tensors", async () => {
 
 scenario("the changes since saving follow edits, and a removed attr shows in the old text", async () => {
   await code.open("layers.pbtxt");
-  await code.goTo(...placeOf(SAVED, NOTE));
+  await code.goTo(...placeOf(SAVED, SHAPE));
   await page.keyboard.press("Shift+End");
   await page.keyboard.insertText("}");
   await page.keyboard.press("Control+End");
@@ -129,7 +130,7 @@ scenario("the changes since saving follow edits, and a removed attr shows in the
   await shows(changes, '"top"');
   await changes.filter({ hasText: "typed" }).click();
   await shows(newSide.locator(".active-line-number"), /^108$/);
-  await changes.filter({ hasText: "kept" }).click();
+  await changes.filter({ hasText: "77" }).click();
   await shows(oldSide.locator(".active-line-number"), /^6$/);
   await oldSide.locator(".selected-text").first().waitFor();
 
@@ -159,7 +160,7 @@ scenario("a small graph is never said to be on disk, and a bad attr name is refu
     new globalThis.MutationObserver(look).observe(bar, { subtree: true, childList: true, characterData: true });
   });
   await code.open("layers.pbtxt");
-  await code.goTo(...placeOf(SAVED, '_note"'));
+  await code.goTo(...placeOf(SAVED, 'dtype"'));
   await code.codeAction(/Rename attr .* all nodes/);
   await code.answer(/rename/i, 'a b"c');
   await code.notification("must start with a letter").waitFor();

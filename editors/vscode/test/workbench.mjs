@@ -49,7 +49,8 @@ export async function openWorkbench({ home, folder, settings = {}, trusted = tru
   const exited = once(server, "exit");
   const kill = () => server.exitCode ?? server.signalCode ?? process.kill(-server.pid, "SIGKILL");
   // In a process group of its own, it would outlive an interrupted run.
-  for (const signal of ["SIGINT", "SIGTERM"]) process.once(signal, kill);
+  for (const signal of ["SIGINT", "SIGTERM"]) process.once(signal, () => process.exit(1));
+  process.once("exit", kill);
   let output = "";
   server.stdout.on("data", (text) => (output += text));
 
