@@ -93,6 +93,27 @@ def test_fix_follows_a_chain_and_keeps_the_rest(cli, folder):
     assert "fixed 30 faults" in err
 
 
+def test_fix_finishes_a_chain_that_is_longer_than_its_passes(cli, folder):
+    def chain(size, **attrs):
+        attrs = {"_output_shapes": f"list {{ {shape(2, size)} }}", **attrs}
+        links = (node(f"{i + 1}", "Relu", f"{i or 'x'}", **attrs) for i in range(2100))
+        return X + "".join(links)
+
+    (folder / "g.pbtxt").write_text(chain(4))
+    status, _, err = cli("check", "--fix", "g.pbtxt")
+    assert status == 0 and "fixed 4200 faults" in err
+    mended = model_from_text((folder / "g.pbtxt").read_text()).message()
+    assert mended == model_from_text(chain(3, T=FLOAT)).message()
+
+
+def test_fix_does_not_build_on_a_dtype_that_the_op_refuses(cli, folder):
+    text = node("s", "Placeholder", dtype="type: DT_STRING")
+    text += node("a", "Relu", "s") + node("b", "Identity", "a")
+    (folder / "g.pbtxt").write_text(text)
+    assert cli("check", "--fix", "g.pbtxt").status == 1
+    assert (folder / "g.pbtxt").read_text() == text
+
+
 def test_fix_leaves_damaged_text_alone(cli, folder):
     text = node("a", "NoOp", _class='list { s: "loc:@b" }') + 'nod { name: "b" op: "NoOp" }'
     (folder / "g.pbtxt").write_text(text)

@@ -22,10 +22,15 @@ from tflsp.variables.tracker import CheckpointTracker
 class Analyzer:
     """Makes one file's snapshots. `quick_snapshot` may run while another thread analyses."""
 
-    def __init__(self, engine: Engine, use_recorded: bool = True) -> None:
-        """Without `use_recorded`, inference ignores `_output_shapes`."""
+    def __init__(
+        self, engine: Engine, use_recorded: bool = True, assumes_fixes: bool = False
+    ) -> None:
+        """Without `use_recorded`, inference ignores `_output_shapes`.
+
+        With `assumes_fixes`, a fault that has a safe fix does not hide the faults after it.
+        """
         self._engine = engine
-        self._inference = Inference(engine, use_recorded)
+        self._inference = Inference(engine, use_recorded, assumes_fixes)
         self._inference_of_load = Inference(engine, use_recorded)
         self._checkpoints = CheckpointTracker(engine)
         self._latest: Snapshot | None = None

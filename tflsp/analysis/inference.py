@@ -36,10 +36,13 @@ class _Update(NamedTuple):
 class Inference:
     """Infers the shapes of one file, sending the worker only what changed since last time."""
 
-    def __init__(self, engine: Engine, use_recorded: bool = True) -> None:
-        """Without `use_recorded`, `_output_shapes` is ignored."""
+    def __init__(
+        self, engine: Engine, use_recorded: bool = True, assumes_fixes: bool = False
+    ) -> None:
+        """Without `use_recorded`, `_output_shapes` is ignored. See also `BodyContext`."""
         self._engine = engine
         self._use_recorded = use_recorded
+        self._assumes_fixes = assumes_fixes
         self._bodies: dict[tuple[int, str | None], SentBody] = defaultdict(SentBody)
         self._libraries: dict[int, SentLibrary] = defaultdict(SentLibrary)
         self._calls: dict[int, CallSites] = {}
@@ -68,7 +71,12 @@ class Inference:
                         named = tuple([(name, types[i]) for name, i in body.arguments.items()])
                     version = library.version if graph.calls.made_in(body) else 0
                     context = BodyContext(
-                        graph.producer, signatures, version, named, self._use_recorded
+                        graph.producer,
+                        signatures,
+                        version,
+                        named,
+                        self._use_recorded,
+                        self._assumes_fixes,
                     )
                     updates.append(_Update(self._bodies[number, body.name], body, context))
                 self._update(library, updates)

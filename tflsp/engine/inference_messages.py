@@ -11,7 +11,8 @@ class BodyContext(NamedTuple):
 
     `signatures` are serialized `OpDef`s of the custom ops in use. `library_version` changes with
     every edit of a function, and is 0 for a body that calls none. `arguments` is None outside a
-    function. `skipped` names the nodes on which the worker crashed before.
+    function. `skipped` names the nodes on which the worker crashed before. With
+    `assumes_fixes`, the consumers of a node see what it will give after `check --fix`.
     """
 
     producer: int
@@ -19,6 +20,7 @@ class BodyContext(NamedTuple):
     library_version: int
     arguments: tuple[tuple[str, TensorType], ...] | None
     use_recorded: bool
+    assumes_fixes: bool = False
     skipped: frozenset[str] = frozenset()
 
 

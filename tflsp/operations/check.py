@@ -9,6 +9,7 @@ from tflsp.analysis.analyzer import Analyzer
 from tflsp.analysis.runtime import TFLITE
 from tflsp.analysis.snapshot import Settings, Snapshot
 from tflsp.analysis.weights import Progress, read_weights
+from tflsp.checks.catalog import RULES
 from tflsp.checks.diagnostic import Diagnostic, Severity
 from tflsp.checks.fixing import safe_edits
 from tflsp.checks.runner import Checker
@@ -20,7 +21,7 @@ from tflsp.support.garbage_collection import paused_collector
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import find_message
 
-# One fix may uncover the next, as along a chain of stale shapes. No real graph is this deep.
+# Fixes that overlap, or that uncover another kind of fault, need a further pass. Chains do not.
 _MOST_FIX_PASSES = 2000
 
 
@@ -110,12 +111,12 @@ def report_on(
     """
     checker = Checker()
     fixed = 0
-    with closing(Analyzer(engine)) as analyzer:
-        with paused_collector():
-            _measure_constants(model)
+    with closing(Analyzer(engine)) as analyzer, paused_collector():
+        _measure_constants(model)
+        snapshot = analyzer.analyze(model, settings)
+        if fix and any(RULES[d.code].has_safe_fix for d in checker.all_of(snapshot)):
+            model, fixed = _mended(model, settings, engine)
             snapshot = analyzer.analyze(model, settings)
-        if fix:
-            snapshot, fixed = _mended(snapshot, analyzer, checker)
     if deep:
         weights = read_weights(snapshot.model, snapshot.checkpoints.found, progress)
         snapshot = replace(snapshot, weights=weights)
@@ -142,19 +143,22 @@ def _with_conversion(snapshot: Snapshot) -> Snapshot:
         return replace(snapshot, problems=(str(error),))
 
 
-def _mended(snapshot: Snapshot, analyzer: Analyzer, checker: Checker) -> tuple[Snapshot, int]:
+def _mended(model: Model, settings: Settings, engine: Engine) -> tuple[Model, int]:
     """Apply safe fixes until none is left. Return the result, and how many faults are gone."""
-    diagnostics, fixed = checker.all_of(snapshot), 0
-    for _ in range(_MOST_FIX_PASSES):
-        edits = safe_edits(snapshot, diagnostics)
-        if not edits:
-            break
-        before = diagnostics
-        snapshot = analyzer.analyze(snapshot.model.with_edits(edits), snapshot.settings)
-        diagnostics = checker.all_of(snapshot)
-        left = {(d.code, d.message) for d in diagnostics}
-        fixed += sum((d.code, d.message) not in left for d in before)
-    return snapshot, fixed
+    checker, fixed = Checker(), 0
+    # Ordinary analysis shows only the first fault of a chain, which would cost a pass for each.
+    with closing(Analyzer(engine, assumes_fixes=True)) as analyzer:
+        before: list[Diagnostic] = []
+        for _ in range(_MOST_FIX_PASSES):
+            snapshot = analyzer.analyze(model, settings)
+            diagnostics = checker.all_of(snapshot)
+            left = {(d.code, d.message) for d in diagnostics}
+            fixed += sum((d.code, d.message) not in left for d in before)
+            edits = safe_edits(snapshot, diagnostics)
+            if not edits:
+                break
+            model, before = model.with_edits(edits), diagnostics
+    return model, fixed
 
 
 def _measure_constants(model: Model) -> None:

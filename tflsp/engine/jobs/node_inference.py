@@ -7,14 +7,16 @@ from tflsp.engine.inference_messages import BodyContext
 from tflsp.engine.jobs import native
 from tflsp.engine.jobs.function_import import import_ignores_fault
 from tflsp.engine.jobs.shape_cache import Outcome, ShapeCache, Value
+from tflsp.graph.attr_definitions import attr_from_inputs
 from tflsp.graph.body import Body
 from tflsp.graph.call_graph import callee_name
 from tflsp.graph.facts import NodeFacts
+from tflsp.graph.node_building import changed as changed_node
 from tflsp.graph.op_kinds import CALL_OPS
 from tflsp.graph.ops import Binding, Ops
 from tflsp.graph.order import execution_order, is_loop_edge
 from tflsp.graph.references import data_inputs
-from tflsp.graph.tensors import TensorType
+from tflsp.graph.tensors import TensorType, base_dtype
 from tflsp.syntax.nodes import Node, node_reader
 from tflsp.syntax.schema import protos
 
@@ -77,7 +79,35 @@ class NodeInference:
         self._custom = _custom_ops(context.signatures)
 
     def infer(self, body: Body, node: Node, earlier: OutcomeLookup) -> Outcome:
-        shapes, use_recorded = self._shapes, self._context.use_recorded
+        """Return a node's outcome. `earlier` gives those of its producers."""
+        use_recorded = self._context.use_recorded
+        if not self._context.assumes_fixes:
+            return self._infer(body, node, earlier, use_recorded)
+        fixed = self._with_deduced_attrs(body, node, earlier)
+        outcome = self._infer(body, fixed, earlier, use_recorded)
+        if outcome.facts.refusal is not None:
+            # The inputs may suggest a dtype that the op does not allow, and that is no fix.
+            return self._infer(body, node, earlier, use_recorded)
+        if outcome.facts.stale:
+            return outcome._replace(values=self._infer(body, fixed, earlier, False).values)
+        return outcome
+
+    def _with_deduced_attrs(self, body: Body, node: Node, earlier: OutcomeLookup) -> Node:
+        """Return the node with each missing attr for which its inputs leave one value."""
+        binding = self._binding(node)
+        if binding is None or node.damaged:
+            return node
+        required = (attr.name for attr in binding.op_def.attr if not attr.HasField("default_value"))
+        missing = [key for key in required if key not in node.attrs]
+        if not missing:
+            return node
+        values = (self._value(body, name, node, earlier) for name in data_inputs(node))
+        dtypes = [base_dtype(value.type.dtype) for value in values]
+        deduced = {key: attr_from_inputs(binding.op_def, key, dtypes) for key in missing}
+        return changed_node(node, attrs=deduced)
+
+    def _infer(self, body: Body, node: Node, earlier: OutcomeLookup, use_recorded: bool) -> Outcome:
+        shapes = self._shapes
         binding = self._binding(node)
         if binding is not None and node.damaged:
             return shapes.faulty(binding, ())
@@ -86,12 +116,11 @@ class NodeInference:
             return shapes.declared(node, binding, use_recorded)
         inputs = tuple([self._value(body, name, node, earlier) for name in data_inputs(node)])
         if node.op in self._library.functions:
-            return self._call(node, binding, node.op, inputs, shapes.declared(node, binding, False))
+            declared = shapes.declared(node, binding, False)
+            return self._call(node, binding, node.op, inputs, declared, use_recorded)
         if node.op in CALL_OPS:
-            callee = callee_name(node)
-            return self._call(
-                node, binding, callee, inputs, shapes.infer(node, binding, inputs, False)
-            )
+            declared = shapes.infer(node, binding, inputs, False)
+            return self._call(node, binding, callee_name(node), inputs, declared, use_recorded)
         outcome = shapes.infer(node, binding, inputs, use_recorded)
         if body.function is not None and outcome.facts.refusal is not None:
             ports = zip(binding.inputs or (), inputs, strict=True)
@@ -130,6 +159,7 @@ class NodeInference:
         callee: str,
         inputs: tuple[Value, ...],
         declared: Outcome,
+        use_recorded: bool,
     ) -> Outcome:
         """Infer a call from its function's body, with the call's shapes and constant values."""
         shapes, values = self._shapes, declared.values
@@ -145,7 +175,7 @@ class NodeInference:
                 shapes.opaque(result.type._replace(dtype=value.type.dtype), result.handle_data)
                 for value, result in zip(values, results, strict=True)
             )
-        return shapes.with_recorded(node, values, self._context.use_recorded)
+        return shapes.with_recorded(node, values, use_recorded)
 
     def _results(self, name: str, inputs: tuple[Value, ...]) -> _Results:
         body = self._library.functions.get(name)
