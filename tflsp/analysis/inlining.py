@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from tflsp.analysis.outputs import ranked_outputs
 from tflsp.analysis.signature_graph import (
@@ -80,6 +81,18 @@ class _Frame:
     nodes: dict[Node, InlinedNode] = field(default_factory=dict)
     inner: dict[Node, "_Frame"] = field(default_factory=dict)
 
+    @cached_property
+    def passed(self) -> Sequence[str]:
+        """The call's inputs. A model's call has one for each weight."""
+        return () if self.call is None else data_inputs(self.call.node)
+
+    @cached_property
+    def results(self) -> Sequence[str]:
+        """The tensors that the function returns."""
+        function = self.body.function
+        assert function is not None
+        return [function.ret.get(result.name, "") for result in function.signature.output_arg]
+
     def is_inside(self, function: Body) -> bool:
         frame: _Frame | None = self
         while frame is not None and frame.body is not function:
@@ -145,7 +158,7 @@ class _Inliner:
     def _follow_call(self, frame: _Frame) -> None:
         """Add what a call runs even if no result needs it: its inputs, and its effects."""
         assert frame.parent is not None and frame.call is not None
-        for text in data_inputs(frame.call.node):
+        for text in frame.passed:
             self._tensor(frame.parent, text)
         self._controls(frame.parent, control_inputs(frame.call.node))
         self._effects(frame)
@@ -160,7 +173,7 @@ class _Inliner:
             argument.inputs = passed[index : index + 1]
             region.arguments.append(argument)
         region.nodes += region.arguments
-        region.results = [self._tensor(frame, text) for text in _results(call.callee)]
+        region.results = [self._tensor(frame, text) for text in frame.results]
         self._effects(frame)
         return region
 
@@ -172,10 +185,10 @@ class _Inliner:
             body, reference = frame.body, frame.body.parse_input(text)
             if reference.output is None and reference.node in body.arguments:
                 index = body.arguments[reference.node]
-                parent, call = frame.parent, frame.call
-                if parent is None or call is None or frame.region is not parent.region:
+                parent = frame.parent
+                if parent is None or frame.region is not parent.region:
                     return InlinedTensor(frame.region.arguments[index])
-                frame, text = parent, _item(data_inputs(call.node), index)
+                frame, text = parent, _item(frame.passed, index)
                 continue
             node = body.by_name.get(reference.node)
             if node is None:
@@ -186,7 +199,7 @@ class _Inliner:
             callee = self._callee(frame, node)
             if callee is None:
                 return InlinedTensor(self._node(frame, node), port)
-            frame, text = callee, _item(_results(callee.body), port)
+            frame, text = callee, _item(callee.results, port)
         return None
 
     def _controls(self, frame: _Frame, texts: Iterable[str]) -> list[InlinedNode]:
@@ -197,7 +210,7 @@ class _Inliner:
             if callee is None:
                 found.append(self._node(frame, node))
             else:
-                results = (self._tensor(callee, text) for text in _results(callee.body))
+                results = (self._tensor(callee, text) for text in callee.results)
                 found += [*self._effects(callee), *(tensor.node for tensor in results if tensor)]
         return list(dict.fromkeys(found))
 
@@ -249,12 +262,6 @@ class _Inliner:
             for call in self._graph.calls.made_in(frame.body):
                 by_node.setdefault(call.node, []).append(call)
         return self._calls[frame.body].get(node, [])
-
-
-def _results(body: Body) -> list[str]:
-    function = body.function
-    assert function is not None
-    return [function.ret.get(result.name, "") for result in function.signature.output_arg]
 
 
 def _item(texts: Sequence[str], index: int) -> str:
