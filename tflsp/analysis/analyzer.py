@@ -45,7 +45,7 @@ class Analyzer:
         is_plain = settings.target is None and not settings.op_libraries
         return Snapshot(model, settings, cached_ops() if model.graphs and is_plain else None)
 
-    def analyze(self, model: Model, settings: Settings) -> Snapshot:
+    def analyze(self, model: Model, settings: Settings, with_checkpoints: bool = True) -> Snapshot:
         """Load ops and checkpoints, then infer shapes. Blocks on the worker.
 
         What cannot be done is named in the snapshot's `problems`.
@@ -63,8 +63,9 @@ class Analyzer:
                     model, settings.target, settings.op_libraries, self._engine
                 )
                 snapshot = replace(snapshot, ops=ops, runtime=runtime)
-                checkpoints = self._checkpoints.update(model, settings.checkpoints)
-                snapshot = replace(snapshot, checkpoints=checkpoints)
+                if with_checkpoints:
+                    checkpoints = self._checkpoints.update(model, settings.checkpoints)
+                    snapshot = replace(snapshot, checkpoints=checkpoints)
                 snapshot = self._inference.infer(snapshot, installed)
                 refused = refused_by_load(snapshot, self._inference_of_load, installed)
                 snapshot = replace(snapshot, refused_by_load=refused)
@@ -106,10 +107,11 @@ def analyze(
     settings: Settings | None = None,
     engine: Engine | None = None,
     use_recorded: bool = True,
+    with_checkpoints: bool = True,
 ) -> Snapshot:
     """Return the complete snapshot of a model that will not be edited."""
     analyzer = Analyzer(engine or shared_engine(), use_recorded)
     try:
-        return analyzer.analyze(model, settings or Settings())
+        return analyzer.analyze(model, settings or Settings(), with_checkpoints)
     finally:
         analyzer.close()

@@ -5,23 +5,26 @@ To add one, declare it here, write its function in `jobs/`, and pair the two in
 All values are pickled, so protobuf messages travel as bytes.
 """
 
+from __future__ import annotations
+
 import re
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeAlias, TypeVar, TypeVarTuple
 
-from tflsp.engine.inference_messages import InferenceReply, InferenceRequest
 from tflsp.errors import TflspError
-from tflsp.graph.statistics import Statistics
-from tflsp.graph.tensors import TensorType
 
+# A command imports this before it starts the worker, which would wait for NumPy and protobuf.
 if TYPE_CHECKING:
     from numpy.typing import NDArray
+
+    from tflsp.engine.inference_messages import InferenceReply, InferenceRequest
+    from tflsp.graph.statistics import Statistics
+    from tflsp.graph.tensors import TensorType
 
     # Strings are `bytes` objects in an array of dtype `object`.
     Array: TypeAlias = NDArray[Any]
 else:
-    # Importing NumPy would slow the start of every command.
     Array = Any
 
 # Values by tensor name, such as `x:0`.

@@ -30,6 +30,7 @@ class _HasAttrs(Protocol):
     attrs: Attrs
 
 
+@lru_cache(maxsize=1 << 14)
 def parse_reference(input_name: str, in_function: bool = False) -> Reference:
     """Return the parts of an input. For a node's input, use `Body.parse_input`."""
     if ":" in input_name:

@@ -49,7 +49,7 @@ def run(args: argparse.Namespace) -> int:
 
     model = load_graph_file(graph_path(Path(args.file or args.in_graph)))
     graph, note = choose_graph(model, args.tags)
-    snapshot = analyze(model)
+    snapshot = analyze(model, with_checkpoints=False)
     say(*filter(None, (note, *snapshot.problems)))
     if model.document is not None and model.document.faults:
         say(f"{model.label} is damaged, so the summary may be incomplete; run `tflsp check` on it")
