@@ -1,15 +1,19 @@
 """`check`, `summarize` and `diff --model` on SavedModels, as whole processes.
 
-Run `python -m benchmarks.saved_models [OTHER_CHECKOUT]`.
+Run `python -m benchmarks.saved_models [OTHER_CHECKOUT]`. The first table has `check` and
+`summarize` beside TensorFlow's own tools and the other checkout. The second has their growth with
+ten times the layers, which may be 12x at most.
 """
 
 import argparse
+import compileall
 import subprocess
 import sys
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+import tflsp
 from benchmarks.measuring import (
     TFLSP,
     Cost,
@@ -20,21 +24,35 @@ from benchmarks.measuring import (
     process_cost,
 )
 
-_BLOCKS = 15
+# Each block is three layers, so the smaller model has about as many as MobileNetV2. They are
+# made without Keras, which needs minutes to export the larger one.
+_BLOCKS = 50
 _EXPORT = """
 import sys
 import keras
-from keras import layers
+import tensorflow as tf
 
 folder, blocks = sys.argv[1], int(sys.argv[2])
 keras.applications.MobileNetV2(weights=None).export(f"{folder}/mobilenet", verbose=False)
-for name, count in (("small", blocks), ("large", 10 * blocks)):
-    x = image = keras.Input((16, 16, 8))
-    for _ in range(count):
-        x = layers.ReLU()(layers.BatchNormalization()(layers.Conv2D(8, 3, padding="same")(x)))
-    model = keras.Model(image, x)
-    for copy in (name, f"{name}_again"):
-        model.export(f"{folder}/{copy}", verbose=False)
+
+def export_chain(name, count):
+    def forward(x):
+        for number, kernel in enumerate(root.kernels):
+            with tf.name_scope(f"net/conv_{number}"):
+                x = tf.nn.conv2d(x, kernel, 1, "SAME")
+            with tf.name_scope(f"net/scale_{number}"):
+                x = x * 0.5 + 1
+            with tf.name_scope(f"net/relu_{number}"):
+                x = tf.nn.relu(x)
+        return x
+
+    root = tf.Module()
+    root.kernels = [tf.Variable(tf.random.normal([3, 3, 8, 8])) for _ in range(count)]
+    root.serve = tf.function(forward, [tf.TensorSpec([None, 16, 16, 8])], autograph=False)
+    tf.saved_model.save(root, f"{folder}/{name}", root.serve)
+
+export_chain("small", blocks)
+export_chain("large", 10 * blocks)
 """
 _LOAD = "import sys, tensorflow as tf; tf.saved_model.load(sys.argv[1])"
 _IN_CHECKOUT = (
@@ -43,11 +61,26 @@ _IN_CHECKOUT = (
 )
 
 
-def in_turns(commands: Mapping[str, Sequence[object]], rounds: int = 3) -> dict[str, Cost]:
+def in_turns(
+    commands: Mapping[str, Sequence[object]], status: int = 0, rounds: int = 3
+) -> dict[str, Cost]:
     """Return each command's median run. They take turns, so that all meet the same load."""
-    runs = [[process_cost(command, runs=1) for command in commands.values()] for _ in range(rounds)]
+    runs = [[process_cost(c, status, runs=1) for c in commands.values()] for _ in range(rounds)]
     by_command = zip(commands, zip(*runs, strict=True), strict=True)
     return {name: sorted(costs)[rounds // 2] for name, costs in by_command}
+
+
+def with_changed_ends(model: Path) -> Path:
+    """Write a copy with other first and last activations, so that all layers must be aligned."""
+    editor = tflsp.load(model).edit()
+    activations = editor.nodes(op="Relu")
+    for relu in (activations[0], activations[-1]):
+        elu = editor.add("Elu", relu.inputs, name=relu.name.replace("Relu", "Elu"))
+        editor.replace_all_uses(relu.outputs[0], elu.outputs[0])
+        editor.remove(relu)
+    copy = model.with_name(f"{model.name}_changed")
+    editor.commit().save(copy)
+    return copy
 
 
 def beside_peers(model: Path, other: Path | None) -> None:
@@ -72,13 +105,13 @@ def beside_peers(model: Path, other: Path | None) -> None:
 
 def growth(folder: Path) -> None:
     print_header("job", f"{3 * _BLOCKS} layers", f"{30 * _BLOCKS} layers", "time", "memory")
+    models = folder / "small", folder / "large"
     for job in ("check", "summarize", "diff --model"):
-        copies = ("", "_again") if job.startswith("diff") else ("",)
-        commands = {
-            size: [*TFLSP, *job.split(), *(folder / f"{size}{copy}" for copy in copies)]
-            for size in ("small", "large")
-        }
-        small, large = in_turns(commands).values()
+        is_diff = job.startswith("diff")
+        commands = {model.name: [*TFLSP, *job.split(), model] for model in models}
+        for model in models if is_diff else ():
+            commands[model.name].append(with_changed_ends(model))
+        small, large = in_turns(commands, status=int(is_diff), rounds=1).values()
         cells = (f"{duration(c.seconds)}, {megabytes(c.peak_bytes)}" for c in (small, large))
         ratios = (f"{after / before:.1f}x" for before, after in zip(small, large, strict=True))
         print_row(f"`{job}`", *cells, *ratios)
@@ -90,6 +123,9 @@ def main() -> None:
     other = parser.parse_args().other
     if other is not None and not (other / "tflsp").is_dir():
         parser.error(f"{other} is no checkout of tflsp")
+    # An installed package has its bytecode, as TensorFlow does here.
+    for checkout in filter(None, (Path(tflsp.__file__).parents[1], other)):
+        compileall.compile_dir(checkout / "tflsp", quiet=1)
     with tempfile.TemporaryDirectory() as folder:
         subprocess.run([sys.executable, "-c", _EXPORT, folder, str(_BLOCKS)], check=True)
         beside_peers(Path(folder, "mobilenet"), other and other.resolve())

@@ -27,7 +27,7 @@ class WeightValues:
         )
         self.checkpoints = () if self.problem else found
         self._variables = VariableValues(graph, self.checkpoints)
-        self._digests: dict[Node, bytes] = {}
+        self.known_digests: dict[Node, bytes] = {}
 
     def has(self, weight: Weight) -> bool:
         return not weight.is_variable or self._variables.fits(weight.node.node)
@@ -44,10 +44,10 @@ class WeightValues:
 
     def digests(self, weights: Iterable[Weight]) -> dict[Node, bytes]:
         """Return the digests read so far, after reading these weights."""
-        unread = [w for w in weights if w.node.node not in self._digests and self.has(w)]
+        unread = [w for w in weights if w.node.node not in self.known_digests and self.has(w)]
         for weight, tensor in zip(unread, self.tensors(unread), strict=True):
-            self._digests[weight.node.node] = tensor_digest(tensor)
-        return self._digests
+            self.known_digests[weight.node.node] = tensor_digest(tensor)
+        return self.known_digests
 
 
 def weight_differences(
@@ -55,6 +55,10 @@ def weight_differences(
 ) -> dict[tuple[Node, Node], float | None]:
     """Return the pairs whose values differ, with the largest difference if they are numbers."""
     known = {(a.node.node, b.node.node): (a, b) for a, b in pairs if old.has(a) and new.has(b)}
+    for nodes in list(known):
+        digest = old.known_digests.get(nodes[0])
+        if digest is not None and digest == new.known_digests.get(nodes[1]):
+            del known[nodes]
     before = old.tensors([weight for weight, _ in known.values()])
     after = new.tensors([weight for _, weight in known.values()])
     return {
