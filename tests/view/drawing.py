@@ -1,6 +1,7 @@
 """The view's model, with names in place of indexes."""
 
 import json
+import re
 
 from tflsp.analysis.analyzer import analyze
 from tflsp.checks.runner import diagnose
@@ -18,6 +19,14 @@ def model_of(source, against=None, **options):
     snapshot, old = snapshot_of(source), against and snapshot_of(against)
     drawn = view_model(snapshot, diagnose(snapshot), old, **options)
     return json.loads(json.dumps(drawn, allow_nan=False))
+
+
+def page_model(cli, folder, *arguments):
+    """The model in the page that `tflsp view` writes."""
+    run = cli("view", *arguments, "-o", folder / "page.html")
+    assert run.status == 0, run.err
+    page = (folder / "page.html").read_text(encoding="utf-8")
+    return json.loads(re.search(r'<script id="model"[^>]*>(.*?)</script>', page)[1])
 
 
 def by_name(model, entries):

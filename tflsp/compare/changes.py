@@ -1,9 +1,12 @@
 """One difference between two graphs."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
 from tflsp.graph.places import Place
+
+if TYPE_CHECKING:
+    from tflsp.analysis.signature_graph import InlinedNode
 
 Kind = Literal[
     "added",
@@ -20,6 +23,17 @@ Kind = Literal[
 ]
 
 
+class SignatureKey(NamedTuple):
+    """The key of a signature's `input` or `output`."""
+
+    role: str
+    key: str
+
+
+# The old and the new form of a node or a key; None in the model that lacks it.
+Subject: TypeAlias = "tuple[InlinedNode | SignatureKey | None, InlinedNode | SignatureKey | None]"
+
+
 @dataclass(frozen=True, slots=True)
 class Change:
     """One difference between two graphs or two checkpoints.
@@ -29,7 +43,8 @@ class Change:
     are the two values as text. `renames` holds the old and new name of each node that a `renamed`
     change covers. `near` is where a removed node stood, in the new graph.
 
-    Between two models, `node` names a layer, a signature or an asset.
+    Between two models, `node` names a layer, a signature or an asset, and `subjects` are the nodes
+    and keys of the two signature graphs that the change covers.
     """
 
     kind: Kind
@@ -43,6 +58,7 @@ class Change:
     attr: str | None = None
     renames: tuple[tuple[str, str], ...] = ()
     near: Place | None = None
+    subjects: tuple[Subject, ...] = field(default=(), compare=False, repr=False)
 
     @property
     def is_removal(self) -> bool:

@@ -9,7 +9,13 @@ from tflsp.analysis.signature_graph import InlinedNode, InlinedTensor
 from tflsp.compare.changes import Change, Kind, from_to
 from tflsp.compare.computation import Computation
 from tflsp.compare.layer_pairing import pair_layers, without_number
-from tflsp.compare.node_differences import Difference, node_differences, op_list, stored_text
+from tflsp.compare.node_differences import (
+    Difference,
+    node_differences,
+    op_list,
+    pair_layer_nodes,
+    stored_text,
+)
 from tflsp.compare.pairing import matches
 from tflsp.compare.structural_pairing import pair_nodes
 from tflsp.graph.places import name_of
@@ -76,6 +82,16 @@ class LayerComparison:
                 yield _layer_change(olds[after], after, found)
             for layer in removed_after.get(after, ()):
                 yield self._unpaired_change("removed", self.old, layer, after)
+
+    def all_twins(self) -> dict[InlinedNode, InlinedNode]:
+        """Return `twins`, and the nodes of changed layers that take one another's place."""
+        twins = dict(self.twins)
+        for before in self._changed:
+            olds, news = self.old.members[before], self.new.members[self.pairs[before]]
+            found = pair_layer_nodes(self.old, self.new, olds, news, self._node_pairs)
+            twins.update(found.equal + found.with_same_op)
+            twins.update(zip(found.only_old, found.only_new, strict=False))
+        return twins
 
     def weight_pairs(self) -> Iterator[tuple[Layer, Weight, Weight]]:
         """Yield the old and new weights that play the same part, with the new one's layer."""
@@ -166,9 +182,11 @@ class LayerComparison:
             message += f" after {listed(list(names), most=_MOST_LISTED)}"
         place, function = name_of(nodes[-1].node), nodes[-1].body.name
         if kind == "added":
-            return Change(kind, layer.name, function, message, None, place)
+            added = tuple((None, node) for node in nodes)
+            return Change(kind, layer.name, function, message, None, place, subjects=added)
         neighbour = None if near is None else name_of(self.new.members[near][-1].node)
-        return Change(kind, layer.name, function, message, place, near=neighbour)
+        removed = tuple((node, None) for node in nodes)
+        return Change(kind, layer.name, function, message, place, near=neighbour, subjects=removed)
 
 
 def _layer_change(before: Layer, after: Layer, found: Sequence[Difference]) -> Change:
@@ -178,9 +196,12 @@ def _layer_change(before: Layer, after: Layer, found: Sequence[Difference]) -> C
         text += f"; and {len(texts) - _MOST_LISTED:,} more"
     is_renamed = without_number(before.short_name) != without_number(after.short_name)
     message = f"layer {quoted(after.name)}{f' (was {quoted(before.name)})' * is_renamed}: {text}"
-    kind, _, node, twin, old, new, attr = found[0]
+    kind, _, node, twin, old, new, attr, _ = found[0]
     places = name_of(node.node), name_of(twin.node)
-    return Change(kind, after.name, twin.body.name, message, *places, old, new, attr)
+    subjects = tuple(pair for each in found for pair in each.subjects or [(each.node, each.twin)])
+    return Change(
+        kind, after.name, twin.body.name, message, *places, old, new, attr, subjects=subjects
+    )
 
 
 def _pair_weights(old: list[Weight], new: list[Weight]) -> list[tuple[Weight, Weight]]:

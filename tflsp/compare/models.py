@@ -1,6 +1,6 @@
 """The differences in what two models compute: layers, signatures, assets and weights."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from tflsp.analysis.inlining import graph_behind, signature_graph
@@ -13,7 +13,7 @@ from tflsp.compare.checkpoints import table_changes
 from tflsp.compare.computation import Computation
 from tflsp.compare.layer_pairing import without_number
 from tflsp.compare.layers import LayerComparison
-from tflsp.compare.signatures import KeyComparison, signature_change
+from tflsp.compare.signatures import KeyComparison, KeyDifference, signature_change
 from tflsp.compare.weights import WeightValues, weight_changes, weight_differences
 from tflsp.errors import TflspError
 from tflsp.graph.model import Graph
@@ -24,6 +24,16 @@ from tflsp.support.garbage_collection import paused_collector
 from tflsp.support.names import quoted
 from tflsp.support.wording import counted_names, listed, plural
 from tflsp.syntax.nodes import Node
+
+
+@dataclass
+class SignatureComparison:
+    """The comparison of one old and one new signature, and all the changes that concern it."""
+
+    layers: LayerComparison
+    inputs: KeyComparison
+    outputs: KeyComparison
+    changes: list[Change]
 
 
 @dataclass
@@ -38,6 +48,7 @@ class ModelChanges:
     gaps: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     layers: dict[str, str] = field(default_factory=dict)
+    signatures: list[SignatureComparison] = field(default_factory=list)
 
 
 def compare_models(
@@ -89,8 +100,9 @@ class _ModelComparison:
     def result(self) -> ModelChanges:
         old, new, found = self._old, self._new, self._found
         by_key = {after: self._signature(before, after) for before, after in self._signature_keys()}
-        found.changes += _each_once({key: c.changes() for key, c in by_key.items()})
-        comparisons = list(by_key.values())
+        found.signatures += by_key.values()
+        found.changes += _recorded(by_key, {key: c.layers.changes() for key, c in by_key.items()})
+        comparisons = [signature.layers for signature in by_key.values()]
         if old.meta.init_op or new.meta.init_op:
             found.changes += self._init_changes(comparisons)
         found.changes += self._signature_changes
@@ -101,10 +113,11 @@ class _ModelComparison:
         found.changes += changes
         found.gaps += gaps
 
-        weights = {key: list(comparison.weight_pairs()) for key, comparison in by_key.items()}
+        weights = {key: list(each.layers.weight_pairs()) for key, each in by_key.items()}
         pairs = [(before, after) for listed in weights.values() for _, before, after in listed]
         differences = weight_differences(old.values, new.values, pairs)
-        found.changes += _each_once({k: weight_changes(w, differences) for k, w in weights.items()})
+        changed = {key: weight_changes(each, differences) for key, each in weights.items()}
+        found.changes += _recorded(by_key, changed)
         found.changes += self._saved_table_changes(comparisons)
         for index, side in enumerate((old, new)):
             unread = (pair[index].node.node for pair in pairs if not side.values.has(pair[index]))
@@ -137,12 +150,12 @@ class _ModelComparison:
         ]
         return [(main[0], main[1])]
 
-    def _signature(self, old_key: str | None, new_key: str | None) -> LayerComparison:
+    def _signature(self, old_key: str | None, new_key: str | None) -> SignatureComparison:
         old, new = self._old.signature(old_key), self._new.signature(new_key)
         inputs, outputs = (KeyComparison.of(role, old, new) for role in ("input", "output"))
         comparison = self._layers(old, new, inputs.pairs, outputs.pairs)
         layer_names = {without_number(layer.short_name) for layer in comparison.new.members}
-        differences: list[tuple[str, str | None, str | None]] = []
+        differences: list[KeyDifference] = []
         for keys in (inputs, outputs):
             renumbered = keys.renumbered(layer_names)
             differences += keys.differences(renumbered)
@@ -154,16 +167,19 @@ class _ModelComparison:
         for before, after in outputs.pairs.items():
             tensors = comparison.old.outputs[before], comparison.new.outputs[after]
             if text := comparison.source_change(*tensors):
-                differences.append((f"the source of output {quoted(after)} {text}", None, None))
+                text = f"the source of output {quoted(after)} {text}"
+                differences.append(KeyDifference(text, subject=outputs.subject(before, after)))
         if old_key is not None and new_key is not None:
             methods = (
                 self._old.meta.signature(old_key).method,
                 self._new.meta.signature(new_key).method,
             )
             if methods[0] != methods[1]:
-                differences.append((f"method {from_to(*map(quoted, methods))}", *methods))
-        self._signature_changes += (signature_change(old, new, *found) for found in differences)
-        return comparison
+                text = f"method {from_to(*map(quoted, methods))}"
+                differences.append(KeyDifference(text, *methods))
+        changes = [signature_change(old, new, found) for found in differences]
+        self._signature_changes += changes
+        return SignatureComparison(comparison, inputs, outputs, changes)
 
     def _layers(
         self,
@@ -218,7 +234,18 @@ class _ModelComparison:
             self._found.notes.append(f"no checkpoint of {model.label} has the values of {names}")
 
 
-def _each_once(by_signature: dict[str | None, Iterable[Change]]) -> Iterator[Change]:
+def _recorded(
+    signatures: Mapping[str | None, SignatureComparison],
+    changes: Mapping[str | None, Iterable[Change]],
+) -> Iterator[Change]:
+    """Add each signature's changes to its comparison, and return them as a diff lists them."""
+    by_signature = {key: list(found) for key, found in changes.items()}
+    for key, found in by_signature.items():
+        signatures[key].changes += found
+    return _each_once(by_signature)
+
+
+def _each_once(by_signature: Mapping[str | None, Iterable[Change]]) -> Iterator[Change]:
     """Yield the changes that signatures share once, and name the signatures unless it is all."""
     found: dict[str, tuple[list[Change], list[str]]] = {}
     for key, changes in by_signature.items():

@@ -1,11 +1,12 @@
 """In what the nodes of a changed layer differ."""
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from itertools import zip_longest
 from typing import NamedTuple
 
 from tflsp.analysis.signature_graph import ARGUMENT_OP, InlinedNode, InlinedTensor
 from tflsp.compare.attrs import value_change
-from tflsp.compare.changes import Kind, from_to
+from tflsp.compare.changes import Kind, Subject, from_to
 from tflsp.compare.computation import Computation
 from tflsp.compare.pairing import matches
 from tflsp.graph.attr_definitions import default_value
@@ -18,7 +19,10 @@ _MOST_OPS = 4
 
 
 class Difference(NamedTuple):
-    """One part of a layer's change, at an old and a new node. The rest is as in `Change`."""
+    """One part of a layer's change, at an old and a new node. The rest is as in `Change`.
+
+    Without `subjects`, it covers those two nodes.
+    """
 
     kind: Kind
     text: str
@@ -27,16 +31,26 @@ class Difference(NamedTuple):
     old: str | None = None
     new: str | None = None
     attr: str | None = None
+    subjects: tuple[Subject, ...] = ()
 
 
-def node_differences(
+class LayerNodes(NamedTuple):
+    """The nodes of two layers: the pairs that are equal, those with one op, and all the rest."""
+
+    equal: list[tuple[InlinedNode, InlinedNode]]
+    with_same_op: list[tuple[InlinedNode, InlinedNode]]
+    only_old: list[InlinedNode]
+    only_new: list[InlinedNode]
+
+
+def pair_layer_nodes(
     old: Computation,
     new: Computation,
     olds: Sequence[InlinedNode],
     news: Sequence[InlinedNode],
     likely_twins: Mapping[InlinedNode, InlinedNode],
-) -> Iterator[Difference]:
-    """Yield the ops that differ between two layers' nodes, then the attrs and constants."""
+) -> LayerNodes:
+    """Pair the nodes of an old and a new layer."""
     contents = {n: side.contents[n] for side, nodes in ((old, olds), (new, news)) for n in nodes}
     left = dict.fromkeys(olds), dict.fromkeys(news)
 
@@ -50,17 +64,30 @@ def node_differences(
                 taken.append((node, twin))
         return taken
 
-    take(contents)
+    equal = take(contents)
     with_same_op = take({node: node.op for node in contents})
+    return LayerNodes(equal, with_same_op, list(left[0]), list(left[1]))
+
+
+def node_differences(
+    old: Computation,
+    new: Computation,
+    olds: Sequence[InlinedNode],
+    news: Sequence[InlinedNode],
+    likely_twins: Mapping[InlinedNode, InlinedNode],
+) -> Iterator[Difference]:
+    """Yield the ops that differ between two layers' nodes, then the attrs and constants."""
+    _, with_same_op, *left = pair_layer_nodes(old, new, olds, news, likely_twins)
     if left[0] or left[1]:
         before, after = (op_list(nodes) if nodes else None for nodes in left)
         node, twin = next(iter(left[0]), olds[-1]), next(iter(left[1]), news[-1])
         noun = "op" if max(map(len, left)) == 1 else "ops"
-        yield Difference("op", f"{noun} {from_to(before, after)}", node, twin, before, after)
+        text, subjects = f"{noun} {from_to(before, after)}", tuple(zip_longest(left[0], left[1]))
+        yield Difference("op", text, node, twin, before, after, subjects=subjects)
     for node, twin in with_same_op:
         yield from _attr_differences(old, new, node, twin)
         yield from _value_differences(old, new, node, twin)
-        if contents[node].context != contents[twin].context:
+        if old.contents[node].context != new.contents[twin].context:
             what = "arguments" if node.op == ARGUMENT_OP else "order of reads and assignments"
             yield Difference("inputs", f"the {what} changed", node, twin)
 
@@ -117,7 +144,7 @@ def _value_differences(
         if one and other and one.node in old.weights and other.node in new.weights:
             types = str(old.weights[one.node].type), str(new.weights[other.node].type)
             text = f"weight {quoted(other.node.node.name)} {from_to(*types)}"
-            yield Difference("attr", text, node, twin, *types, "shape")
+            yield Difference("attr", text, node, twin, *types, "shape", ((one.node, other.node),))
         elif one and other and one.node.op == other.node.op == "Const":
             *texts, text = value_change(
                 _whole_attr(one.node, "value"), _whole_attr(other.node, "value")

@@ -3,9 +3,10 @@
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from tflsp.analysis.signature_graph import SignatureGraph
-from tflsp.compare.changes import Change, from_to
+from tflsp.compare.changes import Change, SignatureKey, Subject, from_to
 from tflsp.compare.pairing import matches
 from tflsp.graph.places import Place
 from tflsp.graph.tensors import TensorType
@@ -16,6 +17,15 @@ from tflsp.support.names import quoted
 _NUMBER = re.compile(r"_\d+")
 # The keys that Keras makes up for an input without a name.
 _MADE_UP_INPUT = re.compile(r"keras_tensor|input_layer|input|\w+_input")
+
+
+class KeyDifference(NamedTuple):
+    """A difference in a signature as a sentence, with the old and the new value, and its key."""
+
+    text: str
+    old: str | None = None
+    new: str | None = None
+    subject: "Subject | None" = None
 
 
 @dataclass(frozen=True)
@@ -51,33 +61,39 @@ class KeyComparison:
             and (_MADE_UP_INPUT.fullmatch(stem) if self.role == "input" else stem in layer_names)
         }
 
-    def differences(
-        self, renumbered: Mapping[str, str]
-    ) -> Iterator[tuple[str, str | None, str | None]]:
-        """Yield each difference as a sentence, with the old and the new value."""
+    def subject(self, old: str | None, new: str | None) -> Subject:
+        """Return an old and a new key as the subject of a change."""
+        before, after = (None if k is None else SignatureKey(self.role, k) for k in (old, new))
+        return before, after
+
+    def differences(self, renumbered: Mapping[str, str]) -> Iterator[KeyDifference]:
+        """Yield the keys that were removed, renamed, given another type or added."""
         for key, kind in self.old.items():
             twin = self.pairs.get(key)
+            named, subject = f"{self.role} {quoted(key)}", self.subject(key, twin)
             if twin is None:
-                yield f"{self.role} {quoted(key)} removed: {kind}", str(kind), None
+                yield KeyDifference(f"{named} removed: {kind}", str(kind), None, subject)
                 continue
             if twin != key and key not in renumbered:
-                yield f"{self.role} {quoted(key)} renamed to {quoted(twin)}", key, twin
+                yield KeyDifference(f"{named} renamed to {quoted(twin)}", key, twin, subject)
             if kind != self.new[twin]:
                 types = str(kind), str(self.new[twin])
-                yield f"{self.role} {quoted(twin)} {from_to(*types)}", *types
+                text = f"{self.role} {quoted(twin)} {from_to(*types)}"
+                yield KeyDifference(text, *types, subject)
         taken = set(self.pairs.values())
         for key, kind in self.new.items():
             if key not in taken:
-                yield f"{self.role} {quoted(key)} added: {kind}", None, str(kind)
+                text = f"{self.role} {quoted(key)} added: {kind}"
+                yield KeyDifference(text, None, str(kind), self.subject(None, key))
 
 
-def signature_change(
-    old: SignatureGraph, new: SignatureGraph, text: str, before: str | None, after: str | None
-) -> Change:
+def signature_change(old: SignatureGraph, new: SignatureGraph, found: KeyDifference) -> Change:
     """Return a change in the signature that two signature graphs stand for."""
+    text, before, after, subject = found
     message = text if new.signature is None else f"signature {quoted(new.signature)}: {text}"
+    places, subjects = (_place(old), _place(new)), (subject,) if subject else ()
     return Change(
-        "signature", new.signature, None, message, _place(old), _place(new), before, after
+        "signature", new.signature, None, message, *places, before, after, subjects=subjects
     )
 
 

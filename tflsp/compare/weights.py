@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from tflsp.analysis.layers import Layer, Weight
+from tflsp.analysis.signature_graph import InlinedNode
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.compare.changes import Change
 from tflsp.compare.constants import largest_difference, tensor_digest
@@ -73,19 +74,19 @@ def weight_changes(
     differences: Mapping[tuple[Node, Node], float | None],
 ) -> Iterator[Change]:
     """Yield one change for each layer with a weight among the `differences`."""
-    by_layer: dict[Layer, dict[tuple[Node, Node], Weight]] = {}
+    by_layer: dict[Layer, dict[tuple[Node, Node], tuple[InlinedNode, InlinedNode]]] = {}
     for layer, before, after in pairs:
         if (nodes := (before.node.node, after.node.node)) in differences:
-            by_layer.setdefault(layer, {})[nodes] = after
+            by_layer.setdefault(layer, {})[nodes] = before.node, after.node
     for layer, changed in by_layer.items():
         names = listed([quoted(_short_name(new)) for _, new in changed], most=6)
         message = f"weights of layer {quoted(layer.name)} changed: {names}"
         if sizes := [size for nodes in changed if (size := differences[nodes]) is not None]:
             largest = max(sizes, key=lambda size: (math.isnan(size), size))
             message += f", largest difference {largest:.6g}"
-        (old, new), weight = next(iter(changed.items()))
-        function = weight.node.body.name
-        yield Change("weights", layer.name, function, message, name_of(old), name_of(new))
+        old, new = next(iter(changed.values()))
+        places, subjects = (name_of(old.node), name_of(new.node)), tuple(changed.values())
+        yield Change("weights", layer.name, new.body.name, message, *places, subjects=subjects)
 
 
 def _short_name(weight: Node) -> str:

@@ -1,5 +1,6 @@
 """The statistics of a tensor's values."""
 
+import math
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tflsp.graph.value_text import json_values
@@ -27,6 +28,16 @@ class Statistics(NamedTuple):
         """Return the four fields, with NaN and infinity as `"nan"`, `"inf"` and `"-inf"`."""
         fields = self._asdict().items()
         return {name: None if value is None else json_values(value) for name, value in fields}
+
+    @property
+    def range_text(self) -> str:
+        """The least and the greatest value in brief, as `-1.5 … 6`; empty if there are none."""
+        if self.min is None or self.max is None:
+            return ""
+        if math.isnan(self.min):
+            return "NaN"
+        ends = (str(end) if isinstance(end, int) else f"{end:.3g}" for end in (self.min, self.max))
+        return " … ".join(dict.fromkeys(ends))
 
     def __str__(self) -> str:
         parts = [

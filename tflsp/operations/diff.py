@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tflsp.compare.changes import Change
 from tflsp.compare.graphs import compare_graphs
@@ -16,13 +17,17 @@ from tflsp.operations.revisions import content_at_revision, graph_file_at_revisi
 from tflsp.saved_model.folder import folder_of
 from tflsp.support.wording import counted, listed
 
+if TYPE_CHECKING:
+    from tflsp.compare.models import SignatureComparison
+
 
 @dataclass(frozen=True)
 class Diff:
     """The changes between two graph files.
 
     `notes` say which meta graphs were chosen and what was left out. `other_differences` names the
-    parts that were left out and differ, such as `signatures`.
+    parts that were left out and differ, such as `signatures`. `by_signature` is for drawing the
+    changes between two models.
     """
 
     changes: list[Change]
@@ -31,6 +36,7 @@ class Diff:
     notes: tuple[str, ...] = ()
     compared: str = field(default="Graphs", repr=False)
     other_differences: tuple[str, ...] = ()
+    by_signature: Sequence["SignatureComparison"] = field(default=(), repr=False, compare=False)
 
     @property
     def equal(self) -> bool:

@@ -40,7 +40,7 @@ def diff_computations(
     gaps = (f"{gap}; that was not compared" for gap in found.gaps)
     notes = (old_note, new_note, *old.problems, *new.problems, *gaps, *found.notes)
     shown = tuple(dict.fromkeys(filter(None, notes)))
-    return Diff(found.changes, old.model, new.model, shown, "Models")
+    return Diff(found.changes, old.model, new.model, shown, "Models", by_signature=found.signatures)
 
 
 def diff_computation_revision(

@@ -1,77 +1,87 @@
 """What the graph view shows, as JSON."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tflsp.analysis.inlining import TooLargeError
+from tflsp.analysis.signature_graph import SignatureGraph
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.checks.diagnostic import Diagnostic
 from tflsp.errors import TflspError
 from tflsp.graph.model import Model
 from tflsp.graph.reading import read_model
-from tflsp.operations.diff import diff_models
+from tflsp.operations.diff import Diff, diff_models
 from tflsp.operations.graph_files import GRAPH_SUFFIXES
 from tflsp.operations.load import choose_side
 from tflsp.support.garbage_collection import paused_collector
 from tflsp.syntax.nodes import Node
 from tflsp.view.changes import GraphChanges
+from tflsp.view.model_changes import SignatureChanges, changed_nodes, listed_changes
 from tflsp.view.picture import Picture
 from tflsp.view.raw_graph import AttrTable, Entry, RawGraph
+from tflsp.view.run_results import Finding, mark_differences, mark_findings, mark_ranges
 from tflsp.view.signatures import signature_graphs
 
-_NOT_COMPARED = (
+if TYPE_CHECKING:
+    from tflsp.operations.running.report import RunReport
+
+_NOT_IN_A_DIFF = (
     "A diff ignores attrs that start with _, the order of nodes, versions, signatures, the saver,"
-    " collections and the values of variables."
+    " collections and the values of variables. --model compares what two models compute, with"
+    " their weights."
+)
+_NOT_IN_A_MODEL_DIFF = (
+    "A model diff ignores names, devices, wrapper calls, attrs that hold their defaults, and all"
+    " that no signature runs. The raw graph is not coloured."
 )
 
 
 def view_model(
     snapshot: Snapshot,
     diagnostics: Iterable[Diagnostic],
-    against: Snapshot | None = None,
+    against: Snapshot | Diff | None = None,
     tags: Sequence[str] = (),
     *,
     signature: str | None = None,
+    run: RunReport | None = None,
 ) -> dict[str, object]:
-    """Return the view's JSON: the graph, its pictures, its problems, and its changes.
+    """Return the view's JSON: the graph, its pictures, its problems, its changes and its run.
 
-    The page opens on `signature`. A diff from `against` refuses damaged text, as `diff` does.
+    The page opens on `signature`. `against` is an older graph, or the model diff from one; damaged
+    text is refused, as by `diff`. `run` is a traced run of that signature of this snapshot.
     """
-    graph, _ = choose_side(snapshot.model, tags)
+    graph = choose_side(snapshot.model, tags)[0] if run is None else run.graph.graph
     attrs = AttrTable()
     problems = [{"severity": "warning", "message": problem} for problem in snapshot.problems]
-    diff = None
     with paused_collector():
         raw = RawGraph(snapshot, graph, attrs)
         problems += raw.mark_problems(diagnostics)
+        try:
+            graphs = signature_graphs(raw, signature, [] if run is None else _fetched(run))
+        except TooLargeError as error:
+            graphs = []
+            problems.append(
+                {"severity": "warning", "message": f"only the raw graph is drawn: {error}"}
+            )
         if against is None:
-            pictures = _pictures(raw, _marked(raw), problems, signature)
+            pictures, diff = _pictures(raw, graphs, _marked(raw)), None
+        elif isinstance(against, Diff):
+            pictures, diff = _with_model_diff(raw, graphs, against, attrs)
         else:
-            found = diff_models(against.model, snapshot.model, tags=tags).changes
-            old = RawGraph(against, choose_side(against.model, tags)[0])
-            changes = GraphChanges(raw, old, found, attrs)
-            marked = _marked(raw)
-            pictures = _pictures(raw, marked, problems, signature)
-            earlier = _pictures(old, changes.old_counterparts(marked), [])
-            for picture in pictures:
-                for old_picture in earlier:
-                    if old_picture.graph.signature == picture.graph.signature:
-                        changes.mark_picture(picture, old_picture)
-            ignored = changes.ignored()
-            diff = {
-                "against": _title(against.model),
-                "changes": changes.listed,
-                "ignored": sum(ignored.values()),
-                "notes": [*ignored, _NOT_COMPARED],
-            }
+            pictures, diff = _with_graph_diff(raw, graphs, against, tags, attrs)
+        results = run and _run_results(raw, next(iter(pictures), None), run)
     return {
         "title": _title(snapshot.model),
         "nodes": raw.entries,
         "attrs": attrs.rows,
-        "pictures": [p.to_json() for p in pictures if p.graph.signature is not None or p.computes],
+        "pictures": [picture.to_json() for picture in pictures],
         "problems": problems,
         "diff": diff,
+        "run": results,
     }
 
 
@@ -93,15 +103,104 @@ def _marked(raw: RawGraph) -> set[Node]:
     return {node for node, entry in entries if "problems" in entry or "change" in entry}
 
 
-def _pictures(
-    raw: RawGraph, marked: set[Node], problems: list[Entry], first: str | None = None
-) -> list[Picture]:
-    """Return each signature's picture; none, and a warning in `problems`, if calls go too far."""
-    try:
-        return [Picture(raw, graph, marked) for graph in signature_graphs(raw, first)]
-    except TooLargeError as error:
-        problems.append({"severity": "warning", "message": f"only the raw graph is drawn: {error}"})
-        return []
+def _pictures(raw: RawGraph, graphs: Iterable[SignatureGraph], marked: set[Node]) -> list[Picture]:
+    """Return the picture of each signature; without one, a picture only if the graph computes."""
+    pictures = (Picture(raw, graph, marked) for graph in graphs)
+    return [each for each in pictures if each.graph.signature is not None or each.computes]
+
+
+def _with_graph_diff(
+    raw: RawGraph,
+    graphs: list[SignatureGraph],
+    against: Snapshot,
+    tags: Sequence[str],
+    attrs: AttrTable,
+) -> tuple[list[Picture], Entry]:
+    """Return the pictures with the changes of nodes on them, and the diff as the page lists it."""
+    found = diff_models(against.model, raw.snapshot.model, tags=tags)
+    old = RawGraph(against, choose_side(against.model, tags)[0])
+    changes = GraphChanges(raw, old, found.changes, attrs)
+    marked = _marked(raw)
+    pictures = _pictures(raw, graphs, marked)
+    old_marked = changes.old_counterparts(marked)
+    with suppress(TooLargeError):
+        earlier = {graph.signature: graph for graph in signature_graphs(old)}
+        for picture in pictures:
+            if old_graph := earlier.get(picture.graph.signature):
+                changes.mark_picture(picture, Picture(old, old_graph, old_marked))
+    ignored = changes.ignored()
+    ignored |= {f"Ignored: the two differ in their {part}.": 1 for part in found.other_differences}
+    return pictures, {
+        "against": _title(against.model),
+        "changes": changes.listed,
+        "ignored": sum(ignored.values()),
+        "notes": [*ignored, _NOT_IN_A_DIFF],
+    }
+
+
+def _with_model_diff(
+    raw: RawGraph, graphs: list[SignatureGraph], diff: Diff, attrs: AttrTable
+) -> tuple[list[Picture], Entry]:
+    """Return the pictures with the changes of layers on them, and the diff as the page lists it."""
+    compared = {each.layers.new.graph.signature: each for each in diff.by_signature}
+    # The changes name the nodes of the signature graphs that were compared, so those are drawn.
+    graphs = [
+        compared[g.signature].layers.new.graph if g.signature in compared else g for g in graphs
+    ]
+    changed = changed_nodes(diff.by_signature)
+    pictures = [Picture(raw, graph, _marked(raw) | changed) for graph in graphs]
+    any_old = diff.by_signature[0].layers.old.graph
+    old = RawGraph(any_old.snapshot, any_old.graph)
+    marked = {}
+    for index, picture in enumerate(pictures):
+        if comparison := compared.get(picture.graph.signature):
+            old_picture = Picture(old, comparison.layers.old.graph, changed)
+            marked[index] = SignatureChanges(picture, old_picture, comparison, attrs)
+    return pictures, {
+        "against": _title(diff.old),
+        "changes": listed_changes(diff.changes, marked),
+        "ignored": 0,
+        "notes": [*diff.notes, _NOT_IN_A_MODEL_DIFF],
+    }
+
+
+def _fetched(run: RunReport) -> list[str]:
+    """Return the names of the top-level nodes that a run's outputs are, or are inside."""
+    nodes = (output.tensor.node for output in run.outputs.values())
+    return [(*node.calls, node.node)[0].name for node in nodes]
+
+
+def findings_of(run: RunReport) -> list[Finding]:
+    """Return the first NaN or infinity, and the first divergence, where a run has them."""
+    findings = []
+    if first := run.first_nonfinite:
+        title = "first NaN" if first.is_nan else "first infinity"
+        findings.append(Finding(first.node, title, first.message))
+    if divergence := run.first_divergence:
+        findings.append(Finding(divergence.node, "first divergence", divergence.message))
+    return findings
+
+
+def _run_results(raw: RawGraph, picture: Picture | None, run: RunReport) -> Entry:
+    """Mark a run on the graph and its picture, and return it as the page lists it."""
+    mark_ranges(raw, picture, run.tensors or ())
+    if picture and run.first_divergence:
+        mark_differences(picture, run.first_divergence.layers)
+    findings = findings_of(run)
+    notes = [f"input {key}: {fed}" for key, fed in run.inputs.items()]
+    for key, output in run.outputs.items():
+        computed = "not run" if output.value is None else f"{output.type} {output.statistics}"
+        agreement = (run.agreements or {}).get(key)
+        verdict = f"; {agreement.verdict}: {agreement.finding}" if agreement else ""
+        notes.append(f"output {key}: {computed}{verdict}")
+    sound = "outputs are finite" if run.agreements is None else "outputs agree"
+    unsound = ", ".join(finding.title for finding in findings) or "outputs differ"
+    return {
+        "summary": f"run: {sound if run.is_sound else unsound}",
+        "isSound": run.is_sound,
+        "findings": list(mark_findings(raw, picture, findings)),
+        "notes": [*notes, *run.notes],
+    }
 
 
 def _title(model: Model) -> str:

@@ -1,7 +1,7 @@
 """Marks a graph diff on the entries of the new graph."""
 
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 
 from tflsp.compare.attrs import is_internal
 from tflsp.compare.changes import Change
@@ -57,17 +57,15 @@ class GraphChanges:
 
     def mark_picture(self, new: Picture, old: Picture) -> None:
         """Add the removed nodes to a picture, and mark its edges."""
-        places: dict[Hashable, int] = {
-            (*(new.raw.index_of[call] for call in node.calls), new.raw_index(node)): index
-            for node, index in new.index_of.items()
-        }
+        sites = {new.site(node): index for node, index in new.index_of.items()}
         counterparts: list[int | None] = [None] * len(old.entries)
         for node, index in old.index_of.items():
-            place = (*(old.raw.index_of[call] for call in node.calls), old.raw_index(node))
-            moved = tuple(self._counterparts[each] for each in place)
-            counterparts[index] = places.get(moved)
+            moved = tuple(self._counterparts[each] for each in old.site(node))
+            counterparts[index] = sites.get(moved)
             if moved[-1] >= len(self._new.nodes):
-                counterparts[index] = add_removed(new, old, index, {"of": moved[-1]})
+                counterparts[index] = add_removed(
+                    new, old, index, {"of": moved[-1]}, old.name_of(index)
+                )
         for key, index in old.outputs.items():
             counterparts[index] = new.outputs.get(key)
         earlier = dict(zip(counterparts, old.entries, strict=True))
@@ -110,10 +108,11 @@ class GraphChanges:
         return listed_change(change, [None, marked[0]] if marked else None)
 
 
-def mark_change(entry: Entry, change: Change) -> None:
-    """Put a change on an entry."""
-    entry.setdefault("change", _tone(change))
-    entry.setdefault("changes", []).append(change.message)
+def mark_change(entry: Entry, change: Change, tone: str | None = None) -> None:
+    """Put a change on an entry, which it leaves `added`, `removed` or `changed`."""
+    entry.setdefault("change", tone or _tone(change))
+    if change.message not in entry.setdefault("changes", []):
+        entry["changes"].append(change.message)
 
 
 def listed_change(change: Change, at: Sequence[int | None] | None) -> Entry:
@@ -132,10 +131,9 @@ def removed_entry(entry: Entry, node: Node | None, attrs: AttrTable) -> Entry:
     return {**own, "attrs": rows, "inputs": [], "change": "removed"}
 
 
-def add_removed(new: Picture, old: Picture, index: int, fields: Entry) -> int:
+def add_removed(new: Picture, old: Picture, index: int, fields: Entry, name: str) -> int:
     """Add an entry of the old picture to the new one, with `fields`, and return its index."""
     entry = old.entries[index]
-    name = entry.get("name") or old.raw.entries[entry["of"]]["name"]
     drawn: Entry = {key: entry[key] for key in ("role", "row") if key in entry}
     new.entries.append({**fields, **drawn, "name": new.unique_name(name), "inputs": []})
     return len(new.entries) - 1

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Container, Iterator
+from functools import cached_property
 from itertools import islice
 
 from tflsp.analysis.layers import layers_of, scope_path
@@ -15,6 +16,8 @@ from tflsp.syntax.nodes import Node
 from tflsp.variables.restores import variable_type
 from tflsp.view.hidden_nodes import PASSING_OPS, STORING_OPS, HiddenNodes
 from tflsp.view.raw_graph import CONTROL_PORT, NO_PRODUCER, Edge, Entry, RawGraph, type_label
+
+Site = tuple[int, ...]
 
 # Without a signature, each node that nothing consumes is an output, and there may be thousands.
 _MOST_GUESSED_OUTPUTS = 24
@@ -56,7 +59,7 @@ class Picture:
                 self._add(node)
         for node, index in self.index_of.items():
             self.entries[index]["inputs"] = self._edges(node, sources[node])
-        self._model_scope = self._make_rows(readers, sources)
+        self.model_scope = self._make_rows(readers, sources)
         for key, tensor in named.items():
             self._add_output(key, tensor)
         self._note_hidden_nodes()
@@ -70,15 +73,30 @@ class Picture:
     def to_json(self) -> Entry:
         return {
             "signature": self.graph.signature,
-            "scope": self._model_scope,
+            "scope": self.model_scope,
             "nodes": self.entries,
         }
 
-    def raw_index(self, node: InlinedNode) -> int:
-        """Return where a node is in the raw graph."""
-        if node.op == ARGUMENT_OP and node.node not in self.raw.index_of:
-            return self.raw.index[node.body.name, node.node.name]
-        return self.raw.index_of[node.node]
+    @cached_property
+    def by_site(self) -> dict[Site, InlinedNode]:
+        """Each node of the signature graph by its `site`."""
+        return {self.site(node): node for node in self.graph.nodes}
+
+    def site(self, node: InlinedNode) -> Site:
+        """Return the raw indexes of a node's calls and its own: the same in any signature graph."""
+        return (*(self.raw.index_of[call] for call in node.calls), self.raw.index_for(node))
+
+    def drawn_as(self, tensor: InlinedTensor) -> tuple[int, int] | None:
+        """Return the entry and the port that stand for a tensor of any signature graph."""
+        node = self.by_site.get(self.site(tensor.node))
+        source = self._hidden.source(InlinedTensor(node, tensor.port)) if node else None
+        if source is None or source.node not in self.index_of:
+            return None
+        return self.index_of[source.node], source.port
+
+    def name_of(self, index: int) -> str:
+        entry = self.entries[index]
+        return str(entry["name"] if "name" in entry else self.raw.entries[entry["of"]]["name"])
 
     def unique_name(self, name: str) -> str:
         """Return `name`, numbered if it is taken: a function may be called twice in one scope."""
@@ -103,7 +121,7 @@ class Picture:
         return [*sources[:1], *own, *inner]
 
     def _add(self, node: InlinedNode) -> None:
-        entry: Entry = {"of": self.raw_index(node)}
+        entry: Entry = {"of": self.raw.index_for(node)}
         key = self._input_keys.get(node)
         name = self.unique_name("/".join(_path(node)) if key is None else key)
         if name != node.node.name:
@@ -122,7 +140,7 @@ class Picture:
         read = {tensor.node for tensor in sources if tensor}
         controls = (each for each in self._hidden.control_inputs(node) if each not in read)
         edges += ([self.index_of[each], CONTROL_PORT] for each in controls if each in self.index_of)
-        written = self.raw.entries[self.raw_index(node)]["inputs"]
+        written = self.raw.entries[self.raw.index_for(node)]["inputs"]
         return edges + [e for e in written if e[0] == NO_PRODUCER and is_control_input(e[1])]
 
     def _edge(self, tensor: InlinedTensor) -> Edge:
@@ -159,7 +177,7 @@ class Picture:
     def _add_output(self, key: str, tensor: InlinedTensor | None) -> None:
         name = key
         if self.graph.signature is None and tensor and tensor.node not in self._hidden:
-            name = f"{key}:0"
+            name = f"{tensor.node.node.name}:{tensor.port}"
         elif key in self._names:
             name = f"{key} (output)"
         entry: Entry = {"name": self.unique_name(name), "op": "output", "role": "output"}
@@ -168,7 +186,7 @@ class Picture:
         ]
         entry["outputs"] = [type_label(self.graph.type_of(tensor) if tensor else TensorType())]
         if tensor and tensor.node in self._hidden:
-            entry["hides"] = [self.raw_index(tensor.node)]
+            entry["hides"] = [self.raw.index_for(tensor.node)]
         self.outputs[key] = len(self.entries)
         self.entries.append(entry)
 
@@ -176,10 +194,10 @@ class Picture:
         """Give each hidden node to the entry of its source, which then stands for it."""
         named = {index for entry in self.entries for index in entry.get("hides", ())}
         for node in self.graph.nodes:
-            if node in self._hidden and self.raw_index(node) not in named:
+            if node in self._hidden and self.raw.index_for(node) not in named:
                 index = self.index_of.get(self._hidden.source(InlinedTensor(node)).node)
                 if index is not None:
-                    self.entries[index].setdefault("hides", []).append(self.raw_index(node))
+                    self.entries[index].setdefault("hides", []).append(self.raw.index_for(node))
 
 
 def _path(node: InlinedNode) -> tuple[str, ...]:

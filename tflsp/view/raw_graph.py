@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
+from tflsp.analysis.signature_graph import InlinedNode
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.checks.diagnostic import Diagnostic
 from tflsp.graph.body import Body
@@ -69,6 +70,11 @@ class RawGraph:
 
     def entry_of(self, node: Node) -> Entry:
         return self.entries[self.index_of[node]]
+
+    def index_for(self, node: InlinedNode) -> int:
+        """Return the entry of a signature graph's node, which may be a function's argument."""
+        found = self.index_of.get(node.node)
+        return self.index[node.body.name, node.node.name] if found is None else found
 
     def mark_problems(self, diagnostics: Iterable[Diagnostic]) -> list[Entry]:
         """Put errors and warnings on their nodes, and return those that have none."""

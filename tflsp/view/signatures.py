@@ -1,5 +1,7 @@
 """The signature graphs that the page offers."""
 
+from collections.abc import Sequence
+
 from tflsp.analysis.inlining import graph_behind, signature_graph
 from tflsp.analysis.outputs import PIPELINE_OP, ranked_outputs
 from tflsp.analysis.signature_graph import SignatureGraph
@@ -18,16 +20,20 @@ _SIZE_OPS = ("Shape", "Rank", "Size")
 _DEPTH_OF_A_READ = 2
 
 
-def signature_graphs(raw: RawGraph, first: str | None = None) -> list[SignatureGraph]:
+def signature_graphs(
+    raw: RawGraph, first: str | None = None, fetched: Sequence[str] = ()
+) -> list[SignatureGraph]:
     """Return each signature's graph, with `first` or else the serving signature first.
 
-    A graph without signatures gives one: what lies between its inputs and its likely outputs.
+    A graph without signatures gives one: what lies between its inputs and its likely outputs,
+    and the `fetched` nodes too.
     """
     meta = meta_graph_of(raw.graph)
     if first is not None:
         first = meta.signature(first).key
     if not meta.signatures:
-        return [graph_behind(raw.snapshot, raw.graph, _outputs(raw), _inputs(raw))]
+        outputs = list(dict.fromkeys((*fetched, *_outputs(raw))))
+        return [graph_behind(raw.snapshot, raw.graph, outputs, _inputs(raw))]
     keys = sorted(meta.signatures, key=lambda key: (key != first, key != DEFAULT_SIGNATURE))
     return [signature_graph(raw.snapshot, raw.graph, key) for key in keys]
 

@@ -175,6 +175,28 @@ test("a diff colours what was added, removed and changed", async (context) => {
   assert.equal(await panel.locator("h2").textContent(), "a/after");
 });
 
+test("a model diff keeps a removed layer in the picture, and its list leads there", async (context) => {
+  const against = placeholder("image") + layer("one", "image") + layer("two", "one/Relu") + identity("scores", "two/Relu");
+  const text = placeholder("image") + layer("one", "image") + identity("scores", "one/Relu");
+  const { page, item, list, panel } = await view(context, text, { against, flags: ["--model"] });
+  assert.match(await item("two").getAttribute("class"), /removed/);
+  await page.getByRole("button", { name: "1 change" }).click();
+  await list.getByRole("button", { name: /removed layer "two"/ }).click();
+  assert.match(await item("two/Mul").getAttribute("class"), /removed selected/);
+  assert.match(await panel.textContent(), /AttributesTfloat32/);
+});
+
+test("a run opens on its first NaN, and boxes show their ranges", async (context) => {
+  const text = NETWORK.replace('"two/Relu" op: "Relu"', '"two/Relu" op: "Rsqrt"').replace('"one/Relu" op: "Relu"', '"one/Relu" op: "Neg"');
+  const { item, panel } = await view(context, text, { flags: ["--run", "--input", `image=[[${Array(27).fill(1)},4]]`] });
+  assert.equal(await item("one").locator(".range .right").textContent(), "-4 … -1");
+  assert.match(await item("two/Relu").getAttribute("class"), /has-error selected/);
+  assert.equal(await item("two/Relu").locator(".badge").textContent(), "first NaN");
+  assert.match(await panel.textContent(), /square root of a negative/);
+  await item("two").press("Enter");
+  assert.equal(await item("two").locator(".badge").textContent(), "first NaN");
+});
+
 test("markup in a graph stays text, and the policy stops any other script", async (context) => {
   const names = ["<b id=injected>", "<!--<script>", "</script><script>window.ran = 1</script>", "$model", "__proto__"];
   const text = names.map((name) => `node { name: "${name}" op: "${name}" device: "${name}" input: "${name}?" }\n`);

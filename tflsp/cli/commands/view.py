@@ -1,21 +1,34 @@
 """`tflsp view`"""
 
 import argparse
+import os
 from pathlib import Path
 
 from tflsp.analysis.analyzer import analyze
+from tflsp.analysis.snapshot import Settings, Snapshot
 from tflsp.checks.runner import diagnose
 from tflsp.cli.arguments import add_tags
+from tflsp.cli.commands.run import add_run_arguments, report_for
 from tflsp.cli.output import say
+from tflsp.errors import TflspError
+from tflsp.graph.model import Model
+from tflsp.operations.diff import Diff
 from tflsp.operations.load import choose_graph, load_graph_file
-from tflsp.operations.view import require_no_graph_at, view_model
+from tflsp.operations.model_diff import diff_computations
+from tflsp.operations.training_folder import graph_path
+from tflsp.operations.view import findings_of, require_no_graph_at, view_model
 from tflsp.support.files import write_atomically
 from tflsp.view.page import render_page
+
+_ONLY_FOR_A_RUN = ("input", "outputs", "tolerance", "trace", "save")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the arguments of `tflsp view`."""
-    parser.add_argument("file", metavar="FILE", help="a graph file, or a SavedModel folder")
+    parser.epilog = "example: tflsp view export --run --input image=cat.jpg"
+    parser.add_argument(
+        "file", metavar="FILE", help="a graph, a SavedModel folder or a training folder"
+    )
     parser.add_argument(
         "-o",
         "--output",
@@ -23,29 +36,80 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="OUT.html",
         help="the page to write (default: FILE's name with .html, in the current folder)",
     )
-    parser.add_argument(
-        "--against", metavar="FILE", help="colour the changes from this older graph"
-    )
-    parser.add_argument(
-        "--signature", metavar="KEY", help="the signature to open on (default: serving_default)"
-    )
     add_tags(parser)
+    parser.add_argument(
+        "--run",
+        action="store_true",
+        help="run it as `tflsp run` does; show ranges, and the first NaN or divergence",
+    )
+    add_run_arguments(parser)
+    parser.add_argument("--trace", action="store_true", default=None, help="--run always traces")
+    parser.add_argument("--save", metavar="OUT.npz", help="write the run's outputs to this file")
+    # This replaces `run`'s flag of that name, since here it means something without a run too.
+    comparing = parser.add_argument_group("comparing", conflict_handler="resolve")
+    comparing.add_argument(
+        "--against",
+        metavar="OTHER",
+        help="colour the changes from this older graph; with --run, find where the two part",
+    )
+    comparing.add_argument(
+        "--model",
+        action="store_true",
+        help="colour the changes in layers and weights, as `tflsp diff --model` finds them",
+    )
 
 
 def run(args: argparse.Namespace) -> int:
     """Run `tflsp view` and return its exit status."""
-    model = load_graph_file(args.file)
-    old = None if args.against is None else load_graph_file(args.against)
+    _require_fitting_flags(args)
     output: Path = args.output or Path(f"{Path(args.file).resolve().stem}.html")
     require_no_graph_at(output)
-    if note := choose_graph(model, args.tags)[1]:
-        say(note)
+    colours_changes = args.against is not None and (args.model or not args.run)
+    old = _load(args.against) if colours_changes else None
+    if args.run:
+        from tflsp.operations.running.report import require_archive_name
 
-    snapshot = analyze(model)
-    for problem in snapshot.problems:
-        say(f"warning: {problem}")
-    against = None if old is None else analyze(old)
-    drawn = view_model(snapshot, diagnose(snapshot), against, args.tags, signature=args.signature)
+        if args.save is not None:
+            require_archive_name(Path(args.save))
+        report = report_for(args.file, args, trace=True)
+        snapshot = report.graph.snapshot
+        say(*report.notes, *(f"{each.title}: {each.message}" for each in findings_of(report)))
+        if len(snapshot.model.graphs) > 1:
+            args.tags = report.graph.graph.tags
+    else:
+        report, snapshot = None, _analyzed(_load(args.file), args)
+
+    against: Snapshot | Diff | None = None
+    if old is not None:
+        against = analyze(old)
+        against = diff_computations(against, snapshot, args.tags) if args.model else against
+    drawn = view_model(
+        snapshot, diagnose(snapshot), against, args.tags, signature=args.signature, run=report
+    )
     write_atomically(output, render_page(drawn).encode())
+    if report is not None and args.save is not None:
+        report.save(Path(os.path.expanduser(args.save)))
+        say(f"wrote {args.save}")
     say(f"wrote {output}; open it in a browser")
     return 0
+
+
+def _require_fitting_flags(args: argparse.Namespace) -> None:
+    if args.model and args.against is None:
+        raise TflspError("--model compares two models; name the older one with --against")
+    given = [flag for flag in _ONLY_FOR_A_RUN if getattr(args, flag) not in (None, [])]
+    if given and not args.run:
+        raise TflspError(f"--{given[0]} is for a run; add --run")
+
+
+def _load(path: str) -> Model:
+    return load_graph_file(graph_path(Path(os.path.expanduser(path))))
+
+
+def _analyzed(model: Model, args: argparse.Namespace) -> Snapshot:
+    """Return the model's snapshot, after saying which meta graph is drawn and what went wrong."""
+    if note := choose_graph(model, args.tags)[1]:
+        say(note)
+    snapshot = analyze(model, Settings(checkpoints=tuple(args.checkpoint)))
+    say(*(f"warning: {problem}" for problem in snapshot.problems))
+    return snapshot

@@ -6,6 +6,7 @@ from dataclasses import replace
 from lsprotocol import types
 
 from tflsp.analysis.analyzer import analyze
+from tflsp.analysis.snapshot import Snapshot
 from tflsp.checks.runner import diagnose
 from tflsp.errors import TflspError
 from tflsp.graph.model import Model
@@ -15,7 +16,7 @@ from tflsp.lsp.positions import Positions
 from tflsp.lsp.uris import path_of, require_path
 from tflsp.operations.abridged import abridged_model
 from tflsp.operations.checkpoint import checkpoint_listing
-from tflsp.operations.diff import diff_models, model_at_revision
+from tflsp.operations.diff import Diff, diff_models, model_at_revision
 from tflsp.operations.load import choose_graph, require_graph
 from tflsp.operations.model_diff import diff_computation_revision, diff_computations
 from tflsp.operations.summarize import summarize
@@ -42,15 +43,10 @@ async def diff(call: CommandCall) -> object:
     ignoring = [bool(call.optional(key, bool)) for key in ("ignoreLibrary", "ignoreDefaults")]
 
     def compare() -> object:
-        tags, engine = call.names("tags"), call.engine
         if snapshot is None:
-            whole = diff_models(old, new, ignoring[0], ignoring[1], tags, engine)
-        elif other:
-            whole = diff_computations(analyze(old, engine=engine), snapshot, tags)
+            whole = diff_models(old, new, ignoring[0], ignoring[1], call.names("tags"), call.engine)
         else:
-            whole = diff_computation_revision(
-                snapshot, call.required("revision", str), tags, engine
-            )
+            whole = _model_diff(call, old, snapshot, other)
         shown = replace(whole, changes=whole.changes[:_MOST_CHANGES])
         reply = shown.to_json()
         assert isinstance(reply["changes"], list)
@@ -65,6 +61,14 @@ async def diff(call: CommandCall) -> object:
         return reply | {"omitted": len(whole.changes) - len(shown.changes), "notes": whole.notes}
 
     return await asyncio.to_thread(compare)
+
+
+def _model_diff(call: CommandCall, old: Model, new: Snapshot, other: str | None) -> Diff:
+    """Compare what two models compute. Without `other`, the old one is the call's revision."""
+    tags, engine = call.names("tags"), call.engine
+    if other:
+        return diff_computations(analyze(old, engine=engine), new, tags)
+    return diff_computation_revision(new, call.required("revision", str), tags, engine)
 
 
 async def _older(call: CommandCall, uri: str, other: str | None) -> Model | None:
@@ -110,7 +114,8 @@ async def view(call: CommandCall) -> object:
     """`tflsp.view`: return the graph view's model, or write its page to `out`."""
     uri, out = call.required("uri", str), call.out()
     snapshot = await call.snapshot(uri)
-    old = await _older(call, uri, call.optional("against", str))
+    other, tags = call.optional("against", str), call.names("tags")
+    old = await _older(call, uri, other)
     if out is not None:
         await asyncio.to_thread(require_no_graph_at, out)
     file = call.server.file_at(uri)
@@ -118,8 +123,14 @@ async def view(call: CommandCall) -> object:
 
     def draw() -> object:
         diagnostics = diagnose(snapshot) if known is None else known
-        against = None if old is None else analyze(old, engine=call.engine)
-        drawn = view_model(snapshot, diagnostics, against, call.names("tags"))
+        against: Snapshot | Diff | None = None
+        if old is not None and call.optional("model", bool):
+            against = _model_diff(call, old, snapshot, other)
+        elif old is not None:
+            against = analyze(old, engine=call.engine)
+        drawn = view_model(
+            snapshot, diagnostics, against, tags, signature=call.optional("signature", str)
+        )
         if out is None:
             return drawn
         write_atomically(out, render_page(drawn).encode())

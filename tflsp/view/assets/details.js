@@ -19,8 +19,9 @@ function detailsOf(item, raw, go) {
     const producer = graph.leaves[index];
     if (!producer) return textRow(port, "broken: no such node", change === "removed" ? change : "error");
     if (port < 0) return itemRow(producer, `^${producer.name}`, "control", change);
-    const type = producer.entry.row?.[1] ?? producer.node.outputs[port] ?? "";
-    return itemRow(producer, producer.name + (port ? `:${port}` : ""), type, change);
+    const type = producer.entry.row?.[1] ?? producer.node.outputs[port];
+    const range = producer.entry.values?.find((value) => value.port === port)?.range;
+    return itemRow(producer, producer.name + (port ? `:${port}` : ""), [...new Set([type, range])].filter(Boolean).join("\n"), change);
   };
   const consumerRow = ([index, port, change]) => {
     const consumer = graph.leaves[index];
@@ -32,6 +33,7 @@ function detailsOf(item, raw, go) {
   return [
     html("h2", "", item.name),
     html("p", "faint", facts.filter(Boolean).join(" · ")),
+    section("", entry.findings, ({ title, message }) => textRow(`${title}: ${message}`, undefined, "note error")),
     section("", item.problems, (problem) => textRow(problem.message, undefined, `note ${problem.severity}`)),
     section("", item.changes, (change) => textRow(change, undefined, `note ${item.change}`)),
     rawLeaf && linkRow(() => go(rawLeaf, raw), "Show in the raw graph", undefined, "more"),

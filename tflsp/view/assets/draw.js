@@ -107,22 +107,22 @@ function drawLines({ element, width, height, rows }, lines) {
 }
 
 function marksOf(item) {
-  const { errors, warnings, added, removed, changed, whole } = totalsOf(item);
-  const marks = errors ? ["has-error"] : warnings ? ["has-warning"] : [];
+  const { errors, warnings, added, removed, changed, whole, findings } = totalsOf(item);
+  const marks = errors || findings.length ? ["has-error"] : warnings ? ["has-warning"] : [];
   if (added || removed || changed) marks.push(whole ?? "changed");
   return marks;
 }
 
 function tooltipOf(item) {
   if (!item.node) return item.name ?? item.label;
-  const problems = (item.problems ?? []).map((problem) => problem.message);
+  const problems = [...(item.entry.findings ?? []), ...(item.problems ?? [])].map((problem) => problem.message);
   return [`${item.name} (${item.node.op})`, ...problems, ...(item.changes ?? [])].join("\n");
 }
 
 function drawBadges(element, item, itemWidth) {
   let right = itemWidth + 6;
   for (const [kind, text] of badgesOf(item)) {
-    const width = Math.max(16, textWidth(text, "small") + (item.children ? 12 : 0));
+    const width = Math.max(16, textWidth(text, "badge") + (text.length > 1 ? 12 : 0));
     const badge = svg(element, "g", { class: `badge ${kind}`, transform: `translate(${right - width},-9)` });
     svg(badge, "rect", { width, height: 16, rx: 8 });
     svg(badge, "text", { x: width / 2, y: 11.5 }, text);

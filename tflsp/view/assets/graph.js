@@ -30,10 +30,11 @@ class Leaf {
     return this.graph.picture ? undefined : this.node.function;
   }
 
-  // Where it is in the raw graph. A picture's output is the node that it names.
+  // Where it is in the raw graph. A picture's output is the node that it names; a removed layer is nowhere.
   get rawIndex() {
     if (!this.graph.picture) return this.index;
-    return this.entry.of ?? this.entry.hides?.[0] ?? this.graph.leaves[this.entry.inputs[0]?.[0]]?.entry.of;
+    if (this.entry.role !== "output") return this.entry.of;
+    return this.entry.hides?.[0] ?? this.graph.leaves[this.entry.inputs[0]?.[0]]?.entry.of;
   }
 
   get problems() {

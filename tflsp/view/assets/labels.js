@@ -12,6 +12,7 @@ const MOST_OPS_NAMED = 3;
 // The same sizes as in the style sheet.
 const FONTS = {
   title: "600 12px system-ui, sans-serif",
+  badge: "700 11px system-ui, sans-serif",
   small: "11px system-ui, sans-serif",
 };
 const rulers = Object.fromEntries(
@@ -86,22 +87,24 @@ function rowLines(item) {
   const lines = shown.map((row) => {
     const [label, text] = row.entry.row;
     const isShared = shown.some((other) => other !== row && other.entry.row[0] === label);
-    const classes = `${row.entry.role} ${row.problems?.[0].severity ?? row.change ?? ""}`;
+    const classes = `${row.entry.role} ${row.entry.findings ? "error" : (row.problems?.[0].severity ?? row.change ?? "")}`;
     return { left: shortened(isShared ? row.name.split("/").slice(-2).join("/") : label, 24), right: shortened(text), classes, row };
   });
   return shown === rows ? lines : [...lines, note(`and ${(rows.length - shown.length).toLocaleString("en")} more`)];
 }
 
-// A scope's range is that of its last node.
+// A scope's range is that of its last node. The raw graph's nodes are in no order, so its scopes have none.
 function rangeLines(item) {
+  if (!(item.graph ?? leavesOf(item)[0].graph).model.run) return [];
   const traced = item.children ? leavesOf(item).filter((leaf) => leaf.entry.values) : [item];
   if (traced.length && !traced[0].graph.picture && item.children) return [];
-  const values = traced.reduce((last, leaf) => (leaf.index > last.index ? leaf : last), traced[0])?.entry.values ?? [];
-  return values.slice(0, 2).map(({ port, range, nonfinite }) => ({
-    left: values.length > 1 ? `range :${port}` : "range",
+  const { values = [], difference } = traced.reduce((last, leaf) => (leaf.index > last.index ? leaf : last), traced[0])?.entry ?? {};
+  const lines = values.slice(0, 2).map(({ port, range, nonfinite }) => ({
+    left: values.some((value) => value.port) ? `range :${port}` : "range",
     right: range,
     classes: nonfinite ? "range error" : "range",
   }));
+  return difference ? [...lines, { left: "differs by", right: difference, classes: "range changed" }] : lines;
 }
 
 function roleOf(item) {
@@ -116,9 +119,10 @@ function roleOf(item) {
 function badgesOf(item) {
   const signs = { errors: "✕", warnings: "!", added: "+", removed: "−", changed: "~" };
   const totals = totalsOf(item);
-  return Object.entries(signs)
+  const counts = Object.entries(signs)
     .filter(([total]) => totals[total])
     .map(([total, sign]) => [total, item.children ? `${sign} ${totals[total]}` : sign]);
+  return [...counts, ...totals.findings.map((title) => ["finding", title])];
 }
 
 function linkLabel(link) {

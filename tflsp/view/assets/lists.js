@@ -40,17 +40,9 @@ function matchList(graph, raw, query) {
   return { title: lines.length ? `${lines.length.toLocaleString("en")} found` : "Nothing matches", lines };
 }
 
-// The values in a field of each graph's own entries, with their leaves.
-function placed(graphs, field) {
-  const found = [];
-  for (const graph of graphs) {
-    graph.entries.forEach((entry, index) => entry[field]?.forEach((value) => found.push([value, graph.leaves[index]])));
-  }
-  return found;
-}
-
 function problemList({ raw }) {
-  const problems = [...raw.model.problems.map((problem) => [problem]), ...placed([raw], "problems")];
+  const problems = raw.model.problems.map((problem) => [problem]);
+  raw.entries.forEach((entry, index) => entry.problems?.forEach((problem) => problems.push([problem, raw.leaves[index]])));
   problems.sort(([a], [b]) => (b.severity === "error") - (a.severity === "error"));
   return {
     title: plural(problems.length, "problem"),
@@ -59,17 +51,19 @@ function problemList({ raw }) {
   };
 }
 
-function changeList({ raw, pictures }) {
-  const { against, changes, notes } = raw.model.diff;
-  const lines = changes.map(({ message, change, at }) => {
-    const item = at && (at[0] === null ? raw : pictures[at[0]]).leaves[at[1]];
-    return { item, name: message, className: `note ${change}` };
-  });
+// `at` is a picture's index, or null for the raw graph, and an index there.
+function leafAt({ raw, pictures }, at) {
+  return at && (at[0] === null ? raw : pictures[at[0]]).leaves[at[1]];
+}
+
+function changeList(graphs) {
+  const { against, changes, notes } = graphs.raw.model.diff;
+  const lines = changes.map(({ message, change, at }) => ({ item: leafAt(graphs, at), name: message, className: `note ${change}` }));
   return { title: `${plural(lines.length, "change")} from ${against}`, lines, notes };
 }
 
-function findingList({ pictures }) {
-  const { findings, notes } = pictures[0].model.run;
-  const lines = findings.map(({ message, at }) => ({ item: pictures[0].leaves[at], name: message, className: "note error" }));
+function findingList(graphs) {
+  const { findings, notes } = graphs.raw.model.run;
+  const lines = findings.map(({ title, message, at }) => ({ item: leafAt(graphs, at), name: `${title}: ${message}`, className: "note error" }));
   return { title: "The run", lines, notes };
 }

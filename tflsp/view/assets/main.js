@@ -255,7 +255,7 @@ function showBar(model) {
   chip("problems", counts.map(([count, noun]) => plural(count, noun)).join(", "), errors ? "error" : "warning");
   const ignored = model.diff?.ignored ? `, ${model.diff.ignored.toLocaleString("en")} ignored` : "";
   chip("changes", model.diff && plural(model.diff.changes.length, "change") + ignored, "changed");
-  chip("findings", model.run?.summary, model.run?.findings.length ? "error" : "added");
+  chip("findings", model.run?.summary, model.run?.isSound ? "added" : "error");
 }
 
 // Takes a new model after an edit, and keeps the graph, the selection and the list.
@@ -367,7 +367,7 @@ function start(model) {
   goToAddress();
   if (location.hash.length > 1 || !model.run?.findings.length) return;
   showList(listedFindings);
-  if (list.lines[0].item) goToLine(0, true);
+  goToLine(0, true);
 }
 
 start(JSON.parse(byId("model").textContent));

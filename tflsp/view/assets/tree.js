@@ -105,11 +105,12 @@ function ancestorsOf(item) {
   return ancestors;
 }
 
-// How many problems and changes an item holds, with those of its rows.
+// How many problems and changes an item holds, and the titles of a run's `findings`, with those of its rows.
 function totalsOf(item) {
   if (item.totals) return item.totals;
-  const totals = { errors: 0, warnings: 0, added: 0, removed: 0, changed: 0 };
-  const count = ({ problems, change }) => {
+  const totals = { errors: 0, warnings: 0, added: 0, removed: 0, changed: 0, findings: [] };
+  const count = ({ problems, change, entry }) => {
+    entry.findings?.forEach(({ title }) => totals.findings.push(title));
     if (problems) for (const { severity } of problems) totals[`${severity}s`]++;
     if (change) totals[change]++;
   };
@@ -120,6 +121,6 @@ function totalsOf(item) {
   }
   // The whole of it is new or gone if its nodes are, whatever they read.
   const whole = ["added", "removed"].find((change) => totals[change] === item.size);
-  rows.forEach((row) => count(whole ? { problems: row.problems } : row));
+  rows.forEach((row) => count(whole ? { problems: row.problems, entry: row.entry } : row));
   return (item.totals = { ...totals, whole });
 }
