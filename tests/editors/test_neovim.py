@@ -120,6 +120,19 @@ def test_saved_model_files(saved_model_failures, scenario):
     assert not saved_model_failures[scenario], saved_model_failures[scenario]
 
 
+@pytest.fixture(scope="module")
+def running_failures(nvim, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("running")
+    shutil.copytree(REPOSITORY / "examples" / "flowers", folder / "flowers")
+    (folder / "my lengths.json").write_text("[5.1, 3.5, 1.4, -1]")
+    return failures_of(nvim, folder, "running.lua")
+
+
+@pytest.mark.parametrize("scenario", scenarios("running.lua"))
+def test_running(running_failures, scenario):
+    assert not running_failures[scenario], running_failures[scenario]
+
+
 @pytest.mark.parametrize("scenario", scenarios("example.lua"))
 def test_example(example_failures, scenario):
     assert not example_failures[scenario], example_failures[scenario]

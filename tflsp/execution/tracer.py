@@ -24,9 +24,9 @@ _NODE_MARK = re.compile(r"\{\{node (\S+?)\}\}")
 class RunFailedError(TflspError):
     """TensorFlow could not run the model. `node` is the one that failed, if TensorFlow says."""
 
-    def __init__(self, message: str, node: InlinedNode | None = None) -> None:
-        super().__init__(message)
-        self.node = node
+    def __init__(self, where: str, reason: str, node: InlinedNode | None = None) -> None:
+        super().__init__(f"{where}: {reason}")
+        self.where, self.reason, self.node = where, reason, node
 
 
 @dataclass(frozen=True)
@@ -100,10 +100,10 @@ def _placed(graph: SignatureGraph, error: TensorFlowError) -> RunFailedError:
     model, node = graph.snapshot.model, _failed_node(graph, error)
     reason = as_clause(_NODE_MARK.sub(r"\1", _MARKS.sub("", error.reason)))
     if node is None:
-        return RunFailedError(f"{model.label}: TensorFlow failed: {reason}")
+        return RunFailedError(model.label, f"TensorFlow failed: {reason}")
     where = location_of(graph, node) or model.label
     name = quoted(node.node.name) + inside_function(node.body.name)
-    return RunFailedError(f"{where}: {node.op} {name} failed: {reason}", node)
+    return RunFailedError(where, f"{node.op} {name} failed: {reason}", node)
 
 
 def _failed_node(graph: SignatureGraph, error: TensorFlowError) -> InlinedNode | None:

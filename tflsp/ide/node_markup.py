@@ -17,6 +17,7 @@ from tflsp.graph.tensors import TensorType
 from tflsp.graph.value_text import constant_text, type_text, value_text
 from tflsp.ide.markup import Markup
 from tflsp.ide.op_markup import summary_of
+from tflsp.ide.run_values import RunValues
 from tflsp.ide.trees import Scope
 from tflsp.support.wording import counted
 from tflsp.syntax.nodes import Attr, Node
@@ -44,6 +45,7 @@ def describe_node(
     scope: Scope,
     node: Node,
     statistics: StatisticsSource | None = None,
+    run: RunValues | None = None,
 ) -> None:
     """Write a node's op, inputs, outputs, attrs, device and consumers."""
     binding = snapshot.binding(scope.graph, node)
@@ -53,6 +55,8 @@ def describe_node(
         out.paragraph(summary_of(out, binding.op_def))
     elif snapshot.ops is not None:
         out.paragraph("This op is not known, so neither are its outputs.")
+    if run is not None:
+        run.describe(out, node)
     _inputs(out, snapshot, scope, node)
     _outputs(out, snapshot, scope.graph, node)
     if node.op in ("Const", "HostConst") and "value" in node.attrs:

@@ -48,6 +48,10 @@ class CommandCall:
             raise TflspError(f"{self._command}: {key} must be {_KINDS[kind]}")
         return value
 
+    def raw(self, key: str) -> object:
+        """Return an argument that may have several types, unchecked."""
+        return self._argument.get(key)
+
     def required(self, key: str, kind: type[T]) -> T:
         value = self.optional(key, kind)
         if value is None:

@@ -16,6 +16,7 @@ from tflsp.checks.diagnostic import Diagnostic
 from tflsp.checks.runner import Checker
 from tflsp.engine.client import Engine
 from tflsp.graph.model import Model, model_from_text
+from tflsp.ide.run_values import RunValues
 from tflsp.lsp.change_batch import ChangeBatch
 from tflsp.lsp.diagnostics import SpanCache, diagnostic_json
 from tflsp.lsp.positions import Positions
@@ -32,7 +33,7 @@ _BOM = "\ufeff"
 class OpenFile:
     """An open document, with the `snapshot` and `diagnostics` known so far for its newest text.
 
-    If it is a file's abridged text, `abridged` is that file.
+    If it is a file's abridged text, `abridged` is that file. `run` has the values of its last run.
     """
 
     def __init__(
@@ -50,6 +51,7 @@ class OpenFile:
         self.checker = Checker()
         self.analysed = asyncio.Event()
         self.diagnostics: list[Diagnostic] = []
+        self.run: RunValues | None = None
         self.spans = SpanCache()
         self._encoding = encoding
         self._set_text(item.text)
@@ -80,6 +82,16 @@ class OpenFile:
         self.analysed.clear()
         self.snapshot = self.analyzer.quick_snapshot(self.model, settings)
         self.diagnostics = self.checker.at_once(self.snapshot)
+
+    def diagnostics_to_publish(self) -> list[Diagnostic]:
+        """Return the checks' diagnostics and the last run's, after dropping what is outdated."""
+        if self.run is None:
+            return self.diagnostics
+        self.run.follow(self.snapshot)
+        found = self.diagnostics + self.run.diagnostics
+        if self.run.is_outdated:
+            self.run = None
+        return found
 
     def diagnostics_json(
         self, diagnostics: Iterable[Diagnostic], with_related: bool = False

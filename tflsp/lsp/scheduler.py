@@ -82,8 +82,7 @@ class Scheduler:
             for problem in snapshot.problems:
                 server.warn_once(problem)
             server.send_status(file)
-            if server.client_capability("workspace.inlay_hint.refresh_support"):
-                server.workspace_inlay_hint_refresh(None)
+            server.refresh_hints()
         except Exception as error:
             server.warn_once(explain(error))
             server.send_status(file, has_failed=True)

@@ -114,13 +114,18 @@ class Server(LanguageServer):
             self.warn_once(f"internal error: {error}. Please report it")
 
     def publish(self, file: OpenFile) -> None:
-        file.spans.prepare(file.model, file.diagnostics)
+        found = file.diagnostics_to_publish()
+        file.spans.prepare(file.model, found)
         related = self.client_capability("text_document.publish_diagnostics.related_information")
-        diagnostics = file.diagnostics_json(file.diagnostics, bool(related))
+        diagnostics = file.diagnostics_json(found, bool(related))
         self.protocol.notify_json(
             types.TEXT_DOCUMENT_PUBLISH_DIAGNOSTICS,
             {"uri": file.uri, "version": file.version, "diagnostics": diagnostics},
         )
+
+    def refresh_hints(self) -> None:
+        if self.client_capability("workspace.inlay_hint.refresh_support"):
+            self.workspace_inlay_hint_refresh(None)
 
     def send_status(self, file: OpenFile, has_failed: bool = False) -> None:
         if not self.client_capability("experimental.tflspStatus"):

@@ -181,7 +181,7 @@ def _with_made_up_inputs(error: RunFailedError, inputs: dict[str, FedInput]) -> 
     if not made_up:
         return error
     advice = f"It ran on made-up values for {listed(made_up)}; give your own with --input"
-    return RunFailedError(f"{error}. {advice}", error.node)
+    return RunFailedError(error.where, f"{error.reason}. {advice}", error.node)
 
 
 def _output(model: LoadedModel, key: str, value: Array | None) -> Output:

@@ -1,4 +1,4 @@
-// Remakes docs/images from the shipped example, in a real VS Code.
+// Remakes docs/images from the shipped examples, in a real VS Code.
 import { cpSync, mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -10,6 +10,7 @@ const inRepository = (path) => fileURLToPath(new URL(`../../../${path}`, import.
 const scratch = mkdtempSync(join(tmpdir(), "tflsp-screenshots-"));
 const folder = join(scratch, "classifier");
 cpSync(inRepository("examples/classifier"), folder, { recursive: true });
+cpSync(inRepository("examples/flowers"), join(folder, "flowers"), { recursive: true });
 const text = readFileSync(join(folder, "graph.pbtxt"), "utf8");
 
 const code = await openWorkbench({
@@ -59,6 +60,19 @@ try {
   await code.graphView.locator(".item.selected").waitFor();
   await page.locator(".notification-toast").waitFor({ state: "hidden" });
   await shoot("graph-view");
+  await code.closeEditors();
+
+  await code.open("saved_model.pbtxt");
+  await code.run("tflsp: Run");
+  await code.pick("lengths");
+  await code.pick("Type it");
+  await code.answer("Value of lengths", "[5.1, 3.5, 1.4, -1]");
+  await shows(code.picker, "1.4, -1]");
+  await code.pick("Run");
+  await shows(page.locator(".view-line"), /first\sNaN/);
+  await shows(code.editor.locator(".view-line"), /=\sNaN/);
+  await code.hover("makes NaN");
+  await shoot("run");
 } finally {
   await code.close();
   rmSync(scratch, { recursive: true, maxRetries: 5 });

@@ -7,6 +7,7 @@ import { chosenGraph, nameOf } from "./graphs";
 import { command } from "./messages";
 import { pythonEnvironments } from "./program";
 import { Reports } from "./reports";
+import { registerRuns } from "./run";
 import { Server } from "./server";
 import { serverPath, useWorkspaceState } from "./settings";
 import { registerStatus } from "./status";
@@ -43,6 +44,7 @@ export function activate(context: vscode.ExtensionContext): void {
     registerTransforms(server),
     registerComparisons(server, reports, views),
     registerCheckpoints(server),
+    registerRuns(server, reports),
     command("tflsp.showGraph", async (clicked: unknown) => views.open(await chosenGraph(clicked))),
     command("tflsp.showSummary", showSummary),
     command("tflsp.restart", () => server.restart()),

@@ -83,11 +83,32 @@ export interface Tensor {
 }
 
 /** Each command's argument and result. */
+export interface TensorType {
+  dtype: string;
+  shape: number[] | null;
+}
+
+export interface Summary {
+  text: string;
+  signatures: Record<string, { inputs: Record<string, TensorType> }>;
+  inputs: ({ name: string; role: string | null } & TensorType)[];
+  outputs: { name: string }[];
+}
+
+export interface RunRequest {
+  uri: string;
+  signature?: string;
+  inputs: string[];
+  against?: string;
+}
+
 export interface Commands {
   "tflsp.transform": [TransformRequest, TransformResult];
   "tflsp.transforms": [object, Transform[]];
   "tflsp.diff": [{ uri: string } & OldSide, { changes: Change[]; omitted: number }];
-  "tflsp.summarize": [{ uri: string }, { text: string; inputs: { name: string }[]; outputs: { name: string }[] }];
+  "tflsp.summarize": [{ uri: string }, Summary];
+  "tflsp.run": [RunRequest, { text: string; first_nonfinite: NodeName | null; first_divergence: NodeName | null }];
+  "tflsp.clearRun": [{ uri: string }, null];
   "tflsp.checkpoint": [{ uri: string }, Tensor[]];
   "tflsp.nearbyCheckpoints": [{ uri: string }, { path: string; version: 1 | 2 }[]];
   "tflsp.variableOfKey": [{ uri: string; key: string }, NodeName | null];

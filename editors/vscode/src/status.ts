@@ -19,6 +19,7 @@ const WORKER = {
 const MENU = [
   { label: "$(type-hierarchy) Show Graph", id: "tflsp.showGraph" },
   { label: "$(list-flat) Summarize", id: "tflsp.showSummary" },
+  { label: "$(play) Run…", id: "tflsp.runModel" },
   { label: "$(wand) Transform…", id: "tflsp.runTransform" },
   { label: "$(diff) Compare with Saved", id: "tflsp.compareWithSaved" },
   { label: "$(diff) Compare with File…", id: "tflsp.compareWithFile" },

@@ -1,4 +1,4 @@
-// Comparing, choosing and mending checkpoints, and saving previews, in a real VS Code. It starts in Restricted Mode.
+// Comparing, running, checkpoints and previews, in a real VS Code. It starts in Restricted Mode.
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { cpSync, existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
@@ -36,6 +36,7 @@ before(async () => {
   copyCase("class_count_changed", "run", "classes.pbtxt");
   copyCase("saver_keys", "keys", "keys.pbtxt");
   copyCase("optimizer_added", "common", "unused.pbtxt");
+  cpSync(new URL("../../../examples/flowers", import.meta.url), inFolder("flowers"), { recursive: true });
   const run = (program, ...args) => execFileSync(onPath(program), args, { cwd: folder, stdio: "pipe" });
   run("tflsp", "convert", "keys/keys.pbtxt", "keys/binary.pb");
   writeFileSync(inFolder("layers.pbtxt"), SAVED + identity("committed", "image"));
@@ -44,7 +45,7 @@ before(async () => {
   run("git", "-c", "user.name=test", "-c", "user.email=test@example.invalid", "commit", "--no-gpg-sign", "-m", "Add");
   writeFileSync(inFolder("layers.pbtxt"), SAVED);
 
-  const settings = { "editor.inlayHints.enabled": "off", "diffEditor.useInlineViewWhenSpaceIsLimited": false };
+  const settings = { "diffEditor.useInlineViewWhenSpaceIsLimited": false };
   code = await openWorkbench({ home: join(scratch, "home"), folder, settings, trusted: false });
   page = code.page;
   changes = page.locator(".part.panel .monaco-list-row");
@@ -63,11 +64,13 @@ async function choose(checkpoint, scope) {
   await code.pick(scope);
 }
 
-scenario("Restricted Mode runs no git, and ignores the workspace's checkpoint", async () => {
+scenario("Restricted Mode runs no git and no model, and ignores the workspace's checkpoint", async () => {
   await code.open("classes.pbtxt");
   await shows(code.status, "run.ckpt");
   await code.run("tflsp: Compare with Git Revision");
   await code.notification("git configuration").waitFor();
+  await code.run("tflsp: Run");
+  await code.notification("Running a model").waitFor();
   await code.run("Notifications: Clear All Notifications");
 });
 
@@ -84,7 +87,7 @@ scenario("a mismatch is mended from either side, and a hover has the stored valu
   await code.goTo(...place);
   await squiggle.waitFor();
   await code.codeAction(/Write a checkpoint that fits/);
-  await code.notification("wrote fitted/run.ckpt (2 initialized)").waitFor();
+  await code.notification(/wrote fitted\/run.ckpt .*2 initialized/).waitFor();
   await squiggle.waitFor({ state: "detached" });
   await code.run("tflsp: Choose Checkpoint");
   await shows(code.picker, "fitted/run.ckpt");
@@ -134,7 +137,11 @@ scenario("the changes since saving follow edits, and a removed attr shows in the
   await shows(oldSide.locator(".active-line-number"), /^6$/);
   await oldSide.locator(".selected-text").first().waitFor();
 
+  const tab = page.locator(".tab").filter({ hasText: "saved ↔" });
+  await tab.click({ button: "middle" });
+  await tab.waitFor({ state: "detached" });
   await code.run("tflsp: Compare with Saved");
+  await tab.waitFor();
   await shows(page.locator(".part.panel"), /saved ↔ layers.pbtxt: 3 changes/);
 });
 
@@ -182,6 +189,29 @@ scenario("once trusted, a revision is compared, and the setting counts without i
   await code.answer("Compare", "HEAD");
   await shows(changes, "committed");
   await shows(page.locator(".monaco-diff-editor .editor.original .view-lines"), "committed");
+});
+
+scenario("a run shows its values and its first NaN, until an edit outdates them", async () => {
+  const lines = code.editor.locator(".view-line");
+  const squiggle = code.editor.locator(".squiggly-warning").first();
+  await code.open("saved_model.pbtxt");
+  await code.run("tflsp: Run");
+  await code.pick("lengths");
+  await code.pick("Type it");
+  await code.answer("Value of lengths", "[5.1, 3.5, 1.4, -1]");
+  await shows(code.picker, "1.4, -1]");
+  await code.pick("Run");
+  await shows(page.locator(".view-line"), /first\sNaN/);
+  await shows(lines, /"Log".*=\sNaN/);
+  await squiggle.waitFor();
+  await code.hover(/In the last run, Log "scale\/Log".*makes NaN/);
+  await page.keyboard.press("Escape");
+
+  const [line, column] = placeOf(read("flowers/saved_model.pbtxt"), 'Log"\n          input');
+  await code.goTo(line, column + "Log".length);
+  await page.keyboard.insertText("1p");
+  await squiggle.waitFor({ state: "detached" });
+  await shows(lines, /"Log1p".*float32\[\?,4\]$/);
 });
 
 scenario("one graph's checkpoint takes effect, and changes nothing else", async () => {

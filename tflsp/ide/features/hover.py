@@ -25,6 +25,7 @@ from tflsp.ide.node_markup import (
 )
 from tflsp.ide.occurrences import Occurrence, Symbol, occurrence_of, serialized_names
 from tflsp.ide.op_markup import describe_attr, describe_op
+from tflsp.ide.run_values import RunValues
 from tflsp.ide.trees import Scope, Tree, document_of, scope_of, tree_at
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.tree import Field
@@ -50,6 +51,7 @@ def hover(
     offset: int,
     markdown: bool = True,
     statistics: StatisticsSource | None = None,
+    run: RunValues | None = None,
 ) -> Hover | None:
     """Return the hover at an offset, or None if there is nothing to say."""
     tree, out = tree_at(document_of(snapshot.model), offset), Markup(markdown)
@@ -65,9 +67,9 @@ def hover(
     span = _underlined(tree, path[-1], offset)
     if occurrence := occurrence_of(tree, scope, path):
         _use(out, snapshot, node, path, occurrence)
-        _symbol(out, snapshot, occurrence.symbol, statistics)
+        _symbol(out, snapshot, occurrence.symbol, statistics, run)
     elif node is not None:
-        _in_node(out, snapshot, scope, node, path, statistics)
+        _in_node(out, snapshot, scope, node, path, statistics, run)
     elif reference := meta_reference(path):
         describe_meta_reference(out, snapshot, scope.graph, reference)
     elif serialized := serialized_names(path):
@@ -90,10 +92,14 @@ def _underlined(tree: Tree, field: Field, offset: int) -> Span:
 
 
 def _symbol(
-    out: Markup, snapshot: Snapshot, symbol: Symbol, statistics: StatisticsSource | None
+    out: Markup,
+    snapshot: Snapshot,
+    symbol: Symbol,
+    statistics: StatisticsSource | None,
+    run: RunValues | None,
 ) -> None:
     if symbol.node is not None:
-        describe_node(out, snapshot, symbol.scope, symbol.node, statistics)
+        describe_node(out, snapshot, symbol.scope, symbol.node, statistics, run)
     elif symbol.function is not None:
         describe_function(out, snapshot, symbol.scope.graph, symbol.function)
     elif symbol.kind == "argument":
@@ -127,6 +133,7 @@ def _in_node(
     node: Node,
     path: list[Field],
     statistics: StatisticsSource | None,
+    run: RunValues | None,
 ) -> None:
     op_def = snapshot.ops_in(scope.graph).get(node.op)
     part = path[1].name if len(path) > 1 else ""
@@ -146,7 +153,7 @@ def _in_node(
             out.fact("Tensor", out.code(tensor_type(value.tensor)))
             describe_constant(out, attr)
     elif part != "input":
-        describe_node(out, snapshot, scope, node, statistics)
+        describe_node(out, snapshot, scope, node, statistics, run)
 
 
 def _serialized_entry(out: Markup, snapshot: Snapshot, scope: Scope, names: list[str]) -> None:

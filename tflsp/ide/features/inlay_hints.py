@@ -1,4 +1,4 @@
-"""Inlay hints: a node's outputs after its op, and what each input is after that input."""
+"""Inlay hints: a node's outputs and their values after its op, and what each input is."""
 
 from bisect import bisect_left
 from collections.abc import Iterator
@@ -14,6 +14,7 @@ from tflsp.graph.value_text import type_text
 from tflsp.ide.markup import one_line
 from tflsp.ide.node_markup import input_port
 from tflsp.ide.occurrences import occurrence_of, scalars_in
+from tflsp.ide.run_values import RunValues
 from tflsp.ide.trees import Scope, Tree, scoped_trees
 from tflsp.syntax.nodes import Node
 from tflsp.text.edits import Span
@@ -31,7 +32,7 @@ class Hint:
     label: str
 
 
-def hints(snapshot: Snapshot, span: Span) -> list[Hint]:
+def hints(snapshot: Snapshot, span: Span, run: RunValues | None = None) -> list[Hint]:
     """Return the inlay hints in a span; none until shapes have been inferred."""
     if not snapshot.is_complete:
         # Every shape would read as an unknown rank.
@@ -39,16 +40,18 @@ def hints(snapshot: Snapshot, span: Span) -> list[Hint]:
     found = (
         Hint(offset, one_line(label, _LONGEST_LABEL))
         for tree, scope in scoped_trees(snapshot.model, span)
-        for offset, label in _labels(snapshot, scope, tree, span)
+        for offset, label in _labels(snapshot, scope, tree, span, run)
         if label and span.start <= offset <= span.end
     )
     return list(islice(found, MOST_HINTS))
 
 
-def _labels(snapshot: Snapshot, scope: Scope, tree: Tree, span: Span) -> Iterator[tuple[int, str]]:
+def _labels(
+    snapshot: Snapshot, scope: Scope, tree: Tree, span: Span, run: RunValues | None
+) -> Iterator[tuple[int, str]]:
     node = tree.piece.node
     if node is not None:
-        yield from _node_labels(snapshot, scope, tree, node, span)
+        yield from _node_labels(snapshot, scope, tree, node, span, run)
     elif tree.piece.field in ("signature", "ret", "signature_def", "collection_def"):
         for path in scalars_in(tree, span):
             occurrence = occurrence_of(tree, scope, path)
@@ -59,7 +62,7 @@ def _labels(snapshot: Snapshot, scope: Scope, tree: Tree, span: Span) -> Iterato
 
 
 def _node_labels(
-    snapshot: Snapshot, scope: Scope, tree: Tree, node: Node, span: Span
+    snapshot: Snapshot, scope: Scope, tree: Tree, node: Node, span: Span, run: RunValues | None
 ) -> Iterator[tuple[int, str]]:
     root = tree.fields[0]
     inputs = root.all("input")
@@ -69,6 +72,9 @@ def _node_labels(
         if field.name == "op":
             outputs = snapshot.outputs(scope.graph, node) or ()
             shown = [type_text(tensor) for tensor in outputs[:_MOST_OUTPUTS]]
+            for number in range(len(shown)):
+                if run is not None and (values := run.range_of(node, number)):
+                    shown[number] += f" = {values}"
             if any(tensor.dtype for tensor in outputs[:_MOST_OUTPUTS]):
                 label = "→ " + ", ".join(shown + ["…"] * (len(outputs) > len(shown)))
         elif field.name == "input":

@@ -5,13 +5,15 @@ from collections.abc import Awaitable, Callable
 from lsprotocol import types
 
 from tflsp.lsp.command_call import CommandCall
-from tflsp.lsp.commands import abridging, checkpoints, inspecting, transforming
+from tflsp.lsp.commands import abridging, checkpoints, inspecting, running, transforming
 from tflsp.lsp.server import Server
 
 _COMMANDS: dict[str, Callable[[CommandCall], Awaitable[object]]] = {
     "tflsp.transform": transforming.transform,
     "tflsp.transforms": transforming.catalog,
     "tflsp.diff": inspecting.diff,
+    "tflsp.run": running.run,
+    "tflsp.clearRun": running.clear,
     "tflsp.summarize": inspecting.summary,
     "tflsp.checkpoint": inspecting.checkpoint,
     "tflsp.nearbyCheckpoints": checkpoints.nearby,

@@ -44,7 +44,7 @@ def register(server: Server) -> None:
                 types.InlayHintKind.Type,
                 padding_left=True,
             )
-            for hint in await asyncio.to_thread(hints, file.snapshot, span)
+            for hint in await asyncio.to_thread(hints, file.snapshot, span, file.run)
         ]
 
     @on_file(server, types.TEXT_DOCUMENT_SEMANTIC_TOKENS_RANGE, _LEGEND)
@@ -53,10 +53,9 @@ def register(server: Server) -> None:
     ) -> types.SemanticTokens:
         span = on_screen[file] = file.positions.span(params.range)
         covered = hinted.get(file, span)
-        is_covered = covered.start <= span.start and span.end <= covered.end
-        if not is_covered and server.client_capability("workspace.inlay_hint.refresh_support"):
+        if not (covered.start <= span.start and span.end <= covered.end):
             del hinted[file]
-            server.workspace_inlay_hint_refresh(None)
+            server.refresh_hints()
         return await _tokens(file, window(file.document, span, span.start))
 
     @on_file(server, types.TEXT_DOCUMENT_SEMANTIC_TOKENS_FULL, _LEGEND)

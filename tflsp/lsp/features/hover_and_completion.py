@@ -31,7 +31,8 @@ def register(server: Server) -> None:
     def on_hover(file: OpenFile, params: types.HoverParams) -> types.Hover | None:
         kind, positions = markup_kind(server, "hover.content_format"), file.positions
         offset = positions.offset(params.position)
-        found = hover(file.snapshot, offset, kind is types.MarkupKind.Markdown, statistics.get)
+        is_markdown = kind is types.MarkupKind.Markdown
+        found = hover(file.snapshot, offset, is_markdown, statistics.get, file.run)
         if found is None:
             return None
         return types.Hover(types.MarkupContent(kind, found.text), positions.range(found.span))

@@ -12,7 +12,8 @@ local function files(word)
   end, vim.fn.getcompletion(word, "file"))
 end
 
---- `run` gets the buffer, the operand and the flags. A flag that ends in "=" takes a value.
+--- `run` gets the buffer, the operand, the flags, and the operand's words.
+--- A flag that ends in "=" takes a value.
 local SUBCOMMANDS = {
   transform = {
     run = transform.run,
@@ -23,6 +24,11 @@ local SUBCOMMANDS = {
     run = require("tflsp.diff").run,
     operand = files,
     flags = { "--revision=", "--saved", "--ignore-library", "--ignore-defaults" },
+  },
+  run = {
+    run = inspect.run,
+    operand = files,
+    flags = { "--signature=", "--outputs=", "--against=", "--trace", "--clear" },
   },
   summarize = { run = inspect.summarize, flags = {} },
   checkpoint = { run = inspect.checkpoint, operand = files, flags = { "--auto", "--buffer" } },
@@ -76,7 +82,7 @@ function M.run(text)
   if subcommand.operand == files then
     operand = unescaped(operand)
   end
-  subcommand.run(vim.api.nvim_get_current_buf(), operand, flags)
+  subcommand.run(vim.api.nvim_get_current_buf(), operand, flags, operands)
 end
 
 --- `line` is the command line up to the cursor, and `word` its last word.

@@ -1,4 +1,4 @@
---- `:Tflsp summarize`, `:Tflsp checkpoint` and `:Tflsp view`.
+--- `:Tflsp summarize`, `:Tflsp run`, `:Tflsp checkpoint` and `:Tflsp view`.
 local server = require("tflsp.server")
 local ui = require("tflsp.ui")
 
@@ -7,6 +7,25 @@ local M = {}
 function M.summarize(buffer)
   server.execute(buffer, "summarize", {}, function(summary)
     ui.show("summary", summary.text)
+  end)
+end
+
+function M.run(buffer, _, flags, inputs)
+  if flags.clear then
+    return server.execute(buffer, "clearRun", {}, function() end)
+  end
+  local argument = {
+    inputs = vim.tbl_map(function(input)
+      return (input:gsub("\\ ", " "))
+    end, inputs),
+    folder = vim.fn.getcwd(),
+    signature = flags.signature,
+    outputs = flags.outputs,
+    against = flags.against and ui.uri_of(flags.against),
+    trace = flags.trace,
+  }
+  server.execute(buffer, "run", argument, function(report)
+    ui.show("run", report.text)
   end)
 end
 
