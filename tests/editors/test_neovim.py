@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.editors import edited_models
+from tests.lsp.test_abridged import content, model
 from tests.saved_model.models import as_text
 
 REPOSITORY = Path(__file__).parents[2]
@@ -77,6 +79,10 @@ def commit(folder):
 
 def failures_of(nvim, folder, name):
     commit(folder)
+    return results_of(nvim, folder, name)
+
+
+def results_of(nvim, folder, name):
     printed = nvim(folder, *with_plugin(), "-S", SCENARIOS / name)
     assert (folder / "results.json").exists(), printed
     assert "stack traceback" not in printed, printed
@@ -146,6 +152,31 @@ def test_comparing(comparing_failures, scenario):
 @pytest.mark.parametrize("scenario", scenarios("taxi.lua"))
 def test_taxi(taxi_failures, scenario):
     assert not taxi_failures[scenario], taxi_failures[scenario]
+
+
+@pytest.fixture(scope="module")
+def abridged_failures(nvim, saved_models, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("abridged")
+    edited_models.make_small(folder)
+    as_text(shutil.copytree(saved_models["text"], folder / "as_text"))
+    return results_of(nvim, folder, "abridged.lua")
+
+
+@pytest.mark.parametrize("scenario", scenarios("abridged.lua"))
+def test_abridged(abridged_failures, scenario):
+    assert not abridged_failures[scenario], abridged_failures[scenario]
+
+
+def test_a_binary_graph_on_the_command_line_opens_as_text(nvim, tmp_path):
+    (tmp_path / "graph.pb").write_bytes(content(model(), ".pb"))
+    printed = nvim(tmp_path, *with_plugin(), "graph.pb", "-c", "echo getline(2) &filetype")
+    assert 'name: "content4" pbtxt' in printed
+
+
+def test_tensorflow_runs_real_models_after_an_edit(nvim, saved_models, tmp_path):
+    edited_models.make(tmp_path, saved_models["cnn"])
+    assert not "".join(results_of(nvim, tmp_path, "large.lua").values())
+    edited_models.judge(tmp_path)
 
 
 def test_an_absent_server_is_named(nvim, tmp_path):

@@ -3,6 +3,9 @@ return {
   cmd = { "tflsp", "serve", "--stdio" },
   filetypes = { "pbtxt" },
   root_markers = { ".git" },
+  get_language_id = function(buffer, filetype)
+    return vim.b[buffer].tflsp_abridged and "pbtxt-abridged" or filetype
+  end,
   capabilities = {
     experimental = {
       commands = { commands = { "tflsp.promptTransform" } },

@@ -44,4 +44,31 @@ vim.api.nvim_create_autocmd("LspAttach", {
   end,
 })
 
+vim.api.nvim_create_autocmd({ "BufNew", "BufFilePost" }, {
+  group = group,
+  pattern = [[*.\c{pb,meta,pbtxt,txtpb,textproto}]],
+  callback = function(event)
+    require("tflsp.abridged").consider(event.buf)
+  end,
+})
+-- The files on the command line have their buffers before any plugin is loaded.
+for _, buffer in ipairs(vim.api.nvim_list_bufs()) do
+  if not vim.api.nvim_buf_is_loaded(buffer) or vim.v.vim_did_enter == 0 then
+    require("tflsp.abridged").consider(buffer)
+  end
+end
+
+vim.api.nvim_create_autocmd({ "BufReadPost", "BufWritePost" }, {
+  group = group,
+  pattern = "saved_model.pbtxt",
+  callback = function(event)
+    if event.event == "BufWritePost" then
+      require("tflsp.abridged").complete_saved_model(event.buf, event.match)
+    end
+    if event.match == vim.api.nvim_buf_get_name(event.buf) then
+      vim.b[event.buf].tflsp_saved_model = event.match
+    end
+  end,
+})
+
 vim.lsp.enable("tflsp")

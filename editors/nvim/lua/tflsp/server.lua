@@ -5,6 +5,7 @@ local M = {}
 
 local STARTUP_MS = 10000
 local PATIENCE_MS = 700
+local LONGEST_WAIT_MS = 3600 * 1000
 
 --- For each request under way, its client.
 local pending = {}
@@ -87,6 +88,45 @@ function M.execute(buffer, name, argument, on_result)
       vim.api.nvim_echo({ { note } }, false, {})
     end
   end, PATIENCE_MS)
+end
+
+--- A client for a buffer that may have no text yet, and so none attached; or nil and the reason.
+local function running_client(buffer)
+  local client = M.attached(buffer) or vim.lsp.get_clients({ name = "tflsp" })[1]
+  if not client and not M.why_absent() then
+    local config = vim.deepcopy(vim.lsp.config.tflsp)
+    if type(config.root_dir) ~= "string" then
+      config.root_dir = vim.fs.root(buffer, config.root_markers)
+    end
+    client = vim.lsp.get_client_by_id(vim.lsp.start(config, { attach = false }) or 0)
+    vim.wait(LONGEST_WAIT_MS, function()
+      return not client or client.initialized or client:is_stopped()
+    end)
+  end
+  if client and client.initialized then
+    return client
+  end
+  return nil, (M.why_absent() or "the server did not start") .. ". See :checkhealth tflsp"
+end
+
+--- Run `tflsp.<name>` and wait for it. Returns the result, or nil and the reason.
+function M.execute_now(buffer, name, argument)
+  local client, problem = running_client(buffer)
+  if not client then
+    return nil, problem
+  end
+  local params = { command = "tflsp." .. name, arguments = { argument } }
+  local reply
+  client:request("workspace/executeCommand", params, function(failure, result)
+    reply = { result = result, problem = failure and failure.message }
+  end, buffer)
+  vim.wait(LONGEST_WAIT_MS, function()
+    return reply ~= nil or client:is_stopped()
+  end, 10)
+  if not reply then
+    return nil, client:is_stopped() and "the server has stopped" or "interrupted"
+  end
+  return M.without_nulls(reply.result), reply.problem
 end
 
 function M.cancel()

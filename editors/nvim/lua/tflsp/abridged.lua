@@ -1,0 +1,226 @@
+--- Binary and large graphs as abridged text: the server reads and writes their files.
+local server = require("tflsp.server")
+local ui = require("tflsp.ui")
+
+local M = {}
+
+local LARGE_TEXT = 20 * 1024 * 1024
+local HEAD_BYTES = 4096
+
+local reading = vim.api.nvim_create_augroup("tflsp.abridged.reading", {})
+local writing = vim.api.nvim_create_augroup("tflsp.abridged.writing", {})
+
+local function looks_binary(path)
+  local file = io.open(path, "rb")
+  local head = file and file:read(HEAD_BYTES) or ""
+  return file and file:close() and head:find("[%z\1-\8\14-\31]") ~= nil
+end
+
+local function size_of(path)
+  local status = vim.uv.fs_stat(path)
+  return status and status.type == "file" and status.size or 0
+end
+
+local function fire(event, buffer)
+  vim.api.nvim_buf_call(buffer, function()
+    vim.cmd.doautocmd({ "<nomodeline>", event, vim.fn.fnameescape(vim.api.nvim_buf_get_name(0)) })
+  end)
+end
+
+local function text_of(buffer)
+  local line_end = vim.bo[buffer].fileformat == "dos" and "\r\n" or "\n"
+  local lines = vim.api.nvim_buf_get_lines(buffer, 0, -1, true)
+  return table.concat(lines, line_end) .. (vim.bo[buffer].endofline and line_end or "")
+end
+
+--- Put a file's text in its buffer, with no undo step and with each line end as it is.
+local function set_text(buffer, text)
+  local options = vim.bo[buffer]
+  local is_dos = text:find("\r\n", 1, true) and not text:find("[^\r]\n") and text:sub(1, 1) ~= "\n"
+  local lines = vim.split(text, is_dos and "\r\n" or "\n", { plain = true })
+  options.endofline, options.fixendofline = lines[#lines] == "", false
+  options.fileformat = is_dos and "dos" or "unix"
+  if options.endofline then
+    lines[#lines] = nil
+  end
+  local undolevels, modifiable = options.undolevels, options.modifiable
+  options.undolevels, options.modifiable = -1, true
+  vim.api.nvim_buf_set_lines(buffer, 0, -1, true, lines)
+  options.undolevels, options.modifiable = undolevels, modifiable
+end
+
+--- Have the server write a buffer's text, which was read from `source`. Nil after a failure.
+local function save(buffer, source, target, stamp, consequence)
+  local result, failure = server.execute_now(buffer, "save", {
+    uri = vim.uri_from_fname(source),
+    text = text_of(buffer),
+    out = vim.uri_from_fname(target),
+    stamp = stamp,
+  })
+  if not result then
+    return ui.error(consequence .. ": " .. failure)
+  elseif not result.saved then
+    return ui.error(result.reason .. "; :w! replaces it, and :e! reads it again")
+  end
+  local written = "wrote " .. vim.fn.fnamemodify(vim.uri_to_fname(result.uri), ":~:.")
+  ui.report(buffer, "save", { written, unpack(result.notes) })
+  -- `:w NAME` makes a buffer for the new file before there is one to look at.
+  for _, other in ipairs(vim.api.nvim_list_bufs()) do
+    if not vim.api.nvim_buf_is_loaded(other) then
+      M.consider(other)
+    end
+  end
+  return result
+end
+
+local function write(buffer, target)
+  local is_own = target == vim.api.nvim_buf_get_name(buffer)
+  if is_own then
+    fire("BufWritePre", buffer)
+  end
+  local source = vim.b[buffer].tflsp_abridged
+  local stamp = vim.v.cmdbang == 0 and source.stamp or nil
+  local result = save(buffer, source.path, target, stamp, "not written")
+  if not (result and is_own) then
+    return
+  end
+  local path = vim.uri_to_fname(result.uri)
+  vim.b[buffer].tflsp_abridged = { path = path, stamp = result.stamp }
+  vim.bo[buffer].modified = false
+  fire("BufWritePost", buffer)
+  -- After `:saveas`, the new file may have another format, or lie in the folder that was named.
+  if path ~= source.path then
+    vim.schedule(function()
+      if vim.api.nvim_get_current_buf() == buffer and not vim.bo[buffer].modified then
+        M.open(buffer, path)
+      end
+    end)
+  end
+end
+
+local function take_over_writing(buffer)
+  vim.api.nvim_create_autocmd("BufWriteCmd", {
+    group = writing,
+    buffer = buffer,
+    nested = true,
+    callback = function(event)
+      write(buffer, event.match)
+    end,
+  })
+  vim.api.nvim_create_autocmd({ "FileWriteCmd", "FileAppendCmd" }, {
+    group = writing,
+    buffer = buffer,
+    callback = function()
+      ui.error("not written: abridged text can only be written whole")
+    end,
+  })
+end
+
+--- Read the current buffer's file as Neovim does without this plugin.
+local function read_plainly(buffer)
+  vim.b[buffer].tflsp_abridged = nil
+  fire("BufReadPre", buffer)
+  vim.cmd("silent keepalt noautocmd edit! " .. vim.v.cmdarg)
+  fire("BufReadPost", buffer)
+end
+
+local function read(buffer)
+  local path = vim.api.nvim_buf_get_name(buffer)
+  local result, failure = server.execute_now(buffer, "abridge", { uri = vim.uri_from_fname(path) })
+  if not result then
+    read_plainly(buffer)
+    return vim.schedule_wrap(ui.info)(failure)
+  end
+  vim.b[buffer].tflsp_abridged = { path = path, stamp = result.stamp }
+  -- Text that is recovered from a swap file would be written with its stand-ins.
+  vim.bo[buffer].swapfile = false
+  set_text(buffer, result.text)
+  -- `:noautocmd write` would put the stand-ins in the file. It cannot convert to this, and stops.
+  vim.bo[buffer].fileencoding = "abridged"
+  vim.bo[buffer].modified = false
+  take_over_writing(buffer)
+  vim.bo[buffer].filetype = "pbtxt"
+end
+
+--- Read a buffer's file as abridged text each time that `is_wanted()` says so.
+local function take_over_reading(buffer, is_wanted)
+  vim.api.nvim_clear_autocmds({ group = reading, buffer = buffer })
+  vim.api.nvim_create_autocmd("BufReadCmd", {
+    group = reading,
+    buffer = buffer,
+    nested = true,
+    callback = function()
+      vim.api.nvim_clear_autocmds({ group = writing, buffer = buffer })
+      if is_wanted() then
+        read(buffer)
+      else
+        read_plainly(buffer)
+      end
+    end,
+  })
+end
+
+local function always()
+  return true
+end
+
+--- A question that is asked once. A script that runs without a user gets the whole text.
+local function offer_for(path)
+  local answer
+  return function()
+    local question = ("%s has %d MiB. Open it abridged, with its large constants left out?"):format(
+      vim.fs.basename(path),
+      size_of(path) / 2 ^ 20
+    )
+    answer = answer or (vim.api.nvim_list_uis()[1] and vim.fn.confirm(question, "&Yes\n&No"))
+    return answer == 1
+  end
+end
+
+--- Prepare a buffer that is not read yet, if its file may be a binary or a large graph.
+function M.consider(buffer)
+  local path = vim.api.nvim_buf_get_name(buffer)
+  local suffix = path:lower():match("%.(%a+)$")
+  if suffix == "pb" or suffix == "meta" then
+    if size_of(path) > 0 and looks_binary(path) then
+      take_over_reading(buffer, always)
+    end
+  elseif suffix == "pbtxt" or suffix == "txtpb" or suffix == "textproto" then
+    if size_of(path) > LARGE_TEXT then
+      take_over_reading(buffer, offer_for(path))
+    end
+  end
+end
+
+--- `:Tflsp abridge`: show a file, or else the buffer's own, as abridged text.
+function M.open(buffer, path)
+  path = path == "" and vim.api.nvim_buf_get_name(buffer) or vim.uri_to_fname(ui.uri_of(path))
+  if vim.fn.isdirectory(path) == 1 then
+    path = vim.fs.joinpath(path, "saved_model.pb")
+    path = size_of(path) > 0 and path or path .. "txt"
+  end
+  if size_of(path) == 0 then
+    return ui.error("name a graph file, or run this in the buffer of one")
+  end
+  local target = vim.fn.bufadd(path)
+  if vim.bo[target].modified then
+    return ui.error("the buffer has unsaved changes; write it first")
+  end
+  take_over_reading(target, always)
+  vim.bo[target].buflisted = true
+  local was_loaded = vim.api.nvim_buf_is_loaded(target)
+  vim.cmd.buffer(target)
+  if was_loaded then
+    vim.cmd.edit()
+  end
+end
+
+--- After a plain `saved_model.pbtxt` was written to another folder, bring its other parts along.
+function M.complete_saved_model(buffer, target)
+  local source = vim.b[buffer].tflsp_saved_model
+  if source and source ~= target and not vim.b[buffer].tflsp_abridged then
+    save(buffer, source, target, nil, "the variables and assets were not copied")
+  end
+end
+
+return M
