@@ -219,7 +219,7 @@ def _abridging(block: Field, text: str, stand_ins: StandIns) -> Iterator[TextEdi
         smallest = _SMALLEST.get((owner, name))
         if is_read and smallest is not None and len(wire := encode(fields)) >= smallest:
             start, end = fields[0].value_start, fields[-1].end
-            values = Values(owner, name, wire, Spelling(text[start:end], list_end is not None))
+            values = Values(owner, name, wire, Spelling(text, start, end, list_end is not None))
             yield TextEdit(start, end, stand_ins.add(values, _described(tensor, len(wire))))
 
 

@@ -18,7 +18,7 @@ from tflsp.lsp.abridged_files import AbridgedFiles
 from tflsp.lsp.open_file import OpenFile
 from tflsp.lsp.settings import EditorSettings
 from tflsp.lsp.transport import Protocol, lenient_converter
-from tflsp.lsp.uris import path_of
+from tflsp.lsp.uris import is_text_view, path_of
 from tflsp.text.buffer import Encoding
 from tflsp.text.edits import TextEdit
 
@@ -56,12 +56,15 @@ class Server(LanguageServer):
         return None if uri is None else path_of(uri)
 
     def file_at(self, uri: str) -> OpenFile | None:
-        """Return the open document, however its URI is escaped: `%C3%A9` or `%c3%a9`."""
+        """Return the open document, however its URI is escaped: `%C3%A9` or `%c3%a9`.
+
+        A file that is open only as abridged text under another scheme gives that text.
+        """
         if uri in self.files or not uri.startswith("file:"):
             return self.files.get(uri)
         path = path_of(uri)
-        on_disk = (file for file in self.files.values() if file.uri.startswith("file:"))
-        return next((file for file in on_disk if file.model.path == path), None)
+        texts = (file for file in self.files.values() if path and file.model.path == path)
+        return min(texts, key=lambda file: is_text_view(file.uri), default=None)
 
     def client_capability(self, path: str) -> Any:
         """A client capability, such as `text_document.hover.content_format`; None if absent."""

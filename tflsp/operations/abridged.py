@@ -13,7 +13,7 @@ from tflsp.graph.abridging import AbridgingPrinter, abridged_text
 from tflsp.graph.model import Model, model_from_text
 from tflsp.graph.reading import read_model
 from tflsp.operations.load import require_graph, require_undamaged
-from tflsp.operations.save import Saved, destination, save_model
+from tflsp.operations.save import Saved, destination, has_text_name, save_model
 from tflsp.operations.unsaved_values import load_values, store_values
 from tflsp.support.files import is_same_file
 from tflsp.support.garbage_collection import paused_collector
@@ -67,7 +67,8 @@ class AbridgedFile(StandIns):
     """
 
     def __init__(self, path: Path, others: Callable[[], Iterable[StandIns]] = tuple) -> None:
-        super().__init__()
+        # The name decides only for a file that is not there yet, or no longer.
+        super().__init__(is_binary=not has_text_name(path))
         self.path = path
         self.has_bom = False
         self._others = others
@@ -105,9 +106,11 @@ class AbridgedFile(StandIns):
     def find(self, key: str) -> Values | None:
         if key not in self.by_key:
             elsewhere = (other.by_key[key] for other in self._others() if key in other.by_key)
-            if values := next(elsewhere, None):
-                self.keep(key, values)
-            elif values := load_values(key):
+            values = next(elsewhere, None)
+            # Save As gives a new file a whole text, and writes it at once.
+            if values and self._reading is not None:
+                store_values(key, values)
+            if values := values or load_values(key):
                 self.by_key[key] = values
         return self.by_key.get(key)
 

@@ -16,7 +16,7 @@ from tflsp.syntax.parser import Parser, TooDeepError
 from tflsp.syntax.schema import protos
 from tflsp.syntax.tensor_data import LARGE_TENSOR_LENGTH
 from tflsp.syntax.tokens import TRIVIA
-from tflsp.syntax.tree import Field
+from tflsp.syntax.tree import STAND_IN_PREFIX, Field
 from tflsp.syntax.wire import encode
 from tflsp.text.edits import Span
 
@@ -133,7 +133,7 @@ def plain_inputs(text: str, base: int) -> list[Field]:
 
 
 def _read_block(plain: PlainAttrReader, text: str) -> Attr | tuple[str, bytes] | None:
-    if len(text) >= LARGE_TENSOR_LENGTH and "tensor" in text:
+    if (len(text) >= LARGE_TENSOR_LENGTH and "tensor" in text) or STAND_IN_PREFIX in text:
         return None
     if attr := plain.read(text):
         return attr

@@ -9,7 +9,7 @@ of the values, which finds them again wherever the word is moved, and a checksum
 import hashlib
 import re
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import islice
 from typing import Any, NamedTuple
@@ -28,6 +28,7 @@ from tflsp.syntax.wire import encode
 
 STAND_IN = re.compile(rf"{STAND_IN_PREFIX}[\w-]*-(?P<key>[0-9a-f]{{16}})(?P<sum>[0-9a-f]{{4}})")
 _KEY_LENGTH = 16
+_CHUNK_LENGTH = 1 << 16
 _NO_NUMBERS = ("string_val", UNKNOWN_FIELDS)
 _DAMAGED = "this stand-in is damaged; undo the change to it, or replace it with values"
 _LOST = (
@@ -37,10 +38,21 @@ _LOST = (
 
 
 class Spelling(NamedTuple):
-    """Values as a text file writes them, from the first to the last, inside `[ ]` or not."""
+    """Values as a text file writes them: a span of `source`, inside `[ ]` or not."""
 
-    text: str
+    source: str
+    start: int
+    end: int
     is_listed: bool
+
+    @property
+    def text(self) -> str:
+        return self.source[self.start : self.end]
+
+    def chunks(self) -> Iterator[bytes]:
+        """Yield the text as UTF-8, without a copy of all of it."""
+        for start in range(self.start, self.end, _CHUNK_LENGTH):
+            yield self.source[start : min(start + _CHUNK_LENGTH, self.end)].encode()
 
 
 class Values:
@@ -56,7 +68,8 @@ class Values:
     def key(self) -> str:
         """A hash of the field's name and its values."""
         digest = hashlib.sha256(f"{self.message}.{self.name} ".encode())
-        digest.update(self._wire if self.spelling is None else self.spelling.text.encode())
+        for chunk in [self._wire] if self.spelling is None else self.spelling.chunks():
+            digest.update(chunk)
         return digest.hexdigest()[:_KEY_LENGTH]
 
     @property
@@ -88,13 +101,9 @@ class DeferredValues(Values):
     is_large_tensor = True
 
     def __init__(self, field: Field, text: str) -> None:
-        self._text = text[field.value_start : field.end]
-        super().__init__(
-            "TensorProto", field.name, b"", Spelling(self._text, field.list_end is not None)
-        )
-        self._field = Field(field.name, field.descriptor, 0, 0)
-        self._field.end, self._field.list_end = len(self._text), field.list_end
-        self._field.is_deferred = True
+        spelling = Spelling(text, *field.value_span, field.list_end is not None)
+        super().__init__("TensorProto", field.name, b"", spelling)
+        self._field, self._text = field, text
         self._is_content = field.descriptor is not None and field.descriptor.type in TEXT_TYPES
 
     def wire(self) -> bytes:
