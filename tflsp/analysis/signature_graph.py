@@ -15,13 +15,12 @@ from typing import NamedTuple
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.graph.body import Body
 from tflsp.graph.model import Graph
-from tflsp.graph.op_kinds import VARIABLE_OPS, WHILE_OPS
+from tflsp.graph.op_kinds import IDENTITY_OPS, VARIABLE_OPS, WHILE_OPS
 from tflsp.graph.order import dependency_order
 from tflsp.graph.tensors import TensorType
 from tflsp.syntax.nodes import Node
 
 ARGUMENT_OP = "_Arg"
-_IDENTITY_OPS = ("Identity", "RefIdentity", "IdentityN")
 
 
 class InlinedTensor(NamedTuple):
@@ -169,7 +168,7 @@ def origin(tensor: InlinedTensor | None) -> InlinedTensor | None:
             index = node.region.arguments.index(node)
             is_passed_on = owner is None or owner.op not in WHILE_OPS or _is_invariant(owner, index)
         else:
-            is_passed_on = node.op in _IDENTITY_OPS or (
+            is_passed_on = node.op in IDENTITY_OPS or (
                 node.op in WHILE_OPS and _is_invariant(node, port)
             )
         if not is_passed_on or port >= len(node.inputs):
@@ -187,7 +186,7 @@ def _is_invariant(loop: InlinedNode, index: int) -> bool:
     while tensor is not None and tensor not in seen:
         seen.add(tensor)
         node, port = tensor
-        is_passed_on = node.op in _IDENTITY_OPS or (
+        is_passed_on = node.op in IDENTITY_OPS or (
             node.op in WHILE_OPS and _is_invariant(node, port)
         )
         if not is_passed_on or port >= len(node.inputs):

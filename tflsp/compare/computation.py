@@ -10,11 +10,10 @@ from typing import NamedTuple
 from tflsp.analysis.layers import Layer, Weight, layers_of
 from tflsp.analysis.signature_graph import ARGUMENT_OP, InlinedNode, InlinedTensor, SignatureGraph
 from tflsp.compare.attrs import Normalizer
-from tflsp.graph.op_kinds import VARIABLE_OPS
+from tflsp.graph.op_kinds import PASSING_OPS, VARIABLE_OPS
 from tflsp.graph.order import dependency_order
 from tflsp.variables.restores import variable_type
 
-_PASSING_OPS = frozenset({"Identity", "RefIdentity", "IdentityN", "ReadVariableOp"})
 _NAMING_ATTRS = frozenset({"shared_name", "container", "debug_name", "use_node_name_sharing"})
 
 
@@ -92,7 +91,7 @@ class Computation:
         return [self.weights[node] for node in dict.fromkeys(read) if node in self.weights]
 
     def _passes_on(self, node: InlinedNode) -> bool:
-        return node.op in _PASSING_OPS and node not in self._fed and not _awaited_writes(node)
+        return node.op in PASSING_OPS and node not in self._fed and not _awaited_writes(node)
 
     def _computes(self, node: InlinedNode) -> bool:
         is_value = node in self.weights or node in self._fed or node.op == "Const"

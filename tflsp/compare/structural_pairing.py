@@ -10,9 +10,8 @@ from collections import defaultdict, deque
 from collections.abc import Hashable, Iterator
 
 from tflsp.analysis.signature_graph import InlinedNode, InlinedTensor, SignatureGraph
-from tflsp.graph.op_kinds import VARIABLE_OPS
+from tflsp.graph.op_kinds import PASSING_OPS, VARIABLE_OPS
 
-_PASSING_OPS = frozenset({"Identity", "RefIdentity", "IdentityN", "ReadVariableOp"})
 _NUMBERING = re.compile(r"_\d+")
 _DEGREES_OF_LIKENESS = 4
 
@@ -51,12 +50,12 @@ class _Side:
         self._sources: dict[InlinedTensor, InlinedTensor] = {}
         self._readers: dict[InlinedNode, list[tuple[Hashable, InlinedNode]]] = defaultdict(list)
         for node in graph.nodes:
-            if node.op in _PASSING_OPS:
+            if node.op in PASSING_OPS:
                 for port, tensor in enumerate(node.inputs):
                     if tensor is not None:
                         self._sources[InlinedTensor(node, port)] = self._source(tensor)
         for node in graph.data_nodes:
-            if node.op not in _PASSING_OPS:
+            if node.op not in PASSING_OPS:
                 for index, tensor in enumerate(node.inputs):
                     if tensor is not None:
                         self._readers[self._source(tensor).node].append((("reader", index), node))

@@ -5,13 +5,13 @@ from collections.abc import Collection, Iterable, Iterator
 from tflsp.errors import TflspError
 from tflsp.graph.body import Body
 from tflsp.graph.model import Graph
+from tflsp.graph.op_kinds import TABLE_INITIALIZER_PREFIXES
 from tflsp.graph.order import dependency_order
 from tflsp.support.names import did_you_mean, quoted
 from tflsp.syntax.nodes import Node
 
 # Besides placeholders, the ends of input pipelines: what lies before them reads files or waits.
 _INPUT_OPS = ("Placeholder", "QueueDequeue", "IteratorGetNext", "Unstage")
-_TABLE_INITIALIZERS = ("InitializeTable", "LookupTableImport")
 
 
 class BrokenGraphError(TflspError):
@@ -62,7 +62,7 @@ def table_initializers(graph: Graph, needed: list[Node], fed: Collection[str]) -
 
 def _initializes_table(graph: Graph, node: Node, fed: Collection[str]) -> bool:
     ops = {node.op}.union(*(body.op_names for body in called_functions(graph, Body([node]))))
-    if not any(op.startswith(_TABLE_INITIALIZERS) for op in ops):
+    if not any(op.startswith(TABLE_INITIALIZER_PREFIXES) for op in ops):
         return False
     ancestors = needed_nodes(graph, [node], fed)
     ops.update(ancestor.op for ancestor in ancestors)

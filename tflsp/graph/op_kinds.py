@@ -2,10 +2,18 @@
 
 INPUT_OPS = frozenset({"Placeholder", "PlaceholderV2", "PlaceholderWithDefault"})
 
+IDENTITY_OPS = frozenset({"Identity", "RefIdentity", "IdentityN"})
+# These give the value of an input as it is.
+PASSING_OPS = IDENTITY_OPS | {"ReadVariableOp"}
+# These need only the shape of their input.
+SHAPE_OPS = frozenset({"Shape", "Rank", "Size"})
+
 # The output of these is a reference to the value; that of a `VarHandleOp` is a handle.
 REF_VARIABLE_OPS = frozenset({"Variable", "VariableV2"})
 VARIABLE_OPS = REF_VARIABLE_OPS | {"VarHandleOp"}
 RESTORE_OPS = frozenset({"Restore", "RestoreSlice", "RestoreV2"})
+# The names of the ops that fill a static table begin with one of these.
+TABLE_INITIALIZER_PREFIXES = ("InitializeTable", "LookupTableImport")
 # Their second input names the file that fills the table.
 TEXT_INITIALIZER_OPS = frozenset({"InitializeTableFromTextFile", "InitializeTableFromTextFileV2"})
 # The ops that may read an asset, each with the index of the input that names the file.

@@ -8,13 +8,13 @@ from itertools import islice
 
 from tflsp.analysis.layers import layers_of, scope_path
 from tflsp.analysis.signature_graph import ARGUMENT_OP, InlinedNode, InlinedTensor, SignatureGraph
-from tflsp.graph.op_kinds import INPUT_OPS, VARIABLE_OPS
+from tflsp.graph.op_kinds import INPUT_OPS, PASSING_OPS, VARIABLE_OPS
 from tflsp.graph.references import data_inputs, is_control_input
 from tflsp.graph.tensors import TensorType, tensor_type
 from tflsp.graph.value_text import constant_text
 from tflsp.syntax.nodes import Node
 from tflsp.variables.restores import variable_type
-from tflsp.view.hidden_nodes import PASSING_OPS, STORING_OPS, HiddenNodes
+from tflsp.view.hidden_nodes import STORING_OPS, HiddenNodes
 from tflsp.view.raw_graph import CONTROL_PORT, NO_PRODUCER, Edge, Entry, RawGraph, type_label
 
 Site = tuple[int, ...]

@@ -6,7 +6,7 @@ from tflsp.analysis.inlining import graph_behind, signature_graph
 from tflsp.analysis.outputs import PIPELINE_OP, ranked_outputs
 from tflsp.analysis.signature_graph import SignatureGraph
 from tflsp.graph.body import Body
-from tflsp.graph.op_kinds import VARIABLE_OPS
+from tflsp.graph.op_kinds import SHAPE_OPS, VARIABLE_OPS
 from tflsp.graph.order import dependency_order, execution_order, prerequisites
 from tflsp.graph.references import source_name
 from tflsp.saved_model.meta_graph import DEFAULT_SIGNATURE, meta_graph_of
@@ -16,7 +16,6 @@ from tflsp.view.auxiliary_nodes import is_measure
 from tflsp.view.raw_graph import RawGraph
 
 _FED_OPS = ("Placeholder", "Unstage")
-_SIZE_OPS = ("Shape", "Rank", "Size")
 _DEPTH_OF_A_READ = 2
 
 
@@ -68,7 +67,7 @@ def _trained_outputs(raw: RawGraph, likely: list[Node]) -> list[Node]:
         if earlier or node.op in VARIABLE_OPS:
             depths[node] = 1 + max(earlier, default=0)
     in_use = {source_name(text) for node in order for text in node.inputs}
-    unread = (node for node in depths if node.name not in in_use and node.op not in _SIZE_OPS)
+    unread = (node for node in depths if node.name not in in_use and node.op not in SHAPE_OPS)
     results = [node for node in unread if depths[node] > _DEPTH_OF_A_READ]
     outputs = [node for node in likely if node in depths] + list(filter(is_measure, results))
 

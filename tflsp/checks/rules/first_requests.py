@@ -15,7 +15,13 @@ from tflsp.checks.scope import Scope
 from tflsp.graph import examples
 from tflsp.graph.body import Body
 from tflsp.graph.model import Graph
-from tflsp.graph.op_kinds import CASE_OPS, IF_OPS, REF_VARIABLE_OPS, VARIABLE_OPS
+from tflsp.graph.op_kinds import (
+    CASE_OPS,
+    IF_OPS,
+    REF_VARIABLE_OPS,
+    TABLE_INITIALIZER_PREFIXES,
+    VARIABLE_OPS,
+)
 from tflsp.graph.places import name_of
 from tflsp.saved_model.meta_graph import meta_graph_of
 from tflsp.saved_model.object_graph import ObjectGraph
@@ -38,8 +44,7 @@ _READING = (
     "VariableShape",
     "LookupTableFind",
 )
-_FILLING_TABLES = ("InitializeTable", "LookupTableImport")
-_FILLING = ("AssignVariableOp", *_FILLING_TABLES)
+_FILLING = ("AssignVariableOp", *TABLE_INITIALIZER_PREFIXES)
 # These take a reference to a variable, and do not mind that it has no value.
 _NOT_READING = ("Assign", "IsVariableInitialized", "RefSwitch", "Switch", "RefEnter")
 
@@ -218,7 +223,9 @@ def _is_empty_table(graph: Graph, objects: ObjectGraph, node_id: int) -> bool:
         return {op for body in bodies for op in body.op_names}
 
     is_table = not _TABLE_OPS.isdisjoint(ops_of("_create_resource"))
-    return is_table and not any(op.startswith(_FILLING_TABLES) for op in ops_of("_initialize"))
+    return is_table and not any(
+        op.startswith(TABLE_INITIALIZER_PREFIXES) for op in ops_of("_initialize")
+    )
 
 
 def _serving(nodes: str) -> Example:

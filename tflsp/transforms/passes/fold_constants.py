@@ -17,6 +17,7 @@ from tflsp.graph.facts import RECORDED_SHAPES_ATTR
 from tflsp.graph.model import model_from_message
 from tflsp.graph.op_kinds import (
     INPUT_OPS,
+    SHAPE_OPS,
     SWITCH_OPS,
 )
 from tflsp.graph.order import dependency_order
@@ -46,7 +47,6 @@ from tflsp.transforms.numeric.patterns import (
     require_whole,
 )
 
-_SHAPE_READERS = frozenset({"Shape", "Size", "Rank"})
 _NEVER_FOLDED = re.compile(
     r"(Ref)?(Switch|Merge|Enter|Exit|NextIteration)|LoopCond|_.*|Placeholder(V2)?"
 )
@@ -73,7 +73,7 @@ def _fold_constants(context: Context, arguments: _Arguments) -> None:
         if name not in names:
             context.note(f"exclude_node {quoted(name)} names no node{did_you_mean(name, names)}")
     has_matched = False
-    for body in bodies_with(context, {"Const", *INPUT_OPS, *_SHAPE_READERS}):
+    for body in bodies_with(context, {"Const", *INPUT_OPS, *SHAPE_OPS}):
         if body is editor.top_level:
             _drop_defaults_of_inputs(context)
             _keep_needed(context)
@@ -168,7 +168,7 @@ class _Folding:
         return node.op in self._arguments.exclude_op or node.name in self._arguments.exclude_node
 
     def _has_known_shape(self, node: Operation) -> bool:
-        source = node.input(0) if node.op in _SHAPE_READERS else None
+        source = node.input(0) if node.op in SHAPE_OPS else None
         # A control input cannot say which branch of a Switch it is in.
         if source is None or source.node.op in SWITCH_OPS or self._is_excluded(node):
             return False
