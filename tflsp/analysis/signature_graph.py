@@ -55,6 +55,11 @@ class InlinedNode:
         return self.node.op
 
     @property
+    def is_argument(self) -> bool:
+        """Whether it is a region's argument. A file may have `_Arg` nodes at its top level."""
+        return self.op == ARGUMENT_OP and self.region.owner is not None
+
+    @property
     def label(self) -> str:
         """`name`, or `name@function`."""
         return self.node.name if self.body.name is None else f"{self.node.name}@{self.body.name}"
@@ -141,7 +146,7 @@ class SignatureGraph:
     def type_of(self, tensor: InlinedTensor) -> TensorType:
         """Return a tensor's inferred type. In a function, that holds for all calls of it."""
         node = tensor.node
-        if node.op == ARGUMENT_OP:
+        if node.is_argument:
             return self.snapshot.input_type(self.graph, node.body, node.node.name) or TensorType()
         outputs = self.snapshot.outputs(self.graph, node.node) or ()
         return outputs[tensor.port] if tensor.port < len(outputs) else TensorType()
@@ -163,7 +168,7 @@ def origin(tensor: InlinedTensor | None) -> InlinedTensor | None:
     while tensor is not None and tensor not in seen:
         seen.add(tensor)
         node, port = tensor
-        if node.op == ARGUMENT_OP:
+        if node.is_argument:
             owner = node.region.owner
             index = node.region.arguments.index(node)
             is_passed_on = owner is None or owner.op not in WHILE_OPS or _is_invariant(owner, index)

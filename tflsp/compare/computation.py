@@ -110,7 +110,7 @@ class Computation:
             # Its message quotes the names of nodes.
             values = values[:1] + (None,) * (len(values) - 1)
         context: Hashable = _awaited_writes(inlined)
-        if node.op == ARGUMENT_OP:
+        if inlined.is_argument:
             context = inlined.region.attr, inlined.region.arguments.index(inlined)
         return Content(node.op, frozenset(a for a in attrs if a[1] is not None), values, context)
 

@@ -6,14 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from tflsp.analysis.signature_graph import (
-    ARGUMENT_OP,
-    InlinedNode,
-    InlinedTensor,
-    SignatureGraph,
-)
+from tflsp.analysis.signature_graph import InlinedNode, InlinedTensor, SignatureGraph
 from tflsp.execution.trace import Trace, TracedTensor
-from tflsp.graph.op_kinds import VARIABLE_OPS, WHILE_OPS
+from tflsp.graph.op_kinds import MERGE_OPS, VARIABLE_OPS, WHILE_OPS
 from tflsp.graph.statistics import Statistics
 from tflsp.graph.tensors import dtype_name
 from tflsp.support.names import quoted
@@ -23,6 +18,8 @@ _PASSING_OP = re.compile(r"(Ref)?(Identity|Enter|Exit|Switch|Merge|NextIteration
 # Their float output only orders the ops of a TensorArray.
 _TENSOR_ARRAY_FLOW = re.compile(r"TensorArray(Write|Scatter|Split|Unpack)?(V\d)?")
 _VARIABLE_READERS = ("ReadVariableOp", "ResourceGather", "ResourceGatherNd")
+_TAKES_EXTREME = re.compile("Max|Min")
+_ROOT_OF_LARGEST = {"float16": 2.0**8, "bfloat16": 2.0**64, "float32": 2.0**64, "float64": 2.0**512}
 _DIVISIONS = ("Div", "RealDiv", "FloorDiv", "FloorMod", "Mod", "Xdivy", "Reciprocal", "Inv")
 
 
@@ -75,6 +72,7 @@ def first_nonfinite(graph: SignatureGraph, trace: Trace) -> FirstNonfinite | Non
         sources = [r for r in _source_records(graph, trace, record) if not trace.is_finite(r)]
         # A NaN that was there before explains it, and a mask's infinity beside it does not.
         sources = list(filter(trace.has_nan, sources)) or sources
+        sources = sources or _hidden_nans(graph, trace, record)
         if not sources:
             beginnings.append(record)
         pending += set(sources) - seen
@@ -91,7 +89,7 @@ def sources_of(tensor: InlinedTensor) -> list[InlinedTensor]:
     """Return the tensors that one is computed from or handed on from, across regions too."""
     node, port = tensor
     found = node.inputs
-    if node.op == ARGUMENT_OP:
+    if node.is_argument:
         owner, index = node.region.owner, node.region.arguments.index(node)
         if owner is not None and owner.op in WHILE_OPS:
             found = found + _results(owner, index)
@@ -100,6 +98,30 @@ def sources_of(tensor: InlinedTensor) -> list[InlinedTensor]:
     elif node.op == "IdentityN":
         found = found[port : port + 1]
     return list(filter(None, found))
+
+
+def _hidden_nans(graph: SignatureGraph, trace: Trace, record: int) -> list[int]:
+    """Return the records of NaN that became the huge finite values on which a record overflowed.
+
+    `MaxPool` ignores NaN, so a window of nothing else gives the lowest value of its dtype.
+    """
+    found: list[int] = []
+    pending, seen = [record], {record}
+    while pending:
+        current = pending.pop()
+        sources = set(_source_records(graph, trace, current)) - seen
+        seen |= sources
+        if _TAKES_EXTREME.search(trace.tensor_of(current).node.op):
+            found += filter(trace.has_nan, sources)
+        pending += (r for r in sources if trace.is_finite(r) and _is_huge(trace.at(r)))
+    return found
+
+
+def _is_huge(tensor: TracedTensor) -> bool:
+    """Return whether the square of a value would overflow."""
+    least, greatest, *_ = tensor.statistics
+    limit = _ROOT_OF_LARGEST.get(dtype_name(tensor.type.dtype))
+    return limit is not None and max(-(least or 0), greatest or 0) > limit
 
 
 def _results(owner: InlinedNode, index: int) -> list[InlinedTensor | None]:
@@ -124,7 +146,7 @@ def _source_records(graph: SignatureGraph, trace: Trace, record: int) -> Iterato
         else:
             latest += _latest(trace, source, record)
     # Of the values that a branch or a loop may hand on, it is the newest.
-    takes_one = node.op in (ARGUMENT_OP, "Merge", "RefMerge") or node.regions
+    takes_one = node.is_argument or node.op in MERGE_OPS or node.regions
     yield from sorted(latest)[-1:] if takes_one else latest
 
 

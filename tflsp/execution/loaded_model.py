@@ -15,7 +15,7 @@ from tflsp.edit.user_names import named_tensor
 from tflsp.engine.client import Engine
 from tflsp.errors import TflspError
 from tflsp.execution.assets import assets_of
-from tflsp.execution.runner import Runner
+from tflsp.execution.runner import Runner, updates_state
 from tflsp.execution.subgraph import BrokenGraphError, must_be_fed
 from tflsp.execution.trace import probes_of
 from tflsp.graph.model import Graph
@@ -101,15 +101,19 @@ class Endpoints:
         if self._meta.signatures or self.signature is not None:
             names = tensor_names(self._meta.signature(self.signature).outputs)
             return {key: _with_port(name) for key, name in names.items()}
-        likely = [o.node for o in ranked_outputs(self.snapshot, self.graph) if o.role is None]
-        body = self.graph.body
-        last = (node for node in body.nodes if not body.consumers(node.name))
-        nodes = likely or [node for node in last if node.op in ("Const", "Identity")]
-        tensors = [self._editor.top_level.operation(node).output() for node in nodes]
-        outputs = {t.node.name: f"{t.node.name}:0" for t in tensors if _has_values(t)}
-        if not outputs:
-            raise TflspError("the graph has no likely output; name some with --outputs")
-        return outputs
+        body = self._editor.top_level
+        likely = (o.node for o in ranked_outputs(self.snapshot, self.graph) if o.role is None)
+        last = (node for node in body.source.nodes if not body.source.consumers(node.name))
+        # Each kind is looked at only if those before it give nothing.
+        kinds = (
+            (tensor for node in body.with_op(["_Retval"]) for tensor in node.inputs),
+            (body.operation(node).output() for node in likely),
+            (body.operation(node).output() for node in last if not updates_state(node.op)),
+        )
+        for tensors in kinds:
+            if found := [f"{t.node.name}:{t.port}" for t in tensors if _has_values(t)]:
+                return {name.removesuffix(":0"): name for name in found}
+        raise TflspError("the graph has no likely output; name some with --outputs")
 
     def load(self, fed: Collection[str], outputs: Sequence[str], engine: Engine) -> LoadedModel:
         """Return the model that computes the named `outputs`, or by default its own."""

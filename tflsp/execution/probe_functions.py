@@ -18,7 +18,11 @@ _QUEUES: dict[str, dict[str, list[int]]] = {
     "tflsp_values": {"int32": [], "string": []},
 }
 FLOAT_DTYPES = ("float16", "bfloat16", "float32", "float64")
-INTEGER_DTYPES = ("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32")
+_QUANTIZED_DTYPES = ("qint8", "qint16", "qint32", "quint8", "quint16")
+INTEGER_DTYPES = (
+    *("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
+    *_QUANTIZED_DTYPES,
+)
 COMPLEX_PARTS = {"complex64": "float32", "complex128": "float64"}
 # Up to this many float32 values are summed as float64.
 _MOST_COPIED = 1 << 14
@@ -114,7 +118,12 @@ class _Function:
 
 def _statistics(library: Proto, function: _Function, dtype: str) -> list[str]:
     """Return the floats and the integers of a record."""
+    rank = function.cast(function.add("Rank", "x", T=dtype), "int32", "int64")
+    shape = function.add("Shape", "x", T=dtype, out_type="int64")
     vector = function.add("Reshape", "x", function.constant([-1]), T=dtype, Tshape="int32")
+    if dtype in _QUANTIZED_DTYPES:
+        vector = function.add("Bitcast", vector, T=dtype, type=dtype.removeprefix("q"))
+        dtype = dtype.removeprefix("q")
     extremes = [function.constant(0, "int64")] * 2
     if dtype in COMPLEX_PARTS:
         vector = function.add("ComplexAbs", vector, T=dtype, Tout=COMPLEX_PARTS[dtype])
@@ -126,11 +135,11 @@ def _statistics(library: Proto, function: _Function, dtype: str) -> list[str]:
     else:
         floats = function.constant([0.0] * 5, "float64")
     if dtype in INTEGER_DTYPES:
-        wide = function.cast(vector, dtype, "int64")
-        extremes = [function.reduce(op, wide, "int64") for op in ("Min", "Max")]
-    rank = function.cast(function.add("Rank", "x", T=dtype), "int32", "int64")
+        wide = "uint64" if dtype == "uint64" else "int64"
+        vector = function.cast(vector, dtype, wide)
+        extremes = [function.reduce(op, vector, wide) for op in ("Min", "Max")]
+        extremes = [function.cast(extreme, wide, "int64") for extreme in extremes]
     head = function.pack([*extremes, rank], "int64")
-    shape = function.add("Shape", "x", T=dtype, out_type="int64")
     axis = function.constant(0)
     return [floats, function.add("ConcatV2", head, shape, axis, T="int64", N=2, Tidx="int32")]
 

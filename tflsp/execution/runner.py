@@ -178,7 +178,7 @@ class Runner:
     @property
     def changes_state(self) -> bool:
         """Whether a run may update a variable or a table."""
-        return any(_UPDATING_OP.search(op) for body in self.bodies for op in body.op_names)
+        return any(updates_state(op) for body in self.bodies for op in body.op_names)
 
     def run(
         self,
@@ -284,6 +284,11 @@ class Runner:
         read = graph_def.node.add(name=name, op="ReadVariableOp", input=[node.name])
         read.attr["dtype"].type = variable_type(node).dtype
         return f"{name}:0"
+
+
+def updates_state(op: str) -> bool:
+    """Return whether an op may change a variable or a table."""
+    return _UPDATING_OP.search(op) is not None
 
 
 def evaluate(graph: Graph, tensors: Sequence[str], engine: Engine) -> list[Array]:

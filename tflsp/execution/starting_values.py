@@ -44,6 +44,7 @@ def starting_values(
         # One that the model assigns before it reads it needs no value.
         notes.append(f"loading gives no value to {_names(unset)}")
     elif unset:
+        notes += filter(None, (checkpoint.problem for checkpoint in checkpoints))
         initial = _initial_values(graph, unset, values, engine)
         if initial:
             notes.append(f"no checkpoint holds {_names(list(initial))}; ran the initializers")

@@ -10,8 +10,9 @@ from tflsp.graph.order import dependency_order
 from tflsp.support.names import did_you_mean, quoted
 from tflsp.syntax.nodes import Node
 
-# Besides placeholders, the ends of input pipelines: what lies before them reads files or waits.
-_INPUT_OPS = ("Placeholder", "QueueDequeue", "IteratorGetNext", "Unstage")
+# Placeholders, the arguments of a function that was dumped as a graph, and the ends of input
+# pipelines: what lies before those reads files or waits.
+_INPUT_OPS = ("Placeholder", "_Arg", "QueueDequeue", "IteratorGetNext", "Unstage")
 
 
 class BrokenGraphError(TflspError):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tflsp.analysis.signature_graph import ARGUMENT_OP, InlinedTensor, Region, SignatureGraph
+from tflsp.analysis.signature_graph import InlinedTensor, Region, SignatureGraph
 from tflsp.engine.protocol import Array
 from tflsp.execution.probe_functions import COMPLEX_PARTS, FLOAT_DTYPES, INTEGER_DTYPES
 from tflsp.execution.probes import Probe, Site
@@ -73,7 +73,7 @@ def probes_of(
         node, port = tensor
         if node.op in _FRAME_OPS or not _is_control_flow(node.region):
             continue
-        if node.op == ARGUMENT_OP:
+        if node.is_argument:
             dtype = graph.type_of(tensor).dtype
         else:
             binding = graph.snapshot.binding(graph.graph, node.node)
@@ -137,7 +137,7 @@ class Trace:
 
     def tensors(self) -> list[TracedTensor]:
         """Return each traced output of a node of the file, in execution order."""
-        in_file = (tensor for tensor in self._tensors if tensor.node.op != ARGUMENT_OP)
+        in_file = (tensor for tensor in self._tensors if not tensor.node.is_argument)
         return [self._summary(tensor, self.records_of(tensor)) for tensor in in_file]
 
     def _summary(self, tensor: InlinedTensor, records: list[int]) -> TracedTensor:
@@ -160,6 +160,7 @@ class Trace:
         with np.errstate(all="ignore"):
             mean = float(np.average(floats[:, 2], weights=list(sizes.values())))
         if dtype in INTEGER_DTYPES:
+            integers = integers.view("uint64") if dtype == "uint64" else integers
             return Statistics(int(integers[:, 0].min()), int(integers[:, 1].max()), mean)
         if dtype not in FLOAT_DTYPES:
             return Statistics(nonfinite=nonfinite if dtype in COMPLEX_PARTS else 0)

@@ -47,6 +47,11 @@ class Tracer:
     variables: Mapping[Node, Array]
     feeds: Feeds
 
+    @property
+    def unset_variables(self) -> set[Node]:
+        """The variables that have no value when the run begins."""
+        return {*self.runner.variables} - self.variables.keys() - self.runner.initialized
+
     def run(self, traced: bool = False, kept: Iterable[InlinedTensor] = ()) -> Recording:
         """Run it in a new session. Raises `RunFailedError` if TensorFlow fails.
 
@@ -70,7 +75,7 @@ class Tracer:
         self, tensors: Iterable[InlinedTensor], keeps_value: bool
     ) -> dict[InlinedTensor, Probe]:
         # The graph may assign a variable before it reads it, but a probe would read it first.
-        unset = {*self.runner.variables} - self.variables.keys() - self.runner.initialized
+        unset = self.unset_variables
         return probes_of(self.graph, (t for t in tensors if t.node.node not in unset), keeps_value)
 
     def _results(self, probes: Sequence[Probe]) -> list[Array]:

@@ -161,7 +161,7 @@ def _run(model: LoadedModel, given: Mapping[str, object], traced: bool, engine: 
         try:
             recording = tracer.run(traced, probed.values())
         except RunFailedError as error:
-            failures.append(_with_made_up_inputs(error, inputs))
+            failures.append(_with_advice(error, tracer, inputs))
             continue
         values: dict[str, Array | None] = dict.fromkeys(graph.outputs)
         values.update(zip(model.fetches, recording.fetched, strict=True))
@@ -176,11 +176,18 @@ def _run(model: LoadedModel, given: Mapping[str, object], traced: bool, engine: 
     raise max(failures, key=lambda failure: order[failure.node] if failure.node else -1)
 
 
-def _with_made_up_inputs(error: RunFailedError, inputs: dict[str, FedInput]) -> RunFailedError:
+def _with_advice(
+    error: RunFailedError, tracer: Tracer, inputs: dict[str, FedInput]
+) -> RunFailedError:
+    read = map(tracer.graph.variable_of, error.node.inputs if error.node else ())
+    unset = [found.node.name for found in read if found and found.node in tracer.unset_variables]
     made_up = [f"{quoted(key)} {fed.type}" for key, fed in inputs.items() if fed.is_made_up]
-    if not made_up:
+    if unset:
+        advice = f"Loading gives no value to {quoted(unset[0])}; `tflsp check` says why"
+    elif made_up:
+        advice = f"It ran on made-up values for {listed(made_up)}; give your own with --input"
+    else:
         return error
-    advice = f"It ran on made-up values for {listed(made_up)}; give your own with --input"
     return RunFailedError(error.where, f"{error.reason}. {advice}", error.node)
 
 
