@@ -5,6 +5,7 @@ import pytest
 
 import tflsp
 from tests.saved_model.models import REQUESTS, SERVING, answer_of_session, assert_same_answer
+from tests.transforms import varied_models
 from tflsp.graph.examples import FLOAT, node
 
 
@@ -24,13 +25,14 @@ def test_a_signature_is_flat_and_named_by_its_keys(saved_models, v1, name):
         assert_same_answer(session.run({key: f"{key}:0" for key in expected}, feeds), expected)
 
 
-def test_opencv_and_tflite_take_a_frozen_cnn(saved_models, cli, tf, tmp_path):
+@pytest.mark.parametrize("name", ["cnn", "flat"])
+def test_opencv_and_tflite_take_a_frozen_cnn(saved_models, cli, tf, tmp_path, name):
     import cv2
 
-    folder, file = saved_models["cnn"], str(tmp_path / "frozen.pb")
+    folder, file = saved_models.including(varied_models.BUILDERS)[name], str(tmp_path / "frozen.pb")
     assert cli("freeze", "--input_graph", folder, "--output_graph", file).status == 0
     assert all(n.name.startswith("net") for n in tflsp.load(file).nodes(op="Conv2D"))
-    image = REQUESTS["cnn"]["image"][:1]
+    image = varied_models.REQUESTS[name]["image"][:1]
     [(key, expected)] = answer_of_session(folder, {"image": image}).items()
     net = cv2.dnn.readNetFromTensorflow(file)
     net.setInput(image.transpose(0, 3, 1, 2).copy())
@@ -42,6 +44,16 @@ def test_opencv_and_tflite_take_a_frozen_cnn(saved_models, cli, tf, tmp_path):
     lite.invoke()
     found = lite.get_tensor(lite.get_output_details()[0]["index"])
     np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+def test_a_layer_or_a_node_in_a_function_is_an_output(saved_models):
+    [mean] = tflsp.load(saved_models["cnn"]).nodes(op="Mean")
+    for name in ("mean", f"{mean.name}@{mean.function}"):
+        frozen = tflsp.freeze(saved_models["cnn"], name)
+        assert [n.name for n in frozen.nodes() if not n.outputs[0].consumers] == [mean.name]
+    [step] = tflsp.load(saved_models["loop"]).nodes(op="Tanh")
+    with pytest.raises(tflsp.TflspError, match="exactly once"):
+        tflsp.freeze(saved_models["loop"], step.name)
 
 
 def test_an_asset_outside_the_folder_is_not_read(saved_models, tmp_path):

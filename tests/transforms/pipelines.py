@@ -123,7 +123,10 @@ def _rename_scope(p):
 
 
 def _rename_op(p):
-    old, new = p.present(SWAPS, lambda swap: swap[0])
+    # With another counter, a loop never ends or leaves its list, which only a run could show.
+    has_loop = any("While" in op for body in p.graph.bodies for op in body.op_names)
+    swaps = [swap for swap in SWAPS if not (has_loop and swap[0] in ("AddV2", "Identity"))]
+    old, new = p.present(swaps, lambda swap: swap[0])
     return p.changing(old_op_name=old, new_op_name=new)
 
 
@@ -238,7 +241,13 @@ def run(seed, saved_models, scratch, names=tuple(BUILDERS)):
     """Return how a seed's pipeline ends: "refused", "error" or "sound". Assert the promise."""
     random = Random(seed)
     name = random.choice(names)
-    pipeline = Pipeline(read_model(saved_models[name]), random, scratch)
+    source = saved_models[name]
+    if random.random() < 0.25:
+        # Text is written by other code, which changes only the lines concerned.
+        source = scratch / f"{name}_as_text"
+        if not source.exists():
+            tflsp.load(saved_models[name]).save(source, as_text=True)
+    pipeline = Pipeline(read_model(source), random, scratch)
     try:
         try:
             for transform in random.choices([*ARGUMENTS, *FREQUENT * 3], k=random.randint(1, 5)):
@@ -250,18 +259,33 @@ def run(seed, saved_models, scratch, names=tuple(BUILDERS)):
         folder = scratch / "result"
         shutil.rmtree(folder, ignore_errors=True)
         result.save(folder)
-        found = {f.code for f in tflsp.check(folder) if f.severity == "error"}
-        if result.new_errors:
+        if has_new_errors(folder, result.new_errors):
             assert not pipeline.keeps_meaning, result.new_errors
-            assert any(f"[{code}]" in line for code in found for line in result.new_errors)
             return "error", f"{name}: {calls}: {result.new_errors[0]}"
-        assert not found, f"check finds {found}, which the transform did not report"
         _assert_sound(pipeline, name, saved_models[name], folder, result.model.graphs[0])
     except Exception as error:
         ends = f"inputs {pipeline.inputs}, outputs {pipeline.outputs}"
         error.add_note(f"seed {seed}, {name}, {ends}: {' '.join(pipeline.calls)}")
         raise
     return "sound", f"{name}: {calls}"
+
+
+def has_new_errors(folder, new_errors):
+    """Return whether an edit has reported errors, after asserting that `check` agrees."""
+    findings = tflsp.check(folder)
+    assert set(new_errors) <= {f"{found.message} [{found.code}]" for found in findings}, new_errors
+    errors = [found.message for found in findings if found.severity == "error"]
+    assert new_errors or not errors, f"check finds {errors}, which the edit did not report"
+    return bool(new_errors)
+
+
+def fitted_request(request, graph):
+    """Return the request with the batch size that one of the graph's inputs has fixed, if any."""
+    inputs = [t for s in meta_graph_of(graph).signatures.values() for t in s.inputs.values()]
+    size = max((t.type.shape[0] for t in inputs if t.type.shape), default=-1)
+    if size < 0:
+        return request
+    return {key: np.resize(value, (size, *value.shape[1:])) for key, value in request.items()}
 
 
 @cache
@@ -271,7 +295,7 @@ def _original_answer(name, folder):
 
 def _assert_sound(pipeline, name, source, folder, graph):
     request = {pipeline.keys[key]: value for key, value in REQUESTS[name].items()}
-    failure = failure_of_loaders(folder, request, graph.tags)
+    failure = failure_of_loaders(folder, fitted_request(request, graph), graph.tags)
     assert failure is None, failure
     if pipeline.keeps_meaning:
         answer = answer_of_session(folder, request, pipeline.signature, graph.tags)
@@ -279,7 +303,7 @@ def _assert_sound(pipeline, name, source, folder, graph):
             np.testing.assert_allclose(answer[pipeline.keys[old]], value, 1e-4, 1e-5)
 
 
-def main(first, count):
+def main(first, count, run=run):
     ends = Counter()
     with tempfile.TemporaryDirectory() as scratch:
         saved_models = SavedModels(Path(scratch), BUILDERS)

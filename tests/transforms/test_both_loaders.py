@@ -7,6 +7,7 @@ import tflsp
 from tests.saved_model.models import REQUESTS, answer_of_both_loaders, cnn_model
 from tests.saved_model.oracle import failure_of_loaders
 from tests.transforms.varied_models import BUILDERS
+from tests.transforms.varied_models import REQUESTS as VARIED_REQUESTS
 
 IMAGE = REQUESTS["cnn"]["image"]
 
@@ -23,6 +24,11 @@ def transformed(saved_models, tmp_path):
         return folder
 
     return transform
+
+
+@pytest.fixture
+def varied(saved_models):
+    return saved_models.including(BUILDERS)
 
 
 @pytest.fixture(scope="module")
@@ -202,5 +208,60 @@ def test_a_loop_with_a_constant_number_of_steps_keeps_it(saved_models, steps):
         tflsp.transform(saved_models["lstm"], f'set_input_shape(shape="1,{steps},3")')
 
 
-def test_variables_stay_apart(transformed):
-    transformed("cnn", "rename_attribute(old_attribute_name=shared_name, new_attribute_name=_old)")
+def test_variables_stay_apart(transformed, layer_outputs):
+    call = "rename_attribute(old_attribute_name=shared_name, new_attribute_name=_old)"
+    answer = answer_of_both_loaders(transformed("cnn", call), REQUESTS["cnn"])
+    np.testing.assert_allclose(answer["output_0"], layer_outputs["classes"], 1e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "transforms", "severity"),
+    [
+        ("flat", 'set_input_shape(shape="-1,8,8,3")', "error"),
+        ("flat", "insert_logging(first_n=0) remove_nodes(op=MaxPool)", "error"),
+        ("tf1_flat", 'set_input_shape(shape="-1,8,8,3")', "warning"),
+    ],
+)
+def test_a_reshape_that_no_longer_fits_is_a_new_error(varied, tmp_path, name, transforms, severity):
+    assert tflsp.check(varied[name]) == []
+    result = tflsp.transform(varied[name], transforms)
+    result.save(tmp_path / "result")
+    assert "Input to reshape" in failure_of_loaders(tmp_path / "result")
+    [found] = tflsp.check(tmp_path / "result")
+    assert (found.severity, result.new_errors) == (severity, [f"{found.message} [shape-mismatch]"])
+
+
+def test_a_reshape_that_splits_examples_is_pointed_out(varied, tmp_path):
+    def notes(shape):
+        result = tflsp.transform(varied["tf1_flat"], f'set_input_shape(shape="{shape}")')
+        return result.reports[0].notes
+
+    assert "another number of rows" in notes("-1,12,12,3")[0]
+    assert notes("5,7,7,3") == []
+
+
+def test_a_layer_of_a_nested_model_is_named_by_its_scope(varied, tmp_path):
+    exposed = tflsp.transform(varied["flat"], "add_signature_output(name=conv, key=maps)")
+    exposed.save(tmp_path / "exposed")
+    tflsp.transform(varied["flat"], "strip_unused_nodes", outputs="base/conv").save(
+        tmp_path / "cut"
+    )
+    maps = answer_of_both_loaders(tmp_path / "exposed", VARIED_REQUESTS["flat"])["maps"]
+    assert maps.shape == (2, 4, 4, 2)
+    cut = answer_of_both_loaders(tmp_path / "cut", VARIED_REQUESTS["flat"])
+    np.testing.assert_allclose(cut["conv"], maps, 1e-5)
+
+
+@pytest.mark.parametrize(
+    "transforms",
+    ["strip_unused_nodes", "remove_device", "add_signature_output(name=clases, key=a)"],
+)
+def test_a_misspelled_layer_gets_a_suggestion(saved_models, transforms):
+    with pytest.raises(tflsp.TflspError, match='did you mean "classes"'):
+        tflsp.transform(saved_models["cnn"], transforms, outputs="clases")
+
+
+def test_a_tensor_of_another_signature_cannot_be_an_output(saved_models):
+    other = tflsp.load(saved_models["cnn"]).signatures["serve"]["outputs"]["output_0"]["tensor"]
+    with pytest.raises(tflsp.TflspError, match='no input of signature "serving_default"'):
+        tflsp.transform(saved_models["cnn"], f'add_signature_output(name="{other}", key=a)')

@@ -37,6 +37,18 @@ def _shared(folder):
     tf.saved_model.save(module, folder, signatures=signatures)
 
 
+def _flat(folder):
+    """The commonest CNN. Its biases are still all 0, and `Flatten` fixes the size of an example."""
+    import keras
+    from keras import layers
+
+    keras.utils.set_random_seed(0)
+    base = [layers.Conv2D(2, 3, name="conv"), layers.MaxPooling2D(name="pool")]
+    stack = [keras.Sequential(base, name="base"), layers.Flatten(), layers.Dense(3, name="head")]
+    image = keras.Input((6, 6, 3), name="image")
+    keras.Sequential([image, *stack], name="net").export(folder, verbose=False)
+
+
 def _tf1(build):
     """Return a builder of a model without an object graph. `build` gives inputs and outputs."""
 
@@ -66,6 +78,13 @@ def _tf1_cnn(tf, scratch):
     return {"image": image}, {"logits": logits, "scores": tf.nn.softmax(logits)}
 
 
+def _tf1_flat(tf, scratch):
+    """A `Reshape` whose -1 stands for the batch size."""
+    image = tf.compat.v1.placeholder(tf.float32, [None, 6, 6, 3], name="image")
+    flat = tf.reshape(tf.nn.max_pool2d(image, 2, 2, "VALID"), [-1, 27], name="flat")
+    return {"image": image}, {"scores": flat @ _floats(27, 2)}
+
+
 def _tf1_text(tf, scratch):
     """A table from an asset, and a branch made of `Switch` and `Merge`."""
     v1, index = tf.compat.v1, tf.lookup.TextFileIndex
@@ -85,6 +104,8 @@ BUILDERS = {
     **models.BUILDERS,
     **{name: more_models.BUILDERS[name] for name in ("pair", "tf1_table")},
     "shared": _shared,
+    "flat": _flat,
+    "tf1_flat": _tf1(_tf1_flat),
     "tf1_cnn": _tf1(_tf1_cnn),
     "tf1_text": _tf1(_tf1_text),
 }
@@ -92,6 +113,6 @@ REQUESTS = {
     **models.REQUESTS,
     **more_models.REQUESTS,
     "shared": {"left": _floats(2, 3), "right": _floats(2, 3)[::-1] - 0.5},
-    "tf1_cnn": {"image": _floats(2, 6, 6, 3)},
+    **{name: {"image": _floats(2, 6, 6, 3)} for name in ("flat", "tf1_cnn", "tf1_flat")},
     "tf1_text": models.REQUESTS["text"],
 }

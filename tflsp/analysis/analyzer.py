@@ -4,6 +4,7 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
+from tflsp.analysis.batch_sizes import refused_batches
 from tflsp.analysis.function_import import refused_by_load
 from tflsp.analysis.inference import Inference
 from tflsp.analysis.opencv import BinaryFile, binaries_beside, find_weights, is_for_opencv
@@ -32,6 +33,7 @@ class Analyzer:
         self._engine = engine
         self._inference = Inference(engine, use_recorded, assumes_fixes)
         self._inference_of_load = Inference(engine, use_recorded)
+        self._inference_of_batch = Inference(engine, use_recorded=False)
         self._checkpoints = CheckpointTracker(engine)
         self._latest: Snapshot | None = None
         self._opencv_files: list[BinaryFile] | None = None
@@ -68,7 +70,8 @@ class Analyzer:
                     snapshot = replace(snapshot, checkpoints=checkpoints)
                 snapshot = self._inference.infer(snapshot, installed)
                 refused = refused_by_load(snapshot, self._inference_of_load, installed)
-                snapshot = replace(snapshot, refused_by_load=refused)
+                batches = refused_batches(snapshot, self._inference_of_batch, installed)
+                snapshot = replace(snapshot, refused_by_load=refused, refused_batches=batches)
             except TflspError as error:
                 snapshot = replace(snapshot, problems=(*snapshot.problems, str(error)))
         else:
@@ -88,6 +91,7 @@ class Analyzer:
     def close(self) -> None:
         self._inference.close()
         self._inference_of_load.close()
+        self._inference_of_batch.close()
 
 
 def _asset_files(model: Model) -> list[Path]:

@@ -49,8 +49,11 @@ class Inference:
         self._facts: dict[Node, NodeFacts] = {}
         self._skipped: frozenset[str] = frozenset()
 
-    def infer(self, snapshot: Snapshot, installed: Ops) -> Snapshot:
-        """Return the snapshot with its facts. `installed` are the ops that the worker can build."""
+    def infer(self, snapshot: Snapshot, installed: Ops, with_functions: bool = True) -> Snapshot:
+        """Return the snapshot with its facts. `installed` are the ops that the worker can build.
+
+        Without `with_functions`, calls are still followed, but the functions' nodes get no facts.
+        """
         self._facts = self._facts.copy()
         arguments: dict[Body, tuple[TensorType, ...]] = {}
         snapshot = replace(snapshot, facts=self._facts, arguments=arguments)
@@ -62,7 +65,7 @@ class Inference:
             library.set_current(graph.functions)
             signatures = _custom_signatures(snapshot, graph, installed)
             calls = self._calls[number] = CallSites(snapshot, graph, self._calls.get(number))
-            for level in calls.by_call_depth():
+            for level in calls.by_call_depth() if with_functions else [[graph.body]]:
                 updates = []
                 for body in level:
                     named = None

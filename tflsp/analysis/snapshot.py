@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 from tflsp.analysis.opencv import OpenCvWeights
 from tflsp.analysis.runtime import Runtime
@@ -26,6 +27,13 @@ class Settings:
     op_libraries: tuple[str, ...] = ()
 
 
+class BatchRefusal(NamedTuple):
+    """TensorFlow's reason to refuse a node in a batch of 1, and whether no batch size can pass."""
+
+    reason: str
+    is_certain: bool
+
+
 @dataclass(frozen=True, eq=False)
 class Snapshot:
     """A model with its op definitions, inferred types and checkpoints. Immutable.
@@ -34,7 +42,8 @@ class Snapshot:
 
     `arguments` holds the types of each function's arguments. `problems` are messages for the
     user about what could not be analysed, such as a TensorFlow that does not load.
-    `refused_by_load` has the nodes in functions whose shapes `tf.saved_model.load` refuses.
+    `refused_by_load` has the nodes in functions whose shapes `tf.saved_model.load` refuses, and
+    `refused_batches` those that fail once a request has given the batch a size.
     `weights` is None unless `check --deep` has read them, and only `check --target tflite` asks
     for `converter_refusals`.
     """
@@ -50,6 +59,7 @@ class Snapshot:
     runtime: Runtime = field(default_factory=Runtime)
     opencv_weights: OpenCvWeights | None = None
     refused_by_load: Mapping[Node, NodeFacts] = field(default_factory=dict)
+    refused_batches: Mapping[Node, BatchRefusal] = field(default_factory=dict)
     weights: Weights | None = None
     converter_refusals: Sequence[ConverterRefusal] = ()
 

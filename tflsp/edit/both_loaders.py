@@ -21,6 +21,7 @@ from tflsp.errors import TflspError
 from tflsp.graph.body import Body
 from tflsp.graph.facts import RECORDED_SHAPES_ATTR
 from tflsp.graph.model import Graph
+from tflsp.graph.node_building import changed
 from tflsp.graph.op_kinds import VARIABLE_OPS
 from tflsp.graph.order import dependency_order
 from tflsp.graph.reference_fields import node_references
@@ -136,9 +137,9 @@ def _refresh_specs(editor: GraphEditor, edited: EditedGraph) -> list[str]:
             elif name in saved.function.concrete_functions:
                 structures.append(saved.function.function_spec.input_signature)
         arguments = _argument_shapes(old), _argument_shapes(body)
-        changed = [_set_shapes(structure, *arguments) for structure in structures]
+        are_new = [_set_shapes(structure, *arguments) for structure in structures]
         results = _result_shapes(editor, old), _result_shapes(editor, body)
-        if _set_shapes(concrete.output_signature, *results) or any(changed):
+        if _set_shapes(concrete.output_signature, *results) or any(are_new):
             refreshed.append(name)
     return [f"refreshed the specs of {counted_names(refreshed, 'function')}"] if refreshed else []
 
@@ -225,7 +226,7 @@ def _follow_signatures(
             notes.append(f"tf.saved_model.load cannot have signature {quoted(key)}: {failure}")
             continue
         changes.append(f"rebuilt the function of signature {quoted(key)} from the top level")
-        if old is not None and not is_touched:
+        if old is not None and not is_touched and _computes_otherwise(edited, old.function):
             notes.append(
                 f"{quoted(old.function)} only mirrors the top-level nodes of signature"
                 f" {quoted(key)}, so its edits are undone; edit those nodes instead"
@@ -273,6 +274,19 @@ def _keys(signature: Signature | None) -> tuple[list[str], list[str]] | None:
 def _is_edited_function(edited: EditedGraph, name: str) -> bool:
     body = edited.graph.functions.get(name)
     return edited.may_change_shapes and body is not None and edited.origin_of_body(body) is not body
+
+
+def _computes_otherwise(edited: EditedGraph, name: str) -> bool:
+    """Return whether more has changed in a function than the shapes that it records."""
+
+    def essence(body: Body | None) -> object:
+        plain = (
+            changed(n, attrs={RECORDED_SHAPES_ATTR: None}) for n in (body.nodes if body else ())
+        )
+        return [node.wire() for node in plain], body and body.function and dict(body.function.ret)
+
+    body = edited.graph.functions[name]
+    return essence(body) != essence(edited.origin_of_body(body))
 
 
 def _has_edited_nodes(edited: EditedGraph, signature: Signature) -> bool:

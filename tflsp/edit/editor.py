@@ -13,7 +13,7 @@ from tflsp.edit.both_loaders import keep_in_step, names_for_loading
 from tflsp.edit.edited_graph import EditedGraph
 from tflsp.edit.endpoints import no_such_node
 from tflsp.edit.operation import ARGUMENT_OP, ExternalUse, Operation, Tensor
-from tflsp.edit.recorded_shapes import refresh_recorded_shapes
+from tflsp.edit.recorded_shapes import misfit_reshapes, refresh_recorded_shapes
 from tflsp.edit.shape_edits import find_shape_edits
 from tflsp.engine.client import Engine
 from tflsp.engine.registry import installed_ops
@@ -29,6 +29,7 @@ from tflsp.graph.reference_fields import SAVER, rewrite_node_references
 from tflsp.graph.references import COLOCATION_ATTR, colocations, rewritten_colocations
 from tflsp.graph.tensors import base_dtype
 from tflsp.support.names import quoted
+from tflsp.support.wording import counted_names
 from tflsp.syntax.kind import Kind
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import Proto, protos
@@ -352,10 +353,16 @@ class GraphEditor:
     def _commit_edits(self) -> EditedGraph:
         edits = find_shape_edits(self)
         reshapes = bool(edits.nodes or edits.moved) or any(body.is_copy for body in self.library)
+        misfits = [node.label for node in misfit_reshapes(self, edits)] if reshapes else []
         changes = refresh_recorded_shapes(self, edits) if reshapes else []
         graph, built, dropped = self.build()
         snapshots = self._snapshots.values()
         notes = list(dict.fromkeys(problem for found in snapshots for problem in found.problems))
+        if misfits:
+            notes.append(
+                f"an example no longer fits the shape in {counted_names(misfits, 'Reshape node')},"
+                " so a request will fail, or get another number of rows than it gave"
+            )
         if dropped:
             changes.append(f"dropped what named removed nodes: {', '.join(dropped)}")
         if SAVER in dropped and not graph.body.op_names.isdisjoint(VARIABLE_OPS):

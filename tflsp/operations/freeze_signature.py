@@ -31,6 +31,7 @@ from tflsp.transforms.freezing.flattening import (
 )
 from tflsp.transforms.freezing.loading import after_loading
 from tflsp.transforms.freezing.tables import freeze_tables
+from tflsp.transforms.layer_names import exact_name, flat_name
 from tflsp.transforms.pipeline import read_steps, run_steps
 from tflsp.variables.values import VariableValues
 
@@ -47,12 +48,15 @@ def freeze_model(
     options: FreezeOptions,
     engine: Engine,
 ) -> Frozen:
-    """Freeze the signature `key`; else the nodes in `outputs`; else the default signature."""
+    """Freeze the signature `key`; else the top-level nodes in `outputs`; else the default one."""
     meta = meta_graph_of(graph)
-    if key is None and (outputs or not meta.signatures):
+    finder = GraphEditor(graph, engine=engine)
+    searched = outputs if key is None and graph.library else ()
+    is_in_calls = any("@" in exact_name(finder, name, None) for name in searched)
+    if key is None and (not meta.signatures or (outputs and not is_in_calls)):
         return freeze(model, graph, outputs, options, engine)
     frozen = _freeze_signature(model, graph, key, outputs, options, engine)
-    if key is None:
+    if key is None and not outputs:
         nodes = sorted(
             {source_name(name) for name in tensor_names(meta.signature().outputs).values()}
         )
@@ -70,13 +74,15 @@ def _freeze_signature(
 ) -> Frozen:
     """Return a `GraphDef` without calls, whose inputs and outputs are named by a signature's keys.
 
-    `outputs` are keys, or names in that graph, to keep in place of all the signature's outputs.
+    `outputs` are keys, layers or nodes, to keep in place of all the signature's outputs.
     """
     require_undamaged(model)
     meta, ops = meta_graph_of(graph), installed_ops(engine)
     signature = meta.signature(key)
     part, notes = signature_part(graph, signature, ops)
     part = without_calls(part, ops)
+    finder, flat = GraphEditor(graph, engine=engine), part.graph.body
+    outputs = [n if flat.producer(n) else flat_name(finder, n, signature.key) for n in outputs]
     editor = GraphEditor(part.graph, part.inputs, outputs or part.outputs, ops=ops)
     editor.prune(tensor.node for tensor in (*editor.inputs, *editor.outputs))
     part = part.followed_by(editor.commit())

@@ -18,9 +18,6 @@ from tflsp.graph.order import execution_order
 from tflsp.saved_model.folder import folder_of
 from tflsp.syntax.nodes import Node
 
-# An op that TensorFlow lacks is only a warning in a file, as it may be a custom one.
-_GRAVE_WARNINGS = ("unknown-op",)
-
 
 def new_errors(source: Model, graphs: Sequence[EditedGraph], engine: Engine) -> list[str]:
     """Return a line for each error that the edits added.
@@ -39,8 +36,7 @@ def new_errors(source: Model, graphs: Sequence[EditedGraph], engine: Engine) -> 
                 raise TflspError(problem)
         else:
             snapshot = _as_declared(Snapshot(model, ops=installed_ops(engine)))
-        found = diagnose(snapshot)
-        return [d for d in found if d.severity == "error" or d.code in _GRAVE_WARNINGS]
+        return [found for found in diagnose(snapshot) if _is_grave(found, snapshot)]
 
     after = errors([edited.graph for edited in graphs])
     if not after:
@@ -63,6 +59,13 @@ def new_errors(source: Model, graphs: Sequence[EditedGraph], engine: Engine) -> 
         if known[key] < 0:
             lines.append(f"{error.message} [{error.code}]")
     return lines
+
+
+def _is_grave(diagnostic: Diagnostic, snapshot: Snapshot) -> bool:
+    """A file may mean a custom op, or need a certain batch size. An edit hardly does."""
+    if diagnostic.code == "shape-mismatch" and diagnostic.place.owner in snapshot.refused_batches:
+        return True
+    return diagnostic.severity == "error" or diagnostic.code == "unknown-op"
 
 
 def _as_declared(snapshot: Snapshot) -> Snapshot:

@@ -1,7 +1,5 @@
 """Brings a tensor from inside called functions to the top level, where a signature can name it."""
 
-from tflsp.analysis.inlining import signature_graph
-from tflsp.analysis.layers import layers_of
 from tflsp.edit.editor import GraphEditor, needed_by
 from tflsp.edit.operation import Operation, Tensor
 from tflsp.edit.user_names import named_tensor
@@ -10,7 +8,6 @@ from tflsp.graph.op_kinds import CALL_OPS
 from tflsp.graph.order import dependency_order, is_loop_edge
 from tflsp.saved_model.meta_graph import meta_graph_of, tensor_names
 from tflsp.support.names import quoted
-from tflsp.support.wording import listed
 from tflsp.transforms.passes.inline_partitionedcall import inline_call
 
 _NO_SINGLE_VALUE = (
@@ -19,34 +16,6 @@ _NO_SINGLE_VALUE = (
 )
 # How many branches and loops an op leads into. An `Exit` follows its loop's `Enter` and `Switch`.
 _DEPTH_STEPS = {"Switch": 1, "_SwitchN": 1, "Enter": 1, "Merge": -1, "Exit": -2}
-
-
-def exact_name(editor: GraphEditor, name: str, signature: str | None) -> str:
-    """Return `node:port@function` for a signature's layer, or for a node inside its calls.
-
-    Any other name is returned as it is. Top-level nodes and keys come first.
-    """
-    graph = editor.source
-    signatures = meta_graph_of(graph).candidate_signatures(signature)
-    if len(signatures) != 1 or "@" in name or graph.body.producer(name):
-        return name
-    if name in signatures[0].inputs or name in signatures[0].outputs:
-        return name
-    computed = signature_graph(editor.snapshot(use_recorded=True), graph, signatures[0].key)
-    reference = graph.body.parse_input(name)
-    own, port = reference.node, reference.port
-    found = [(node, port) for node in computed.nodes if node.node.name == own] or [
-        layer.output
-        for layer in layers_of(computed)
-        if layer.output and name in (layer.name, layer.short_name)
-    ]
-    names = [
-        f"{node.node.name}:{port}" + (f"@{node.body.name}" if node.body.name else "")
-        for node, port in found
-    ]
-    if len(set(names)) > 1:
-        raise TflspError(f"{quoted(name)} may mean {listed(list(map(quoted, names)), most=4)}")
-    return names[0] if names else name
 
 
 def require_value_in_every_run(tensor: Tensor) -> None:

@@ -20,7 +20,8 @@ from tflsp.transforms.catalog import TRANSFORMS
 from tflsp.transforms.definition import Context, Report, Transform
 from tflsp.transforms.expected_changes import ExpectedChanges
 from tflsp.transforms.grammar import Call, parse_calls
-from tflsp.transforms.lifting import Lifter, exact_name
+from tflsp.transforms.layer_names import exact_name, known_names
+from tflsp.transforms.lifting import Lifter
 
 # Called with (step, done, total) before each step. Raise to cancel.
 Progress = Callable[[str, int, int], None]
@@ -91,11 +92,19 @@ def run_steps(
         reports.append(report)
     # A name may be one that a transform gives, so only now is it sure to be wrong.
     _drop_seen_names(unseen, states, engine)
-    body = model.graphs[0].body
     for role, names in unseen.items():
-        if names:
-            raise no_such_node(role, body.producer_name(names[0]), body.by_name)
+        _require_nodes(GraphEditor(model.graphs[0], engine=engine), role, names, signature)
     return states, reports
+
+
+def _require_nodes(
+    editor: GraphEditor, role: str, names: Sequence[str], signature: str | None
+) -> None:
+    """Raise `TflspError` for a name that is no top-level node's. It suggests layers too."""
+    body = editor.source.body
+    for name in names:
+        if body.producer(name) is None:
+            raise no_such_node(role, body.producer_name(name), known_names(editor, signature))
 
 
 def _with_endpoints(
@@ -189,6 +198,8 @@ def _run(
             raise TflspError(_outputs_wanted(edited.graph))
         if transform.needs_outputs and not own(edited.outputs):
             return Report(transform.name, notes=["skipped: it has none of the outputs"])
+        if transform.needs_outputs:
+            _require_nodes(editor, "output", own(edited.outputs), signature)
         transform.run(context, step.arguments)
         committed = editor.commit()
     except TflspError as error:

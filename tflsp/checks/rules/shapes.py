@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import cache, partial
 
 from tflsp.analysis.snapshot import Snapshot
-from tflsp.checks.diagnostic import DeferredEdits, Diagnostic, Fix, Related
+from tflsp.checks.diagnostic import DeferredEdits, Diagnostic, Fix, Related, Severity
 from tflsp.checks.edits import rewrite
 from tflsp.checks.function_severity import refused_calls
 from tflsp.checks.rule import Cache, Example, GraphCheck, NodeCheck, Rule
@@ -23,7 +23,7 @@ from tflsp.graph.places import attr_key_of, attr_value_of, op_of
 from tflsp.graph.references import data_inputs
 from tflsp.graph.tensors import format_shape, shape_from_proto, shape_to_proto, shapes_agree
 from tflsp.support.names import quoted
-from tflsp.support.wording import as_clause, how_many, listed
+from tflsp.support.wording import as_clause, how_many, inside_function, listed
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import protos
 
@@ -95,6 +95,20 @@ def _check_calls(scope: Scope) -> Iterator[Diagnostic]:
             )
             related = (Related(op_of(inner), "the node that refuses them"),)
             yield Diagnostic("shape-mismatch", "error", message, op_of(call), related)
+
+
+def _check_batches(scope: Scope) -> Iterator[Diagnostic]:
+    """Report each node whose fault shows only once a request has given the batch a size."""
+    for node, refusal in scope.snapshot.refused_batches.items():
+        graph, body = scope.snapshot.model.owner_of(node)
+        if graph is scope.graph:
+            requests = "every request" if refusal.is_certain else "most batch sizes"
+            message = (
+                f"{quoted(node.name)}{inside_function(body.name)} ({node.op}) fails for {requests};"
+                f" with a batch of 1: {as_clause(refusal.reason)}"
+            )
+            severity: Severity = "error" if refusal.is_certain else "warning"
+            yield Diagnostic("shape-mismatch", severity, message, op_of(node))
 
 
 def _check_recorded_arguments(scope: Scope) -> Iterator[Diagnostic]:
@@ -190,12 +204,18 @@ def _downstream(snapshot: Snapshot, node: Node) -> list[Node]:
 SHAPE_MISMATCH = Rule(
     code="shape-mismatch",
     severity="error",
-    meaning="The op's shape function refuses the shapes of its inputs.",
+    meaning="The op's shape function refuses the shapes of its inputs. A SavedModel's signatures"
+    " are also tried with batches of 1 and 251; what fails only then is a warning, unless no size"
+    " can pass.",
     way_out="The message gives each input's shape. Hover upstream to find where it goes wrong.",
     example=Example(
         examples.placeholder("x", 2, 3) + examples.node("y", "MatMul", "x", "x", T=FLOAT)
     ),
-    checks=(NodeCheck(_check_refusal, Cache.OP_AND_TYPES), GraphCheck(_check_calls)),
+    checks=(
+        NodeCheck(_check_refusal, Cache.OP_AND_TYPES),
+        GraphCheck(_check_calls),
+        GraphCheck(_check_batches),
+    ),
 )
 
 

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Final, Literal
 
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.analysis.variable_keys import short_path
@@ -26,7 +26,7 @@ from tflsp.variables.key_pairing import pair_by_name
 RenameKind = Literal[
     "node", "duplicate", "scope", "function", "argument", "attr", "signature", "inputs", "outputs"
 ]
-_SIGNATURE_KINDS = ("signature", "inputs", "outputs")
+_SIGNATURE_KINDS: Final = ("signature", "inputs", "outputs")
 
 _NODE_RULE = (
     VALID_NAME,

@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 
+from tflsp.edit.editor import needed_by
+from tflsp.edit.endpoints import no_such_node
+from tflsp.edit.operation import Tensor
 from tflsp.edit.signatures import (
     meta_of,
     rename_signature,
@@ -12,11 +15,12 @@ from tflsp.edit.signatures import (
 from tflsp.edit.user_names import named_tensor
 from tflsp.errors import TflspError
 from tflsp.graph import examples
-from tflsp.saved_model.meta_graph import SERVING_TAG, meta_graph_of
+from tflsp.saved_model.meta_graph import SERVING_TAG, Signature, meta_graph_of, tensor_names
 from tflsp.support.names import quoted
 from tflsp.transforms.arguments import argument, non_empty
 from tflsp.transforms.definition import Context, Example, Transform
-from tflsp.transforms.lifting import Lifter, exact_name, require_value_in_every_run
+from tflsp.transforms.layer_names import exact_name, known_names
+from tflsp.transforms.lifting import Lifter, require_value_in_every_run
 
 _SIGNATURE_HELP = "the signature; by default `serving_default`, or the only one"
 
@@ -66,18 +70,37 @@ def _rename_key(context: Context, arguments: _KeyArguments) -> None:
 
 def _add_output(context: Context, arguments: _OutputArguments) -> None:
     editor, key = context.editor, arguments.key
-    name = meta_graph_of(editor.source).signature(arguments.signature or context.signature).key
+    signature = meta_graph_of(editor.source).signature(arguments.signature or context.signature)
+    name = signature.key
     outputs = meta_of(editor).signature_def[name].outputs
     require_new_key(outputs, key, name)
     exact = exact_name(editor, arguments.name, name)
+    is_key = exact in (*signature.inputs, *signature.outputs)
+    if "@" not in exact and not is_key and not editor.source.body.producer(exact):
+        raise no_such_node("output", exact, known_names(editor, name))
     original = named_tensor(editor, exact, name)
     if original.node.binding and not original.node.outputs:
         raise TflspError(f"{original.node.description} has no output")
     tensor_type = original.type
     lifted = Lifter(editor, name).top_level_tensor(exact)
     require_value_in_every_run(lifted)
+    _require_fed(lifted, signature)
     set_tensor(outputs[key], lifted, tensor_type)
     context.changed(f"added the {tensor_type} output {quoted(key)} to signature {quoted(name)}")
+
+
+def _require_fed(tensor: Tensor, signature: Signature) -> None:
+    """Raise `TflspError` if a tensor needs a placeholder that the signature does not feed."""
+    top_level = tensor.node.body
+    assets = (asset.tensor for asset in meta_graph_of(top_level.editor.source).assets)
+    names = (*tensor_names(signature.inputs).values(), *assets)
+    fed = set(filter(None, map(top_level.find, names)))
+    unfed = [n.name for n in needed_by([tensor.node], fed) - fed if n.op == "Placeholder"]
+    if unfed:
+        raise TflspError(
+            f"{tensor.node.description} needs the placeholder {quoted(min(unfed))}, which is no"
+            f" input of signature {quoted(signature.key)}; name another tensor or signature"
+        )
 
 
 def _remove(context: Context, arguments: _RemoveArguments) -> None:

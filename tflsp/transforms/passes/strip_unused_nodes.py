@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from tflsp.analysis.inlining import signature_graph
-from tflsp.analysis.layers import layers_of
+from tflsp.analysis.layers import Layer, layers_of, scope_path
+from tflsp.analysis.signature_graph import InlinedNode
 from tflsp.edit.editor import needed_by
 from tflsp.edit.operation import Operation
 from tflsp.edit.signatures import meta_of, set_tensor
@@ -96,7 +97,9 @@ def _cut_signature(
     for tensor in editor.outputs:
         require_value_in_every_run(tensor)
     layers = layers_of(signature_graph(editor.snapshot(True), editor.source, signature.key))
-    layer_names = {inlined.node: layer.short_name for inlined, layer in layers.by_node.items()}
+    layer_names = {
+        inlined.node: _layer_name(inlined, layer) for inlined, layer in layers.by_node.items()
+    }
     for infos, old, given in (
         (message.inputs, signature.inputs, editor.inputs),
         (message.outputs, signature.outputs, editor.outputs),
@@ -120,6 +123,13 @@ def _cut_signature(
                 set_tensor(infos[key], tensor, TensorType(dtypes.get(node, tensor.dtype), shape))
     inputs, outputs = (", ".join(map(quoted, sorted(s))) for s in (message.inputs, message.outputs))
     context.changed(f"signature {quoted(signature.key)} now takes {inputs} and gives {outputs}")
+
+
+def _layer_name(node: InlinedNode, layer: Layer) -> str:
+    """Return a layer's name for its output, and the innermost scope for a node inside it."""
+    is_output = any(tensor.node is node for tensor in layer.outputs)
+    scopes = scope_path(node)[:-1]
+    return scopes[-1] if scopes and not is_output else layer.short_name
 
 
 def _make_input(
