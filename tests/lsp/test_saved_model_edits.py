@@ -1,0 +1,45 @@
+"""What an editor writes of a SavedModel, through the real server, both loaders take."""
+
+import pytest
+
+import tflsp
+from tests.lsp.client import Client
+from tests.saved_model.models import REQUESTS, answer_of_both_loaders, assert_same_answer
+
+
+@pytest.fixture(scope="module")
+def client():
+    with Client() as client:
+        yield client
+
+
+@pytest.fixture
+def file(saved_models, tmp_path):
+    """The text file of a model with a variable, an asset and a fingerprint."""
+    file = saved_models.copy("text", tmp_path) / "saved_model.pbtxt"
+    tflsp.load(file.parent).save(file)
+    file.with_suffix(".pb").unlink()
+    return file
+
+
+def test_a_renamed_key_is_served_and_saving_removes_the_fingerprint(client, file):
+    expected = answer_of_both_loaders(file.parent, REQUESTS["text"])
+    uri = client.open_file(file)
+    client.apply(client.at("rename", uri, 'inputs {\n        key: "wo$0rds"', newName="query"))
+    assert [found for found in client.diagnostics(uri) if found["severity"] < 3] == []
+    assert file.with_name("fingerprint.pb").exists()
+    file.write_text(client.texts[uri])
+    client.notify("textDocument/didSave", {"textDocument": {"uri": uri}})
+    client.wait(lambda message: "fingerprint.pb" in str(message.get("params")))
+    assert not file.with_name("fingerprint.pb").exists()
+    answer = answer_of_both_loaders(file.parent, {"query": REQUESTS["text"]["words"]})
+    assert_same_answer(answer, expected)
+
+
+def test_save_as_brings_the_variables_and_assets(client, file, tmp_path):
+    out = tmp_path / "a new folder"
+    call = "rename_signature(old_name=serving_default, new_name=embed)"
+    argument = {"uri": client.open_file(file), "transforms": call, "out": out.as_uri()}
+    assert client.command("tflsp.transform", argument)["newErrors"] == []
+    expected = answer_of_both_loaders(file.parent, REQUESTS["text"])
+    assert_same_answer(answer_of_both_loaders(out, REQUESTS["text"], "embed"), expected)
