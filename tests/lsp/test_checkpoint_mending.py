@@ -75,3 +75,21 @@ def test_hover_reads_statistics_in_the_background(client, tmp_path):
     assert "being read" in client.at("hover", uri, "large")["contents"]["value"]
     assert "min 1, max 6, mean 3" in stored_values(client, uri, "small")
     assert "min 1, max inf, mean inf, 1 NaN or infinite" in stored_values(client, uri, "large")
+
+
+def test_one_fix_takes_all_the_keys_of_a_checkpoint(client, v1, save, tmp_path):
+    def build(first):
+        for number in range(first, first + 3):
+            v1.get_variable(f"dense_{number}/kernel", initializer=[float(number)])
+
+    prefix = save(tmp_path / "model", lambda: build(9))
+    with v1.Graph().as_default() as graph:
+        build(1)
+        v1.train.Saver()
+    uri = client.open((tmp_path / "model.pbtxt").as_uri(), str(graph.as_graph_def()))
+    fixes = quick_fixes(client, uri)
+    assert FIT in fixes
+    assert client.apply(fixes["Use the checkpoint's keys for 3 variables"]["edit"])
+    assert client.diagnostics(uri) == []
+    assert restores(v1, client.texts[uri], prefix)
+    assert "mean 9" in stored_values(client, uri, 'dense_1/kernel"\n  op')

@@ -1,4 +1,5 @@
 import json
+import struct
 
 import numpy as np
 import pytest
@@ -120,3 +121,81 @@ def test_fit_after_a_new_scope_class_count_and_optimizer(v1, save, tf, tmp_path)
     assert values["model/logits/bias"].tolist() == [1, 1, 1]
     assert values["model/logits/kernel/part_1"].any()
     assert not values["model/hidden/kernel/Momentum"].any()
+
+
+def test_fit_leaves_an_ambiguous_match_to_the_user(v1, save, tf, tmp_path):
+    def build(*layers):
+        for layer in layers:
+            v1.get_variable(f"net/{layer}/kernel", [2])
+
+    source = save(tmp_path / "old", lambda: build("a", "b"))
+    with v1.Graph().as_default() as graph:
+        build("c", "d")
+        tf.io.write_graph(graph, str(tmp_path / "run"), "graph.pbtxt")
+    report = tflsp.rewrite_checkpoint(source, tmp_path / "out", fit=tmp_path / "run")
+    assert sum("ambiguous" in line for line in report.decisions) == 2
+    tflsp.rewrite_checkpoint(source, tmp_path / "out", fit=tmp_path / "run", rename="/a/=/d/")
+    for old, new in ("ad", "bc"):
+        kept = tf.train.load_variable(source, f"net/{old}/kernel")
+        assert (tf.train.load_variable(tmp_path / "out", f"net/{new}/kernel") == kept).all()
+
+
+def test_fit_to_a_tf2_saved_model_follows_names_and_keeps_its_new_head(tf, tmp_path):
+    def export(folder, **layers):
+        root = tf.Module()
+        root.weights = [tf.Variable(value, name=f"{name}/bias") for name, value in layers.items()]
+        root.serve = tf.function(lambda: tf.concat(list(root.weights), 0), [])
+        tf.saved_model.save(root, str(folder), root.serve)
+        return folder
+
+    old = export(tmp_path / "old", stem=[1.0], dense_4=[2.0], dense_5=[3.0], head=[4.0])
+    new = export(
+        tmp_path / "new", gate=[7.0], stem=[0.0], dense=[0.0], dense_1=[0.0], head=[8.0, 9]
+    )
+    tflsp.rewrite_checkpoint(old, new / "variables/variables", fit=new)
+    assert tf.saved_model.load(str(new)).serve().numpy().tolist() == [7, 1, 2, 3, 8, 9]
+    assert tflsp.check(new) == []
+    tflsp.rewrite_checkpoint(old, new / "variables/variables", fit=new, rename="^head/=gate/")
+    assert tf.saved_model.load(str(new)).serve().numpy().tolist() == [4, 1, 2, 3, 8, 9]
+
+
+def test_the_object_graph_survives_an_npz_file(saved_models, tmp_path):
+    source = saved_models["text"] / "variables/variables"
+    tflsp.rewrite_checkpoint(source, tmp_path / "weights.npz")
+    tflsp.rewrite_checkpoint(tmp_path / "weights.npz", tmp_path / "back")
+    assert tflsp.diff(source, tmp_path / "back").equal
+    assert tflsp.CheckpointReader(tmp_path / "back").has_tensor("embedding")
+
+
+def test_an_archive_that_cannot_be_read_is_explained(cli, tmp_path):
+    header = json.dumps({"w": {"dtype": "F8_E4M3", "shape": [2], "data_offsets": [0, 2]}}).encode()
+    (tmp_path / "small.safetensors").write_bytes(struct.pack("<Q", len(header)) + header + b"ab")
+    np.savez(tmp_path / "dates.npz", day=np.array(["2020"], "M8[Y]"))
+    np.savez_compressed(damaged := tmp_path / "damaged.npz", w=np.arange(9999))
+    damaged.write_bytes(damaged.read_bytes()[:70] + b"\xff" * 20 + damaged.read_bytes()[90:])
+    for name, cause in (
+        ("small.safetensors", '"w" has the dtype F8_E4M3'),
+        ("dates.npz", '"day" has the dtype datetime64'),
+        ("damaged.npz", "cannot read"),
+    ):
+        run = cli("rewrite-checkpoint", tmp_path / name, tmp_path / "out")
+        assert (run.status, cause in run.err) == (2, True)
+
+
+def test_a_safetensors_file_is_as_readable_as_any(saved, tmp_path):
+    archive, other = tmp_path / "weights.safetensors", tmp_path / "other"
+    report = tflsp.rewrite_checkpoint(saved / "v2", archive, rename="^matrix$=__metadata__")
+    other.touch()
+    assert archive.stat().st_mode == other.stat().st_mode
+    assert tflsp.rewrite_checkpoint(archive, tmp_path / "back").keys == report.keys
+
+
+def test_fit_runs_no_initializer_that_reads_a_file(v1, save, tf, cli, tmp_path):
+    source = save(tmp_path / "old", lambda: v1.get_variable("kernel", [2]))
+    (tmp_path / "words.txt").write_text("red")
+    with v1.Graph().as_default() as graph:
+        v1.Variable(tf.io.read_file(str(tmp_path / "words.txt")), name="words")
+        tf.io.write_graph(graph, str(tmp_path), "graph.pbtxt")
+    run = cli("rewrite-checkpoint", source, tmp_path / "new/out", "--fit", tmp_path / "graph.pbtxt")
+    assert (run.status, "ReadFile" in run.err) == (2, True)
+    assert not (tmp_path / "new").exists()

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from tflsp.api import arguments
-from tflsp.operations.load import choose_graph, load_graph_file, require_undamaged
 from tflsp.operations.rewriting.plan import rename_rule
 
 if TYPE_CHECKING:
@@ -33,9 +32,7 @@ def rewrite_checkpoint(
         ]
     else:
         rules = list(map(rename_rule, arguments.strings("rename", rename)))
-    graph = None
-    if fit is not None:
-        graph, _ = choose_graph(require_undamaged(load_graph_file(arguments.path("fit", fit))))
+    graph = None if fit is None else rewrite.model_to_fit(arguments.path("fit", fit))
     changes = rewrite.Changes(
         arguments.strings("drop", drop),
         arguments.flag("drop_optimizer", drop_optimizer),

@@ -1,6 +1,7 @@
 """Reading and writing tensors as `.npz` and `.safetensors` files."""
 
 import zipfile
+import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,10 +12,12 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
+from tflsp.checkpoint.key_names import OBJECT_GRAPH_KEY
 from tflsp.engine.protocol import Array
 from tflsp.errors import TflspError
 from tflsp.graph.tensors import TensorType, dtype_name, parse_dtype
 from tflsp.support.files import folder_draft
+from tflsp.support.names import quoted
 
 _INTEGERS = {f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)}
 _COMMON = {*_INTEGERS, "bool", "float16", "float32", "float64"}
@@ -23,6 +26,9 @@ ARCHIVE_DTYPES = {
     ".npz": {*_COMMON, "complex64", "complex128", "string"},
     ".safetensors": {*_COMMON, "bfloat16"},
 }
+# The safetensors library cannot make NumPy arrays of these.
+_SMALL_FLOATS = ("F4", "F6_", "F8_")
+_DAMAGE = (EOFError, NotImplementedError, zipfile.BadZipFile, zlib.error, SafetensorError)
 
 
 class ArchiveReader:
@@ -39,15 +45,21 @@ class ArchiveReader:
             else:
                 file: Any = safe_open(path, framework="np")
                 keys, self._read = file.keys(), file.get_tensor
-            self.tensors: Mapping[str, TensorType] = {
-                key: _type_of(value) for key, value in zip(keys, self.values(keys), strict=True)
-            }
+                for key in keys:
+                    if (dtype := file.get_slice(key).get_dtype()).startswith(_SMALL_FLOATS):
+                        raise _unreadable_dtype(key, dtype)
+            values = zip(keys, self.values(keys), strict=True)
+            self.tensors: Mapping[str, TensorType] = {k: _type_of(k, value) for k, value in values}
 
     def values(self, keys: Iterable[str]) -> Iterator[Array]:
         """Yield the array of each key. Strings are `bytes` objects."""
         for key in keys:
             with self._reading():
                 value = np.asarray(self._read(key))
+            if key == OBJECT_GRAPH_KEY and value.dtype.kind == "S" and not value.shape:
+                # Its last bytes may be zero, which NumPy stores but takes for padding.
+                yield np.array(value.tobytes(), object)
+                continue
             if value.dtype.kind == "U":
                 value = np.asarray(np.char.encode(value, "utf-8"))
             is_text = value.dtype.kind == "S"
@@ -57,7 +69,7 @@ class ArchiveReader:
     def _reading(self) -> Iterator[None]:
         try:
             yield
-        except (OSError, ValueError, TypeError, zipfile.BadZipFile, SafetensorError) as error:
+        except (OSError, ValueError, TypeError, *_DAMAGE) as error:
             raise TflspError(f"cannot read {self.path}: {error}") from None
 
 
@@ -76,10 +88,14 @@ def write_archive(path: Path, arrays: Iterable[tuple[str, Array]]) -> None:
     """Write a file whole or not at all. The safetensors library needs all arrays at once."""
     with folder_draft(path.parent, keystones=[path.name]) as draft:
         if path.suffix == ".safetensors":
+            (file := draft / path.name).touch()
+            usual_mode = file.stat().st_mode
             try:
-                save_file(dict(arrays), draft / path.name)
+                save_file(dict(arrays), file)
             except SafetensorError as error:
                 raise TflspError(f"cannot write {path}: {error}") from None
+            # The library leaves a file that only its owner may read.
+            file.chmod(usual_mode)
             return
         with zipfile.ZipFile(draft / path.name, "w") as archive:
             for key, array in arrays:
@@ -88,6 +104,13 @@ def write_archive(path: Path, arrays: Iterable[tuple[str, Array]]) -> None:
                     np.save(member, plain, allow_pickle=False)
 
 
-def _type_of(array: Array) -> TensorType:
+def _type_of(key: str, array: Array) -> TensorType:
     name = "string" if array.dtype == object else array.dtype.name
-    return TensorType(parse_dtype(name), array.shape)
+    try:
+        return TensorType(parse_dtype(name), array.shape)
+    except ValueError:
+        raise _unreadable_dtype(key, name) from None
+
+
+def _unreadable_dtype(key: str, dtype: str) -> ValueError:
+    return ValueError(f"{quoted(key)} has the dtype {dtype}; save it as another, such as float32")

@@ -36,9 +36,11 @@ _SYNONYMS = {
 _PARAMETER_NAMES = frozenset(
     {"kernel", "bias", "beta", "gamma", "moving_mean", "moving_variance", "m", "v"}
 )
-_NUMBERING = re.compile(r"_\d+$")
+_NUMBERING = re.compile(r"_\d{1,9}$")
 # Past this many pairs of names, only exact kinds of likeness are looked for.
 _MOST_COMPARISONS = 200_000
+
+_Trait = Callable[[tuple[str, ...]], Hashable]
 
 
 def is_optimizer_state(key: str) -> bool:
@@ -60,20 +62,50 @@ def former_keys(
     missing: Mapping[str, TensorType], unused: Mapping[str, TensorType]
 ) -> dict[str, str]:
     """Pair missing keys with unused ones of the same dtype and shape and a similar name."""
+    return _Matcher(missing, unused).pair_all()
+
+
+def former_keys_with_rivals(
+    missing: Mapping[str, TensorType],
+    unused: Mapping[str, TensorType],
+    kept: Mapping[str, TensorType],
+) -> tuple[dict[str, str], dict[str, str]]:
+    """Return the pairs of `former_keys`, and for each ambiguous one the key that makes it so.
+
+    `kept` are the keys that both sides have.
+    """
     matcher = _Matcher(missing, unused)
-    matcher.pair_by(lambda parts: parts)
-    matcher.pair_by_added_scope()
-    matcher.pair_by(lambda parts: tuple(_NUMBERING.sub("", part) for part in parts))
-    matcher.pair_by(lambda parts: parts[:-1])
-    matcher.pair_by(lambda parts: parts[-1])
-    matcher.pair_by(lambda parts: None, least_similarity=85)
-    return matcher.found
+    pairs = matcher.pair_all()
+    overtaken = _overtaken_siblings(pairs, missing, kept)
+    return pairs, overtaken | matcher.rivals | _unpaired_rivals(pairs, missing, unused)
 
 
-def rivals(
+def _overtaken_siblings(
+    pairs: Mapping[str, str], missing: Mapping[str, TensorType], kept: Mapping[str, TensorType]
+) -> dict[str, str]:
+    """Return the kept key that a renumbered one passes, as `dense_2` to `dense` passes `dense_1`.
+
+    Then more likely all the numbers have moved.
+    """
+    siblings = defaultdict(list)
+    for key, tensor in kept.items():
+        siblings[tensor, _without_numbers(_parts(key))].append(key)
+    found = {}
+    for key, former in pairs.items():
+        if (stem := _without_numbers(_parts(key))) == _without_numbers(_parts(former)):
+            low, high = sorted(map(_numbers, (key, former)))
+            passed = (
+                other for other in siblings[missing[key], stem] if low < _numbers(other) < high
+            )
+            if sibling := next(passed, None):
+                found[key] = sibling
+    return found
+
+
+def _unpaired_rivals(
     pairs: Mapping[str, str], missing: Iterable[str], unused: Iterable[str]
 ) -> dict[str, str]:
-    """Return for each ambiguous pair of `former_keys` an unpaired key whose name fits as well.
+    """Return for each pair an unpaired key whose name fits as well, if there is one.
 
     Its shape does not matter: it may be the same variable, resized.
     """
@@ -101,27 +133,51 @@ def _parts(key: str) -> tuple[str, ...]:
     return tuple(_SYNONYMS.get(part, part) for part in parts)
 
 
+def _without_numbers(parts: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(_NUMBERING.sub("", part) for part in parts)
+
+
+def _numbers(key: str) -> list[int]:
+    """Return the number at the end of each part. TensorFlow counts `dense`, `dense_1` and so on."""
+    found = map(_NUMBERING.search, _parts(key))
+    return [int(number[0][1:]) if number else 0 for number in found]
+
+
 class _Matcher:
+    """`rivals` has, for a pair, another key that is at least as like one of its two."""
+
     def __init__(self, missing: Mapping[str, TensorType], unused: Mapping[str, TensorType]) -> None:
         self.found: dict[str, str] = {}
+        self.rivals: dict[str, str] = {}
         self._missing = {key: _kind(key, tensor) for key, tensor in missing.items()}
         self._unused = {key: _kind(key, tensor) for key, tensor in unused.items()}
         self._parts = {key: _parts(key) for key in (*missing, *unused)}
         self._comparisons = 0
 
-    def pair_by(
-        self, trait: Callable[[tuple[str, ...]], Hashable], least_similarity: int = 60
-    ) -> None:
+    def pair_all(self) -> dict[str, str]:
+        """Try each kind of likeness, the closest first."""
+        self.pair_by(lambda parts: parts)
+        self.pair_by_added_scope()
+        self.pair_renumbered()
+        self.pair_by(_without_numbers)
+        self.pair_by(lambda parts: parts[:-1])
+        self.pair_by(lambda parts: parts[-1])
+        self.pair_by(lambda parts: None, least_similarity=85)
+        return self.found
+
+    def pair_by(self, trait: _Trait, least_similarity: int = 60) -> None:
         """Two keys that alone share a trait are a pair; among more, the most alike are."""
-        groups: dict[tuple[Hashable, Hashable], tuple[list[str], list[str]]]
-        groups = defaultdict(lambda: ([], []))
-        for side, keys in enumerate((self._missing, self._unused)):
-            for key, kind in keys.items():
-                groups[kind, trait(self._parts[key])][side].append(key)
-        for (_, shared), (missing, unused) in groups.items():
-            if missing and unused:
-                is_lone = bool(shared) and len(missing) == len(unused) == 1
-                self._pair_most_alike(missing, unused, 0 if is_lone else least_similarity)
+        for shared, missing, unused in self._groups(trait):
+            is_lone = bool(shared) and len(missing) == len(unused) == 1
+            self._pair_most_alike(missing, unused, 0 if is_lone else least_similarity)
+
+    def pair_renumbered(self) -> None:
+        """A model that is built again in one process has other numbers, in the same order."""
+        for _, missing, unused in self._groups(_without_numbers):
+            if len(missing) == len(unused):
+                in_order = sorted(missing, key=_numbers), sorted(unused, key=_numbers)
+                for key, former in zip(*in_order, strict=True):
+                    self._take(key, former)
 
     def pair_by_added_scope(self) -> None:
         """One name is the other with scopes before it."""
@@ -133,6 +189,15 @@ class _Matcher:
                 if other := next((whole.pop(e) for e in endings if e in whole), None):
                     self._take(*((key, other) if longer is self._missing else (other, key)))
 
+    def _groups(self, trait: _Trait) -> list[tuple[Hashable, list[str], list[str]]]:
+        """Return each trait that unpaired keys of one kind share, with the keys of both sides."""
+        groups: dict[tuple[Hashable, Hashable], tuple[list[str], list[str]]]
+        groups = defaultdict(lambda: ([], []))
+        for side, keys in enumerate((self._missing, self._unused)):
+            for key, kind in keys.items():
+                groups[kind, trait(self._parts[key])][side].append(key)
+        return [(shared, *sides) for (_, shared), sides in groups.items() if all(sides)]
+
     def _pair_most_alike(self, missing: list[str], unused: list[str], least: int) -> None:
         from rapidfuzz.fuzz import ratio
 
@@ -141,11 +206,21 @@ class _Matcher:
             return
         self._comparisons += extra
         names = {key: "/".join(self._parts[key]) for key in (*missing, *unused)}
-        scored = ((-ratio(names[a], names[b]), a, b) for a in missing for b in unused)
-        for _, key, former in sorted(entry for entry in scored if -entry[0] >= least):
-            is_free = key in self._missing and former in self._unused
-            if is_free and _may_be_same_parameter(self._parts[key][-1], self._parts[former][-1]):
+        scores = {
+            (key, former): ratio(names[key], names[former])
+            for key in missing
+            for former in unused
+            if _may_be_same_parameter(self._parts[key][-1], self._parts[former][-1])
+        }
+        for key, former in sorted(scores, key=lambda pair: (-scores[pair], pair)):
+            if (score := scores[key, former]) < least:
+                break
+            if key in self._missing and former in self._unused:
                 self._take(key, former)
+                rivals = [k for k in unused if k != former and scores.get((key, k), -1) >= score]
+                rivals += (k for k in missing if k != key and scores.get((k, former), -1) >= score)
+                if rivals:
+                    self.rivals[key] = rivals[0]
 
     def _take(self, key: str, former: str) -> None:
         self.found[key] = former

@@ -4,9 +4,8 @@ import argparse
 import sys
 
 from tflsp.cli.output import escape_line, say
-from tflsp.operations.load import choose_graph, load_graph_file, require_undamaged
 from tflsp.operations.rewriting.plan import rename_rule
-from tflsp.operations.rewriting.rewrite import Changes, rewrite_checkpoint
+from tflsp.operations.rewriting.rewrite import Changes, model_to_fit, rewrite_checkpoint
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,9 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     """Run `tflsp rewrite-checkpoint` and return its exit status."""
-    graph = None
-    if args.fit is not None:
-        graph, _ = choose_graph(require_undamaged(load_graph_file(args.fit)))
+    graph = None if args.fit is None else model_to_fit(args.fit)
     rules = list(map(rename_rule, args.rename))
     changes = Changes(args.drop, args.drop_optimizer, rules, args.cast, graph)
     report = rewrite_checkpoint(args.source, args.out, changes, args.dry_run)

@@ -10,7 +10,7 @@ from tflsp.checkpoint.finding import Rule, nearby_checkpoints
 from tflsp.errors import TflspError
 from tflsp.lsp.command_call import CommandCall
 from tflsp.lsp.uris import path_of
-from tflsp.operations.load import choose_graph, require_undamaged
+from tflsp.operations.load import require_undamaged
 from tflsp.operations.rewriting.in_editor import checkpoint_to_fit, directive_edit, unused_prefix
 
 _OUTCOMES = {"rename": "renamed", "cast": "cast", "initialize": "initialized", "drop": "dropped"}
@@ -45,7 +45,7 @@ async def fit(call: CommandCall) -> object:
         )
     out, is_dry_run = call.out() or unused_prefix(model, source), call.optional("dryRun", bool)
     await call.show_progress("Writing a checkpoint")
-    arguments = str(source), str(out), Changes(fit=choose_graph(model)[0]), bool(is_dry_run)
+    arguments = str(source), str(out), Changes(fit=model), bool(is_dry_run)
     report = await asyncio.to_thread(rewrite_checkpoint, *arguments, call.engine, call.report)
     reply = {"path": str(report.path), "decisions": report.decisions, "applied": False}
     if is_dry_run:

@@ -34,14 +34,16 @@ class Plan:
 
     @property
     def object_graph(self) -> Proto | None:
-        """The input's object graph, unless it was dropped."""
-        return self._object_graph if OBJECT_GRAPH_KEY in self.entries else None
+        """The input's object graph, unless it was dropped or replaced."""
+        entry = self.entries.get(OBJECT_GRAPH_KEY)
+        return self._object_graph if entry is not None and entry.source else None
 
     def variable_name(self, key: str) -> str | None:
         return self._variable_names.get(self.entries[key].source or "")
 
     def drop(self, key: str, reason: str) -> None:
-        self.decisions.append(f"drop {quoted(key)} ({self.entries.pop(key).type}): {reason}")
+        self.decisions.append(f"drop {self._named(key)} ({self.entries[key].type}): {reason}")
+        del self.entries[key]
 
     def cast(self, key: str, dtype: int) -> None:
         source, old = self.entries[key]
@@ -56,12 +58,12 @@ class Plan:
         for new, keys in holders.items():
             if len(keys) > 1 or not new:
                 raise TflspError(f"{counted_names(keys, 'key')} would be named {quoted(new)}")
-        self.entries = {new: self.entries[key] for new, [key] in holders.items()}
         self.decisions += (
-            f"rename {quoted(key)} to {quoted(new)}"
+            f"rename {self._named(key)} to {quoted(new)}"
             for key, new in sorted(new_keys.items())
             if key != new
         )
+        self.entries = {new: self.entries[key] for new, [key] in holders.items()}
 
     def drop_matching(self, patterns: list[str]) -> None:
         matching = {key: text for text in patterns for key in self._matching("--drop", text)}
@@ -113,6 +115,11 @@ class Plan:
         for key, entry in self.entries.items():
             if dtype_name(entry.type.dtype) in FLOATS and entry.type.dtype != dtype:
                 self.cast(key, dtype)
+
+    def _named(self, key: str) -> str:
+        """Return a key for the report, with its variable's name if the key does not show it."""
+        name = self.variable_name(key)
+        return quoted(key) if name is None or name in key else f"{quoted(key)} of {quoted(name)}"
 
     def _matching(self, flag: str, text: str) -> list[str]:
         pattern = _compiled(flag, text)

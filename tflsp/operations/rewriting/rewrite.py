@@ -23,10 +23,12 @@ from tflsp.checkpoint.writer import write_checkpoint
 from tflsp.engine.client import Engine, shared_engine
 from tflsp.engine.protocol import Array, SavedTensor
 from tflsp.errors import TflspError
-from tflsp.graph.model import Graph
+from tflsp.graph.model import Model
 from tflsp.graph.tensors import dtype_name
+from tflsp.operations.load import load_graph_file, require_undamaged
 from tflsp.operations.rewriting.fitting import Fitting
 from tflsp.operations.rewriting.plan import Plan
+from tflsp.operations.training_folder import graph_path
 from tflsp.support.files import is_same_file
 from tflsp.support.names import quoted
 from tflsp.support.wording import counted, counted_names
@@ -57,7 +59,7 @@ class Changes:
     drop_optimizer: bool = False
     rename: Sequence[tuple[str, str]] = ()
     cast: str | None = None
-    fit: Graph | None = None
+    fit: Model | None = None
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,11 @@ class RewriteReport:
 
     def __str__(self) -> str:
         return "\n".join((*self.decisions, self.summary))
+
+
+def model_to_fit(path: str) -> Model:
+    """Return the graph that `--fit` names: a file, a SavedModel or a training folder."""
+    return require_undamaged(load_graph_file(graph_path(Path(path))))
 
 
 def rewrite_checkpoint(
@@ -168,6 +175,10 @@ def _drop_what_the_format_lacks(reader: Reader, plan: Plan, target: Path) -> Non
     for key, (source, tensor) in list(plan.entries.items()):
         if not can_hold(target, tensor):
             plan.drop(key, f"{target.suffix} cannot hold this dtype")
+        elif target.suffix == ".safetensors" and key == "__metadata__":
+            plan.drop(key, ".safetensors keeps this key for itself")
+        elif key == OBJECT_GRAPH_KEY:
+            continue
         elif target.suffix == ".npz" and source and dtype_name(tensor.dtype) == "string":
             [strings] = reader.values([source])
             if has_trailing_zero(strings):
