@@ -22,6 +22,7 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session", autouse=True)
 def _environment(tmp_path_factory):
     os.environ["TFLSP_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ["TFLSP_STATE"] = str(tmp_path_factory.mktemp("state"))
     os.environ["TFLSP_DEBUG"] = "1"
 
 

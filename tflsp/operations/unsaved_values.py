@@ -1,11 +1,13 @@
 """The values of stand-ins that no graph file holds yet, kept on disk to outlive the server."""
 
+import os
 import time
 import zlib
 from contextlib import suppress
 from pathlib import Path
 
-from tflsp.engine.cache import cache_folder
+import platformdirs
+
 from tflsp.errors import TflspError
 from tflsp.support.files import write_atomically
 from tflsp.syntax.stand_ins import Values
@@ -16,7 +18,7 @@ _NO_COMPRESSION = 0
 
 
 def store_values(key: str, values: Values) -> None:
-    """Keep values under a key. Without a writable cache, do nothing."""
+    """Keep values under a key. If the folder cannot be written, do nothing."""
     with suppress(OSError, ValueError, TflspError):
         _folder().mkdir(mode=0o700, parents=True, exist_ok=True)
         content = f"{values.message} {values.name} ".encode() + values.wire()
@@ -40,4 +42,5 @@ def remove_old_values() -> None:
 
 
 def _folder() -> Path:
-    return cache_folder() / "unsaved"
+    # Not in the cache, which may be deleted at any time: these values are unsaved work.
+    return Path(os.environ.get("TFLSP_STATE") or platformdirs.user_state_dir("tflsp")) / "unsaved"
