@@ -6,22 +6,19 @@ import pytest
 
 import tflsp
 from tests.cli.test_cli_summarize import summary
-from tests.saved_model.models import cnn_model
+from tests.saved_model.models import cnn_model, lstm_model, transformer_model
 from tflsp.graph.tensors import parse_dtype
 
 TENSOR = re.compile(r"(\w+)\['(.*)'\] tensor_info:\s+dtype: (\w+)\s+shape: \((.*)\)\s+name: (.*)")
 
 
-@pytest.mark.parametrize("name", ["cnn", "transformer", "lstm", "text"])
-def test_signatures_are_those_of_saved_model_cli(cli, capsys, tf, saved_models, name):
+def assert_signatures_are_those_of_saved_model_cli(found, folder, capsys):
     from tensorflow.python.tools import saved_model_cli, saved_model_utils
 
-    found = summary(cli, saved_models[name])
-    meta = saved_model_utils.get_meta_graph_def(str(saved_models[name]), "serve")
+    meta = saved_model_utils.get_meta_graph_def(str(folder), "serve")
     assert set(found["signatures"]) == set(meta.signature_def) - {"__saved_model_init_op"}
-    assert (found["tags"], found["tensorflow_version"]) == (["serve"], tf.__version__)
     for key, signature in found["signatures"].items():
-        saved_model_cli._show_inputs_outputs(str(saved_models[name]), "serve", key)
+        saved_model_cli._show_inputs_outputs(str(folder), "serve", key)
         assert [
             (side, key, parse_dtype(entry["dtype"]), entry["shape"], entry["tensor"])
             for side, entries in signature.items()
@@ -32,26 +29,39 @@ def test_signatures_are_those_of_saved_model_cli(cli, capsys, tf, saved_models, 
         ]
 
 
-def test_layers_are_those_of_keras(cli, saved_models):
-    layers = summary(cli, saved_models["cnn"])["layers"]
-    assert [(layer["name"], layer["shape"], layer["parameters"]) for layer in layers] == [
-        (f"net/{layer.name}", [-1, *layer.output.shape[1:]], layer.count_params())
-        for layer in cnn_model().layers[1:]
+def assert_layers_are_those_of_keras(found, model):
+    # The `+` between two layers is a row here, and no layer of Keras.
+    rows = [row for row in found["layers"] if not re.search(r"/Add(_\d+)?$", row["name"])]
+    assert [(row["name"].split("/")[1], row["shape"], row["parameters"]) for row in rows] == [
+        (layer.name, [-1, *layer.output.shape[1:]], layer.count_params())
+        for layer in model.layers[1:]
     ]
+    assert sum(row["parameters"] for row in found["layers"]) == model.count_params()
+
+
+@pytest.mark.parametrize("name", ["cnn", "transformer", "lstm", "text"])
+def test_signatures_are_those_of_saved_model_cli(cli, capsys, tf, saved_models, name):
+    found = summary(cli, saved_models[name])
+    assert (found["tags"], found["tensorflow_version"]) == (["serve"], tf.__version__)
+    assert_signatures_are_those_of_saved_model_cli(found, saved_models[name], capsys)
 
 
 @pytest.mark.parametrize(
-    ("name", "row", "shape"), [("transformer", "attention", [-1, 6, 8]), ("lstm", "lstm", [-1, 4])]
+    ("name", "build"),
+    [("cnn", cnn_model), ("transformer", transformer_model), ("lstm", lstm_model)],
 )
-def test_a_block_is_one_row(cli, saved_models, name, row, shape):
-    from keras import Input, layers
+def test_layers_are_those_of_keras(cli, saved_models, name, build):
+    assert_layers_are_those_of_keras(summary(cli, saved_models[name]), build())
 
-    if name == "lstm":
-        (block := layers.LSTM(4))(Input((5, 3)))
-    else:
-        (block := layers.MultiHeadAttention(2, 4))(Input((6, 8)), Input((6, 8)))
-    (found,) = [r for r in summary(cli, saved_models[name])["layers"] if row in r["name"]]
-    assert (found["shape"], found["parameters"]) == (shape, block.count_params())
+
+def test_mobilenet(cli, capsys, tf, tmp_path):
+    import keras
+
+    model = keras.applications.MobileNetV2(weights=None)
+    model.export(tmp_path, verbose=False)
+    found = summary(cli, tmp_path)
+    assert_layers_are_those_of_keras(found, model)
+    assert_signatures_are_those_of_saved_model_cli(found, tmp_path, capsys)
 
 
 def test_a_module_with_an_asset(cli, saved_models):

@@ -235,3 +235,16 @@ def test_a_renamed_argument_is_one_change(cli, tmp_path):
         (tmp_path / name).write_text(text.replace("ARG", name))
     [change] = tflsp.diff(tmp_path / "unknown_5", tmp_path / "kernel").changes
     assert change.message == 'in function "f": renamed argument "unknown_5" to "kernel"'
+
+
+def test_the_git_driver_on_the_files_of_a_saved_model(cli, saved_models):
+    def driver(name):
+        old, new = (saved_models[model] / name for model in ("text", "cnn"))
+        return cli("diff", "--model", "--git-driver", name, old, "0", "100644", new, "0", "100644")
+
+    run = driver("saved_model.pb")
+    assert "added layer" in run.out
+    assert "values of variables and the content of assets were not compared" in run.err
+    assert driver("fingerprint.pb").out.splitlines()[1:] == [
+        "Binary files a/fingerprint.pb and b/fingerprint.pb differ"
+    ]

@@ -43,7 +43,8 @@ def _cnn(folder):
     cnn_model().export(folder, verbose=False)
 
 
-def _transformer(folder):
+def transformer_model():
+    """The Keras model behind `transformer`."""
     import keras
     from keras import layers
 
@@ -53,16 +54,25 @@ def _transformer(folder):
     x = layers.LayerNormalization(name="norm")(x + attended)
     x = x + layers.Dense(8, name="down")(layers.Dense(16, activation="gelu", name="up")(x))
     x = layers.Dense(3, name="head")(layers.GlobalAveragePooling1D(name="mean")(x))
-    _with_seeded_weights(keras.Model(tokens, x, name="net")).export(folder, verbose=False)
+    return _with_seeded_weights(keras.Model(tokens, x, name="net"))
 
 
-def _lstm(folder):
+def _transformer(folder):
+    transformer_model().export(folder, verbose=False)
+
+
+def lstm_model():
+    """The Keras model behind `lstm`."""
     import keras
     from keras import layers
 
     steps = keras.Input((5, 3), name="steps")
     x = layers.Dense(2, name="head")(layers.LSTM(4, name="lstm")(steps))
-    _with_seeded_weights(keras.Model(steps, x, name="net")).export(folder, verbose=False)
+    return _with_seeded_weights(keras.Model(steps, x, name="net"))
+
+
+def _lstm(folder):
+    lstm_model().export(folder, verbose=False)
 
 
 def _text(folder):

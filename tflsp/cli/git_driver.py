@@ -9,6 +9,7 @@ from tflsp.errors import TflspError
 from tflsp.graph.model import Model
 from tflsp.graph.reading import model_from_bytes
 from tflsp.operations.diff import Diff
+from tflsp.operations.graph_files import SAVED_MODEL_METADATA
 from tflsp.support.wording import listed
 
 # How many arguments git passes. A second name is the eighth, and a note on the renaming the ninth.
@@ -41,6 +42,11 @@ def _lines(arguments: list[str], compare: Callable[[Model, Model], Diff]) -> Ite
     if old_mode != new_mode and _ABSENT not in (arguments[1], arguments[4]):
         yield f"old mode {old_mode}"
         yield f"new mode {new_mode}"
+    if Path(names[1]).name in SAVED_MODEL_METADATA:
+        # A pattern such as `*.pb` takes these in too, and git may mistake them for text.
+        if old != new:
+            yield f"Binary files {names[0]} and {names[1]} differ"
+        return
     try:
         diff = compare(model_from_bytes(old, Path(names[0])), model_from_bytes(new, Path(names[1])))
     except TflspError as error:

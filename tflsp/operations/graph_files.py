@@ -17,7 +17,7 @@ _SHARED_SUFFIXES = (".pb", ".meta", ".graphdef")
 GRAPH_SUFFIXES = TEXT_SUFFIXES + _SHARED_SUFFIXES
 _SKIPPED_FOLDERS = ("node_modules", "site-packages", "__pycache__")
 # The loaders do without these, even if they are damaged.
-_SAVED_MODEL_METADATA = ("fingerprint.pb", "keras_metadata.pb")
+SAVED_MODEL_METADATA = ("fingerprint.pb", "keras_metadata.pb")
 _SAVERS_SCRATCH = re.compile(r"_temp(_[0-9a-f]{32})?$")
 
 
@@ -27,7 +27,7 @@ def files_in(folder: Path) -> Iterator[Path]:
         is_saved_model = any(name in SAVED_MODEL_NAMES for name in names)
         for name in sorted(names):
             has_suffix = name.lower().endswith(GRAPH_SUFFIXES)
-            is_metadata = is_saved_model and name in _SAVED_MODEL_METADATA
+            is_metadata = is_saved_model and name in SAVED_MODEL_METADATA
             if has_suffix and not is_metadata and name[0] != "." and (parent / name).is_file():
                 yield parent / name
 

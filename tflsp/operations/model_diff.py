@@ -39,7 +39,10 @@ def diff_computations(
         raise TflspError(f"{found.gaps[0]}; all else is equal, but that cannot be compared")
     gaps = (f"{gap}; that was not compared" for gap in found.gaps)
     notes = (old_note, new_note, *old.problems, *new.problems, *gaps, *found.notes)
-    shown = tuple(dict.fromkeys(filter(None, notes)))
+    left_out = None
+    if not with_files and (before.meta is not None or after.meta is not None):
+        left_out = "the values of variables and the content of assets were not compared"
+    shown = tuple(dict.fromkeys(filter(None, (*notes, left_out))))
     return Diff(found.changes, old.model, new.model, shown, "Models", by_signature=found.signatures)
 
 
