@@ -99,6 +99,24 @@ def test_a_fault_in_a_function_that_nothing_calls_fails_one_loader(damaged):
     assert found.message.startswith("tf.saved_model.load fails: ")
 
 
+@pytest.mark.parametrize(("op", "severity"), [("PartitionedCall", "error"), ("If", "warning")])
+def test_a_node_that_never_runs_names_no_function(damaged, op, severity):
+    def add_node(meta):
+        attrs = {"Tin": {"list": {}}, "Tout": {"list": {}}}
+        absent, inputs = {"func": {"name": "absent"}}, []
+        if op == "If":
+            meta.graph_def.node.add(name="flag", op="Placeholder", attr={"dtype": {"type": 10}})
+            attrs |= {"Tcond": {"type": 10}, "then_branch": absent, "else_branch": absent}
+            inputs = ["flag"]
+        else:
+            attrs["f"] = absent
+        attrs = {key: protos.AttrValue(**value) for key, value in attrs.items()}
+        meta.graph_def.node.add(name="idle", op=op, input=inputs, attr=attrs)
+
+    found = damaged("tf1_table", add_node)
+    assert {(f.code, f.severity) for f in found} == {("dangling-reference", severity)}
+
+
 def test_a_stale_shape_in_a_function(damaged):
     def record(meta):
         nodes = function(meta, "while_body").node_def
@@ -201,6 +219,26 @@ def test_an_unrestored_variable_in_a_branch(tf, tmp_path, branches, severity):
     apply(lambda victim, rng: victim.meta.ClearField("saver_def"), tmp_path, None)
     found = verdict(tmp_path, "loop")
     assert [(f.code, f.severity) for f in found] == [("unrestored-variable", severity)]
+
+
+def test_an_optimizer_with_slot_variables_needs_its_class(tf, tmp_path):
+    module = tf.Module()
+    module.weight = tf.Variable([2.0, 3.0])
+    module.optimizer = tf.compat.v1.train.MomentumOptimizer(0.1, 0.9)
+    module.optimizer.apply_gradients([(tf.ones(2), module.weight)])
+    module.scale = tf.function(lambda x: x * module.weight, [tf.TensorSpec([2])], autograph=False)
+    tf.saved_model.save(module, str(tmp_path), module.scale)
+    [found] = verdict(tmp_path, "loop")
+    assert found.code == "object-graph" and "slot variables" in found.message
+
+    def as_keras_2(victim, rng):
+        [optimizer] = [saved for saved in victim.objects() if saved.slot_variables]
+        optimizer.user_object.identifier = "tf_keras_optimizer"
+
+    apply(as_keras_2, tmp_path, None)
+    assert "add_slot" in failure_of_loaders(tmp_path)
+    [found] = findings(tmp_path)
+    assert found.code == "not-portable" and "import tf_keras" in found.message
 
 
 def test_a_text_dump_under_another_name_is_no_folder_to_judge(saved_models, tmp_path):

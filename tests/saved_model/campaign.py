@@ -37,11 +37,12 @@ FROM_CORPUS = (
 # A serialized `tf.train.Example` in which the feature `x` is 1.0.
 EXAMPLES = {"inputs": np.array([b"\n\x0f\n\r\n\x01x\x12\x08\x12\x06\n\x04\x00\x00\x80?"], object)}
 REQUESTS = models.REQUESTS | more_models.REQUESTS
-CPU_SECONDS_TO_ANSWER = 30
+CPU_SECONDS_TO_ANSWER = 10
 
 
 def _ask_loaders(folder, name):
-    # A damaged loop may never end. The timer ends the process.
+    # A damaged loop may never end, nor TensorFlow's parsing of its own long error message.
+    # The timer ends the process.
     signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS_TO_ANSWER)
     try:
         return failure_of_loaders(folder, REQUESTS.get(name, EXAMPLES))
@@ -54,6 +55,10 @@ class Loaders:
 
     def __init__(self):
         self._pool = None
+        # After a crash, the next child starts from one that has imported TensorFlow already.
+        # `tf_keras`, where it is installed, registers its optimizers with the loader.
+        self._context = multiprocessing.get_context("forkserver")
+        self._context.set_forkserver_preload(["tensorflow", "tf_keras"])
 
     def __enter__(self):
         return self
@@ -63,7 +68,7 @@ class Loaders:
             self._pool.shutdown()
 
     def run(self, function, *arguments):
-        self._pool = self._pool or ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+        self._pool = self._pool or ProcessPoolExecutor(1, self._context)
         return self._pool.submit(function, *arguments).result()
 
     def failure(self, folder, name):

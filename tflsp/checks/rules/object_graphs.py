@@ -118,6 +118,8 @@ def _own_faults(graph: Graph, objects: ObjectGraph, node_id: int) -> Iterator[Fa
         for name in (child.local_name for child in saved.children):
             if not name.removeprefix("-").isdecimal():
                 yield f"is a list, but the index of one item is {quoted(name)}", name
+    elif saved.slot_variables and saved.user_object.identifier == "_generic_user_object":
+        yield "has slot variables, but is of no optimizer class that the loader can make", None
     elif kind in ("function", "bare_concrete_function"):
         for name in objects.functions_of(node_id):
             if name not in objects.message.concrete_functions:

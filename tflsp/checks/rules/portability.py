@@ -39,6 +39,7 @@ _CHANNELS_FIRST = (b"NCHW", b"NCDHW", b"CHANNELS_FIRST")
 _SUSPECT_OPS = _CALLBACK_OPS | _CHANNELS_LAST_OPS | {"XlaCallModule"}
 # The names of the types and savers that TensorFlow itself registers start so.
 _OWN_PREFIX = "tf."
+_KERAS_2_OPTIMIZERS = ("optimizer", "tf_keras_optimizer")
 
 
 class _Obstacle(NamedTuple):
@@ -202,6 +203,24 @@ def _check_registered_names(scope: Scope) -> Iterator[Diagnostic]:
                 yield Diagnostic("not-portable", "warning", message, place)
 
 
+def _check_optimizers(scope: Scope) -> Iterator[Diagnostic]:
+    """Report the first optimizer whose class the loader needs, to make its slot variables."""
+    objects = meta_graph_of(scope.graph).object_graph
+    if objects is None:
+        return
+    for node_id, saved in enumerate(objects.message.nodes):
+        identifier = saved.user_object.identifier
+        if saved.slot_variables and identifier in _KERAS_2_OPTIMIZERS:
+            message = (
+                f"{objects.label(node_id)} is a Keras 2 optimizer with slot variables, so beside"
+                " Keras 3 tf.saved_model.load fails on add_slot; install and import tf_keras"
+                " first, or save with include_optimizer=False"
+            )
+            place = place_in(scope.graph, "object_graph_def", identifier)
+            yield Diagnostic("not-portable", "warning", message, place)
+            return
+
+
 def _registered_types(message: Proto) -> Iterator[str]:
     """Yield the name of each type inside a message that the loader must find registered."""
     registered = protos.TypeSpecProto.REGISTERED_TYPE_SPEC
@@ -226,13 +245,17 @@ NOT_PORTABLE = Rule(
     severity="warning, one for each cause",
     meaning="The model runs only on some machines, or with code that the file lacks: it has a"
     " Python callback, an op with no CPU kernel, a convolution or pooling with channels first, an"
-    " XLA module for another platform, or a type that another package registers; or it is a"
-    " SavedModel that is pinned to a device.",
+    " XLA module for another platform, or a type or an optimizer that another package registers; or"
+    " it is a SavedModel that is pinned to a device.",
     way_out="The message says how to export the model so that it runs anywhere. For a pinned"
     " device, quick fixes clear it.",
     example=Example(
         examples.placeholder("x", 1, 3, 8, 8)
         + examples.float_node("y", "SpaceToDepth", "x", block_size="i: 2", data_format='s: "NCHW"')
     ),
-    checks=(GraphCheck(_check_nodes), GraphCheck(_check_registered_names)),
+    checks=(
+        GraphCheck(_check_nodes),
+        GraphCheck(_check_registered_names),
+        GraphCheck(_check_optimizers),
+    ),
 )
