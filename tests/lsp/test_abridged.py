@@ -145,6 +145,21 @@ def test_a_file_that_is_no_graph_is_refused(client, tmp_path):
     (tmp_path / "fingerprint.pb").write_bytes(b"\x08\x96\x01\x10\x05")
     with pytest.raises(ServerError, match="no GraphDef"):
         Tab(client, tmp_path / "fingerprint.pb")
+    (tmp_path / "program.pb").write_text('PrintN("Hello")\n')
+    with pytest.raises(ServerError, match="holds no"):
+        Tab(client, tmp_path / "program.pb")
+
+
+def test_a_file_s_uri_reaches_its_abridged_text(client, path):
+    Tab(client, path).replace('"Relu"', '"Tanh"')
+    assert "Tanh" in client.command("tflsp.summarize", {"uri": path.as_uri()})["text"]
+
+
+def test_a_file_that_has_gone_is_written_in_the_format_of_its_name(client, path):
+    tab = Tab(client, path)
+    gone = path.with_name("gone.pb")
+    client.command("tflsp.save", {"uri": gone.as_uri(), "text": tab.text})
+    assert gone.read_bytes() == content(model(), ".pb")
 
 
 def test_a_saved_model_is_saved_whole_and_a_mismatch_is_shown(client, saved_models, tmp_path):

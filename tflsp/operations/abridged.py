@@ -85,6 +85,8 @@ class AbridgedFile(StandIns):
             stamp = stamp_of(self.path) or ""
             if self._reading is None or self._reading.stamp != stamp:
                 model, found = require_graph(read_model(self.path)), StandIns()
+                if model.document is not None and not _has_graph(model):
+                    raise TflspError(f"{self.path} holds no graph")
                 self._reading = Reading(abridge(model, found), stamp)
                 self.is_binary, self._kind = model.document is None, model.kind
                 self.has_bom = model.has_bom
@@ -136,12 +138,15 @@ class AbridgedFile(StandIns):
             return saved
 
     def _require_same_kind(self, model: Model) -> None:
-        has_graph = any(graph.body.nodes or graph.library for graph in model.graphs)
-        if self._kind is not None and (model.kind is not self._kind or not has_graph):
+        if self._kind is not None and (model.kind is not self._kind or not _has_graph(model)):
             raise TflspError(
                 f"{self.path} holds a {self._kind.value}, but its text no longer does;"
                 " undo the last changes"
             )
+
+
+def _has_graph(model: Model) -> bool:
+    return any(graph.body.nodes or graph.library for graph in model.graphs)
 
 
 def _has_comment(model: Model) -> bool:

@@ -1,12 +1,26 @@
-// A binary graph, opened as read-only text that the server analyses like any other.
+// The ways to a graph's abridged text: opening a binary file, a command, and an offer for a large text.
+import { open } from "node:fs/promises";
 import * as vscode from "vscode";
-import { BINARY_SCHEME, fileOf, LANGUAGE, watch } from "./graphs";
-import { reasonOf } from "./messages";
+import { AbridgedFiles, TOO_LARGE } from "./abridgedFiles";
+import {
+  ABRIDGED_SCHEME,
+  chosenGraph,
+  documentAt,
+  fileOf,
+  hasTextName,
+  LANGUAGE,
+  nameOf,
+  openAbridgedText,
+  tabsOf,
+} from "./graphs";
+import { command, inert, reasonOf, reporting } from "./messages";
+import type { SavesAs } from "./saveAs";
 import type { Server } from "./server";
 
-/** VS Code gives extensions no document above this size. */
-const LARGEST_DOCUMENT = 50 * 1024 * 1024;
-const TOO_LARGE = "As text, this graph is larger than the 50 MiB that VS Code lets an extension show.";
+/** Past either of these, VS Code turns off highlighting and folding. */
+const LARGE_TEXT = { bytes: 20 * 1024 * 1024, lines: 300_000 };
+/** Many other programs write `.meta` files, so only one that is named like a checkpoint is expected to be a graph. */
+const SURE_NAME = /\.pb$|\.ckpt.*\.meta$/i;
 const FROM_DISK = {
   "tflsp.showGraph": "Show Graph",
   "tflsp.showSummary": "Summarize",
@@ -14,61 +28,91 @@ const FROM_DISK = {
   "tflsp.compareWithFile": "Compare with File",
 };
 
-export function registerBinaryGraphs(server: Server): vscode.Disposable {
-  const changed = new vscode.EventEmitter<vscode.Uri>();
-  const watchers = new Map<string, vscode.Disposable>();
+export function registerBinaryGraphs(server: Server, stamps: vscode.Memento, savesAs: SavesAs): vscode.Disposable {
+  const offered = new Set<string>();
 
-  async function provideTextDocumentContent(uri: vscode.Uri, token: vscode.CancellationToken) {
-    const file = fileOf(uri);
-    if ((await vscode.workspace.fs.stat(file)).size > LARGEST_DOCUMENT) throw new Error(TOO_LARGE);
-    const { text } = await server.execute("tflsp.text", { uri: file.toString() }, token);
-    if (text.length > LARGEST_DOCUMENT) throw new Error(TOO_LARGE);
-    if (!watchers.has(uri.toString())) watchers.set(uri.toString(), watch(file, () => changed.fire(uri)));
-    return text;
+  /** Offers a large text's abridged form, once. */
+  async function offer(file: vscode.Uri) {
+    if (file.scheme !== "file" || !hasTextName(file) || offered.has(file.toString())) return;
+    const size = await vscode.workspace.fs.stat(file).then(({ size }) => size, () => 0);
+    const isLarge = size > LARGE_TEXT.bytes || (documentAt(file)?.lineCount ?? 0) > LARGE_TEXT.lines;
+    if (!isLarge || offered.has(file.toString()) || tabsOf(file).length === 0) return;
+    offered.add(file.toString());
+    const message = `${nameOf(file)} is too large for all of VS Code's features. Open it with its large constants left out?`;
+    if (await vscode.window.showInformationMessage(inert(message), "Open Abridged")) await openAbridged(file);
   }
 
-  /** Only a custom editor can claim a binary file. This one hands over to the text, or says why it cannot. */
-  async function handOver(file: vscode.Uri, panel: vscode.WebviewPanel) {
-    const { webview } = panel;
-    webview.options = { enableCommandUris: Object.keys(FROM_DISK) };
-    webview.html = notice("Reading the graph…", false);
-    const tab = { closed: false };
-    panel.onDidDispose(() => (tab.closed = true));
-    try {
-      const document = await vscode.workspace.openTextDocument(file.with({ scheme: BINARY_SCHEME }));
-      if (tab.closed) return;
-      await vscode.window.showTextDocument(document, { viewColumn: panel.viewColumn, preview: false });
-      panel.dispose();
-    } catch (error) {
-      const reason = reasonOf(error).replace(/^cannot open \S+ Detail: /, "");
-      if (!tab.closed) webview.html = notice(reason, reason.includes(TOO_LARGE));
-    }
+  function offerFor(tabs: readonly vscode.Tab[]) {
+    for (const { input } of tabs) if (input instanceof vscode.TabInputText) void reporting(() => offer(input.uri));
   }
 
-  const setLanguage = (document: vscode.TextDocument) => {
-    if (document.uri.scheme !== BINARY_SCHEME || document.languageId === LANGUAGE) return;
-    void vscode.languages.setTextDocumentLanguage(document, LANGUAGE);
-  };
-  vscode.workspace.textDocuments.forEach(setLanguage);
+  function onOpen(document: vscode.TextDocument) {
+    if (document.uri.scheme !== ABRIDGED_SCHEME) offerFor(tabsOf(document.uri));
+    else if (document.languageId !== LANGUAGE) void vscode.languages.setTextDocumentLanguage(document, LANGUAGE);
+  }
+
+  vscode.workspace.textDocuments.forEach(onOpen);
+  offerFor(vscode.window.tabGroups.all.flatMap(({ activeTab }) => activeTab ?? []));
 
   return vscode.Disposable.from(
-    vscode.workspace.registerTextDocumentContentProvider(BINARY_SCHEME, {
-      onDidChange: changed.event,
-      provideTextDocumentContent,
-    }),
+    new AbridgedFiles(server, stamps, savesAs),
     vscode.window.registerCustomEditorProvider("tflsp.binary", {
       openCustomDocument: (uri) => ({ uri, dispose() {} }),
-      resolveCustomEditor: ({ uri }, panel) => void handOver(uri, panel),
+      resolveCustomEditor: ({ uri }, panel) => void reporting(() => handOver(uri, panel)),
     }),
-    vscode.workspace.onDidOpenTextDocument(setLanguage),
-    // A change of language also closes and opens the document.
-    vscode.workspace.onDidCloseTextDocument(({ uri, isClosed }) => {
-      if (!isClosed) return;
-      watchers.get(uri.toString())?.dispose();
-      watchers.delete(uri.toString());
-    }),
-    { dispose: () => watchers.forEach((watcher) => void watcher.dispose()) },
+    command("tflsp.openAbridged", async (clicked: unknown) => openAbridged(fileOf(await chosenGraph(clicked)))),
+    vscode.workspace.onDidOpenTextDocument(onOpen),
+    vscode.window.tabGroups.onDidChangeTabs(({ opened }) => offerFor(opened)),
   );
+}
+
+/** Shows a file's abridged text in place of its whole text. */
+async function openAbridged(file: vscode.Uri): Promise<void> {
+  if (file.scheme !== "file" || tabsOf(file).some((tab) => tab.isDirty)) throw new Error(`Save ${nameOf(file)} first.`);
+  const options = { location: vscode.ProgressLocation.Notification, title: inert(`Reading ${nameOf(file)}`) };
+  const document = await vscode.window.withProgress(options, () => readAbridged(file));
+  await vscode.window.showTextDocument(document, { viewColumn: tabsOf(file)[0]?.group.viewColumn, preview: false });
+  await vscode.window.tabGroups.close(tabsOf(file));
+}
+
+async function readAbridged(file: vscode.Uri): Promise<vscode.TextDocument> {
+  try {
+    return await openAbridgedText(file);
+  } catch (error) {
+    // VS Code wraps the server's reason in two messages of its own.
+    const reason = reasonOf(error);
+    throw new Error(/Unable to read file .*?' \((?:\w*Error\w*: )*(.*)\)$/s.exec(reason)?.[1] ?? reason, { cause: error });
+  }
+}
+
+/** Only a custom editor can claim a binary file. This one hands over to the text, or says why it cannot. */
+async function handOver(file: vscode.Uri, panel: vscode.WebviewPanel): Promise<void> {
+  const { webview } = panel;
+  const tab = { closed: false };
+  panel.onDidDispose(() => (tab.closed = true));
+  webview.options = { enableCommandUris: Object.keys(FROM_DISK) };
+  webview.html = notice("Reading the graph…", false);
+  const isBinary = await looksBinary(file);
+  const isExpected = SURE_NAME.test(file.path);
+  const result = isBinary || isExpected ? await readAbridged(file).catch(reasonOf) : "";
+  if (tab.closed) return;
+  if (typeof result !== "string") {
+    await vscode.window.showTextDocument(result, { viewColumn: panel.viewColumn, preview: false });
+  } else if (result === TOO_LARGE || (isBinary && isExpected)) {
+    webview.html = notice(result, result === TOO_LARGE);
+    return;
+  } else {
+    await vscode.commands.executeCommand("vscode.openWith", file, "default", panel.viewColumn);
+  }
+  panel.dispose();
+}
+
+/** Whether a file starts with a control character that text does not have. A file that cannot be read counts too. */
+async function looksBinary(file: vscode.Uri): Promise<boolean> {
+  const handle = await open(file.fsPath).catch(() => undefined);
+  if (!handle) return true;
+  const { buffer, bytesRead } = await handle.read(Buffer.alloc(4096)).finally(() => handle.close());
+  return buffer.subarray(0, bytesRead).some((byte) => byte < 9 || (byte > 13 && byte < 32));
 }
 
 function notice(text: string, withCommands: boolean): string {

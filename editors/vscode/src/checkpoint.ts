@@ -2,7 +2,7 @@
 import { relative, sep } from "node:path";
 import * as vscode from "vscode";
 import { revealNode } from "./graphView";
-import { bufferOf, chosenGraph, folderOf, nameOf, pickFile } from "./graphs";
+import { bufferOf, chosenGraph, fileOf, folderOf, hasTextName, nameOf, pickFile, textOf } from "./graphs";
 import { answered, command, inert, plural, requireTrust } from "./messages";
 import type { Server } from "./server";
 import { checkpointSetting, forgetGraphCheckpoints, setGraphCheckpoints } from "./settings";
@@ -12,7 +12,7 @@ const DIRECTIVE = /^\s*#\s*tflsp:\s*checkpoint\s*=/;
 export function registerCheckpoints(server: Server): vscode.Disposable {
   return vscode.Disposable.from(
     command("tflsp.browseCheckpoint", async (clicked: unknown) => browse(server, await chosenGraph(clicked))),
-    command("tflsp.chooseCheckpoint", async (clicked: unknown) => choose(server, await chosenGraph(clicked))),
+    command("tflsp.chooseCheckpoint", async (clicked: unknown) => choose(server, fileOf(await chosenGraph(clicked)))),
   );
 }
 
@@ -38,7 +38,8 @@ async function browse(server: Server, graph: vscode.Uri): Promise<void> {
 async function choose(server: Server, graph: vscode.Uri): Promise<void> {
   const checkpoint = await askForCheckpoint(server, graph);
   // Only a text file can keep a comment.
-  const document = graph.scheme === "file" ? bufferOf(graph) : undefined;
+  const isText = textOf(graph).scheme === "file" || hasTextName(graph);
+  const document = graph.scheme === "file" && isText ? bufferOf(graph) : undefined;
   const hasSetting = checkpointSetting().length > 0;
   const isForOne = (!checkpoint && !hasSetting) || (await askIfForOne(graph, document));
   if (!isForOne) {

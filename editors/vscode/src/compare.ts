@@ -2,7 +2,7 @@
 import * as vscode from "vscode";
 import { Comparison } from "./comparison";
 import type { GraphViews } from "./graphView";
-import { chosenGraph, folderOf, GRAPH_FILTERS, nameOf, pickFile, sameUri } from "./graphs";
+import { chosenGraph, fileOf, folderOf, GRAPH_FILTERS, nameOf, pickFile, sameUri } from "./graphs";
 import { answered, command, inert, requireTrust } from "./messages";
 import type { Change, OldSide } from "./protocol";
 import type { Reports } from "./reports";
@@ -62,7 +62,7 @@ export function registerComparisons(server: Server, reports: Reports, views: Gra
 
   async function withSaved(clicked: unknown) {
     const graph = await chosenGraph(clicked);
-    if (graph.scheme !== "file") throw new Error(`${nameOf(graph)} has never been saved.`);
+    if (fileOf(graph).scheme !== "file") throw new Error(`${nameOf(graph)} has never been saved.`);
     await compare(graph, { other: graph.toString() }, "saved");
   }
 
@@ -74,7 +74,7 @@ export function registerComparisons(server: Server, reports: Reports, views: Gra
       defaultUri: graph.scheme === "file" ? folderOf(graph) : undefined,
       filters: GRAPH_FILTERS,
     });
-    if (sameUri(other, graph)) return withSaved(graph);
+    if (sameUri(other, fileOf(graph))) return withSaved(graph);
     const name = nameOf(other) === nameOf(graph) ? vscode.workspace.asRelativePath(other) : nameOf(other);
     await compare(graph, { other: other.toString() }, name);
   }

@@ -1,6 +1,6 @@
 // One comparison of two graphs, which is kept up to date with their texts.
 import * as vscode from "vscode";
-import { fileOf, nameOf, rangeOf, sameUri, textOf, watch } from "./graphs";
+import { fileOf, nameOf, rangeOf, requestText, sameUri, textOf, watch } from "./graphs";
 import { plural, reasonOf } from "./messages";
 import type { Change, OldSide } from "./protocol";
 import type { Reports } from "./reports";
@@ -32,7 +32,7 @@ export class Comparison implements vscode.Disposable {
     this.isWithSaved = old.other === graph.toString();
     this.otherFile = old.other && !this.isWithSaved ? vscode.Uri.parse(old.other) : undefined;
     this.oldText = this.otherFile ? textOf(this.otherFile) : reports.newUri(`${nameOf(graph)}@${oldName}.pbtxt`);
-    const files = this.otherFile ? [graph, this.otherFile] : [graph];
+    const files = this.otherFile ? [fileOf(graph), this.otherFile] : [fileOf(graph)];
     const outdate = (wasSaved: boolean) => {
       this.isOutdated = true;
       this.wasSaved ||= wasSaved;
@@ -47,6 +47,7 @@ export class Comparison implements vscode.Disposable {
   }
 
   async begin(): Promise<void> {
+    await Promise.all([requestText(this.graph), this.otherFile && requestText(this.otherFile)]);
     this.adopt(await this.server.executeWithProgress(this.title, "tflsp.diff", this.request));
   }
 
@@ -77,7 +78,7 @@ export class Comparison implements vscode.Disposable {
   async show(change?: Change): Promise<void> {
     // A report's text is dropped when its tab is closed.
     if (!this.otherFile && !this.reports.has(this.oldText)) await this.fetchOldText();
-    const isHere = change && sameUri(fileOf(vscode.Uri.parse(change.location.uri)), this.graph);
+    const isHere = change && sameUri(fileOf(vscode.Uri.parse(change.location.uri)), fileOf(this.graph));
     const options = { selection: isHere ? rangeOf(change.location.range) : undefined, preserveFocus: !!change };
     await vscode.commands.executeCommand("vscode.diff", this.oldText, textOf(this.graph), this.title, options);
     const oldEditor = vscode.window.visibleTextEditors.find(({ document }) => sameUri(document.uri, this.oldText));

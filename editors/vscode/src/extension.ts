@@ -3,11 +3,12 @@ import { registerBinaryGraphs } from "./binary";
 import { registerCheckpoints } from "./checkpoint";
 import { registerComparisons } from "./compare";
 import { GraphViews } from "./graphView";
-import { chosenGraph, nameOf } from "./graphs";
-import { command } from "./messages";
+import { chosenGraph, graphOf, nameOf } from "./graphs";
+import { command, reporting } from "./messages";
 import { pythonEnvironments } from "./program";
 import { Reports } from "./reports";
 import { registerRuns } from "./run";
+import { SavesAs } from "./saveAs";
 import { Server } from "./server";
 import { serverPath, useWorkspaceState } from "./settings";
 import { registerStatus } from "./status";
@@ -21,6 +22,7 @@ export function activate(context: vscode.ExtensionContext): void {
   const server = (running = new Server(context));
   const reports = new Reports("tflsp-report");
   const views = new GraphViews(server);
+  const savesAs = new SavesAs(server);
 
   async function showSummary(clicked: unknown) {
     const graph = await chosenGraph(clicked);
@@ -40,7 +42,9 @@ export function activate(context: vscode.ExtensionContext): void {
   subscriptions.push(
     reports,
     registerStatus(server),
-    registerBinaryGraphs(server),
+    savesAs,
+    savesAs.onDidSaveAs(({ from, to }) => reporting(() => views.move(graphOf(from), graphOf(to)))),
+    registerBinaryGraphs(server, context.workspaceState, savesAs),
     registerTransforms(server),
     registerComparisons(server, reports, views),
     registerCheckpoints(server),

@@ -3,7 +3,7 @@ import { mkdtemp, readFile, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import * as vscode from "vscode";
-import { bufferOf, fileOf, graphIn, nameOf, rangeOf, sameUri, textOf, watch } from "./graphs";
+import { bufferOf, fileOf, graphIn, nameOf, rangeOf, requestText, sameUri, textOf, watch } from "./graphs";
 import { reasonOf, reporting } from "./messages";
 import type { Commands, NodeName, OldSide } from "./protocol";
 import type { Server } from "./server";
@@ -16,7 +16,15 @@ export class GraphViews {
 
   constructor(private readonly server: Server) {}
 
-  async open(graph: vscode.Uri, old?: OldSide): Promise<void> {
+  /** After Save As, the view shows the new file, as the text's tab does. */
+  async move(from: vscode.Uri, to: vscode.Uri): Promise<void> {
+    const panel = this.panels.get(JSON.stringify({ uri: from.toString() }));
+    if (!panel || sameUri(from, to)) return;
+    await this.open(to, undefined, panel.viewColumn);
+    panel.dispose();
+  }
+
+  async open(graph: vscode.Uri, old?: OldSide, viewColumn = vscode.ViewColumn.Beside): Promise<void> {
     const request = { uri: graph.toString(), against: old?.other, revision: old?.revision };
     const key = JSON.stringify(request);
     const page = this.panels.has(key) ? "" : await this.fetchPage(request, `Drawing ${nameOf(graph)}`);
@@ -28,7 +36,7 @@ export class GraphViews {
     const panel = vscode.window.createWebviewPanel(
       "tflsp.graph",
       `${old ? "Changes" : "Graph"}: ${nameOf(graph)}`,
-      { viewColumn: vscode.ViewColumn.Beside, preserveFocus: true },
+      { viewColumn, preserveFocus: true },
       { enableScripts: true, retainContextWhenHidden: true, localResourceRoots: [] },
     );
     const links = linkToText(this.server, panel, graph, request);
@@ -59,7 +67,7 @@ function linkToText(server: Server, panel: vscode.WebviewPanel, graph: vscode.Ur
 
   const followCursor = coalesced(server, async () => {
     const editors = [vscode.window.activeTextEditor, ...vscode.window.visibleTextEditors];
-    const editor = editors.find((candidate) => candidate && sameUri(fileOf(candidate.document.uri), graph));
+    const editor = editors.find((candidate) => candidate && sameUri(candidate.document.uri, textOf(graph)));
     if (!editor || !panel.visible) return;
     const { line, character } = editor.selection.start;
     // A cursor that has not moved yet says nothing, and the page should open on the model's input.
@@ -87,13 +95,13 @@ function linkToText(server: Server, panel: vscode.WebviewPanel, graph: vscode.Ur
       else void reporting(() => revealNode(server, graph, message, columnFor(graph, panel)));
     }),
     vscode.window.onDidChangeTextEditorSelection(({ textEditor }) => {
-      if (!panel.active && sameUri(fileOf(textEditor.document.uri), graph)) followCursor();
+      if (!panel.active && sameUri(textEditor.document.uri, textOf(graph))) followCursor();
     }),
     server.onStatus(({ uri, worker }) => {
       const isSettled = worker === "ready" || worker === "failed";
-      if (isSettled && sameUri(vscode.Uri.parse(uri), graph)) refresh();
+      if (isSettled && sameUri(vscode.Uri.parse(uri), textOf(graph))) refresh();
     }),
-    watch(graph, () => {
+    watch(fileOf(graph), () => {
       if (!bufferOf(graph)) refresh();
     }),
     panel.onDidChangeViewState(catchUp),
@@ -109,9 +117,8 @@ function columnFor(graph: vscode.Uri, panel: vscode.WebviewPanel): vscode.ViewCo
 
 /** Selects the node's name in the text. Says whether there is such a node. */
 export async function revealNode(server: Server, graph: vscode.Uri, name: NodeName, viewColumn?: vscode.ViewColumn) {
+  await requestText(graph);
   const text = textOf(graph);
-  // A binary graph has positions only once its text is open.
-  if (!sameUri(text, graph)) await vscode.workspace.openTextDocument(text);
   const location = await server.execute("tflsp.locate", { uri: text.toString(), node: name.node, function: name.function });
   if (!location) return false;
   const options = { selection: rangeOf(location.range), viewColumn, preserveFocus: viewColumn !== undefined };

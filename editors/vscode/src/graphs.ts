@@ -5,8 +5,10 @@ import type { Range } from "vscode-languageclient";
 import { answered } from "./messages";
 
 export const LANGUAGE = "pbtxt";
-/** A binary graph's text has the file's path under this scheme. */
-export const BINARY_SCHEME = "tflsp";
+/** A file's abridged text has the file's path under this scheme. */
+export const ABRIDGED_SCHEME = "tflsp";
+/** VS Code gives extensions no document above this size. */
+export const LARGEST_DOCUMENT = 50 * 1024 * 1024;
 export const GRAPH_FILTERS = { "TensorFlow graphs": ["pbtxt", "pb", "meta", "txtpb", "textproto"], "All files": ["*"] };
 
 const TEXT_NAME = /\.(pbtxt|txtpb|textproto)$/i;
@@ -20,21 +22,47 @@ export function folderOf(uri: vscode.Uri): vscode.Uri {
   return vscode.Uri.joinPath(fileOf(uri), "..");
 }
 
+export function hasTextName(uri: vscode.Uri): boolean {
+  return TEXT_NAME.test(uri.path);
+}
+
 export function fileOf(uri: vscode.Uri): vscode.Uri {
-  return uri.scheme === BINARY_SCHEME ? uri.with({ scheme: "file" }) : uri;
+  return uri.scheme === ABRIDGED_SCHEME ? uri.with({ scheme: "file" }) : uri;
 }
 
-/** Where the graph's text can be read: the file itself, or a binary file's rendering. */
+export function abridgedUri(file: vscode.Uri): vscode.Uri {
+  return file.with({ scheme: ABRIDGED_SCHEME });
+}
+
+/** Where the graph's text can be read: the file itself, or its abridged text. */
 export function textOf(graph: vscode.Uri): vscode.Uri {
-  const isText = graph.scheme !== "file" || TEXT_NAME.test(graph.path) || bufferOf(graph);
-  return isText ? graph : graph.with({ scheme: BINARY_SCHEME });
+  return bufferOf(graph)?.uri ?? (graph.scheme !== "file" || hasTextName(graph) ? graph : abridgedUri(graph));
 }
 
-/** The open document, which there is not for a file too large for VS Code to hand over. */
-export function bufferOf(uri: vscode.Uri): vscode.TextDocument | undefined {
-  return vscode.workspace.textDocuments.find(
-    (document) => document.languageId === LANGUAGE && sameUri(document.uri, uri),
-  );
+/** The graph's open text: the whole one, else the abridged one, as the server chooses. A file over 50 MiB has no whole one. */
+export function bufferOf(graph: vscode.Uri): vscode.TextDocument | undefined {
+  const uris = graph.scheme === "file" ? [graph, abridgedUri(graph)] : [graph];
+  return uris.map(documentAt).find((document) => document?.languageId === LANGUAGE);
+}
+
+/** Opens a file's abridged text without showing it. The server has the text when this returns. */
+export async function openAbridgedText(file: vscode.Uri): Promise<vscode.TextDocument> {
+  return vscode.languages.setTextDocumentLanguage(await vscode.workspace.openTextDocument(abridgedUri(file)), LANGUAGE);
+}
+
+/** A binary graph has positions, and takes edits, only once its text is open. One that has no text stays on disk. */
+export async function requestText(graph: vscode.Uri): Promise<void> {
+  if (!bufferOf(graph) && textOf(graph).scheme === ABRIDGED_SCHEME) await openAbridgedText(graph).catch(() => undefined);
+}
+
+export function documentAt(uri: vscode.Uri): vscode.TextDocument | undefined {
+  return vscode.workspace.textDocuments.find((document) => sameUri(document.uri, uri));
+}
+
+/** The tabs that show this text alone. */
+export function tabsOf(uri: vscode.Uri): vscode.Tab[] {
+  const tabs = vscode.window.tabGroups.all.flatMap((group) => group.tabs);
+  return tabs.filter(({ input }) => input instanceof vscode.TabInputText && sameUri(input.uri, uri));
 }
 
 export function sameUri(one: vscode.Uri, other: vscode.Uri): boolean {
@@ -64,17 +92,23 @@ export function graphIn(tab: vscode.Tab | undefined): vscode.Uri | undefined {
   let shown: vscode.Uri[] = [];
   if (input instanceof vscode.TabInputText || input instanceof vscode.TabInputCustom) shown = [input.uri];
   if (input instanceof vscode.TabInputTextDiff) shown = [input.modified, input.original];
-  return shown.map(fileOf).find(isGraph);
+  return shown.map(graphOf).find(isGraph);
+}
+
+/** A graph goes by its file's URI. Only an abridged text that is open beside the whole one goes by its own. */
+export function graphOf(text: vscode.Uri): vscode.Uri {
+  const file = fileOf(text);
+  return documentAt(file)?.languageId === LANGUAGE ? text : file;
 }
 
 function isGraph(uri: vscode.Uri): boolean {
-  if (uri.scheme !== "file" && uri.scheme !== "untitled") return false;
-  return TEXT_NAME.test(uri.path) || BINARY_NAME.test(uri.path) || bufferOf(uri) !== undefined;
+  if (!["file", "untitled", ABRIDGED_SCHEME].includes(uri.scheme)) return false;
+  return hasTextName(uri) || BINARY_NAME.test(uri.path) || bufferOf(uri) !== undefined;
 }
 
 /** Menus pass the file that was clicked; the command palette passes nothing. */
 export async function chosenGraph(clicked: unknown): Promise<vscode.Uri> {
-  if (clicked instanceof vscode.Uri && isGraph(fileOf(clicked))) return fileOf(clicked);
+  if (clicked instanceof vscode.Uri && isGraph(graphOf(clicked))) return graphOf(clicked);
   return visibleGraph() ?? pickFile({ title: "Choose a graph", filters: GRAPH_FILTERS });
 }
 

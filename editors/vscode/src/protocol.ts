@@ -82,6 +82,14 @@ export interface Tensor {
   variable: string | null;
 }
 
+/** A file's abridged text. `stamp` tells this content of the file from any other. */
+export interface Reading {
+  text: string;
+  stamp: string;
+}
+
+export type SaveResult = { saved: true; uri: string; stamp: string; notes: string[] } | { saved: false; reason: string };
+
 /** Each command's argument and result. */
 export interface TensorType {
   dtype: string;
@@ -113,6 +121,8 @@ export interface Commands {
   "tflsp.nearbyCheckpoints": [{ uri: string }, { path: string; version: 1 | 2 }[]];
   "tflsp.variableOfKey": [{ uri: string; key: string }, NodeName | null];
   "tflsp.text": [{ uri: string; revision?: string; saved?: boolean }, { text: string }];
+  "tflsp.abridge": [{ uri: string }, Reading];
+  "tflsp.save": [{ uri: string; text: string; stamp?: string; out?: string }, SaveResult];
   "tflsp.view": [{ uri: string; against?: string; revision?: string; out?: string }, unknown];
   "tflsp.nodeAt": [{ uri: string; position: Position }, NodeName | null];
   "tflsp.locate": [{ uri: string } & Partial<NodeName>, Location | null];

@@ -1,7 +1,7 @@
 // The language server's life, and typed calls to its commands.
 import * as vscode from "vscode";
 import * as lsp from "vscode-languageclient/node";
-import { BINARY_SCHEME, LANGUAGE } from "./graphs";
+import { ABRIDGED_SCHEME, LANGUAGE } from "./graphs";
 import { Installation } from "./install";
 import { inert, reasonOf } from "./messages";
 import { findProgram, NotInstalledError, WORKING_FOLDER } from "./program";
@@ -127,7 +127,7 @@ export class Server {
 
   private createClient(executable: lsp.Executable): lsp.LanguageClient {
     const client = new Client("tflsp", "tflsp", executable, {
-      documentSelector: ["file", "untitled", BINARY_SCHEME].map((scheme) => ({ scheme, language: LANGUAGE })),
+      documentSelector: ["file", "untitled", ABRIDGED_SCHEME].map((scheme) => ({ scheme, language: LANGUAGE })),
       initializationOptions: () => ({ tflsp: serverSettings() }),
       outputChannel: this.log,
       revealOutputChannelOn: lsp.RevealOutputChannelOn.Never,

@@ -1,13 +1,10 @@
 // The status bar item: the active graph's size and checkpoint, and what the server is doing.
 import { statSync } from "node:fs";
 import * as vscode from "vscode";
-import { bufferOf, graphIn, textOf } from "./graphs";
+import { bufferOf, graphIn, LARGEST_DOCUMENT, textOf } from "./graphs";
 import { answered, command, plural } from "./messages";
 import type { Status } from "./protocol";
 import type { Server } from "./server";
-
-/** VS Code gives extensions no document above this size. */
-const LARGEST_DOCUMENT = 50 * 1024 * 1024;
 
 const WORKER = {
   starting: { icon: "loading~spin", words: "TensorFlow is loading; types and shapes will follow" },
@@ -26,6 +23,7 @@ const MENU = [
   { label: "$(git-compare) Compare with Git Revision…", id: "tflsp.compareWithRevision" },
   { label: "$(database) Browse Checkpoint", id: "tflsp.browseCheckpoint" },
   { label: "$(folder-opened) Choose Checkpoint…", id: "tflsp.chooseCheckpoint" },
+  { label: "$(fold) Open Abridged", id: "tflsp.openAbridged" },
   { label: "$(debug-restart) Restart Server", id: "tflsp.restart" },
   { label: "$(output) Show Log", id: "tflsp.showLog" },
 ];
@@ -49,7 +47,7 @@ export function registerStatus(server: Server): vscode.Disposable {
     else if (state === "starting") show("$(loading~spin) tflsp", "The server is starting");
     else if (status) show(...describe(status), status.worker === "failed");
     else if (bufferOf(text)) show("$(loading~spin) tflsp", "Reading the graph");
-    else if (isTooLarge(graph)) show("$(type-hierarchy) tflsp: on disk", "The file is over 50 MiB; commands use it as saved");
+    else if (isTooLarge(text)) show("$(type-hierarchy) tflsp: on disk", "The file is over 50 MiB; commands use it as saved");
     // A tab appears a moment before VS Code hands over its text.
     else show("$(type-hierarchy) tflsp", "Until the graph's text is open, commands use the saved file");
   }
@@ -82,8 +80,8 @@ export function registerStatus(server: Server): vscode.Disposable {
   );
 }
 
-function isTooLarge(graph: vscode.Uri): boolean {
-  return graph.scheme === "file" && (statSync(graph.fsPath, { throwIfNoEntry: false })?.size ?? 0) > LARGEST_DOCUMENT;
+function isTooLarge(text: vscode.Uri): boolean {
+  return text.scheme === "file" && (statSync(text.fsPath, { throwIfNoEntry: false })?.size ?? 0) > LARGEST_DOCUMENT;
 }
 
 function describe({ kind, nodes, checkpoint, worker }: Status): [text: string, tooltip: string] {

@@ -1,6 +1,6 @@
 // Running a transform: preview it, then apply it or save the result elsewhere.
 import * as vscode from "vscode";
-import { bufferOf, chosenGraph, GRAPH_FILTERS, nameOf, sameUri, textOf } from "./graphs";
+import { bufferOf, chosenGraph, GRAPH_FILTERS, nameOf, requestText, sameUri, textOf } from "./graphs";
 import { answered, command, inert, plural } from "./messages";
 import type { TransformPrompt, TransformRequest, TransformResult } from "./protocol";
 import { Reports } from "./reports";
@@ -34,6 +34,7 @@ export function registerTransforms(server: Server): vscode.Disposable {
 
   async function preview(clicked: unknown): Promise<void> {
     const graph = await chosenGraph(clicked);
+    await requestText(graph);
     const request = { ...(await askForTransform(server, graph)), version: bufferOf(graph)?.version };
     const result = await run({ ...request, dryRun: true });
     if (!result.changed) {

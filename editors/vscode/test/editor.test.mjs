@@ -117,7 +117,7 @@ scenario("the graph view follows the cursor and edits, and a click goes to the n
   await shows(code.cursor, "Ln 1,");
 });
 
-scenario("a binary graph opens as read-only text, with hover and navigation", async () => {
+scenario("a binary graph opens as text, with hover and navigation", async () => {
   await code.open("frozen.pb");
   await shows(code.status, "5 nodes");
   await page.keyboard.press("Control+f");
@@ -129,8 +129,6 @@ scenario("a binary graph opens as read-only text, with hover and navigation", as
   await code.hover("float32[?,28]");
   await page.keyboard.press("F12");
   await shows(code.cursor, "Ln 2,");
-  await page.keyboard.type("x");
-  await shows(page.locator(".monaco-editor-overlaymessage"), "read-only");
 });
 
 scenario("the checkpoint is shown, browsed and chosen", async () => {
