@@ -265,3 +265,25 @@ def test_a_tensor_of_another_signature_cannot_be_an_output(saved_models):
     other = tflsp.load(saved_models["cnn"]).signatures["serve"]["outputs"]["output_0"]["tensor"]
     with pytest.raises(tflsp.TflspError, match='no input of signature "serving_default"'):
         tflsp.transform(saved_models["cnn"], f'add_signature_output(name="{other}", key=a)')
+
+
+def assert_loaders_differ_with_an_error(edited, folder):
+    edited.save(folder)
+    assert failure_of_loaders(folder, REQUESTS["text"]).startswith("the loaders differ")
+    [found] = tflsp.check(folder)
+    assert edited.new_errors == [f"{found.message} [signature-mismatch]"]
+
+
+def test_changing_what_the_saver_restores_is_a_new_error(saved_models, tmp_path):
+    editor = tflsp.load(saved_models["text"]).edit()
+    [restored] = (t for t in editor.nodes(op="RestoreV2")[0].outputs if t.dtype == "float32")
+    editor.replace_all_uses(restored, editor.add("Neg", [restored]).outputs[0])
+    assert_loaders_differ_with_an_error(editor.commit(), tmp_path / "result")
+
+
+def test_changing_one_of_two_initializers_is_a_new_error(saved_models, tmp_path):
+    # Once inlined, the init op has a copy of the object's initializer, as in older exports.
+    editor = tflsp.transform(saved_models["text"], "inline_partitionedcall(stateful=true)").edit()
+    [own] = (n for n in editor.nodes(op="InitializeTableFromTextFileV2") if n.function is None)
+    editor.set_attr(own, "offset", 1)
+    assert_loaders_differ_with_an_error(editor.commit(), tmp_path / "result")

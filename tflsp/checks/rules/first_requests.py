@@ -10,6 +10,7 @@ from tflsp.analysis.inlining import graph_behind
 from tflsp.analysis.signature_graph import InlinedNode, Region, origin
 from tflsp.checks.diagnostic import Diagnostic, Related, Severity
 from tflsp.checks.rule import Example, GraphCheck, Rule
+from tflsp.checks.rules.loading_differences import changed_restores, differing_tables
 from tflsp.checks.rules.object_graphs import keys_of_objects, readable_objects
 from tflsp.checks.scope import Scope
 from tflsp.graph import examples
@@ -100,8 +101,13 @@ def _check_session(scope: Scope) -> Iterator[Diagnostic]:
         return
     loaded: set[_Resource] = set()
     reported: set[_Resource] = set()
+    objects = readable_objects(scope)
     for run in _sound_runs(scope):
         built = graph_behind(snapshot, graph, run.fetches, run.feeds)
+        if objects is not None and run.step == "restore":
+            yield from changed_restores(objects, built)
+        elif objects is not None and run.step == "init":
+            yield from differing_tables(scope, objects, built)
         fed = set(map(graph.body.producer, run.feeds))
         # Each request may be the first, so it cannot count on what another one fills.
         filled = loaded.copy() if run.step == "request" else loaded

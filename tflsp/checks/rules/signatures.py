@@ -76,7 +76,8 @@ SIGNATURE_MISMATCH = Rule(
     code="signature-mismatch",
     severity="error; warning where both loaders still work alike",
     meaning="A signature disagrees with its tensors or with the object graph's signature, or needs"
-    " a placeholder that it does not feed.",
+    " a placeholder that it does not feed. Or the two loaders give a variable or a table different"
+    " values.",
     way_out="Correct the signature, or export the model again.",
     example=Example(
         'graph_def { node { name: "x" op: "Placeholder"\n'
