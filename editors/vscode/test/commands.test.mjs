@@ -195,6 +195,9 @@ scenario("a run shows its values and its first NaN, until an edit outdates them"
   const lines = code.editor.locator(".view-line");
   const squiggle = code.editor.locator(".squiggly-warning").first();
   await code.open("saved_model.pbtxt");
+  await shows(code.status, "common.ckpt");
+  await choose("Find it automatically", "This graph");
+  await shows(code.status, "variables");
   await code.run("tflsp: Run");
   await code.pick("lengths");
   await code.pick("Type it");
