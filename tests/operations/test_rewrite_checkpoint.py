@@ -6,6 +6,7 @@ import pytest
 
 import tflsp
 from tests.checkpoint.saved_tensors import MATRIX, VALUES
+from tflsp.engine.client import Engine
 
 
 def as_list(value):
@@ -199,3 +200,20 @@ def test_fit_runs_no_initializer_that_reads_a_file(v1, save, tf, cli, tmp_path):
     run = cli("rewrite-checkpoint", source, tmp_path / "new/out", "--fit", tmp_path / "graph.pbtxt")
     assert (run.status, "ReadFile" in run.err) == (2, True)
     assert not (tmp_path / "new").exists()
+
+
+def test_many_tensors_need_no_round_trip_each(tf, cli, tmp_path, monkeypatch):
+    keys = [f"w{number}" for number in range(3000)]
+    for name, last in (("old", 1.0), ("new", 2.0)):
+        tensors = [tf.constant(1.0)] * (len(keys) - 1) + [tf.constant(last)]
+        tf.raw_ops.SaveV2(
+            prefix=str(tmp_path / name),
+            tensor_names=keys,
+            shape_and_slices=[""] * len(keys),
+            tensors=tensors,
+        )
+    jobs, call = [], Engine.call_once
+    monkeypatch.setattr(Engine, "call_once", lambda *a, **k: jobs.append(a[1]) or call(*a, **k))
+    assert cli("checkpoint", tmp_path / "new", "--stats").out.count("mean 1\n") == len(keys) - 1
+    assert cli("diff", tmp_path / "old", tmp_path / "new").out.endswith("\n1 difference.\n")
+    assert 0 < len(jobs) < 20

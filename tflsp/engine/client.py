@@ -22,6 +22,8 @@ from tflsp.errors import TensorFlowUnavailableError, TflspError
 
 _LOADING_SECONDS = 180
 _POLLING_SECONDS = 0.1
+# Left to itself, glibc keeps freed tensors of up to 32 MB, and the worker grows with each batch.
+_MALLOC = {"MALLOC_MMAP_THRESHOLD_": str(1 << 20)}
 
 
 class WorkerDiedError(TflspError):
@@ -43,7 +45,7 @@ class _Worker:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self.log,
-            env={**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
+            env={**_MALLOC, **os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
         )
 
     def ask(self, request: Request) -> Reply:
