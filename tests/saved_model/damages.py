@@ -118,7 +118,7 @@ def misnumber_a_child(victim, rng):
 
 
 def redirect_a_child(victim, rng):
-    _child(victim, rng).node_id = rng.randrange(len(victim.objects()))
+    _child(victim, rng).node_id = rng.choice(range(len(victim.objects())))
 
 
 def rename_a_child(victim, rng):
