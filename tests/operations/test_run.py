@@ -8,8 +8,10 @@ import pytest
 
 import tflsp
 from tests.saved_model.models import REQUESTS, answer_of_session, assert_same_answer
+from tests.transforms.passes.bench import Bench
 from tflsp.analysis.analyzer import analyze
 from tflsp.engine.client import Engine
+from tflsp.graph.examples import node, placeholder
 from tflsp.graph.model import model_from_text
 from tflsp.operations.run import RunOptions, run_model
 
@@ -61,3 +63,45 @@ def test_unsaved_text_runs_in_a_worker_of_its_own_and_reports_progress(tmp_path)
     assert report.first_nonfinite.cause == "the square root of a negative number"
     assert report.first_nonfinite.node.node in {t.tensor.node.node for t in report.tensors}
     assert steps == ["loading", "running", "looking for the first NaN"]
+
+
+def test_only_a_regular_file_inside_the_folder_is_read_as_an_asset(saved_models, tmp_path):
+    folder = saved_models.copy("text", tmp_path)
+    asset = folder / "assets" / "vocabulary.txt"
+    outside = asset.rename(tmp_path / "outside.txt")
+    with pytest.raises(tflsp.TflspError, match="which is missing"):
+        tflsp.run(folder)
+    asset.symlink_to(outside)
+    with pytest.raises(tflsp.TflspError, match="lies outside the model's folder"):
+        tflsp.run(folder)
+    asset.unlink()
+    asset.mkdir()
+    with pytest.raises(tflsp.TflspError, match="is not a regular file"):
+        tflsp.run(folder)
+
+
+def test_the_guard_refuses_a_file_that_is_no_asset_until_its_reader_is_fed(cli, tmp_path):
+    file = tmp_path / "graph.pbtxt"
+    graph = placeholder("path", dtype="DT_STRING") + node("content", "ReadFile", "path")
+    file.write_text(graph + node("y", "StringUpper", "content"))
+    status, _, err = cli("run", file, "--input", f"path={json.dumps(str(file))}")
+    assert status == 2
+    assert "a ReadFile can reach files" in err
+    assert tflsp.run(file, {"content": "text"}).values["y"] == b"TEXT"
+
+
+def test_a_training_graph_runs_with_its_checkpoint_or_says_that_it_has_none(tf, tmp_path):
+    with Bench(tf).graph() as graph, tf.compat.v1.Session() as session:
+        weights = tf.compat.v1.Variable([1.0, 2.0], name="weights")
+        tf.multiply(tf.compat.v1.placeholder("float32", [2], "x"), weights, "y")
+        session.run(weights.assign([3.0, 4.0], read_value=False))
+        tf.compat.v1.train.Saver().save(session, str(tmp_path / "model"), write_meta_graph=False)
+        tf.io.write_graph(graph, str(tmp_path), "graph.pbtxt")
+    assert tflsp.run(tmp_path, {"x": [1, 1]}, "y").values["y"].tolist() == [3, 4]
+    next(tmp_path.glob("model.data-*")).unlink()
+    report = tflsp.run(tmp_path, {"x": [1, 1]}, "y")
+    assert report.values["y"].tolist() == [1, 2]
+    assert "not its data" in report.notes[0]
+    assert "ran the initializers" in report.notes[1]
+    with pytest.raises(tflsp.TflspError, match="not its data"):
+        tflsp.run(tmp_path, outputs="y", checkpoint=tmp_path / "model")

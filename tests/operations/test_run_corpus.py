@@ -10,7 +10,7 @@ import pytest
 from google.protobuf import text_format
 
 import tflsp
-from tests.execution.statistics import assert_statistics_are_numpys
+from tests.execution.running import assert_statistics_are_numpys
 
 MATRICES = {"Placeholder_3": np.eye(2, 3), "Placeholder_4": np.eye(3), "Placeholder_5": [1, -2, 3]}
 # For the models whose input shapes cannot be guessed, by the start of the file's name.

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from tflsp.analysis.layers import Layer, layers_of
-from tflsp.analysis.signature_graph import InlinedNode, InlinedTensor, SignatureGraph
+from tflsp.analysis.signature_graph import InlinedNode, InlinedTensor, SignatureGraph, origin
 from tflsp.execution.differences import Difference, measure_differences
 from tflsp.execution.first_nonfinite import sources_of
 from tflsp.execution.trace import Trace
@@ -91,15 +91,17 @@ def first_divergence(
     searches = (_Search(graph, trace, differences, tolerance) for tolerance in _TOLERANCES)
     chosen = None
     for tensor, number in filter(None, (search.beginning(ends) for search in searches)):
-        change = _change(graph, tensor.node, other.graph, pairs.get(tensor.node))
-        if change or tensor.node.op in _VALUE_OPS:
-            chosen = tensor, number, change
+        source = _source(graph, tensor)
+        node = source if source.op in _VALUE_OPS else tensor.node
+        change = _change(graph, node, other.graph, pairs)
+        if change or node.op in _VALUE_OPS:
+            chosen = node, tensor, number, change
             break
-        chosen = chosen or (tensor, number, None)
+        chosen = chosen or (node, tensor, number, None)
     if chosen is None:
         return None
-    tensor, number, change = chosen
-    node, is_in_loop = tensor.node, len(trace.records_of(tensor)) > 1
+    node, tensor, number, change = chosen
+    is_in_loop = len(trace.records_of(tensor)) > 1
     return FirstDivergence(
         node,
         pairs.get(node),
@@ -172,10 +174,19 @@ def _causes_of(tensor: InlinedTensor) -> list[InlinedTensor]:
     return found
 
 
+def _source(graph: SignatureGraph, tensor: InlinedTensor) -> InlinedNode:
+    """Return the node that computes or holds a tensor's value, not one that only passes it on."""
+    return graph.variable_of(tensor) or (origin(tensor) or tensor).node
+
+
 def _change(
-    graph: SignatureGraph, node: InlinedNode, other: SignatureGraph, twin: InlinedNode | None
+    graph: SignatureGraph,
+    node: InlinedNode,
+    other: SignatureGraph,
+    pairs: Mapping[InlinedNode, InlinedNode],
 ) -> str | None:
     """Return how a node's twin is written otherwise, if it is."""
+    twin = pairs.get(node)
     if node.op in _VALUE_OPS:
         return None
     if twin is None:
@@ -188,6 +199,14 @@ def _change(
         own, others = ("unset" if v is None else value_text(v, exact=True) for v in values)
         if own != others and "func" not in attr.type:
             return f"its attr {quoted(attr.name)} is {own}, and {others} in the other model"
+    for own_input, other_input in zip(node.inputs, twin.inputs, strict=False):
+        if own_input and other_input:
+            source, other_source = _source(graph, own_input), _source(other, other_input)
+            if source in pairs and pairs[source] is not other_source:
+                return (
+                    f"it reads {quoted(source.node.name)}, and in the other model"
+                    f" {other_source.op} {quoted(other_source.node.name)}"
+                )
     return None
 
 

@@ -31,7 +31,7 @@ _OUTPUT_NAMES = {
     **dict.fromkeys(("Cast", "IsFinite", "IsNan", "IsInf", "ComplexAbs"), "y"),
     **dict.fromkeys(("Greater", "LogicalAnd"), "z"),
     "SerializeTensor": "serialized",
-    "PaddingFIFOQueueV2": "handle",
+    "PaddingFIFOQueue": "handle",
 }
 
 
@@ -44,9 +44,11 @@ def add_probe_function(library: Proto, dtype: int, keeps_value: bool) -> str:
         parts = [function.add("SerializeTensor", "x", T=name)]
     else:
         parts = _statistics(library, function, name)
-    handle = function.add("PaddingFIFOQueueV2")
+    # Not the V2 queue: before a run, TensorFlow searches each call's function for reference
+    # tensors, and stops searching downstream of one that has some. That halves a trace's cost.
+    handle = function.add("PaddingFIFOQueue")
     _describe_queue(function.proto.node_def[-1], queue)
-    function.add("QueueEnqueueV2", handle, "index", *parts, Tcomponents=list(_QUEUES[queue]))
+    function.add("QueueEnqueue", handle, "index", *parts, Tcomponents=list(_QUEUES[queue]))
     function.proto.signature.is_stateful = True
     function.proto.signature.control_output.append("enqueue")
     function.proto.control_ret["enqueue"] = function.proto.node_def[-1].name
@@ -59,9 +61,9 @@ def add_queue_readers(graph_def: Proto) -> list[str]:
     """Add nodes that empty both queues, and return their tensors: one for each part."""
     tensors = []
     for queue, parts in _QUEUES.items():
-        _describe_queue(graph_def.node.add(name=queue, op="PaddingFIFOQueueV2"), queue)
-        size = graph_def.node.add(name=f"{queue}/size", op="QueueSizeV2", input=[queue])
-        records = graph_def.node.add(name=f"{queue}/records", op="QueueDequeueManyV2")
+        _describe_queue(graph_def.node.add(name=queue, op="PaddingFIFOQueue"), queue)
+        size = graph_def.node.add(name=f"{queue}/size", op="QueueSize", input=[queue])
+        records = graph_def.node.add(name=f"{queue}/records", op="QueueDequeueMany")
         records.input.extend([queue, size.name])
         records.attr["component_types"].list.type.extend(map(parse_dtype, parts))
         tensors += [f"{records.name}:{port}" for port in range(len(parts))]

@@ -15,13 +15,17 @@ from tflsp.edit.editor import GraphEditor
 from tflsp.edit.library import copy_function
 from tflsp.edit.operation import Operation, Tensor
 from tflsp.edit.writer.binary import graph_def_of
+from tflsp.engine.session_config import unoptimized_config
 from tflsp.execution.probe_functions import add_probe_function, add_queue_readers
 from tflsp.graph.call_graph import CALLING_CONVENTIONS
 from tflsp.graph.model import model_from_message
 from tflsp.graph.op_kinds import CALL_OPS, MERGE_OPS
 from tflsp.graph.ops import Ops
-from tflsp.syntax.schema import Proto
+from tflsp.graph.tensors import parse_dtype
+from tflsp.syntax.schema import Proto, protos
 
+# A node whose op is the function's name would make TensorFlow search all its kernels for that op.
+_CALL_OP = "StatefulPartitionedCall"
 # These would compile a function that holds a queue, or let the rounds of a loop overlap.
 _DROPPED_ATTRS = ("_XlaMustCompile", "_lower_using_switch_merge")
 
@@ -60,12 +64,22 @@ def with_probes(
     initializer must not wait for a read of its variable. `graph_def` is used up.
     """
     kinds = dict.fromkeys((probe.dtype, probe.keeps_value) for probe in probes)
-    functions = {kind: add_probe_function(graph_def.library, *kind) for kind in kinds}
+    calls = {kind: _call_attrs(graph_def.library, *kind) for kind in kinds}
     records = add_queue_readers(graph_def)
     editor = GraphEditor(model_from_message(graph_def).graphs[0], ops=ops)
-    instrumenter = _Instrumenter(editor, probes, functions, running)
+    instrumenter = _Instrumenter(editor, probes, calls, running)
     targets = instrumenter.instrument(Site(), editor.top_level)
     return ProbedGraph(graph_def_of(editor.build()[0]), [node.name for node in targets], records)
+
+
+def _call_attrs(library: Proto, dtype: int, keeps_value: bool) -> dict[str, Proto]:
+    """Add a probe's function, and return the attrs of a node that calls it."""
+    return {
+        "f": protos.AttrValue(func={"name": add_probe_function(library, dtype, keeps_value)}),
+        "Tin": protos.AttrValue(list={"type": [dtype, parse_dtype("int32")]}),
+        "Tout": protos.AttrValue(list={}),
+        "config_proto": protos.AttrValue(s=unoptimized_config().SerializeToString()),
+    }
 
 
 class _Instrumenter:
@@ -73,12 +87,12 @@ class _Instrumenter:
         self,
         editor: GraphEditor,
         probes: Sequence[Probe],
-        functions: dict[tuple[int, bool], str],
+        calls: dict[tuple[int, bool], dict[str, Proto]],
         running: Container[str],
     ) -> None:
         self._running = running
         self._editor = editor
-        self._functions = functions
+        self._calls = calls
         self._probes: dict[Site, list[tuple[int, Probe]]] = defaultdict(list)
         for index, probe in enumerate(probes):
             self._probes[probe.site].append((index, probe))
@@ -108,8 +122,8 @@ class _Instrumenter:
         for index, probe in numbered:
             name = f"tflsp_probe_{index}"
             number = editor.constant(index, f"{name}/index", control_inputs=frame, before=producer)
-            function = self._functions[probe.dtype, probe.keeps_value]
-            added.append(editor.add(function, [tensor, number.output()], name))
+            attrs = self._calls[probe.dtype, probe.keeps_value]
+            added.append(editor.add(_CALL_OP, [tensor, number.output()], name, attrs))
 
         def after_probes() -> Tensor:
             return editor.add("Identity", [tensor], "tflsp_probed", control_inputs=added).output()
@@ -139,7 +153,7 @@ class _Instrumenter:
                 named.name = self._copy_of(named.name, calls)
         is_call = node.op in CALL_OPS
         node.update(
-            op="StatefulPartitionedCall" if is_call else node.op.removeprefix("Stateless"),
+            op=_CALL_OP if is_call else node.op.removeprefix("Stateless"),
             attrs=attrs,
         )
 

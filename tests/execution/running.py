@@ -1,6 +1,20 @@
-"""NumPy as the oracle for what a trace says of a tensor."""
+"""Runs a model that is in memory, and judges a trace by NumPy."""
 
 import numpy as np
+
+from tflsp.analysis.analyzer import analyze
+from tflsp.engine.client import shared_engine
+from tflsp.operations.run import RunOptions, run_model
+
+
+def ran(model, outputs=(), trace=False, against=None, **inputs):
+    options = RunOptions(inputs, outputs, trace=trace)
+    return run_model(analyze(model), options, shared_engine(), against and analyze(against))
+
+
+def traced_as(report, name):
+    """Return what a trace says of each tensor whose node has that name, in any scope."""
+    return [t for t in report.tensors if f"/{t.tensor.node.node.name}".endswith(f"/{name}")]
 
 
 def assert_statistics_are_numpys(traced, rounds):

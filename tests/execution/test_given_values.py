@@ -1,0 +1,81 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.execution.running import ran
+from tflsp.errors import TflspError
+from tflsp.graph.examples import float_node, node, placeholder
+from tflsp.graph.model import model_from_text
+
+SUM = placeholder("x", -1, 2) + placeholder("z", -1, 2) + float_node("y", "AddV2", "x", "z")
+PIXELS = np.random.default_rng(0).integers(0, 256, (6, 4, 3), "uint8")
+
+
+@pytest.fixture
+def run(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("sum.pbtxt").write_text(SUM)
+    np.save("é x.npy", np.float64([[1, 2]]))
+    np.savez("both.npz", x=np.float32([[1, 2]]), z=np.float32([[10, 20]]))
+    return lambda *arguments: cli("run", "sum.pbtxt", *arguments)
+
+
+def passed_on(dtype, *shape):
+    graph = placeholder("x", *shape, dtype=dtype) + node("y", "Identity", "x", T=f"type: {dtype}")
+    return model_from_text(graph)
+
+
+@pytest.mark.parametrize(
+    "arguments", [["--input=both.npz"], ["--input=x=é x.npy", "--input=z=[[10, 20]]"]]
+)
+def test_files_and_json_go_in_and_outputs_are_saved(run, arguments):
+    assert run(*arguments, "--save=out.npz").status == 0
+    np.testing.assert_array_equal(np.load("out.npz")["y"], np.float32([[11, 22]]), strict=True)
+
+
+def test_the_report_says_what_was_converted_or_made_up(run):
+    assert run("--input=x=é x.npy").out.splitlines()[:2] == [
+        "input x: float32[1,2] converted from float64",
+        "input z: float32[1,2] made up",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("argument", "words"),
+    [
+        ("--input=xx=[1, 2]", 'inputs: "x" and "z"'),
+        ("--input=x=[1, 2, 3]", "is float32[?,2], but the value given has the shape [3]"),
+        ('--input=x=["a", "b"]', "not all the values given can be float32"),
+        ("--input=x=[[1], [2, 3]]", "rows given differ in length"),
+        ("--input=x=absent.npy", "neither a file nor JSON"),
+        ("--input=x=sum.pbtxt", "is no .npy or .json file"),
+        ("--input=absent.npz", "cannot read absent.npz"),
+        ("--outputs=yy", 'did you mean "y"'),
+        ("--save=sum.pbtxt", "must end in .npz"),
+    ],
+)
+def test_bad_input_gets_a_message_with_what_is_expected(run, argument, words):
+    status, out, err = run(argument)
+    assert (status, out, Path("sum.pbtxt").read_text()) == (2, "", SUM)
+    assert words in err
+
+
+@pytest.mark.parametrize("value", [[1.5], [2**40], [None]])
+def test_a_value_is_never_cut_to_fit_an_integer(value):
+    with pytest.raises(TflspError, match="can be int32"):
+        ran(passed_on("DT_INT32", 1), x=value)
+
+
+def test_an_image_is_decoded_to_the_inputs_size_or_given_as_bytes(tf, tmp_path):
+    file = tmp_path / "picture.png"
+    file.write_bytes(tf.io.encode_png(PIXELS).numpy())
+    resized = tf.image.resize(PIXELS[np.newaxis], (5, 8)).numpy()
+    for dtype, shape, expected in (
+        ("DT_UINT8", (-1, -1, -1, 3), PIXELS[np.newaxis]),
+        ("DT_FLOAT", (-1, 5, 8, 3), resized),
+        ("DT_FLOAT", (1, 3, 5, 8), resized.transpose(0, 3, 1, 2)),
+        ("DT_STRING", (-1,), np.array([file.read_bytes()], object)),
+    ):
+        actual = ran(passed_on(dtype, *shape), x=file).values["y"]
+        np.testing.assert_array_equal(actual, expected, strict=True)
