@@ -136,3 +136,9 @@ def test_a_signature_is_renamed_for_both_loaders(two_keys):
     two_keys.write_text(renamed(text, marker, "hidden", two_keys))
     assert "hidden" in tflsp.load(two_keys).signatures
     assert failure_of_loaders(two_keys.parent) is None
+
+
+def test_a_key_is_not_renamed_if_the_object_graph_cannot_follow(two_keys):
+    text = two_keys.read_text().replace('op: "StatefulPartitionedCall"', 'op: "CustomCall"')
+    with pytest.raises(TflspError, match=r"tf\.saved_model\.load cannot have signature"):
+        renamed(text, 'outputs {\n        key: "$0sum"', "a", two_keys)

@@ -2,16 +2,20 @@ import re
 import shlex
 from pathlib import Path
 
+import numpy as np
+
 from tests.saved_model.models import REQUESTS, answer_of_both_loaders
 from tflsp.graph.reading import read_model
 
 RECIPES = Path(__file__).parents[2] / "docs" / "recipes.md"
+TRAINING_DATA = np.arange(96, dtype="float32").reshape(2, 4, 4, 3)
 
 
 def save_training_graph(tf, folder):
     v1 = tf.compat.v1
     with tf.Graph().as_default() as graph, v1.Session() as session:
-        image = v1.placeholder(tf.float32, [None, 4, 4, 3], name="image")
+        dataset = tf.data.Dataset.from_tensors(TRAINING_DATA)
+        image = tf.identity(v1.data.make_one_shot_iterator(dataset).get_next(), name="image")
         is_training = v1.placeholder(tf.bool, [], name="is_training")
         kernel = v1.get_variable("kernel", initializer=tf.random.normal([1, 1, 3, 2], seed=1))
         gamma = v1.get_variable("gamma", initializer=[0.5, 2.0])
@@ -50,6 +54,8 @@ def test_the_recipes_work_as_written(tf, cli, saved_models, tmp_path, monkeypatc
         assert answer_of_both_loaders(folder, REQUESTS["cnn"]).keys() == keys
     assert tf.lite.TFLiteConverter.from_saved_model("lstm_batch1").convert()
     inference = read_model(Path("inference.pb")).graphs[0].body
+    assert TRAINING_DATA.tobytes() in Path("frozen.pb").read_bytes()
+    assert TRAINING_DATA.tobytes() not in Path("inference.pb").read_bytes()
     assert "is_training" not in inference.by_name
     assert not {"VarHandleOp", "FusedBatchNormV3", "If", "StatelessIf"} & inference.op_names
     assert {node.device for node in nodes("anywhere.pbtxt")} == {""}

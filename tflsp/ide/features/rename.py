@@ -109,7 +109,11 @@ def rename(snapshot: Snapshot, target: Renamable, new_name: str) -> list[TextEdi
             rename_signature(editor, target.name, new_name)
         else:
             rename_signature_key(editor, target.signature, target.name, new_name, [target.kind])
-        return text_edits(model, [editor.commit()])
+        edited = editor.commit()
+        # A rename has no report, which would tell that the object graph could not follow.
+        if edited.notes:
+            raise TflspError(f"after this rename, {edited.notes[0]}")
+        return text_edits(model, [edited])
     if target.kind == "function":
         if snapshot.ops_in(graph).get(new_name) is not None:
             holder = "a function" if new_name in graph.functions else "an op"
@@ -129,9 +133,9 @@ def rename(snapshot: Snapshot, target: Renamable, new_name: str) -> list[TextEdi
         return [TextEdit(*target.span, new_name)]
     if body is graph.body:
         _check_restorable(snapshot, target.scope, names)
-    edited = editor.body_of(body)
-    named = [edited.operation(node) for node in body.nodes if node.name in names]
-    editor.rename({n: names[n.name] for n in (*named, *edited.arguments) if n.name in names})
+    own = editor.body_of(body)
+    named = [own.operation(node) for node in body.nodes if node.name in names]
+    editor.rename({n: names[n.name] for n in (*named, *own.arguments) if n.name in names})
     return text_edits(model, [editor.commit()])
 
 
