@@ -85,6 +85,14 @@ def test_a_training_graph_is_drawn_up_to_its_loss_whatever_its_name():
     assert list(picture) == ["image", "w", "net/mul", "net/sum", "net/sum:0"]
 
 
+def test_a_huge_model_without_a_signature_is_drawn_raw_and_says_so(monkeypatch):
+    monkeypatch.setattr("tflsp.view.signatures._MOST_MODEL_NODES", 2)
+    text = IMAGE + float_node("a", "Neg", "image")
+    assert model_of(text + node("init", "NoOp"))["pictures"]
+    model = model_of(text + float_node("b", "Neg", "a"))
+    assert not model["pictures"] and "more than 2 nodes" in model["note"]
+
+
 @pytest.mark.parametrize("text", ["", IMAGE + float_node("out", "Identity", "image")])
 def test_a_graph_that_computes_nothing_has_only_its_raw_graph(text):
     assert model_of(text + "versions { producer: 27 }")["pictures"] == []

@@ -4,13 +4,11 @@ import re
 from itertools import accumulate
 from typing import NamedTuple
 
-from tflsp.analysis.roles import Role, node_roles
+from tflsp.analysis.roles import Role, TopLevel
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.graph.body import Body
 from tflsp.graph.model import Graph
 from tflsp.graph.op_kinds import INPUT_OPS, VARIABLE_OPS
-from tflsp.graph.order import execution_order, prerequisites
-from tflsp.graph.references import source_name
 from tflsp.saved_model.meta_graph import DEFAULT_SIGNATURE, meta_graph_of
 from tflsp.syntax.nodes import Node
 
@@ -46,17 +44,18 @@ class _Reach(NamedTuple):
     depth: int
 
 
-def ranked_outputs(snapshot: Snapshot, graph: Graph) -> list[Output]:
+def ranked_outputs(
+    snapshot: Snapshot, graph: Graph, top_level: TopLevel | None = None
+) -> list[Output]:
     """Return the outputs, the likeliest first and those with a role last."""
-    body = graph.body
-    order = execution_order(body)[0]
-    roles, reach = node_roles(graph, order), _reaches(body, order)
+    body, top_level = graph.body, top_level or TopLevel(graph)
+    roles, reach, producers = dict(top_level.roles), _reaches(top_level), top_level.producers
     served = _signature_outputs(graph)
     for node in served:
         roles.pop(node, None)
     is_training = "gradient" in roles.values()
-    consumed = {source_name(text) for node in order for text in node.inputs}
-    in_use = {source_name(s) for node in order if node not in roles for s in node.inputs}
+    consumed = {source.name for sources in producers.values() for source in sources}
+    in_use = {source.name for node in producers if node not in roles for source in producers[node]}
     logits = _logits(body, roles)
 
     likely, aside = [], []
@@ -109,16 +108,16 @@ def _sink_role(snapshot: Snapshot, graph: Graph, node: Node, reach: _Reach) -> R
     return "leftover" if is_helper and (node.op in _LEFTOVER_OPS or passed_on == "Switch") else None
 
 
-def _reaches(body: Body, order: list[Node]) -> dict[Node, _Reach]:
+def _reaches(top_level: TopLevel) -> dict[Node, _Reach]:
     reach: dict[Node, _Reach] = {}
-    for node in order:
-        sources = [reach[source] for source in prerequisites(body, node) if source in reach]
-        is_input = node.op in INPUT_OPS or PIPELINE_OP.fullmatch(node.op) is not None
-        reach[node] = _Reach(
-            is_input or any(source.has_input for source in sources),
-            node.op in VARIABLE_OPS or any(source.has_variable for source in sources),
-            1 + max((source.depth for source in sources), default=0),
-        )
+    for node in top_level.order:
+        has_input = node.op in INPUT_OPS or PIPELINE_OP.fullmatch(node.op) is not None
+        has_variable, depth = node.op in VARIABLE_OPS, 0
+        for source in filter(None, map(reach.get, top_level.prerequisites[node])):
+            has_input |= source.has_input
+            has_variable |= source.has_variable
+            depth = max(depth, source.depth)
+        reach[node] = _Reach(has_input, has_variable, depth + 1)
     return reach
 
 

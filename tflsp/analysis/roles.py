@@ -1,11 +1,12 @@
 """Which nodes serve saving, training or logging rather than the model's result."""
 
 import re
+from functools import lru_cache
 from typing import Literal
 
 from tflsp.graph.model import Graph
 from tflsp.graph.op_kinds import VARIABLE_OPS
-from tflsp.graph.order import prerequisites
+from tflsp.graph.order import dependency_order, prerequisites
 from tflsp.graph.references import source_name
 from tflsp.syntax.nodes import Node
 
@@ -41,25 +42,42 @@ def own_role(node: Node) -> Role | None:
     scope = _SCOPE_SIGN.search(node.name)
     if scope is not None:
         return next(role for role in _SIGNS if scope[role])
-    return next((role for role, ops in _OP_SIGNS.items() if ops.fullmatch(node.op)), None)
+    return _role_of_op(node.op)
 
 
-def node_roles(graph: Graph, order: list[Node]) -> dict[Node, Role]:
-    """Return the nodes that have a role: their own, or that of a node they are computed from.
+@lru_cache(maxsize=1 << 12)
+def _role_of_op(op: str) -> Role | None:
+    return next((role for role, ops in _OP_SIGNS.items() if ops.fullmatch(op)), None)
 
-    `order` is the execution order. A role does not spread to variables or from their initializers.
+
+class TopLevel:
+    """A graph's top-level nodes in execution `order`, with their `producers` and their `roles`.
+
+    A node has its own role, or that of a node that it is computed from. A role does not spread to
+    variables or from their initializers.
     """
-    saver = None if graph.meta is None else graph.meta.saver_def
-    saving = {source_name(saver.filename_tensor_name)} if saver else set()
-    roles: dict[Node, Role] = {}
-    for node in order:
-        role = "saver" if node.name in saving else own_role(node)
-        if role is None and node.op not in VARIABLE_OPS:
-            sources = prerequisites(graph.body, node)
-            role = next((roles[n] for n in sources if n in roles and _spreads(n, roles[n])), None)
-        if role is not None:
-            roles[node] = role
-    return roles
+
+    def __init__(self, graph: Graph) -> None:
+        body = graph.body
+        self.producers = {n: list(filter(None, map(body.producer, n.inputs))) for n in body.nodes}
+        # As `producers`, but without the edges that close a loop.
+        self.prerequisites = self.producers | {
+            node: prerequisites(body, node) for node in body.nodes if "Merge" in node.op
+        }
+        self.order, _ = dependency_order(body.nodes, self.prerequisites.__getitem__)
+        saver = None if graph.meta is None else graph.meta.saver_def
+        saving = {source_name(saver.filename_tensor_name)} if saver else set()
+        self.roles: dict[Node, Role] = {}
+        for node in self.order:
+            role = "saver" if node.name in saving else own_role(node) or self._spread_to(node)
+            if role is not None:
+                self.roles[node] = role
+
+    def _spread_to(self, node: Node) -> Role | None:
+        for source in () if node.op in VARIABLE_OPS else self.prerequisites[node]:
+            if source in self.roles and _spreads(source, self.roles[source]):
+                return self.roles[source]
+        return None
 
 
 def _spreads(node: Node, role: Role) -> bool:

@@ -24,7 +24,7 @@ from tflsp.view.model_changes import SignatureChanges, changed_nodes, listed_cha
 from tflsp.view.picture import Picture
 from tflsp.view.raw_graph import AttrTable, Entry, RawGraph
 from tflsp.view.run_results import Finding, mark_differences, mark_findings, mark_ranges
-from tflsp.view.signatures import signature_graphs
+from tflsp.view.signatures import require_model_of_usual_size, signature_graphs
 
 if TYPE_CHECKING:
     from tflsp.operations.running.report import RunReport
@@ -55,18 +55,17 @@ def view_model(
     text is refused, as by `diff`. `run` is a traced run of that signature of this snapshot.
     """
     graph = choose_side(snapshot.model, tags)[0] if run is None else run.graph.graph
-    attrs = AttrTable()
+    attrs, note = AttrTable(), None
     problems = [{"severity": "warning", "message": problem} for problem in snapshot.problems]
     with paused_collector():
         raw = RawGraph(snapshot, graph, attrs)
         problems += raw.mark_problems(diagnostics)
         try:
+            if run is None and signature is None and not isinstance(against, Diff):
+                require_model_of_usual_size(raw)
             graphs = signature_graphs(raw, signature, [] if run is None else _fetched(run))
         except TooLargeError as error:
-            graphs = []
-            problems.append(
-                {"severity": "warning", "message": f"only the raw graph is drawn: {error}"}
-            )
+            graphs, note = [], f"only the raw graph is drawn: {error}"
         if against is None:
             pictures, diff = _pictures(raw, graphs, _marked(raw)), None
         elif isinstance(against, Diff):
@@ -76,6 +75,7 @@ def view_model(
         results = run and _run_results(raw, next(iter(pictures), None), run)
     return {
         "title": _title(snapshot.model),
+        "note": note,
         "nodes": raw.entries,
         "attrs": attrs.rows,
         "pictures": [picture.to_json() for picture in pictures],
@@ -124,7 +124,7 @@ def _with_graph_diff(
     pictures = _pictures(raw, graphs, marked)
     old_marked = changes.old_counterparts(marked)
     with suppress(TooLargeError):
-        earlier = {graph.signature: graph for graph in signature_graphs(old)}
+        earlier = {graph.signature: graph for graph in signature_graphs(old)} if pictures else {}
         for picture in pictures:
             if old_graph := earlier.get(picture.graph.signature):
                 changes.mark_picture(picture, Picture(old, old_graph, old_marked))

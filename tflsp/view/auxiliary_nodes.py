@@ -2,10 +2,10 @@
 
 import re
 
-from tflsp.analysis.roles import node_roles, own_role
+from tflsp.analysis.roles import TopLevel, own_role
 from tflsp.graph.model import Graph
 from tflsp.graph.op_kinds import VARIABLE_OPS
-from tflsp.graph.order import dependency_order, execution_order
+from tflsp.graph.order import dependency_order
 from tflsp.graph.references import data_inputs
 from tflsp.syntax.nodes import Node
 
@@ -19,17 +19,15 @@ _MEASURE_SCOPE = re.compile(
 def is_measure(node: Node) -> bool:
     """Return whether a node's name says that it computes a loss or an accuracy."""
     is_set_up = node.op in _SET_UP_OPS or node.op == "Const"
-    return bool(_MEASURE_SCOPE.search(node.name)) and not is_set_up and own_role(node) is None
+    return not is_set_up and bool(_MEASURE_SCOPE.search(node.name)) and own_role(node) is None
 
 
-def auxiliary_nodes(graph: Graph) -> set[Node]:
+def auxiliary_nodes(graph: Graph, top_level: TopLevel) -> set[Node]:
     """Return the top-level nodes that only train, save, summarize or initialize."""
-    body = graph.body
-    order = execution_order(body)[0]
-    auxiliary = set(node_roles(graph, order))
+    body, order, producers = graph.body, top_level.order, top_level.producers
+    auxiliary = set(top_level.roles)
     if not auxiliary and _SET_UP_OPS.isdisjoint(body.op_names):
         return auxiliary
-    producers = {node: [p for p in map(body.producer, node.inputs) if p] for node in order}
     # Variables with their reads, and the nodes that compute from those.
     variables: set[Node] = set()
     computed: set[Node] = set()
@@ -39,15 +37,19 @@ def auxiliary_nodes(graph: Graph) -> set[Node]:
             node.op in _READ_OPS and sources and sources[0] in variables
         ):
             variables.add(node)
-        elif any(source in variables or source in computed for source in sources):
+        elif not (variables.isdisjoint(sources) and computed.isdisjoint(sources)):
             computed.add(node)
         varying = [source for source in sources if source.op != "Const"]
-        follows = bool(varying) and all(source in auxiliary for source in varying)
+        follows = bool(varying) and auxiliary.issuperset(varying)
         if follows or node.op in _SET_UP_OPS:
             auxiliary.add(node)
         # A measure may wait for a training step, or have only a summary as its consumer.
-        measures = varying and node not in variables and is_measure(node)
-        if measures and auxiliary.isdisjoint(map(body.producer, data_inputs(node))):
+        may_measure = varying and node not in variables and not auxiliary.issuperset(sources)
+        if (
+            may_measure
+            and is_measure(node)
+            and auxiliary.isdisjoint(map(body.producer, data_inputs(node)))
+        ):
             auxiliary.discard(node)
             computed.add(node)
 

@@ -1,9 +1,9 @@
 """A graph's nodes, just as its file has them, as the JSON that the page draws."""
 
 from collections.abc import Iterable
-from functools import cached_property
 from typing import Any
 
+from tflsp.analysis.roles import TopLevel
 from tflsp.analysis.signature_graph import InlinedNode
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.checks.diagnostic import Diagnostic
@@ -30,9 +30,16 @@ class AttrTable:
     def __init__(self) -> None:
         self.rows: list[list[str]] = []
         self._indexes: dict[Attr, int] = {}
+        # By the `id` of the attrs, which nodes share. Holding the node keeps that `id` in use.
+        self._known: dict[int, tuple[list[int], Node]] = {}
 
     def indexes(self, node: Node) -> list[int]:
         """Return the rows of a node's attrs, adding those that are new."""
+        if id(node.attrs) not in self._known:
+            self._known[id(node.attrs)] = self._add(node), node
+        return self._known[id(node.attrs)][0]
+
+    def _add(self, node: Node) -> list[int]:
         shown = [attr for key, attr in node.attrs.items() if key != RECORDED_SHAPES_ATTR]
         for attr in shown:
             if attr not in self._indexes:
@@ -42,14 +49,17 @@ class AttrTable:
 
 
 class RawGraph:
-    """An entry for each node and function argument of a graph. `docs/view.md` lists the fields.
+    """An entry for each node and function argument of a graph.
 
     `nodes` has the node of each entry, or None for an argument. `index` finds an entry by function
     and name, and `index_of` by node. Without an `attrs` table, the entries have no attrs.
+    `auxiliary` are the top-level nodes that only train, save, summarize or initialize.
     """
 
     def __init__(self, snapshot: Snapshot, graph: Graph, attrs: AttrTable | None = None) -> None:
         self.snapshot, self.graph = snapshot, graph
+        self.top_level = TopLevel(graph)
+        self.auxiliary = auxiliary_nodes(graph, self.top_level)
         self.entries: list[Entry] = []
         self.nodes: list[Node | None] = []
         self.index: dict[tuple[str | None, str], int] = {}
@@ -62,11 +72,6 @@ class RawGraph:
         if attrs is not None:
             for node in self.index_of:
                 self.entry_of(node)["attrs"] = attrs.indexes(node)
-
-    @cached_property
-    def auxiliary(self) -> set[Node]:
-        """The top-level nodes that only train, save, summarize or initialize."""
-        return auxiliary_nodes(self.graph)
 
     def entry_of(self, node: Node) -> Entry:
         return self.entries[self.index_of[node]]

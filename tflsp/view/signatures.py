@@ -2,21 +2,28 @@
 
 from collections.abc import Sequence
 
-from tflsp.analysis.inlining import graph_behind, signature_graph
+from tflsp.analysis.inlining import TooLargeError, graph_behind, signature_graph
 from tflsp.analysis.outputs import PIPELINE_OP, ranked_outputs
 from tflsp.analysis.signature_graph import SignatureGraph
-from tflsp.graph.body import Body
 from tflsp.graph.op_kinds import SHAPE_OPS, VARIABLE_OPS
-from tflsp.graph.order import dependency_order, execution_order, prerequisites
-from tflsp.graph.references import source_name
+from tflsp.graph.order import dependency_order
 from tflsp.saved_model.meta_graph import DEFAULT_SIGNATURE, meta_graph_of
 from tflsp.syntax.nodes import Node
 from tflsp.variables.restores import variable_type
 from tflsp.view.auxiliary_nodes import is_measure
 from tflsp.view.raw_graph import RawGraph
 
+# Beyond this, finding the layers takes longer than all else, and the raw graph looks much the same.
+_MOST_MODEL_NODES = 40_000
 _FED_OPS = ("Placeholder", "Unstage")
 _DEPTH_OF_A_READ = 2
+
+
+def require_model_of_usual_size(raw: RawGraph) -> None:
+    """Raise `TooLargeError` if a graph has no signature, and too many nodes to look for layers."""
+    size = len(raw.graph.body.nodes) - len(raw.auxiliary)
+    if size > _MOST_MODEL_NODES and not meta_graph_of(raw.graph).signatures:
+        raise TooLargeError(f"the model has more than {_MOST_MODEL_NODES:,} nodes")
 
 
 def signature_graphs(
@@ -46,7 +53,7 @@ def _inputs(raw: RawGraph) -> list[str]:
 
 def _outputs(raw: RawGraph) -> list[str]:
     """Return the likely outputs. In a training graph, they are followed by its losses."""
-    ranked = ranked_outputs(raw.snapshot, raw.graph)
+    ranked = ranked_outputs(raw.snapshot, raw.graph, raw.top_level)
     outputs = [output.node for output in ranked if not output.role]
     if any(output.role == "gradient" for output in ranked):
         outputs = _trained_outputs(raw, outputs) or outputs
@@ -58,23 +65,23 @@ def _trained_outputs(raw: RawGraph, likely: list[Node]) -> list[Node]:
 
     A loss may have any name, so the deepest results that read further variables are added.
     """
-    body = raw.graph.body
-    order = [node for node in execution_order(body)[0] if node not in raw.auxiliary]
+    needs = raw.top_level.prerequisites
+    order = [node for node in raw.top_level.order if node not in raw.auxiliary]
     # For each node that depends on a variable, the longest path from one.
     depths: dict[Node, int] = {}
     for node in order:
-        earlier = [depths[source] for source in prerequisites(body, node) if source in depths]
+        earlier = [depths[source] for source in needs[node] if source in depths]
         if earlier or node.op in VARIABLE_OPS:
             depths[node] = 1 + max(earlier, default=0)
-    in_use = {source_name(text) for node in order for text in node.inputs}
-    unread = (node for node in depths if node.name not in in_use and node.op not in SHAPE_OPS)
+    in_use = {source for node in order for source in raw.top_level.producers[node]}
+    unread = (node for node in depths if node not in in_use and node.op not in SHAPE_OPS)
     results = [node for node in unread if depths[node] > _DEPTH_OF_A_READ]
     outputs = [node for node in likely if node in depths] + list(filter(is_measure, results))
 
     drawn: set[Node] = set()
 
     def draw(nodes: list[Node]) -> list[Node]:
-        found, _ = dependency_order(nodes, lambda n: [] if n in drawn else prerequisites(body, n))
+        found, _ = dependency_order(nodes, lambda n: [] if n in drawn else needs[n])
         new = [node for node in found if node not in drawn]
         drawn.update(new)
         return new
@@ -83,10 +90,6 @@ def _trained_outputs(raw: RawGraph, likely: list[Node]) -> list[Node]:
     for node in sorted(results, key=lambda node: -depths[node]):
         # A scalar variable is a counter, and no weight.
         if any(new.op in VARIABLE_OPS and variable_type(new).shape for new in draw([node])):
-            outputs.append(_checked_value(body, node))
+            # TF-Slim puts a `CheckNumerics` after the loss.
+            outputs.append(needs[node][0] if node.op == "CheckNumerics" and needs[node] else node)
     return list(dict.fromkeys(outputs))
-
-
-def _checked_value(body: Body, node: Node) -> Node:
-    """Return the input of a `CheckNumerics`, which TF-Slim puts after the loss; else the node."""
-    return next(iter(prerequisites(body, node)), node) if node.op == "CheckNumerics" else node

@@ -1,21 +1,23 @@
 // Times the graph page on awkward graphs of two sizes, and on any graph files given as arguments.
+// With `--beside CHECKOUT`, it also times the page that another version of tflsp writes.
 import { execFileSync } from "node:child_process";
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { cpus, tmpdir } from "node:os";
-import { basename, join } from "node:path";
+import { basename, join, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
+import { parseArgs } from "node:util";
 import { launchBrowser, onPath, PATIENCE } from "../test/browser.mjs";
-import { identity, placeholder } from "../test/graphs.mjs";
+import { op, placeholder } from "../test/graphs.mjs";
 
 const RUNS = 3;
 const scattered = (index) => ((index * 2654435761) % 2 ** 32) % index;
 const SHAPES = {
-  "one chain, no scopes": (index) => identity(`n_${index}`, `n_${index - 1}`),
-  "one node feeds all others": (index) => identity(`fan/n_${index}`, "n_0"),
-  "scattered edges, no scopes": (index) =>
-    identity(`n_${index}`, `n_${scattered(index)}`).replace("attr", `input: "^n_${index - 1}" attr`),
+  "one chain, no scopes": (index) => op("Neg", `n_${index}`, `n_${index - 1}`),
+  "one node feeds all others": (index) => op("Neg", `fan/n_${index}`, "n_0"),
+  "scattered edges, no scopes": (index) => op("Neg", `n_${index}`, `n_${scattered(index)}`, `^n_${index - 1}`),
 };
 
+const { values: flags, positionals: files } = parseArgs({ options: { beside: { type: "string" } }, allowPositionals: true });
 const folder = mkdtempSync(join(tmpdir(), "tflsp-measure-"));
 const browser = await launchBrowser();
 
@@ -50,10 +52,19 @@ async function timePage(file) {
 async function report(label, graph) {
   const out = join(folder, "page.html");
   execFileSync(onPath("tflsp"), ["view", graph, "-o", out], { stdio: "pipe" });
-  const runs = [];
-  for (let run = 0; run < RUNS; run++) runs.push(await timePage(out));
-  const median = (step, clock) => runs.map((run) => run[step][clock]).sort((a, b) => a - b)[RUNS >> 1].toFixed(1);
-  const cell = (step) => `${median(step, "cpu")} s (${median(step, "wall")} s)`;
+  const other = flags.beside && join(folder, "other.html");
+  if (other) execFileSync(onPath("python"), ["-m", "tflsp", "view", resolve(graph), "-o", other], { stdio: "pipe", cwd: flags.beside });
+  const [runs, otherRuns] = [[], []];
+  for (let run = 0; run < RUNS; run++) {
+    runs.push(await timePage(out));
+    if (other) otherRuns.push(await timePage(other));
+  }
+  const median = (all, step, clock) => all.map((run) => run[step][clock]).sort((a, b) => a - b)[RUNS >> 1];
+  function cell(step) {
+    const [cpu, wall] = ["cpu", "wall"].map((clock) => median(runs, step, clock));
+    const ratio = other ? `, ${(cpu / median(otherRuns, step, "cpu")).toFixed(2)} of the other's CPU time` : "";
+    return `${cpu.toFixed(1)} s (${wall.toFixed(1)} s)${ratio}`;
+  }
   console.log(`| ${label} | ${runs[0].nodes.toLocaleString("en")} | ${cell("draw")} | ${cell("find")} |`);
 }
 
@@ -61,7 +72,7 @@ try {
   console.log(`Chromium ${browser.version()}, ${cpus().length} x ${cpus()[0].model}; medians of ${RUNS}`);
   console.log("CPU time of the page's main thread, and in brackets the time on the clock\n");
   console.log("| graph | nodes | first picture | find and open a node |\n|---|---|---|---|");
-  for (const file of process.argv.slice(2)) await report(basename(file), file);
+  for (const file of files) await report(basename(file), file);
   for (const [label, nodeAt] of Object.entries(SHAPES)) {
     for (const count of [7000, 70_000]) {
       const nodes = Array.from({ length: count }, (_, index) => (index ? nodeAt(index) : placeholder("n_0")));

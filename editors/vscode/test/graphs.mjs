@@ -6,8 +6,12 @@ export function placeholder(name) {
   return `node { name: "${name}" op: "Placeholder" attr { key: "dtype" ${FLOAT} } ${shape} }\n`;
 }
 
+export function op(type, name, ...inputs) {
+  return `node { name: "${name}" op: "${type}" ${inputs.map((input) => `input: "${input}" `).join("")}attr { key: "T" ${FLOAT} } }\n`;
+}
+
 export function identity(name, input) {
-  return `node { name: "${name}" op: "Identity" input: "${input}" attr { key: "T" ${FLOAT} } }\n`;
+  return op("Identity", name, input);
 }
 
 export const LAYERS = [

@@ -6,11 +6,9 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { after, before, test } from "node:test";
 import { launchBrowser, onPath } from "./browser.mjs";
-import { identity, LAYERS, placeholder } from "./graphs.mjs";
+import { identity, LAYERS, op, placeholder } from "./graphs.mjs";
 import { openPage } from "./pages.mjs";
 
-const FLOAT = 'attr { key: "T" value { type: DT_FLOAT } }';
-const op = (type, name, ...inputs) => `node { name: "${name}" op: "${type}" ${inputs.map((input) => `input: "${input}"`).join(" ")} ${FLOAT} }\n`;
 const weight = (name, value = 1) =>
   `node { name: "${name}" op: "Const" attr { key: "dtype" value { type: DT_FLOAT } }
      attr { key: "value" value { tensor { dtype: DT_FLOAT tensor_shape { dim { size: 28 } } float_val: ${value} } } } }\n`;

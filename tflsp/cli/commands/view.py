@@ -10,6 +10,7 @@ from tflsp.checks.runner import diagnose
 from tflsp.cli.arguments import add_tags
 from tflsp.cli.commands.run import add_run_arguments, report_for
 from tflsp.cli.output import say
+from tflsp.engine.client import shared_engine
 from tflsp.errors import TflspError
 from tflsp.graph.model import Model
 from tflsp.operations.diff import Diff
@@ -64,6 +65,8 @@ def run(args: argparse.Namespace) -> int:
     _require_fitting_flags(args)
     output: Path = args.output or Path(f"{Path(args.file).resolve().stem}.html")
     require_no_graph_at(output)
+    # TensorFlow loads while the files are read.
+    shared_engine().start()
     colours_changes = args.against is not None and (args.model or not args.run)
     old = _load(args.against) if colours_changes else None
     if args.run:

@@ -246,7 +246,7 @@ function showBar(model) {
   const functions = new Set(present.map((node) => node.function).filter((name) => name !== undefined)).size;
   const topLevel = functions ? present.filter((node) => node.function === undefined) : present;
   document.title = byId("title").textContent = model.title;
-  byId("size").textContent = plural(topLevel.length, "node") + (functions ? `, ${plural(functions, "function")}` : "");
+  byId("size").textContent = plural(topLevel.length, "node") + (functions ? `, ${plural(functions, "function")}` : "") + (model.note ? `; ${model.note}` : "");
   byId("empty").hidden = model.nodes.length > 0;
 
   const chip = (id, textContent, tone) => Object.assign(byId(id), { hidden: !textContent, textContent, className: `chip ${tone}` });
