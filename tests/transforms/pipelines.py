@@ -273,7 +273,9 @@ def run(seed, saved_models, scratch, names=tuple(BUILDERS)):
 def has_new_errors(folder, new_errors):
     """Return whether an edit has reported errors, after asserting that `check` agrees."""
     findings = tflsp.check(folder)
-    assert set(new_errors) <= {f"{found.message} [{found.code}]" for found in findings}, new_errors
+    # A `Reshape` that some batch size may fit is a warning in a file.
+    codes = {f"[{f.code}]" for f in findings if f.severity == "error" or "batch sizes" in f.message}
+    assert {line.split()[-1] for line in new_errors} <= codes, new_errors
     errors = [found.message for found in findings if found.severity == "error"]
     assert new_errors or not errors, f"check finds {errors}, which the edit did not report"
     return bool(new_errors)

@@ -287,3 +287,16 @@ def test_changing_one_of_two_initializers_is_a_new_error(saved_models, tmp_path)
     [own] = (n for n in editor.nodes(op="InitializeTableFromTextFileV2") if n.function is None)
     editor.set_attr(own, "offset", 1)
     assert_loaders_differ_with_an_error(editor.commit(), tmp_path / "result")
+
+
+def test_a_convolution_does_not_become_a_grouped_one(saved_models):
+    with pytest.raises(tflsp.TflspError, match="is for 3 channels, and would get 6"):
+        tflsp.transform(saved_models["cnn"], 'set_input_shape(shape="-1,8,8,6")')
+
+
+def test_logging_hides_no_error_and_adds_none(saved_models):
+    logged = tflsp.transform(saved_models["text"], "insert_logging(first_n=0)")
+    assert logged.new_errors == []
+    editor = logged.edit()
+    editor.set_control_inputs("NoOp", [])
+    assert any("[uninitialized-table]" in line for line in editor.commit().new_errors)

@@ -22,6 +22,8 @@ from tflsp.syntax.nodes import Node
 
 ARGUMENT_OP = "_Arg"
 
+_UNCHANGING_OPS = IDENTITY_OPS | {"Print"}
+
 
 class InlinedTensor(NamedTuple):
     """An output of a node of the signature graph."""
@@ -162,7 +164,7 @@ class SignatureGraph:
 def origin(tensor: InlinedTensor | None) -> InlinedTensor | None:
     """Return where a value comes from, through all that passes it on unchanged.
 
-    That is `Identity` nodes, the arguments of branches, and loop variables that never change.
+    That is `Identity`, `Print`, the arguments of branches, and loop variables that never change.
     """
     seen = set()
     while tensor is not None and tensor not in seen:
@@ -173,7 +175,7 @@ def origin(tensor: InlinedTensor | None) -> InlinedTensor | None:
             index = node.region.arguments.index(node)
             is_passed_on = owner is None or owner.op not in WHILE_OPS or _is_invariant(owner, index)
         else:
-            is_passed_on = node.op in IDENTITY_OPS or (
+            is_passed_on = node.op in _UNCHANGING_OPS or (
                 node.op in WHILE_OPS and _is_invariant(node, port)
             )
         if not is_passed_on or port >= len(node.inputs):
@@ -191,7 +193,7 @@ def _is_invariant(loop: InlinedNode, index: int) -> bool:
     while tensor is not None and tensor not in seen:
         seen.add(tensor)
         node, port = tensor
-        is_passed_on = node.op in IDENTITY_OPS or (
+        is_passed_on = node.op in _UNCHANGING_OPS or (
             node.op in WHILE_OPS and _is_invariant(node, port)
         )
         if not is_passed_on or port >= len(node.inputs):

@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 
 from tflsp.edit.argument_flow import arguments_reached
+from tflsp.edit.editor import GraphEditor
 from tflsp.edit.operation import Operation
+from tflsp.edit.recorded_shapes import present_shapes
 from tflsp.edit.tensor_lists import refresh_element_shapes
 from tflsp.edit.user_names import named_tensor
 from tflsp.errors import TflspError
@@ -17,12 +19,13 @@ from tflsp.graph.tensors import (
 )
 from tflsp.saved_model.meta_graph import meta_graph_of, tensor_names
 from tflsp.support.names import quoted
-from tflsp.support.wording import counted_names
+from tflsp.support.wording import counted_names, how_many
 from tflsp.transforms.arguments import (
     GivenShape,
     argument,
 )
 from tflsp.transforms.definition import Context, Example, Transform
+from tflsp.transforms.numeric.patterns import has_channels_first
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,8 @@ def _set_input_shape(context: Context, arguments: _Arguments) -> None:
         for each in (node, *_sharing_functions(node, placeholders)):
             if each.update(attrs={"shape": shape_to_proto(shape)}):
                 context.changed(f"set the shape of {quoted(each.name)} to {format_shape(shape)}")
+    if context.report.changes:
+        _require_same_channels(editor)
     if context.report.changes and (constants := refresh_element_shapes(editor)):
         labels = [constant.label for constant in constants]
         context.changed(f"refreshed {counted_names(labels, 'element_shape constant')}")
@@ -61,6 +66,24 @@ def _set_input_shape(context: Context, arguments: _Arguments) -> None:
         context.note("the input has that shape already")
     if GivenShape(()) in arguments.shape and editor.source.producer <= 21:
         context.note("under a versions.producer of 21 or less, an empty shape means an unknown one")
+
+
+def _require_same_channels(editor: GraphEditor) -> None:
+    """Given a multiple of its filter's channels, a convolution would become a grouped one."""
+    convolutions = [node for node in editor.nodes({"Conv2D", "Conv3D"}) if len(node.inputs) == 2]
+    if not convolutions:
+        return
+    shape_of = present_shapes(editor)
+    for node in convolutions:
+        (data, kernel), axis = node.inputs, 1 if has_channels_first(node) else -1
+        shapes = data.type.shape, shape_of(data), kernel.type.shape
+        if all(shape and len(shape) > 3 for shape in shapes):
+            old, new, wanted = (s[i] for s, i in zip(shapes, (axis, axis, -2), strict=True) if s)
+            if new > old == wanted > 0 and new % wanted == 0:
+                raise TflspError(
+                    f"the filter of {node.description} is for {how_many(wanted, 'channel')}, and"
+                    f" would get {new}; keep that size"
+                )
 
 
 def _signature_inputs(context: Context) -> list[Operation]:
@@ -96,5 +119,6 @@ SET_INPUT_SHAPE = Transform(
     " `element_shape` constants of TensorList ops, and the inputs of other signatures that call"
     " the same function."
     " A size that a constant fixes, as in a `Reshape`, stays; a conflict is a new error."
-    " Another number of steps is refused for a loop, such as an LSTM, that has it as a constant.",
+    " Another number of steps is refused for a loop, such as an LSTM, that has it as a constant."
+    " So is a multiple of a convolution's channels, which TensorFlow would take for groups.",
 )
