@@ -25,19 +25,31 @@ def positions_after(pattern: str, text: str, count: int) -> list[dict[str, int]]
 
 
 class Session:
-    """The server and its worker are running before the file is opened, as for a second file."""
+    """The server and its worker are running before the file is opened, as for a second file.
 
-    def __init__(self, text: str, path: Path) -> None:
+    Without a `text`, the file at `path` is opened abridged.
+    """
+
+    def __init__(self, text: str | None, path: Path) -> None:
         self.client = Client()
         self.client.diagnostics(self.client.open("untitled:warm-up", WARM_UP))
-        self.text, self.uri = text, path.as_uri()
-        self.client.texts[self.uri], self.client.versions[self.uri] = text, 1
-        item = {"uri": self.uri, "languageId": "pbtxt", "version": 1, "text": text}
-        frame = Client.frame({"method": "textDocument/didOpen", "params": {"textDocument": item}})
-        self._opened = time.perf_counter()
+        self.uri = path.as_uri()
+        if text is None:
+            self._opened = time.perf_counter()
+            self.text = self.client.command("tflsp.abridge", {"uri": self.uri})["text"]
+            frame = self._opening("pbtxt-abridged")
+        else:
+            self.text = text
+            frame = self._opening("pbtxt")
+            self._opened = time.perf_counter()
         self.client.write(frame)
         self.first_diagnostics()
         self.open_seconds = self.since_opening()
+
+    def _opening(self, language: str) -> bytes:
+        self.client.texts[self.uri], self.client.versions[self.uri] = self.text, 1
+        item = {"uri": self.uri, "languageId": language, "version": 1, "text": self.text}
+        return Client.frame({"method": "textDocument/didOpen", "params": {"textDocument": item}})
 
     def __enter__(self) -> "Session":
         return self

@@ -1,4 +1,4 @@
-"""Generates the graphs that are measured: `python -m benchmarks.workloads FOLDER`."""
+"""Generates the graphs that are measured: `python -m benchmarks.workloads FOLDER [frozen]`."""
 
 import os
 import sys
@@ -88,7 +88,7 @@ def _frozen(tf: Any) -> Any:
         )
 
 
-def generate(folder: Path) -> None:
+def generate(folder: Path, only_frozen: bool = False) -> None:
     os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
     import tensorflow
     from google.protobuf import text_format
@@ -97,8 +97,11 @@ def generate(folder: Path) -> None:
     tf.disable_v2_behavior()
     tf.logging.set_verbosity(tf.logging.ERROR)
     folder.mkdir(parents=True, exist_ok=True)
-    training = _training(tf, folder)
-    graphs = {"training": training, "tenfold": _repeated(training, 10), "frozen": _frozen(tf)}
+    graphs = {}
+    if not only_frozen:
+        training = _training(tf, folder)
+        graphs = {"training": training, "tenfold": _repeated(training, 10)}
+    graphs["frozen"] = _frozen(tf)
     for name, graph_def in graphs.items():
         text = text_format.MessageToString(graph_def)
         (folder / f"{name}.pbtxt").write_text(text, encoding="utf-8", newline="")
@@ -109,4 +112,4 @@ def generate(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    generate(Path(sys.argv[1]))
+    generate(Path(sys.argv[1]), only_frozen=sys.argv[2:] == ["frozen"])

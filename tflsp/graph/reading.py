@@ -28,10 +28,15 @@ def read_model(path: Path) -> Model:
         if not found:
             raise TflspError(f"{path} is a folder without a saved_model.pb; name a graph file")
         path = found[0]
+    return model_from_bytes(read_content(path), path)
+
+
+def read_content(path: Path) -> bytes:
+    """Return the bytes of a file that is small enough to be a graph."""
     try:
         if path.stat().st_size > MAX_FILE_SIZE:
             raise TflspError(f"{path} is larger than 2 GiB, the most that protobuf can hold")
-        return model_from_bytes(path.read_bytes(), path)
+        return path.read_bytes()
     except OSError as error:
         raise TflspError(f"cannot read {path}: {error.strerror or error}") from error
 

@@ -3,6 +3,7 @@
 import threading
 import zlib
 from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -11,7 +12,7 @@ from typing import NamedTuple
 from tflsp.errors import TflspError
 from tflsp.graph.abridging import AbridgingPrinter, abridged_text
 from tflsp.graph.model import Model, model_from_text
-from tflsp.graph.reading import read_model
+from tflsp.graph.reading import model_from_bytes, read_content
 from tflsp.operations.load import require_graph, require_undamaged
 from tflsp.operations.save import Saved, destination, has_text_name, save_model
 from tflsp.operations.unsaved_values import load_values, store_values
@@ -51,12 +52,25 @@ def abridged_model(model: Model) -> Model:
 
 def stamp_of(path: Path) -> str | None:
     """Return a file's size and checksum; None if it cannot be read."""
-    checksum = 0
     with suppress(OSError), path.open("rb") as file:
-        for block in iter(partial(file.read, _BLOCK_SIZE), b""):
-            checksum = zlib.crc32(block, checksum)
-        return f"{file.tell()}-{checksum:08x}"
+        return _stamp(iter(partial(file.read, _BLOCK_SIZE), b""))
     return None
+
+
+def _stamp(blocks: Iterable[bytes]) -> str:
+    size = checksum = 0
+    for block in blocks:
+        size, checksum = size + len(block), zlib.crc32(block, checksum)
+    return f"{size}-{checksum:08x}"
+
+
+def _read_with_stamp(path: Path) -> tuple[Model, str]:
+    """Return a file's model, and the stamp of those very bytes, which is computed meanwhile."""
+    # No variable may hold the bytes, so that they are freed as soon as they are decoded.
+    contents = [read_content(path)]
+    with ThreadPoolExecutor(1) as pool:
+        stamp = pool.submit(_stamp, contents.copy())
+        return require_graph(model_from_bytes(contents.pop(), path)), stamp.result()
 
 
 class AbridgedFile(StandIns):
@@ -81,10 +95,8 @@ class AbridgedFile(StandIns):
         """Return the file's abridged text. Of earlier values, those of `still_used` stay."""
         with self._lock:
             self._was_read = True
-            # Taken first, a stamp can only be too old, which refuses a save and loses nothing.
-            stamp = stamp_of(self.path) or ""
-            if self._reading is None or self._reading.stamp != stamp:
-                model, found = require_graph(read_model(self.path)), StandIns()
+            if self._reading is None or self._reading.stamp != stamp_of(self.path):
+                (model, stamp), found = _read_with_stamp(self.path), StandIns()
                 if model.document is not None and not _has_graph(model):
                     raise TflspError(f"{self.path} holds no graph")
                 self._reading = Reading(abridge(model, found), stamp)

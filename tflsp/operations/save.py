@@ -30,13 +30,16 @@ from tflsp.support.files import (
 )
 from tflsp.support.names import quoted
 from tflsp.support.wording import listed
-from tflsp.syntax.document import parse
+from tflsp.syntax.document import parse, wire_of
 from tflsp.syntax.equality import deterministic_bytes
 from tflsp.syntax.kind import Kind
 from tflsp.syntax.printer import print_message
 from tflsp.syntax.schema import Proto, protos
+from tflsp.syntax.wire import delimited
 
 TEXT_NAME_SUFFIXES = (*TEXT_SUFFIXES, ".prototxt", ".txt")
+_NODE_FIELD = 1
+_TOO_LARGE = "the graph is larger than 2 GiB, the most that protobuf can hold"
 
 
 class Destination(NamedTuple):
@@ -151,19 +154,31 @@ def encoded(text: str, with_bom: bool = False) -> bytes:
 
 def serialized(model: Model) -> bytes:
     """Return a model in binary format. Raises `TflspError` if it is damaged or too large."""
-    message = _require_writable(model).message() if model.binary is None else model.binary
-    return serialized_message(message)
+    if model.document is None:
+        return serialized_message(model.binary)
+    if _require_writable(model).kind is not Kind.GRAPH_DEF:
+        return serialized_message(model.message())
+    # Node by node, protobuf never holds all the weights. Nodes come first in a `GraphDef`.
+    parts, others = [], []
+    for piece in model.document.pieces:
+        if piece.node is not None and not piece.context.path:
+            parts.append(delimited(_NODE_FIELD, serialized_message(piece.node.message())))
+        else:
+            others.append(piece)
+    parts.append(serialized_message(protos.GraphDef.FromString(wire_of(others))))
+    if sum(map(len, parts)) >= MAX_FILE_SIZE:
+        raise TflspError(_TOO_LARGE)
+    return b"".join(parts)
 
 
 def serialized_message(message: Proto) -> bytes:
     """Return a message in binary format. Raises `TflspError` if it is too large."""
-    too_large = TflspError("the graph is larger than 2 GiB, the most that protobuf can hold")
     try:
         content = deterministic_bytes(message)
     except EncodeError:
-        raise too_large from None
+        raise TflspError(_TOO_LARGE) from None
     if len(content) >= MAX_FILE_SIZE:
-        raise too_large
+        raise TflspError(_TOO_LARGE)
     return content
 
 

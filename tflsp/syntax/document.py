@@ -1,7 +1,7 @@
 """A parsed text, which an edit parses again only in part."""
 
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property, lru_cache
 from itertools import count, islice
@@ -187,21 +187,26 @@ class Document:
 
     def wire(self, tensor_data: bool = True) -> bytes:
         """Return the serialized message, without whatever is faulty."""
-        levels: list[list[bytes]] = [[]]
-        for piece in self.pieces:
-            context = piece.context
-            if piece.node is not None:
-                number = fields_of(context.message)[piece.field].number
-                levels[-1].append(delimited(number, piece.node.wire(tensor_data)))
-            elif piece.role is Role.OPEN:
-                levels.append([])
-            elif piece.role is Role.CLOSE and context.parent is not None:
-                number = fields_of(context.parent.message)[context.field].number
-                content = b"".join(levels.pop())
-                levels[-1].append(delimited(number, content))
-            else:
-                levels[-1].append(piece.wire)
-        return b"".join(levels[0])
+        return wire_of(self.pieces, tensor_data)
+
+
+def wire_of(pieces: Iterable[Piece], tensor_data: bool = True) -> bytes:
+    """Return the serialized message that pieces make up, without whatever is faulty."""
+    levels: list[list[bytes]] = [[]]
+    for piece in pieces:
+        context = piece.context
+        if piece.node is not None:
+            number = fields_of(context.message)[piece.field].number
+            levels[-1].append(delimited(number, piece.node.wire(tensor_data)))
+        elif piece.role is Role.OPEN:
+            levels.append([])
+        elif piece.role is Role.CLOSE and context.parent is not None:
+            number = fields_of(context.parent.message)[context.field].number
+            content = b"".join(levels.pop())
+            levels[-1].append(delimited(number, content))
+        else:
+            levels[-1].append(piece.wire)
+    return b"".join(levels[0])
 
 
 def parse(text: str, kind: Kind | None = None, stand_ins: StandIns | None = None) -> Document:

@@ -210,6 +210,9 @@ scenario("TensorFlow runs a Keras export and frozen graphs of over 100 MB after 
   }
 
   await open("export/saved_model.pb");
+  await shows(code.status, /\d nodes/);
+  // In a function, an input names the op's output too.
+  await replace(":activations:", ":y:");
   await changeOp();
   await saveAs("copy");
   await eventually(async () => assert.match(await code.editor.getAttribute("data-uri"), /copy\/saved_model\.pb$/));

@@ -77,7 +77,7 @@ export async function openWorkbench({ home, folder, settings = {}, trusted = tru
 function gestures(page) {
   const picker = page.locator(".quick-input-widget");
   const input = picker.locator("input[type=text]");
-  const editor = page.locator(".editor-group-container.active .monaco-editor").last();
+  const editor = page.locator(".editor-group-container.active .monaco-editor:not(.rename-box)").last();
   const briefly = { timeout: 10_000 };
 
   const rowOf = (label) => picker.locator(".monaco-list-row .label-name").filter({ hasText: label }).first();

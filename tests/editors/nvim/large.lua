@@ -6,6 +6,8 @@ local function change_op_and_save()
   t.equal(t.errors(), {})
   assert(#t.text() < 1e6)
   vim.cmd([[silent %s/op: "Relu"/op: "Tanh"/]])
+  -- In a function, an input names the op's output too.
+  vim.cmd("silent %s/:activations:/:y:/e")
   vim.cmd.write()
   t.equal(vim.bo.modified, false)
 end
