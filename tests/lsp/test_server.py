@@ -5,6 +5,7 @@ import pytest
 
 from tests.lsp.client import Client, ServerError
 from tests.syntax.spellings import damage
+from tflsp.graph.examples import float_node, placeholder
 from tflsp.lsp.settings import read_settings
 
 GRAPH = """# naïve 模型 😀
@@ -210,6 +211,15 @@ def test_settings_of_other_tools_leave_ours_alone():
     assert read_settings({"python": {"pythonPath": "x"}}, None) is None
     assert not read_settings({"python": {}, "inlayHints": False}, None).inlay_hints
     assert read_settings({"tflsp": {}}, None).inlay_hints
+
+
+def test_the_graph_view_takes_a_model_diff(client, tmp_path):
+    old, new = tmp_path / "old.pbtxt", tmp_path / "new.pbtxt"
+    old.write_text(placeholder("x", 2) + float_node("out", "Neg", "x"), encoding="utf-8")
+    new.write_text(placeholder("x", 2) + float_node("out", "Abs", "x"), encoding="utf-8")
+    request = {"uri": new.as_uri(), "against": old.as_uri(), "model": True}
+    [change] = client.command("tflsp.view", request)["diff"]["changes"]
+    assert change["message"] == 'layer "out": op changed from Neg to Abs'
 
 
 def test_a_command_knows_its_own_file_under_another_spelling(client, tmp_path):

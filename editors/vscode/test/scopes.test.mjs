@@ -1,5 +1,5 @@
 // Opens every scope of real models, and looks at what is on screen each time.
-// With TFLSP_EVERY_RAW_SCOPE set, it does so in the raw graphs too, which takes minutes.
+// Of the raw graphs it opens the first few; with TFLSP_EVERY_RAW_SCOPE set all, which takes minutes.
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { mkdtempSync, rmSync } from "node:fs";
@@ -11,7 +11,7 @@ import { launchBrowser, onPath } from "./browser.mjs";
 import { openPage } from "./pages.mjs";
 
 const CORPUS = process.env.TFLSP_CORPUS;
-const RAW_DEPTH = process.env.TFLSP_EVERY_RAW_SCOPE ? Infinity : 1;
+const RAW_SCOPES = process.env.TFLSP_EVERY_RAW_SCOPE ? Infinity : 12;
 const SMALLEST_TEXT = 11;
 const EXPORT = `
 import sys
@@ -36,7 +36,7 @@ after(async () => {
 });
 
 /** Runs in the page, and reads only what is drawn. Gives how many scopes it opened, and the faults. */
-function openEveryScope({ depth, smallestText }) {
+function openEveryScope({ most, smallestText }) {
   const faults = [];
   let count = 0;
   const childrenOf = (holder) => [...holder.querySelectorAll(":scope > g > .item")];
@@ -55,7 +55,7 @@ function openEveryScope({ depth, smallestText }) {
     if (new Set(titles).size < titles.length) faults.push(`${name} has two boxes with one label`);
     titles.forEach((title, index) => {
       const item = () => childrenOf(holderAt(path))[index];
-      if (item().ariaExpanded === null || path.length >= depth) return;
+      if (item().ariaExpanded === null || count >= most) return;
       if (item().ariaExpanded === "true") click(item());
       const zoom = scale();
       click(item());
@@ -86,9 +86,9 @@ for (const [name, path] of Object.entries(MODELS)) {
   test(`each scope of ${name} opens on a readable child`, { skip: !path && "TFLSP_CORPUS names no folder" }, async (context) => {
     run("tflsp", "view", path, "-o", join(folder, "page.html"));
     const { page } = await openPage(context, browser, join(folder, "page.html"));
-    for (const [button, depth] of Object.entries({ Model: Infinity, "Raw graph": RAW_DEPTH })) {
+    for (const [button, most] of Object.entries({ Model: Infinity, "Raw graph": RAW_SCOPES })) {
       await page.getByRole("button", { name: button, exact: true }).click();
-      const { count, faults } = await page.evaluate(openEveryScope, { depth, smallestText: SMALLEST_TEXT });
+      const { count, faults } = await page.evaluate(openEveryScope, { most, smallestText: SMALLEST_TEXT });
       context.diagnostic(`${button}: ${count} scopes`);
       assert.deepEqual(faults, [], button);
       assert.ok(count > 2, button);
