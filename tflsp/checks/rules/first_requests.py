@@ -31,6 +31,7 @@ from tflsp.saved_model.restoring import tracked_objects
 from tflsp.saved_model.session import SessionRun, executed_nodes, session_runs
 from tflsp.support.names import quoted
 from tflsp.syntax.kind import Kind
+from tflsp.syntax.nodes import Node
 from tflsp.variables.key_pairing import shared_name
 
 # Mutable tables may be read while they are empty.
@@ -102,7 +103,12 @@ def _check_session(scope: Scope) -> Iterator[Diagnostic]:
     loaded: set[_Resource] = set()
     reported: set[_Resource] = set()
     objects = readable_objects(scope)
+    nodes = (node for body in graph.bodies for node in body.nodes)
+    resources = {_resource_of(node) for node in nodes if node.op in _STATE_OPS}
     for run in _sound_runs(scope):
+        # Where loading fills everything, as is usual, no signature need be expanded.
+        if run.step == "request" and resources <= loaded:
+            continue
         built = graph_behind(snapshot, graph, run.fetches, run.feeds)
         if objects is not None and run.step == "restore":
             yield from changed_restores(objects, built)
@@ -128,7 +134,11 @@ def _has_dangling_input(function: Body) -> bool:
 
 
 def _resource(state: InlinedNode) -> _Resource:
-    return state.op in _TABLE_OPS, shared_name(state.node) or state.node.name
+    return _resource_of(state.node)
+
+
+def _resource_of(state: Node) -> _Resource:
+    return state.op in _TABLE_OPS, shared_name(state) or state.name
 
 
 def _state_of(node: InlinedNode) -> InlinedNode | None:
