@@ -1,6 +1,6 @@
 // The file system of abridged text: each graph file under its own path, read and written by the server.
 import * as vscode from "vscode";
-import { ABRIDGED_SCHEME, documentAt, fileOf, LARGEST_DOCUMENT, nameOf, watch } from "./graphs";
+import { ABRIDGED_SCHEME, abridgedUri, documentAt, fileOf, LARGEST_DOCUMENT, nameOf, openAbridgedText, watch } from "./graphs";
 import { inert, reporting } from "./messages";
 import type { Reading } from "./protocol";
 import { hasText, type SavesAs } from "./saveAs";
@@ -17,6 +17,7 @@ export class AbridgedFiles implements vscode.FileSystemProvider, vscode.Disposab
   private readonly drafts = new Set<string>();
   /** How often each file's time was put forward, which makes VS Code read it again. */
   private readonly rereads = new Map<string, number>();
+  private readonly failures = new Map<string, unknown>();
   private readonly overwriting = new Set<string>();
   private readonly watchers = new Map<string, vscode.Disposable>();
   private readonly registrations: vscode.Disposable;
@@ -37,6 +38,15 @@ export class AbridgedFiles implements vscode.FileSystemProvider, vscode.Disposab
     vscode.workspace.textDocuments.forEach((document) => this.follow(document));
   }
 
+  /** Opens a file's abridged text without showing it. A failure has its own reason, which VS Code would bury. */
+  async open(file: vscode.Uri): Promise<vscode.TextDocument> {
+    const key = abridgedUri(file).toString();
+    this.failures.delete(key);
+    return openAbridgedText(file).catch((error: unknown) => {
+      throw this.failures.get(key) ?? error;
+    });
+  }
+
   /** The size is always 0, so VS Code neither warns of a large file nor looks for conflicts; the server does that. */
   async stat(uri: vscode.Uri): Promise<vscode.FileStat> {
     if (this.drafts.has(uri.toString())) return { type: vscode.FileType.File, ctime: 0, mtime: 0, size: 0 };
@@ -46,8 +56,10 @@ export class AbridgedFiles implements vscode.FileSystemProvider, vscode.Disposab
 
   async readFile(uri: vscode.Uri): Promise<Uint8Array> {
     if (this.drafts.has(uri.toString())) return new Uint8Array();
-    const reading = await this.server.execute("tflsp.abridge", { uri: uri.toString() });
-    if (reading.text.length > LARGEST_DOCUMENT) throw new Error(TOO_LARGE);
+    const reading = await this.read(uri).catch((error: unknown) => {
+      this.failures.set(uri.toString(), error);
+      throw error;
+    });
     this.readings.set(uri.toString(), reading);
     const document = documentAt(uri);
     if (document) this.takeStamp(document);
@@ -96,6 +108,12 @@ export class AbridgedFiles implements vscode.FileSystemProvider, vscode.Disposab
 
   dispose(): void {
     vscode.Disposable.from(this.registrations, ...this.watchers.values()).dispose();
+  }
+
+  private async read(uri: vscode.Uri): Promise<Reading> {
+    const reading = await this.server.execute("tflsp.abridge", { uri: uri.toString() });
+    if (reading.text.length > LARGEST_DOCUMENT) throw new Error(TOO_LARGE);
+    return reading;
   }
 
   private follow(document: vscode.TextDocument): void {

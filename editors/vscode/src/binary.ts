@@ -2,17 +2,7 @@
 import { open } from "node:fs/promises";
 import * as vscode from "vscode";
 import { AbridgedFiles, TOO_LARGE } from "./abridgedFiles";
-import {
-  ABRIDGED_SCHEME,
-  chosenGraph,
-  documentAt,
-  fileOf,
-  hasTextName,
-  LANGUAGE,
-  nameOf,
-  openAbridgedText,
-  tabsOf,
-} from "./graphs";
+import { ABRIDGED_SCHEME, chosenGraph, documentAt, fileOf, hasTextName, LANGUAGE, nameOf, tabsOf } from "./graphs";
 import { command, inert, reasonOf, reporting } from "./messages";
 import type { SavesAs } from "./saveAs";
 import type { Server } from "./server";
@@ -29,6 +19,7 @@ const FROM_DISK = {
 };
 
 export function registerBinaryGraphs(server: Server, stamps: vscode.Memento, savesAs: SavesAs): vscode.Disposable {
+  const files = new AbridgedFiles(server, stamps, savesAs);
   const offered = new Set<string>();
 
   /** Offers a large text's abridged form, once. */
@@ -39,7 +30,7 @@ export function registerBinaryGraphs(server: Server, stamps: vscode.Memento, sav
     if (!isLarge || offered.has(file.toString()) || tabsOf(file).length === 0) return;
     offered.add(file.toString());
     const message = `${nameOf(file)} is too large for all of VS Code's features. Open it with its large constants left out?`;
-    if (await vscode.window.showInformationMessage(inert(message), "Open Abridged")) await openAbridged(file);
+    if (await vscode.window.showInformationMessage(inert(message), "Open Abridged")) await openAbridged(files, file);
   }
 
   function offerFor(tabs: readonly vscode.Tab[]) {
@@ -55,38 +46,28 @@ export function registerBinaryGraphs(server: Server, stamps: vscode.Memento, sav
   offerFor(vscode.window.tabGroups.all.flatMap(({ activeTab }) => activeTab ?? []));
 
   return vscode.Disposable.from(
-    new AbridgedFiles(server, stamps, savesAs),
+    files,
     vscode.window.registerCustomEditorProvider("tflsp.binary", {
       openCustomDocument: (uri) => ({ uri, dispose() {} }),
-      resolveCustomEditor: ({ uri }, panel) => void reporting(() => handOver(uri, panel)),
+      resolveCustomEditor: ({ uri }, panel) => void reporting(() => handOver(files, uri, panel)),
     }),
-    command("tflsp.openAbridged", async (clicked: unknown) => openAbridged(fileOf(await chosenGraph(clicked)))),
+    command("tflsp.openAbridged", async (clicked: unknown) => openAbridged(files, fileOf(await chosenGraph(clicked)))),
     vscode.workspace.onDidOpenTextDocument(onOpen),
     vscode.window.tabGroups.onDidChangeTabs(({ opened }) => offerFor(opened)),
   );
 }
 
 /** Shows a file's abridged text in place of its whole text. */
-async function openAbridged(file: vscode.Uri): Promise<void> {
+async function openAbridged(files: AbridgedFiles, file: vscode.Uri): Promise<void> {
   if (file.scheme !== "file" || tabsOf(file).some((tab) => tab.isDirty)) throw new Error(`Save ${nameOf(file)} first.`);
   const options = { location: vscode.ProgressLocation.Notification, title: inert(`Reading ${nameOf(file)}`) };
-  const document = await vscode.window.withProgress(options, () => readAbridged(file));
+  const document = await vscode.window.withProgress(options, () => files.open(file));
   await vscode.window.showTextDocument(document, { viewColumn: tabsOf(file)[0]?.group.viewColumn, preview: false });
   await vscode.window.tabGroups.close(tabsOf(file));
 }
 
-async function readAbridged(file: vscode.Uri): Promise<vscode.TextDocument> {
-  try {
-    return await openAbridgedText(file);
-  } catch (error) {
-    // VS Code wraps the server's reason in two messages of its own.
-    const reason = reasonOf(error);
-    throw new Error(/Unable to read file .*?' \((?:\w*Error\w*: )*(.*)\)$/s.exec(reason)?.[1] ?? reason, { cause: error });
-  }
-}
-
 /** Only a custom editor can claim a binary file. This one hands over to the text, or says why it cannot. */
-async function handOver(file: vscode.Uri, panel: vscode.WebviewPanel): Promise<void> {
+async function handOver(files: AbridgedFiles, file: vscode.Uri, panel: vscode.WebviewPanel): Promise<void> {
   const { webview } = panel;
   const tab = { closed: false };
   panel.onDidDispose(() => (tab.closed = true));
@@ -94,7 +75,7 @@ async function handOver(file: vscode.Uri, panel: vscode.WebviewPanel): Promise<v
   webview.html = notice("Reading the graph…", false);
   const isBinary = await looksBinary(file);
   const isExpected = SURE_NAME.test(file.path);
-  const result = isBinary || isExpected ? await readAbridged(file).catch(reasonOf) : "";
+  const result = isBinary || isExpected ? await files.open(file).catch(reasonOf) : "";
   if (tab.closed) return;
   if (typeof result !== "string") {
     await vscode.window.showTextDocument(result, { viewColumn: panel.viewColumn, preview: false });

@@ -58,10 +58,8 @@ export class SavesAs implements vscode.Disposable {
     const { uri } = document;
     if (contentChanges.length === 0 || (uri.scheme !== "file" && uri.scheme !== ABRIDGED_SCHEME)) return;
     const active = vscode.window.activeTextEditor?.document;
-    if (document === active) {
-      this.copies.delete(uri.toString());
-      return;
-    }
+    if (tabsOf(uri).length > 0) this.copies.delete(uri.toString());
+    if (document === active) return;
     // Two models may differ only in their variables, so the active text comes first.
     const source = [active, ...vscode.workspace.textDocuments].find((other) => other && mayBeCopied(other, document));
     if (source) this.copies.set(uri.toString(), { source: source.uri });
