@@ -95,10 +95,11 @@ def test_tflite_finds_the_variables_of_a_renamed_scope(tf, transformed, layer_ou
     np.testing.assert_allclose(answer, layer_outputs["classes"], 1e-4)
 
 
-def test_an_lstm_at_batch_1_converts_to_tflite(tf, saved_models, transformed):
+@pytest.mark.parametrize("first", ["", "strip_unused_nodes"])
+def test_an_lstm_at_batch_1_converts_to_tflite(tf, saved_models, transformed, first):
     steps = REQUESTS["lstm"]["steps"][:1]
     expected = answer_of_both_loaders(saved_models["lstm"], {"steps": steps})["output_0"]
-    folder = transformed("lstm", 'set_input_shape(shape="1,5,3")')
+    folder = transformed("lstm", f'{first} set_input_shape(shape="1,5,3")', outputs="output_0")
     np.testing.assert_allclose(tflite_answer(tf, folder, steps=steps), expected, 1e-4)
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from tflsp.edit.argument_flow import arguments_reached
 from tflsp.edit.editor import GraphEditor
+from tflsp.edit.library import remove_unused_functions
 from tflsp.edit.operation import Operation
 from tflsp.edit.recorded_shapes import present_shapes
 from tflsp.edit.tensor_lists import refresh_element_shapes
@@ -58,14 +59,21 @@ def _set_input_shape(context: Context, arguments: _Arguments) -> None:
             if each.update(attrs={"shape": shape_to_proto(shape)}):
                 context.changed(f"set the shape of {quoted(each.name)} to {format_shape(shape)}")
     if context.report.changes:
-        _require_same_channels(editor)
-    if context.report.changes and (constants := refresh_element_shapes(editor)):
-        labels = [constant.label for constant in constants]
-        context.changed(f"refreshed {counted_names(labels, 'element_shape constant')}")
-    if not context.report.changes:
+        _follow_new_shapes(context)
+    else:
         context.note("the input has that shape already")
     if GivenShape(()) in arguments.shape and editor.source.producer <= 21:
         context.note("under a versions.producer of 21 or less, an empty shape means an unknown one")
+
+
+def _follow_new_shapes(context: Context) -> None:
+    editor = context.editor
+    # The function of a removed signature would go on passing the old shape to the model's.
+    if meta_graph_of(editor.source).object_graph and (unused := remove_unused_functions(editor)):
+        context.changed(f"removed {counted_names(unused, 'unused function')}")
+    _require_same_channels(editor)
+    if labels := [constant.label for constant in refresh_element_shapes(editor)]:
+        context.changed(f"refreshed {counted_names(labels, 'element_shape constant')}")
 
 
 def _require_same_channels(editor: GraphEditor) -> None:
