@@ -2,11 +2,12 @@
 
 import json
 import os
+import random
 import shutil
 
 import pytest
 
-from tests.saved_model import campaign, more_models
+from tests.saved_model import campaign, damages, more_models
 from tests.saved_model.damages import LFS_POINTER, apply, damaged_copy
 from tests.saved_model.oracle import failure_of_loaders
 from tflsp.graph.reading import read_model
@@ -115,6 +116,101 @@ def test_a_node_that_never_runs_names_no_function(damaged, op, severity):
 
     found = damaged("tf1_table", add_node)
     assert {(f.code, f.severity) for f in found} == {("dangling-reference", severity)}
+
+
+@pytest.mark.parametrize(
+    ("name", "damage", "words"),
+    [
+        ("tf1_table", damages.name_two_init_ops, "has 2 nodes"),
+        ("loop", damages.rename_the_init_ops_key, "no output of that same key"),
+        ("loop", damages.lose_a_result_key, "no outputs in the object graph"),
+    ],
+)
+def test_what_a_loader_cannot_look_up(saved_models, tmp_path, name, damage, words):
+    folder = saved_models.copy(name, tmp_path)
+    apply(damage, folder, random.Random(0))
+    assert any(words in finding.message for finding in verdict(folder, name))
+
+
+@pytest.mark.parametrize("branch", ["cond_true", "cond_false"])
+def test_a_branch_that_misstates_its_result_still_runs(damaged, branch):
+    def retype(meta):
+        function(meta, branch).signature.output_arg[0].type = damages.INT32
+
+    assert [f.code for f in damaged("loop", retype)] == ["type-mismatch"]
+
+
+@pytest.mark.parametrize("name", ["save/ShardedFilename/shard:0", "save/SaveV2/tensor_names:0"])
+def test_a_filename_tensor_that_is_no_scalar_string(damaged, name):
+    [found] = damaged("tf1_table", lambda m: setattr(m.saver_def, "filename_tensor_name", name))
+    assert found.code == "type-mismatch"
+
+
+def test_a_classify_signature_whose_input_takes_no_examples(damaged):
+    def redirect(meta):
+        signature = meta.signature_def["serving_default"]
+        signature.method_name = "tensorflow/serving/classify"
+        signature.inputs["a"].dtype = damages.INT32
+
+    [found] = damaged("pair", redirect)
+    assert (found.code, found.severity) == ("signature-mismatch", "error")
+
+
+def test_a_list_that_contains_itself(damaged):
+    def nest(meta):
+        nodes = meta.object_graph_def.nodes
+        node_id = next(
+            c.node_id for c in nodes[0].children if c.local_name == "trainable_variables"
+        )
+        nodes[node_id].children[-1].node_id = node_id
+
+    [found] = damaged("cnn", nest)
+    assert "contains itself" in found.message
+
+
+def test_a_table_whose_creation_states_another_dtype(damaged):
+    def retype(meta):
+        functions = meta.object_graph_def.concrete_functions
+        [name] = [name for name in functions if "creator" in name]
+        functions[name].output_signature.tensor_spec_value.dtype = damages.FLOAT
+
+    assert [f.code for f in damaged("text", retype)] == ["object-graph"]
+
+
+def test_a_call_of_a_function_that_takes_other_dtypes(damaged):
+    def retype(meta):
+        callee = meta.graph_def.library.function.add()
+        callee.signature.name = "to_float"
+        callee.signature.input_arg.add(name="x", type=damages.INT32)
+        callee.signature.output_arg.add(name="y", type=damages.FLOAT)
+        types = {"SrcT": {"type": damages.INT32}, "DstT": {"type": damages.FLOAT}}
+        callee.node_def.add(name="cast", op="Cast", input=["x"], attr=types)
+        callee.ret["y"] = "cast:y:0"
+        nodes = function(meta, "inference_iterate").node_def
+        floats = {"list": {"type": [damages.FLOAT]}}
+        attrs = {"Tin": floats, "Tout": floats, "f": {"func": {"name": "to_float"}}}
+        [identity] = [node for node in nodes if node.name == "Identity"]
+        nodes.add(name="call", op="PartitionedCall", input=identity.input[:1], attr=attrs)
+        identity.input[0] = "call:output:0"
+
+    [found] = damaged("loop", retype)
+    assert "passes float32 as the argument" in found.message
+
+
+def test_variables_that_no_request_uses_may_be_restored_in_another_shape(tf, tmp_path):
+    module = tf.Module()
+    module.a, module.b = tf.Variable([1.0]), tf.Variable([2.0, 3.0])
+    module.double = tf.function(lambda x: x * 2, [tf.TensorSpec([2])], autograph=False)
+    tf.saved_model.save(module, str(tmp_path), module.double)
+
+    def swap(victim, rng):
+        nodes = function(victim.meta, "traced_restore").node_def
+        [names] = [node for node in nodes if node.name == "RestoreV2/tensor_names"]
+        keys = names.attr["value"].tensor.string_val
+        keys[0], keys[1] = keys[1], keys[0]
+
+    apply(swap, tmp_path, None)
+    assert [f.code for f in verdict(tmp_path, "loop")] == ["variable-shape"] * 2
 
 
 def test_a_stale_shape_in_a_function(damaged):

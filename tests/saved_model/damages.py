@@ -9,6 +9,7 @@ import shutil
 from pathlib import Path
 from typing import NamedTuple
 
+from tflsp.saved_model.specs import flat_specs
 from tflsp.syntax.schema import Proto, protos
 
 INIT_OP = "__saved_model_init_op"
@@ -379,6 +380,116 @@ def retype_an_argument(victim, rng):
     argument.type = _other_dtype(argument.type)
 
 
+def _specs(victim, field):
+    structures = (getattr(function, field) for function in victim.concrete_functions())
+    return [spec for structure in structures for spec in flat_specs(structure) if spec is not None]
+
+
+def retype_an_input_spec(victim, rng):
+    spec = rng.choice(_specs(victim, "canonicalized_input_signature"))
+    spec.dtype = _other_dtype(spec.dtype)
+
+
+def reshape_an_input_spec(victim, rng):
+    _resize(rng.choice(_specs(victim, "canonicalized_input_signature")).shape, rng)
+
+
+def retype_a_result_spec(victim, rng):
+    spec = rng.choice(_specs(victim, "output_signature"))
+    spec.dtype = _other_dtype(spec.dtype)
+
+
+def lose_a_result_key(victim, rng):
+    results = [f.output_signature.dict_value.fields for f in victim.concrete_functions()]
+    fields = rng.choice([fields for fields in results if fields])
+    del fields[rng.choice(sorted(fields))]
+
+
+def lose_an_argument_keyword(victim, rng):
+    bare = rng.choice(victim.objects("bare_concrete_function")).bare_concrete_function
+    _drop_one(bare.argument_keywords, rng)
+
+
+def feed_a_tensor_twice(victim, rng):
+    signatures = (victim.meta.signature_def[key] for key in victim.signature_keys())
+    inputs = rng.choice([signature.inputs for signature in signatures if len(signature.inputs) > 1])
+    first, second = rng.sample(sorted(inputs), 2)
+    inputs[first].CopyFrom(inputs[second])
+
+
+def _handles(victim):
+    return [node for node in victim.meta.graph_def.node if node.op in ("VarHandleOp", "VariableV2")]
+
+
+def reshape_a_variable_node(victim, rng):
+    _resize(rng.choice(_handles(victim)).attr["shape"].shape, rng)
+
+
+def retype_a_variable_node(victim, rng):
+    dtype = rng.choice(_handles(victim)).attr["dtype"]
+    dtype.type = _other_dtype(dtype.type)
+
+
+def redirect_the_filename(victim, rng):
+    nodes = victim.meta.graph_def.node
+    others = [node.name for node in nodes if node.op in ("Const", "Placeholder")]
+    _saver(victim, rng).filename_tensor_name = f"{rng.choice(others)}:0"
+
+
+def retype_a_restored_tensor(victim, rng):
+    dtypes = rng.choice(victim.nodes("RestoreV2")).attr["dtypes"].list.type
+    index = rng.choice(range(len(dtypes)))
+    dtypes[index] = _other_dtype(dtypes[index])
+
+
+def swap_two_restored_keys(victim, rng):
+    names = [n for n in victim.nodes("Const") if "RestoreV2" in n.name and "names" in n.name]
+    keys = rng.choice(names).attr["value"].tensor.string_val
+    index = rng.choice(range(1, len(keys)))
+    keys[index - 1], keys[index] = keys[index], keys[index - 1]
+
+
+def name_two_init_ops(victim, rng):
+    collections = victim.meta.collection_def
+    key = rng.choice([k for k in ("saved_model_main_op", "legacy_init_op") if k in collections])
+    collections[key].node_list.value.append(rng.choice(victim.meta.graph_def.node).name)
+
+
+def rename_the_init_ops_key(victim, rng):
+    signatures = victim.meta.signature_def
+    _rename(signatures[rng.choice([INIT_OP] * (INIT_OP in signatures))].outputs, INIT_OP, "other")
+
+
+def repeat_a_node(victim, rng):
+    function, node = victim.function_node(rng)
+    function.node_def.append(node)
+
+
+def feed_a_node_itself(victim, rng):
+    _, node = victim.function_node(rng)
+    node.input.append(f"^{node.name}")
+
+
+def swap_two_inputs(victim, rng):
+    _, node = victim.function_node(rng, lambda node: "Call" in node.op and len(node.input) > 1)
+    node.input[0], node.input[1] = node.input[1], node.input[0]
+
+
+def call_another_function(victim, rng):
+    node = rng.choice(victim.nodes("PartitionedCall", "StatefulPartitionedCall", "While", "If"))
+    callee = rng.choice([v for _, v in sorted(node.attr.items()) if v.HasField("func")]).func
+    callee.name = rng.choice(victim.functions()).signature.name
+
+
+def lose_a_result(victim, rng):
+    results = rng.choice(victim.functions()).ret
+    del results[rng.choice(sorted(results))]
+
+
+def lose_an_argument(victim, rng):
+    _drop_one(rng.choice(victim.functions()).signature.input_arg, rng)
+
+
 FAMILIES = {
     "files": (
         lose_a_file,
@@ -407,6 +518,11 @@ FAMILIES = {
         misname_a_constant,
         reshape_a_variable,
         retype_a_variable,
+        retype_an_input_spec,
+        reshape_an_input_spec,
+        retype_a_result_spec,
+        lose_a_result_key,
+        lose_an_argument_keyword,
     ),
     "signatures": (
         misname_a_tensor,
@@ -418,6 +534,7 @@ FAMILIES = {
         swap_two_tensors,
         rename_a_signature,
         lose_a_signature,
+        feed_a_tensor_twice,
     ),
     "saver": (
         lose_the_saver,
@@ -425,6 +542,11 @@ FAMILIES = {
         redirect_the_restore_op,
         misspell_a_restored_key,
         skip_an_assignment,
+        reshape_a_variable_node,
+        retype_a_variable_node,
+        redirect_the_filename,
+        retype_a_restored_tensor,
+        swap_two_restored_keys,
     ),
     "init op": (
         lose_the_init_op,
@@ -432,6 +554,8 @@ FAMILIES = {
         shorten_the_init_op,
         misname_an_asset,
         lose_an_asset_file_def,
+        name_two_init_ops,
+        rename_the_init_ops_key,
     ),
     "function bodies": (
         lose_a_function,
@@ -445,6 +569,12 @@ FAMILIES = {
         misname_a_callee,
         misname_a_result,
         retype_an_argument,
+        repeat_a_node,
+        feed_a_node_itself,
+        swap_two_inputs,
+        call_another_function,
+        lose_a_result,
+        lose_an_argument,
     ),
 }
 

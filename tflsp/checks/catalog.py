@@ -55,7 +55,7 @@ CATALOG: tuple[Rule | Check, ...] = (
     attrs.UNKNOWN_ATTR,
     constants.TENSOR_VALUE,
     functions.CALL_ARITY_CHECK,
-    functions.UNUSED_ARGUMENTS_CHECK,
+    functions.PASSED_DTYPES_CHECK,
     inputs.INPUT_COUNT,
     dtypes.TYPE_MISMATCH,
     shapes.SHAPE_MISMATCH,

@@ -13,7 +13,7 @@ from tflsp.checks.diagnostic import Diagnostic, Severity
 from tflsp.checks.scope import Scope
 from tflsp.graph.body import Body
 from tflsp.graph.model import Graph
-from tflsp.graph.op_kinds import CALL_OPS
+from tflsp.graph.op_kinds import CALL_OPS, IF_OPS
 from tflsp.graph.order import dependency_order
 from tflsp.saved_model.meta_graph import loaded_objects
 from tflsp.saved_model.session import executed_functions, executed_nodes, session_runs
@@ -77,12 +77,20 @@ class _Loaders:
             fails_to_load = is_imported and is_refused
             part = body if body.in_function else diagnostic.place.owner
             fails_to_run = (is_fault or diagnostic.fails_only_if_run) and part in self._executed
+            # Neither loader compares a branch's results with the dtypes of its signature.
+            if fails_to_run and diagnostic.fails_only_if_run and code == "type-mismatch":
+                is_result = not isinstance(diagnostic.place.owner, Node)
+                fails_to_run = not (is_result and self._is_only_a_branch(body))
             # A Session looks up the function of every top-level call, even one that it never runs.
             is_call = isinstance(part, Node) and part.op in CALL_OPS
             fails_to_run = fails_to_run or (is_call and code == "dangling-reference")
         if fails_to_load:
             return "both loaders fail" if fails_to_run else "tf.saved_model.load fails"
         return "a Session fails to run this" if fails_to_run else None
+
+    def _is_only_a_branch(self, function: Body) -> bool:
+        calls = (call for graph in self._graphs for call in graph.calls.made_to(function))
+        return all(call.node.op in IF_OPS for call in calls)
 
     @cached_property
     def _expanded(self) -> set[Body]:

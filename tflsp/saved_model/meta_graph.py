@@ -155,6 +155,20 @@ class MetaGraph:
                 return str(collection.node_list.value[0])
         return None
 
+    @property
+    def init_op_problem(self) -> tuple[str, str, str] | None:
+        """Why a `Session` cannot tell the init op, with the field and the key that are at fault."""
+        if INIT_OP_SIGNATURE in self._message.signature_def:
+            problem = f"signature {quoted(INIT_OP_SIGNATURE)} has no output of that same key"
+            return (
+                None if self.has_init_signature else (problem, "signature_def", INIT_OP_SIGNATURE)
+            )
+        collections = self._message.collection_def
+        key = next((key for key in _INIT_OP_COLLECTIONS if key in collections), None)
+        if key is None or (count := len(collections[key].node_list.value)) == 1:
+            return None
+        return f"collection {quoted(key)} has {count} nodes", "collection_def", key
+
     @cached_property
     def object_graph(self) -> ObjectGraph | None:
         """The description that `tf.saved_model.load` reads; None in a TensorFlow 1 model."""

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from tflsp.graph.tensors import TensorType, shape_from_proto
+from tflsp.saved_model.specs import flat_specs
 from tflsp.support.names import quoted
 from tflsp.syntax.schema import Proto
 
@@ -109,6 +110,11 @@ class ObjectGraph:
         """Return the objects that the loader passes as a function's last arguments."""
         concrete = self.message.concrete_functions.get(function)
         return () if concrete is None else tuple(concrete.bound_inputs)
+
+    def result_specs(self, function: str) -> list[Proto | None] | None:
+        """Return the `flat_specs` of a concrete function's results; None if there is no such."""
+        concrete = self.message.concrete_functions.get(function)
+        return None if concrete is None else list(flat_specs(concrete.output_signature))
 
     def parameter_keys(self, function: str) -> list[str]:
         """Return the keyword arguments that a concrete function was traced with."""

@@ -15,6 +15,8 @@ from tflsp.support.wording import how_many
 
 # What the loader calls on a resource, such as a table, without arguments.
 _RESOURCE_METHODS = ("_create_resource", "_initialize")
+# A class of another registered name may be restored in a way of its own.
+_PLAIN_RESOURCES = ("", "tf.StaticHashTable")
 
 
 def _check(scope: Scope) -> Iterator[Diagnostic]:
@@ -95,7 +97,7 @@ def _resource_faults(graph: Graph, objects: ObjectGraph) -> Iterator[Fault]:
     functions = objects.message.concrete_functions
     bound = {node_id for concrete in functions.values() for node_id in concrete.bound_inputs}
     for node_id, saved in enumerate(objects.message.nodes):
-        if not saved.HasField("resource") or saved.registered_name:
+        if not saved.HasField("resource") or saved.registered_name not in _PLAIN_RESOURCES:
             continue
         children, label = objects.children(node_id), objects.label(node_id)
         if node_id in bound and "_create_resource" not in children:
@@ -114,7 +116,9 @@ def _can_be(method: str, graph: Graph, objects: ObjectGraph, node_id: int) -> bo
             return True
         results = [dtype_name(result.type) for result in body.function.signature.output_arg]
         takes_nothing = not list(flat_specs(concrete.canonicalized_input_signature))
-        if takes_nothing and (method != "_create_resource" or "resource" in results):
+        stated = [dtype_name(spec.dtype) for spec in objects.result_specs(name) or () if spec]
+        gives_resource = "resource" in results and (not stated or "resource" in stated)
+        if takes_nothing and (method != "_create_resource" or gives_resource):
             return True
     return False
 

@@ -21,10 +21,13 @@ from tflsp.checks.rule import Example, ModelCheck, Rule
 from tflsp.graph import examples
 from tflsp.graph.examples import FLOAT, INT
 from tflsp.graph.model import Graph, Model
+from tflsp.graph.op_kinds import VARIABLE_OPS
 from tflsp.graph.places import Place, attr_value_of, name_of
 from tflsp.graph.tensors import TensorType
 from tflsp.saved_model.folder import folder_of
+from tflsp.saved_model.session import executed_nodes, session_runs
 from tflsp.support.names import quoted
+from tflsp.syntax.nodes import Node
 from tflsp.variables.key_pairing import Checkpoint, Pairing, wanted_type
 from tflsp.variables.restores import Restore
 from tflsp.variables.tracker import Checkpoints
@@ -39,7 +42,7 @@ def checkpoint_diagnostics(snapshot: Snapshot) -> Iterable[Diagnostic]:
     checkpoints, model = snapshot.checkpoints, snapshot.model
     if not checkpoints.found:
         return []
-    setting = model.path, tuple(map(_is_object_based, model.graphs))
+    setting = model.path, tuple((_is_object_based(g), _unserved_variables(g)) for g in model.graphs)
     if _remembered.get(checkpoints, (None,))[0] != setting:
         _remembered[checkpoints] = setting, list(_Comparison(model, checkpoints).diagnostics())
     return [*_about_the_files(model, checkpoints), *_remembered[checkpoints][1]]
@@ -69,6 +72,15 @@ def _is_object_based(graph: Graph) -> bool:
     return graph.meta is not None and graph.meta.HasField("object_graph_def")
 
 
+def _unserved_variables(graph: Graph) -> frozenset[Node]:
+    """Return the variables of an object-based graph that no request uses, such as optimizers'."""
+    if not _is_object_based(graph):
+        return frozenset()
+    requests = (run for run in session_runs(graph) if run.step == "request")
+    served = {node for run in requests for node in executed_nodes(graph, run)}
+    return frozenset(n for n in graph.body.nodes if n.op in VARIABLE_OPS and n not in served)
+
+
 class _Comparison:
     def __init__(self, model: Model, checkpoints: Checkpoints) -> None:
         self._model = model
@@ -91,7 +103,7 @@ class _Comparison:
             return
         for graph, pairings in zip(self._model.graphs, self._checkpoints.pairings, strict=True):
             # A variable that two savers restore is reported once, and so is a key that none takes.
-            found = (*self._missing(pairings), *self._changed(pairings, _is_object_based(graph)))
+            found = (*self._missing(pairings), *self._changed(pairings, graph))
             yield from reversed({(d.code, d.place): d for d in reversed(found)}.values())
         restores = self._checkpoints.restores
         if self._unused and all(r.is_whole for r in restores) and any(self._checkpoints.pairings):
@@ -127,7 +139,8 @@ class _Comparison:
                 fixes = partial(use_keys, restore, restores, former)
                 yield diagnostic(message, related=_related(restore), fixes=fixes)
 
-    def _changed(self, pairings: list[Pairing], is_object_based: bool) -> Iterator[Diagnostic]:
+    def _changed(self, pairings: list[Pairing], graph: Graph) -> Iterator[Diagnostic]:
+        is_object_based, unserved = _is_object_based(graph), _unserved_variables(graph)
         fitting = {p.restore.variable for p in pairings if p.role != "other" and not p.mismatches}
         # An object graph records the shapes too, and its functions were traced for them.
         reshaped = [p for p in pairings if "shape" in p.mismatches and not is_object_based]
@@ -145,10 +158,11 @@ class _Comparison:
             message = (
                 f"{_subject(restore)} is {what} here but {stored} in {self._labels[checkpoint]}"
             )
+            # For the model's own checkpoint, `object-graph` tells if `tf.saved_model.load` fails.
+            is_idle = checkpoint.rule is finding.Rule.SAVED_MODEL and restore.variable in unserved
+            needs_shape = (is_object_based and not is_idle) or _is_strict(restore)
             for mismatch in mismatches:
-                fails = (
-                    mismatch == "dtype" or role == "name" or is_object_based or _is_strict(restore)
-                )
+                fails = mismatch == "dtype" or role == "name" or needs_shape
                 outcome = "" if fails else "; restoring does not check, and gives it that shape"
                 yield Diagnostic(
                     f"variable-{mismatch}",

@@ -20,7 +20,7 @@ from tflsp.graph.model import Graph
 from tflsp.graph.op_kinds import CALL_OPS
 from tflsp.graph.order import dependency_order
 from tflsp.graph.places import Place, attr_key_of, attr_value_of, op_of
-from tflsp.graph.references import named_functions
+from tflsp.graph.references import data_inputs, named_functions
 from tflsp.graph.tensors import accepts, dtype_name
 from tflsp.support.names import did_you_mean, quoted
 from tflsp.support.wording import how_many
@@ -81,8 +81,8 @@ def check_arity(scope: Scope, call: Node) -> Iterator[Diagnostic]:
             )
 
 
-def _check_unused_arguments(scope: Scope, call: Node) -> Iterator[Diagnostic]:
-    """Compare the dtypes that a call passes with the arguments that no node would refuse."""
+def _check_passed_dtypes(scope: Scope, call: Node) -> Iterator[Diagnostic]:
+    """Compare the dtypes that a call passes with the arguments that no node refuses."""
     convention = CALLING_CONVENTIONS.get(call.op)
     passed = convention and call.attr(convention.input_types)
     if not passed or scope.snapshot.model.kind is not Kind.SAVED_MODEL:
@@ -93,7 +93,7 @@ def _check_unused_arguments(scope: Scope, call: Node) -> Iterator[Diagnostic]:
             continue
         arguments = callee.function.signature.input_arg
         for dtype, argument in zip(passed.list.type, arguments, strict=False):
-            if not accepts(argument.type, dtype) and argument.name not in callee.users:
+            if not accepts(argument.type, dtype) and not _is_refused(scope, callee, argument):
                 message = (
                     f"{scope.name_and_op(call)} passes {dtype_name(dtype)} as the argument"
                     f" {quoted(argument.name)} of function {quoted(name)}, which is"
@@ -108,6 +108,16 @@ def _check_unused_arguments(scope: Scope, call: Node) -> Iterator[Diagnostic]:
                     related,
                     fails_only_if_run=True,
                 )
+
+
+def _is_refused(scope: Scope, function: Body, argument: Proto) -> bool:
+    """Return whether a node of the function refuses its argument's dtype, which is the cause."""
+    return any(
+        name == argument.name and not accepts(port.dtype, argument.type)
+        for user in function.users.get(argument.name, ())
+        if (binding := scope.binding(user))
+        for name, port in zip(data_inputs(user), binding.inputs or (), strict=False)
+    )
 
 
 def _check_results(scope: Scope) -> Iterator[Diagnostic]:
@@ -217,6 +227,6 @@ def _content(body: Body) -> tuple[Proto, dict[str, Proto]]:
 
 
 CALL_ARITY_CHECK = NodeCheck(check_arity, Cache.OP_AND_TYPES)
-UNUSED_ARGUMENTS_CHECK = NodeCheck(_check_unused_arguments, Cache.OP_AND_TYPES)
+PASSED_DTYPES_CHECK = NodeCheck(_check_passed_dtypes, Cache.OP_AND_TYPES)
 RESULTS_CHECK = BodyCheck(_check_results, dialects=ANY_DIALECT, is_cached=True)
 LIBRARY_CHECK = GraphCheck(_check_library)

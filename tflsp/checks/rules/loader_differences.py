@@ -42,6 +42,12 @@ def loader_differences(
             both = f"{sorted(served)} in a Session but {sorted(keys)} in tf.saved_model.load"
             yield "error", f"has the {side} {both}"
             return
+    if signature.outputs and objects.result_specs(loaded.function) == []:
+        yield (
+            "error",
+            "has no outputs in the object graph, so a call after tf.saved_model.load fails",
+        )
+        return
     calls = scope.graph.calls.made_to(scope.graph.functions[loaded.function])
     served_by = [call.node for call in calls if call.caller is scope.body and call.is_direct]
     yield from _output_faults(scope, signature, loaded, served_by)

@@ -15,6 +15,7 @@ from tflsp.graph.model import Graph
 from tflsp.graph.places import Place
 from tflsp.graph.reference_fields import node_references
 from tflsp.graph.references import source_name
+from tflsp.graph.tensors import accepts, dtype_number
 from tflsp.saved_model.meta_graph import meta_graph_of
 from tflsp.saved_model.places import place_in
 from tflsp.support.names import nearest, quoted
@@ -130,6 +131,28 @@ def _check_unnamed(scope: Scope) -> Iterator[Diagnostic]:
         yield Diagnostic("dangling-reference", "error", message, place)
 
 
+def _check_loading(scope: Scope) -> Iterator[Diagnostic]:
+    """Report an init op that a `Session` cannot tell, and a tensor that cannot take its path."""
+    graph = scope.graph
+    if scope.snapshot.model.kind is not Kind.SAVED_MODEL or any(p.faults for p in graph.pieces):
+        return
+    meta = meta_graph_of(graph)
+    if found := meta.init_op_problem:
+        problem, field, key = found
+        message = f"{problem}, so loading into a Session fails; make it name exactly one init op"
+        yield Diagnostic("dangling-reference", "error", message, place_in(graph, field, key))
+    name = meta.saver and meta.saver.filename_tensor
+    tensor = scope.input_type(name) if name else None
+    if not name or tensor is None:
+        return
+    if not accepts(dtype_number("DT_STRING"), tensor.dtype) or tensor.shape not in (None, ()):
+        message = (
+            f"filename_tensor_name of the saver is {quoted(name)}, which is {tensor}, so loading"
+            " into a Session fails; name the scalar string that takes the checkpoint's path"
+        )
+        yield Diagnostic("type-mismatch", "error", message, place_in(graph, "saver_def", name))
+
+
 def _place(piece: Piece | None, reference: str) -> tuple[Place, bool]:
     """Return the place of a name, and False if that is only a serialized message that holds it."""
     if piece is None:
@@ -179,5 +202,5 @@ DANGLING_REFERENCE = Rule(
         'graph_def { node { name: "train" op: "NoOp" } }\n'
         'collection_def { key: "train_op" value { node_list { value: "trian" } } }\n'
     ),
-    checks=(GraphCheck(_check_references), GraphCheck(_check_unnamed)),
+    checks=(GraphCheck(_check_references), GraphCheck(_check_unnamed), GraphCheck(_check_loading)),
 )

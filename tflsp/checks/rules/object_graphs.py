@@ -114,7 +114,7 @@ def _own_faults(graph: Graph, objects: ObjectGraph, node_id: int) -> Iterator[Fa
     elif kind == "captured_tensor":
         if (name := saved.captured_tensor.concrete_function) not in graph.functions:
             yield f"is a tensor of {quoted(name)}, which is no function", name
-    elif kind == "user_object" and saved.user_object.identifier == "trackable_list_wrapper":
+    elif _is_list(saved):
         for name in (child.local_name for child in saved.children):
             if not name.removeprefix("-").isdecimal():
                 yield f"is a list, but the index of one item is {quoted(name)}", name
@@ -143,6 +143,15 @@ def _cycle_faults(objects: ObjectGraph) -> Iterator[Fault]:
     starts = [i for i, saved in numbered if saved.dependencies or saved.HasField("resource")]
     for node_id in dependency_order(starts, needed_by)[1]:
         yield f"{objects.label(node_id)} depends on itself", None
+    lists = {i for i, saved in enumerate(objects.message.nodes) if _is_list(saved)}
+    for node_id in dependency_order(
+        sorted(lists), lambda node_id: lists.intersection(objects.children(node_id).values())
+    )[1]:
+        yield f"{objects.label(node_id)} is a list that contains itself", None
+
+
+def _is_list(saved: Proto) -> bool:
+    return bool(saved.user_object.identifier == "trackable_list_wrapper")
 
 
 def _unmatched(snapshot: Snapshot, objects: ObjectGraph) -> Iterator[Fault]:

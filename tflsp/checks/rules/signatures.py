@@ -9,7 +9,7 @@ from tflsp.checks.rules.loader_differences import SignatureFault, loader_differe
 from tflsp.checks.rules.object_graphs import readable_objects
 from tflsp.checks.scope import Scope
 from tflsp.graph.places import Place
-from tflsp.graph.tensors import accepts, shapes_agree
+from tflsp.graph.tensors import accepts, dtype_name, shapes_agree
 from tflsp.saved_model.folder import folder_of
 from tflsp.saved_model.meta_graph import SERVING_TAG, Signature, meta_graph_of
 from tflsp.saved_model.places import place_in
@@ -51,7 +51,9 @@ def _type_faults(scope: Scope, signature: Signature) -> Iterator[SignatureFault]
                 continue
             # A client builds its request from the stated inputs, but for classify and regress,
             # which always send serialized examples. Nothing compares an output.
-            is_sent = side == "input" and not signature.method.endswith(("/classify", "/regress"))
+            sends_examples = signature.method.endswith(("/classify", "/regress"))
+            takes_examples = sends_examples and dtype_name(actual.dtype) == "string"
+            is_sent = side == "input" and not takes_examples
             severity: Severity = "error" if is_sent else "warning"
             yield (
                 severity,
