@@ -54,12 +54,12 @@ def _passed(graph: Graph, function: Body, index: int) -> list[tuple[Body, str]]:
     passed = []
     for call in graph.calls.made_to(function):
         inputs = () if call.first_input is None else data_inputs(call.node)[call.first_input :]
-        if index < len(inputs) and (call.node.op not in WHILE_OPS or _is_handle(function, index)):
+        if index < len(inputs) and (call.node.op not in WHILE_OPS or _is_resource(function, index)):
             passed.append((call.caller, inputs[index]))
     return passed
 
 
-def _is_handle(function: Body, index: int) -> bool:
-    """A loop may change any other value, so only a handle is the same in each round."""
+def _is_resource(function: Body, index: int) -> bool:
+    """Return whether an argument is a resource. A loop may change any other value."""
     assert function.function is not None
     return dtype_name(function.function.signature.input_arg[index].type) == "resource"

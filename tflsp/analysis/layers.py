@@ -17,7 +17,7 @@ from tflsp.analysis.signature_graph import (
     SignatureGraph,
     origin,
 )
-from tflsp.graph.op_kinds import INPUT_OPS, VARIABLE_OPS
+from tflsp.graph.op_kinds import IDENTITY_OPS, INPUT_OPS, TABLE_OPS, VARIABLE_OPS
 from tflsp.graph.order import dependency_order
 from tflsp.graph.tensors import TensorType, dtype_name, element_count, tensor_type
 from tflsp.saved_model.meta_graph import meta_graph_of
@@ -25,10 +25,7 @@ from tflsp.variables.restores import variable_type
 
 _STORING_OPS = VARIABLE_OPS | {"Const", "ReadVariableOp"}
 _PASSIVE_OPS = (
-    _STORING_OPS
-    | INPUT_OPS
-    | {ARGUMENT_OP, "Identity", "IdentityN", "RefIdentity", "NoOp", "Dequantize"}
-    | {"HashTable", "HashTableV2", "MutableHashTableV2", "MutableDenseHashTableV2"}
+    _STORING_OPS | INPUT_OPS | IDENTITY_OPS | TABLE_OPS | {ARGUMENT_OP, "NoOp", "Dequantize"}
 )
 # What these hold is the data that a training graph reads, and no weight.
 _DATA_SOURCE_OP = re.compile(r"\w*(Dataset|Iterator|Queue)(V\d)?")
@@ -113,7 +110,7 @@ def layers_of(graph: SignatureGraph) -> Layers:
     paths = {node: scope_path(node) for node in graph.top_level.nodes}
     computing = list(filter(_computes, graph.data_nodes))
     weights = _weights_read(computing)
-    model_scope = _model_scope([paths[_outermost(node)] for node in computing], weights.values())
+    model_scope = _model_scope([paths[node.outermost] for node in computing], weights.values())
     by_node = _assign_nodes(graph, paths, model_scope)
     for node in graph.nodes:
         if node in by_node:
@@ -127,20 +124,13 @@ def layers_of(graph: SignatureGraph) -> Layers:
 
 
 def _computes(node: InlinedNode) -> bool:
-    return node.op not in _PASSIVE_OPS and not _DATA_SOURCE_OP.fullmatch(_outermost(node).op)
+    return node.op not in _PASSIVE_OPS and not _DATA_SOURCE_OP.fullmatch(node.outermost.op)
 
 
 def scope_path(node: InlinedNode) -> _Path:
     """Return a node's name scopes and its own name, without those that importing adds."""
     *scopes, name = node.qualified_name.split("/")
     return (*(scope for scope in scopes if not _ADDED_SCOPE.fullmatch(scope)), name)
-
-
-def _outermost(node: InlinedNode) -> InlinedNode:
-    """Return the top-level branch or loop that a node is in, or else the node."""
-    while node.region.owner is not None:
-        node = node.region.owner
-    return node
 
 
 def _weights_read(computing: Iterable[InlinedNode]) -> dict[InlinedNode, list[Weight]]:
@@ -193,8 +183,8 @@ def _model_scope(paths: Sequence[_Path], weights: Iterable[list[Weight]]) -> str
         for weight, path in first_readers.items()
         if sum(size > 1 for size in weight.type.shape or ()) > 1
     ]
-    telling = kernel_readers or first_readers.values() or paths
-    scopes = {path[0] for path in telling if len(path) > 1}
+    deciding = kernel_readers or first_readers.values() or paths
+    scopes = {path[0] for path in deciding if len(path) > 1}
     if len(scopes) != 1:
         return ""
     scope = scopes.pop()
@@ -224,7 +214,7 @@ def _assign_nodes(
     by_node: dict[InlinedNode, Layer] = {}
     for node in graph.data_nodes:
         path = paths.get(node)
-        if path and (_computes(node) or _is_idle_layer(node, path, model_scope)):
+        if path and (_computes(node) or _is_identity_layer(node, path, model_scope)):
             name, short_name = names[node]
             if name not in by_name:
                 by_name[name] = Layer(name, short_name)
@@ -245,12 +235,12 @@ def _assign_nodes(
             if reader := next(readers, None):
                 by_node[node] = by_node[reader]
     for node in graph.nodes:
-        if _outermost(node) in by_node:
-            by_node[node] = by_node[_outermost(node)]
+        if node.outermost in by_node:
+            by_node[node] = by_node[node.outermost]
     return by_node
 
 
-def _is_idle_layer(node: InlinedNode, path: _Path, model_scope: str) -> bool:
+def _is_identity_layer(node: InlinedNode, path: _Path, model_scope: str) -> bool:
     """Return whether a node is a layer that passes its input on, as dropout does in serving."""
     is_in_layer = len(path) == 3 and path[0] == model_scope
     return node.op == "Identity" and is_in_layer and not _is_stored(InlinedTensor(node))
@@ -267,9 +257,8 @@ def _find_outputs(graph: SignatureGraph, by_node: Mapping[InlinedNode, Layer]) -
     for node in graph.data_nodes:
         layer = by_node.get(node)
         leaving.update(t for t in node.inputs if t and by_node.get(t.node) is not layer)
-    position = {node: index for index, node in enumerate(graph.nodes)}
     in_order: dict[Layer, None] = {}
-    for tensor in sorted(leaving, key=lambda tensor: (position[tensor.node], -tensor.port)):
+    for tensor in sorted(leaving, key=lambda tensor: (graph.position[tensor.node], -tensor.port)):
         layer = by_node.get(tensor.node)
         if layer is not None and not _is_stored(tensor):
             layer.outputs.append(tensor)

@@ -18,6 +18,8 @@ from tflsp.graph.model import Graph
 from tflsp.graph.op_kinds import IDENTITY_OPS, VARIABLE_OPS, WHILE_OPS
 from tflsp.graph.order import dependency_order
 from tflsp.graph.tensors import TensorType
+from tflsp.support.names import quoted
+from tflsp.support.wording import inside_function
 from tflsp.syntax.nodes import Node
 
 ARGUMENT_OP = "_Arg"
@@ -67,6 +69,11 @@ class InlinedNode:
         return self.node.name if self.body.name is None else f"{self.node.name}@{self.body.name}"
 
     @property
+    def description(self) -> str:
+        """`"name"`, or `"name" in function "f"`, for a message."""
+        return quoted(self.node.name) + inside_function(self.body.name)
+
+    @property
     def qualified_name(self) -> str:
         """Its name after the name scopes of its direct calls.
 
@@ -80,6 +87,25 @@ class InlinedNode:
     def producers(self) -> list[InlinedNode]:
         """The node of each data input."""
         return [tensor.node for tensor in self.inputs if tensor is not None]
+
+    @property
+    def region_results(self) -> list[InlinedTensor | None]:
+        """The results of all its regions, such as those of both branches."""
+        return [tensor for region in self.regions for tensor in region.results]
+
+    @property
+    def outermost(self) -> InlinedNode:
+        """The outermost branch or loop that it is in, or else the node itself."""
+        owner = self.region.owner
+        return self if owner is None else owner.outermost
+
+    @property
+    def top_level_node(self) -> Node:
+        """The file's top-level node that runs it: its first call, or else the node itself."""
+        return self.calls[0] if self.calls else self.node
+
+    def to_json(self) -> dict[str, object]:
+        return {"node": self.node.name, "function": self.body.name, "op": self.op}
 
 
 @dataclass(eq=False, repr=False)
@@ -131,6 +157,11 @@ class SignatureGraph:
         return list(self.top_level.walk())
 
     @cached_property
+    def position(self) -> dict[InlinedNode, int]:
+        """The index of each node in `nodes`."""
+        return {node: index for index, node in enumerate(self.nodes)}
+
+    @cached_property
     def data_nodes(self) -> list[InlinedNode]:
         """Those of `nodes` whose values reach an output, and not only run for their effects."""
         needed = set(dependency_order(_nodes_of(self.outputs.values()), _data_sources)[0])
@@ -175,13 +206,16 @@ def origin(tensor: InlinedTensor | None) -> InlinedTensor | None:
             index = node.region.arguments.index(node)
             is_passed_on = owner is None or owner.op not in WHILE_OPS or _is_invariant(owner, index)
         else:
-            is_passed_on = node.op in _UNCHANGING_OPS or (
-                node.op in WHILE_OPS and _is_invariant(node, port)
-            )
+            is_passed_on = _passes_on(node, port)
         if not is_passed_on or port >= len(node.inputs):
             break
         tensor = node.inputs[port]
     return tensor
+
+
+def _passes_on(node: InlinedNode, port: int) -> bool:
+    """Return whether a node's output is the input with the same index, unchanged."""
+    return node.op in _UNCHANGING_OPS or (node.op in WHILE_OPS and _is_invariant(node, port))
 
 
 def _is_invariant(loop: InlinedNode, index: int) -> bool:
@@ -193,10 +227,7 @@ def _is_invariant(loop: InlinedNode, index: int) -> bool:
     while tensor is not None and tensor not in seen:
         seen.add(tensor)
         node, port = tensor
-        is_passed_on = node.op in _UNCHANGING_OPS or (
-            node.op in WHILE_OPS and _is_invariant(node, port)
-        )
-        if not is_passed_on or port >= len(node.inputs):
+        if not _passes_on(node, port) or port >= len(node.inputs):
             return node is body.arguments[index]
         tensor = node.inputs[port]
     return False
@@ -207,5 +238,4 @@ def _nodes_of(tensors: Iterable[InlinedTensor | None]) -> list[InlinedNode]:
 
 
 def _data_sources(node: InlinedNode) -> list[InlinedNode]:
-    results = (tensor for region in node.regions for tensor in region.results)
-    return node.producers + _nodes_of(results)
+    return node.producers + _nodes_of(node.region_results)

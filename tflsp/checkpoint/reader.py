@@ -28,7 +28,14 @@ from tflsp.engine.protocol import (
 from tflsp.errors import TflspError
 from tflsp.graph.reading import lfs_pointer_problem, other_format
 from tflsp.graph.statistics import Statistics
-from tflsp.graph.tensors import TensorType, dtype_enum, dtype_name, element_count, format_shape
+from tflsp.graph.tensors import (
+    TensorType,
+    dtype_enum,
+    dtype_name,
+    element_count,
+    format_shape,
+    has_values,
+)
 from tflsp.support.names import did_you_mean, quoted
 from tflsp.support.wording import counted_names
 from tflsp.syntax.schema import Proto
@@ -88,7 +95,7 @@ class CheckpointReader:
         """Return a whole tensor, even if it was saved in parts. Strings are `bytes` objects."""
         key = self.key_of(name)
         tensor = self.tensors[key]
-        if not has_values(tensor):
+        if not has_values(tensor.dtype):
             raise TflspError(f"{quoted(name)} is {tensor}, which no NumPy array can hold")
         self._require_data()
         with self._reading():
@@ -96,7 +103,7 @@ class CheckpointReader:
             return self.engine.call(READ_TENSOR, self.request, key, tensor.dtype, weight=weight)
 
     def values(self, keys: Iterable[str]) -> Iterator["NDArray[Any]"]:
-        """Yield the tensor of each key, reading small ones in batches. Each must `has_values`."""
+        """Yield the tensor of each key, reading small ones in batches. None may be a handle."""
         for batch in batches({key: self.tensors[key] for key in keys}):
             for key, value in self._read_batch(READ_TENSORS, batch).items():
                 if isinstance(value, str):
@@ -116,7 +123,7 @@ class CheckpointReader:
         done and how many there are; it may raise to stop.
         """
         chosen = self.tensors if keys is None else {key: self.tensors[key] for key in keys}
-        readable = {key: tensor for key, tensor in chosen.items() if has_values(tensor)}
+        readable = {key: tensor for key, tensor in chosen.items() if has_values(tensor.dtype)}
         found: dict[str, Statistics | str] = {}
         for batch in batches(readable):
             found |= self._read_batch(TENSOR_STATISTICS, batch)
@@ -244,11 +251,6 @@ class CheckpointReader:
         if refusal is not None:
             refusal = refusal.replace(os.fsdecode(self.request.pattern), str(files.path))
             raise UnreadableCheckpointError(f"cannot read {files.path}: {refusal}")
-
-
-def has_values(tensor: TensorType) -> bool:
-    """Return whether NumPy can hold a tensor, unlike a variant such as an iterator's state."""
-    return dtype_name(tensor.dtype) not in ("variant", "resource", "?")
 
 
 def byte_count(tensor: TensorType) -> int:

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from tflsp.checkpoint.key_names import former_keys
-from tflsp.checkpoint.reader import CheckpointReader, has_values
+from tflsp.checkpoint.reader import CheckpointReader
 from tflsp.compare.changes import Change, from_to
 from tflsp.compare.constants import tensor_change
 from tflsp.engine.protocol import Array
-from tflsp.graph.tensors import TensorType
+from tflsp.graph.tensors import TensorType, has_values
 from tflsp.graph.values import fill_tensor
 from tflsp.support.names import quoted
 from tflsp.syntax.schema import protos
@@ -71,7 +71,7 @@ def _value_changes(
     old: CheckpointReader, new: CheckpointReader, old_keys: Mapping[str, str]
 ) -> dict[str, str | None]:
     """Return by new key how its values differ from those of its old key, where both have any."""
-    keys = [key for key in old_keys if has_values(new.tensors[key])]
+    keys = [key for key in old_keys if has_values(new.tensors[key].dtype)]
     values = zip(keys, old.values(old_keys[key] for key in keys), new.values(keys), strict=True)
     return {key: _value_change(a, b, new.tensors[key].dtype) for key, a, b in values}
 

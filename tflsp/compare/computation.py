@@ -1,4 +1,4 @@
-"""A signature graph without all that does not change its results.
+"""A signature graph, reduced to what decides its results.
 
 Left out are names, devices, attrs that hold their defaults, and nodes that only pass a value on.
 A constant counts as part of the node that reads it, and of a weight only the type counts.
@@ -72,8 +72,7 @@ class Computation:
         """Return where a node's inputs come from, then the results of its branches or its loop."""
         if node.op == ARGUMENT_OP:
             return []
-        results = (tensor for region in node.regions for tensor in region.results)
-        return [self.source(tensor) for tensor in (*node.inputs, *results)]
+        return [self.source(tensor) for tensor in (*node.inputs, *node.region_results)]
 
     def value_of(self, tensor: InlinedTensor | None) -> Hashable:
         """Return a weight's type or a constant's digest; None for any other tensor."""
@@ -116,9 +115,7 @@ class Computation:
 
     def _find_layer(self, node: InlinedNode, layer: Layer | None) -> Layer:
         if layer is None:
-            outer = node
-            while outer.region.owner is not None:
-                outer = outer.region.owner
+            outer = node.outermost
             name = outer.qualified_name
             layer = self.layer_of.setdefault(outer, Layer(name, name.rpartition("/")[2]))
         self.layer_of[node] = layer

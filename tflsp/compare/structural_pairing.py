@@ -10,7 +10,7 @@ from collections import defaultdict, deque
 from collections.abc import Hashable, Iterator
 
 from tflsp.analysis.signature_graph import InlinedNode, InlinedTensor, SignatureGraph
-from tflsp.graph.op_kinds import PASSING_OPS, VARIABLE_OPS
+from tflsp.graph.op_kinds import PASSING_OPS, VALUE_OPS
 
 _NUMBERING = re.compile(r"_\d+")
 _DEGREES_OF_LIKENESS = 4
@@ -88,7 +88,7 @@ class _Side:
 
     def _likeness(self, node: InlinedNode, degree: int) -> Hashable:
         """Return what two nodes must share: less with each degree."""
-        is_value = node.op in VARIABLE_OPS or node.op == "Const"
+        is_value = node.op in VALUE_OPS
         if degree == 3:
             return is_value
         op = "Const" if is_value else node.op

@@ -1,13 +1,13 @@
 """Follows a tensor of an edited graph into the functions that it is passed to."""
 
 from tflsp.edit.operation import Tensor, Use
-from tflsp.graph.op_kinds import CALL_OPS, CASE_OPS, IF_OPS, WHILE_OPS
+from tflsp.graph.op_kinds import CALL_OPS, CASE_OPS, CONTROL_FLOW_OPS, IF_OPS
 
 
 def receivers(use: Use) -> list[Tensor]:
     """Return the arguments that get an input of a call, a loop or a branch."""
     node = use.node
-    if node.op not in CALL_OPS | WHILE_OPS | IF_OPS | CASE_OPS:
+    if node.op not in CALL_OPS | CONTROL_FLOW_OPS:
         return []
     # A branch's first input chooses the function.
     index = use.position - (node.op in IF_OPS | CASE_OPS)

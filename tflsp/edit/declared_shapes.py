@@ -7,11 +7,10 @@ from collections.abc import Callable, Iterable, Sequence
 
 from tflsp.analysis.function_arguments import common_shape
 from tflsp.edit.operation import Operation, Tensor
-from tflsp.graph.op_kinds import CASE_OPS, IF_OPS, WHILE_OPS
+from tflsp.graph.op_kinds import CONTROL_FLOW_OPS, WHILE_OPS
 from tflsp.graph.tensors import Shape, shape_from_proto, shape_to_proto
 from tflsp.syntax.schema import protos
 
-CONTROL_FLOW_OPS = IF_OPS | CASE_OPS | WHILE_OPS
 DECLARED_SHAPES_ATTR = "output_shapes"
 # A round infers the graph once, and takes the shapes one branch or loop further.
 _MOST_ROUNDS = 24

@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING
 
 from tflsp.analysis.analyzer import analyze
 from tflsp.edit.declared_shapes import (
-    CONTROL_FLOW_OPS,
     DECLARED_SHAPES_ATTR,
     ShapeOf,
     refresh_declared_shapes,
@@ -26,7 +25,7 @@ from tflsp.graph.body import Body
 from tflsp.graph.facts import RECORDED_SHAPES_ATTR
 from tflsp.graph.model import Graph, Model
 from tflsp.graph.node_building import changed
-from tflsp.graph.op_kinds import INPUT_OPS
+from tflsp.graph.op_kinds import CONTROL_FLOW_OPS, INPUT_OPS
 from tflsp.graph.tensors import (
     Shape,
     TensorType,

@@ -11,15 +11,13 @@ from tflsp.execution.first_nonfinite import sources_of
 from tflsp.execution.trace import Trace
 from tflsp.execution.tracer import Tracer
 from tflsp.graph.attr_definitions import default_value
-from tflsp.graph.op_kinds import VARIABLE_OPS
+from tflsp.graph.op_kinds import VALUE_OPS
 from tflsp.graph.value_text import value_text
 from tflsp.support.names import quoted
-from tflsp.support.wording import inside_function
 
 # Relative differences that count as agreement, tried in turn. Folding rounds every value a little,
 # so the first is wide; but a small change may pass under it, and grow in a later node.
 _TOLERANCES = (1e-4, 1e-5, 1e-6, 0)
-_VALUE_OPS = VARIABLE_OPS | {"Const"}
 
 
 class LayerDifference(NamedTuple):
@@ -36,7 +34,7 @@ class LayerDifference(NamedTuple):
 class FirstDivergence:
     """The first node whose result differs while its inputs agree, or the weight that differs.
 
-    `other` is its twin, and `change` says how that is written otherwise. `round` counts from 0.
+    `other` is its twin, and `change` says how the twin differs. `round` counts from 0.
     `layers` are those from the node's on.
     """
 
@@ -50,9 +48,9 @@ class FirstDivergence:
     @property
     def message(self) -> str:
         node, (largest, _) = self.node, self.difference
-        name = quoted(node.node.name) + inside_function(node.body.name)
+        name = node.description
         amount = "in shape, text or NaN" if largest == float("inf") else f"by up to {largest:.3g}"
-        if node.op in _VALUE_OPS:
+        if node.op in VALUE_OPS:
             kind = "constant" if node.op == "Const" else "variable"
             return f"the {kind} {name} differs {amount}"
         when = "" if self.round is None else f" in round {self.round} of its loop"
@@ -61,8 +59,8 @@ class FirstDivergence:
 
     def to_json(self) -> dict[str, object]:
         return {
-            **_place(self.node),
-            "other": self.other and _place(self.other),
+            **self.node.to_json(),
+            "other": self.other and self.other.to_json(),
             **self.difference.to_json(),
             "round": self.round,
             "change": self.change,
@@ -92,9 +90,9 @@ def first_divergence(
     chosen = None
     for tensor, number in filter(None, (search.beginning(ends) for search in searches)):
         source = _source(graph, tensor)
-        node = source if source.op in _VALUE_OPS else tensor.node
+        node = source if source.op in VALUE_OPS else tensor.node
         change = _change(graph, node, other.graph, pairs)
-        if change or node.op in _VALUE_OPS:
+        if change or node.op in VALUE_OPS:
             chosen = node, tensor, number, change
             break
         chosen = chosen or (node, tensor, number, None)
@@ -143,7 +141,7 @@ class _Search:
                 beginnings.append(tensor)
             pending += earlier - seen
             seen |= earlier
-        order = {node: index for index, node in enumerate(self._graph.nodes)}
+        order = self._graph.position
         first = min(beginnings, key=lambda t: (self._rounds[t], order[t.node]), default=None)
         return None if first is None else (first, self._rounds[first])
 
@@ -185,9 +183,9 @@ def _change(
     other: SignatureGraph,
     pairs: Mapping[InlinedNode, InlinedNode],
 ) -> str | None:
-    """Return how a node's twin is written otherwise, if it is."""
+    """Return how a node's twin differs in its op, attrs or inputs; None if it does not."""
     twin = pairs.get(node)
-    if node.op in _VALUE_OPS:
+    if node.op in VALUE_OPS:
         return None
     if twin is None:
         return "the other model has no such node"
@@ -221,7 +219,3 @@ def _layers_from(
         if compared := next((t for t in outputs if t in differences), None):
             found.append(LayerDifference(layer, max(differences[compared])))
     return found
-
-
-def _place(node: InlinedNode) -> dict[str, object]:
-    return {"node": node.node.name, "function": node.body.name, "op": node.op}

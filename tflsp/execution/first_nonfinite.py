@@ -8,11 +8,9 @@ from typing import Literal
 
 from tflsp.analysis.signature_graph import InlinedNode, InlinedTensor, SignatureGraph
 from tflsp.execution.trace import Trace, TracedTensor
-from tflsp.graph.op_kinds import MERGE_OPS, VARIABLE_OPS, WHILE_OPS
+from tflsp.graph.op_kinds import MERGE_OPS, VALUE_OPS, WHILE_OPS
 from tflsp.graph.statistics import Statistics
 from tflsp.graph.tensors import dtype_name
-from tflsp.support.names import quoted
-from tflsp.support.wording import inside_function
 
 _PASSING_OP = re.compile(r"(Ref)?(Identity|Enter|Exit|Switch|Merge|NextIteration)|IdentityN|_Arg")
 # Their float output only orders the ops of a TensorArray.
@@ -42,7 +40,7 @@ class FirstNonfinite:
     @property
     def message(self) -> str:
         node, what = self.node, "NaN" if self.is_nan else "infinity"
-        name = quoted(node.node.name) + inside_function(node.body.name)
+        name = node.description
         if self.kind != "op":
             return f"the {self.kind} {name} holds {what}"
         when = "" if self.round is None else f" in round {self.round} of its loop"
@@ -51,9 +49,7 @@ class FirstNonfinite:
 
     def to_json(self) -> dict[str, object]:
         return {
-            "node": self.node.node.name,
-            "function": self.node.body.name,
-            "op": self.node.op,
+            **self.node.to_json(),
             "kind": self.kind,
             "round": self.round,
             "cause": self.cause,
@@ -80,7 +76,7 @@ def first_nonfinite(graph: SignatureGraph, trace: Trace) -> FirstNonfinite | Non
     if not beginnings:
         return None
     # Independent nodes run in any order, so the graph's order chooses among them.
-    order = {node: index for index, node in enumerate(graph.nodes)}
+    order = graph.position
     first = min(beginnings, key=lambda r: (_round(trace, r), order[trace.tensor_of(r).node]))
     return _finding(graph, trace, first)
 
@@ -179,7 +175,7 @@ def _finding(graph: SignatureGraph, trace: Trace, record: int) -> FirstNonfinite
     if any(tensor and tensor.node is node for tensor in graph.inputs.values()):
         return FirstNonfinite(node, "input", result, is_nan, [], None, None)
     variable = graph.variable_of(node.inputs[0]) if node.op in _VARIABLE_READERS else None
-    if variable or node.op == "Const" or node.op in VARIABLE_OPS:
+    if variable or node.op in VALUE_OPS:
         return FirstNonfinite(variable or node, "weight", result, is_nan, [], None, None)
     inputs = [trace.at(r) for t in node.inputs if t for r in _latest(trace, t, record)]
     is_in_loop = node.region.is_in_loop or len(trace.records_of(result.tensor)) > 1

@@ -21,7 +21,7 @@ from tflsp.execution.trace import probes_of
 from tflsp.graph.model import Graph
 from tflsp.graph.op_kinds import SWITCH_OPS
 from tflsp.graph.references import parse_reference, source_name
-from tflsp.graph.tensors import dtype_name
+from tflsp.graph.tensors import is_handle
 from tflsp.saved_model.meta_graph import meta_graph_of, tensor_names
 from tflsp.support.names import quoted
 from tflsp.support.wording import listed
@@ -111,7 +111,7 @@ class Endpoints:
             (body.operation(node).output() for node in last if not updates_state(node.op)),
         )
         for tensors in kinds:
-            if found := [f"{t.node.name}:{t.port}" for t in tensors if _has_values(t)]:
+            if found := [f"{t.node.name}:{t.port}" for t in tensors if _can_be_fetched(t)]:
                 return {name.removesuffix(":0"): name for name in found}
         raise TflspError("the graph has no likely output; name some with --outputs")
 
@@ -119,7 +119,7 @@ class Endpoints:
         """Return the model that computes the named `outputs`, or by default its own."""
         named = {name: named_tensor(self._editor, name, self.signature) for name in outputs}
         for name, tensor in named.items():
-            if not _has_values(tensor) and tensor.node.op != "VarHandleOp":
+            if not _can_be_fetched(tensor) and tensor.node.op != "VarHandleOp":
                 raise TflspError(f"{quoted(name)} is a {tensor.node.op}, which gives no values")
         inner = {
             name: (tensor.node.body.source, _input_text(tensor))
@@ -163,7 +163,7 @@ class Endpoints:
             if tensor is None:
                 raise BrokenGraphError(f"the output {quoted(key)} names no tensor")
             if key not in fetches:
-                targets.append((*tensor.node.calls, tensor.node.node)[0].name)
+                targets.append(tensor.node.top_level_node.name)
         runner = Runner(
             self.graph,
             list(fetches.values()),
@@ -188,10 +188,10 @@ def _with_port(name: str) -> str:
     return f"{reference.node}:{reference.port}"
 
 
-def _has_values(tensor: Tensor) -> bool:
+def _can_be_fetched(tensor: Tensor) -> bool:
     node = tensor.node
     has_outputs = not node.is_node or node.binding is None or bool(node.output_ports)
-    return has_outputs and dtype_name(tensor.dtype) not in ("resource", "variant")
+    return has_outputs and not is_handle(tensor.dtype)
 
 
 def _input_text(tensor: Tensor) -> str:

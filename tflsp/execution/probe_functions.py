@@ -8,7 +8,7 @@ record of a value has the probe's index and a serialized `TensorProto`.
 from collections.abc import Sequence
 from typing import Any
 
-from tflsp.graph.tensors import dtype_name, parse_dtype, shape_to_proto
+from tflsp.graph.tensors import FLOAT_DTYPES, dtype_name, parse_dtype, shape_to_proto
 from tflsp.graph.values import make_tensor
 from tflsp.syntax.schema import Proto, protos
 
@@ -17,7 +17,6 @@ _QUEUES: dict[str, dict[str, list[int]]] = {
     "tflsp_statistics": {"int32": [], "float64": [5], "int64": [-1]},
     "tflsp_values": {"int32": [], "string": []},
 }
-FLOAT_DTYPES = ("float16", "bfloat16", "float32", "float64")
 _QUANTIZED_DTYPES = ("qint8", "qint16", "qint32", "quint8", "quint16")
 INTEGER_DTYPES = (
     *("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),

@@ -9,17 +9,16 @@ import numpy as np
 
 from tflsp.analysis.signature_graph import InlinedTensor, Region, SignatureGraph
 from tflsp.engine.protocol import Array
-from tflsp.execution.probe_functions import COMPLEX_PARTS, FLOAT_DTYPES, INTEGER_DTYPES
+from tflsp.execution.probe_functions import COMPLEX_PARTS, INTEGER_DTYPES
 from tflsp.execution.probes import Probe, Site
-from tflsp.graph.op_kinds import CASE_OPS, IF_OPS, WHILE_OPS
+from tflsp.graph.op_kinds import CONTROL_FLOW_OPS
 from tflsp.graph.statistics import Statistics
-from tflsp.graph.tensors import TensorType, base_dtype, dtype_name
+from tflsp.graph.tensors import FLOAT_DTYPES, TensorType, base_dtype, dtype_name, has_values
 from tflsp.graph.values import tensor_values
 from tflsp.syntax.schema import protos
 
 # These carry a tensor into another frame or round, where a probe cannot follow.
 _FRAME_OPS = ("Enter", "RefEnter", "NextIteration", "RefNextIteration")
-_WITHOUT_VALUES = ("?", "resource", "variant")
 
 
 class TracedTensor(NamedTuple):
@@ -42,8 +41,13 @@ class TracedTensor(NamedTuple):
 
     def to_json(self) -> dict[str, object]:
         node, port = self.tensor
-        place = {"node": node.node.name, "function": node.body.name, "port": port, "op": node.op}
+        place = node.to_json() | {"port": port}
         return place | typed_json(self.type, self.statistics) | {"runs": self.runs}
+
+    @property
+    def text_with_rounds(self) -> str:
+        """Its type and statistics, and in a loop the number of rounds."""
+        return str(self) + f" ({self.runs:,} rounds)" * (self.runs > 1)
 
     def __str__(self) -> str:
         return f"{self.type} {self.statistics}".rstrip() if self.runs else "not run"
@@ -59,9 +63,8 @@ def needed_tensors(graph: SignatureGraph) -> list[InlinedTensor]:
     """Return the tensors whose values reach an output, in execution order."""
     used = list(graph.outputs.values())
     for node in graph.data_nodes:
-        used += [*node.inputs, *(tensor for region in node.regions for tensor in region.results)]
-    order = {node: index for index, node in enumerate(graph.nodes)}
-    return sorted(set(filter(None, used)), key=lambda tensor: (order[tensor.node], tensor.port))
+        used += [*node.inputs, *node.region_results]
+    return sorted(set(filter(None, used)), key=lambda t: (graph.position[t.node], t.port))
 
 
 def probes_of(
@@ -79,7 +82,7 @@ def probes_of(
             binding = graph.snapshot.binding(graph.graph, node.node)
             ports = (binding and binding.outputs) or ()
             dtype = ports[port].dtype if port < len(ports) else 0
-        if dtype_name(dtype) not in _WITHOUT_VALUES:
+        if has_values(dtype):
             site = Site(tuple(call.name for call in node.calls), node.body.name)
             probes[tensor] = Probe(site, node.node.name, port, base_dtype(dtype), keeps_value)
     return probes
@@ -88,9 +91,7 @@ def probes_of(
 def _is_control_flow(region: Region) -> bool:
     """Return whether only branches and loops lie between a region and the top level."""
     owner = region.owner
-    return owner is None or (
-        owner.op in IF_OPS | CASE_OPS | WHILE_OPS and _is_control_flow(owner.region)
-    )
+    return owner is None or (owner.op in CONTROL_FLOW_OPS and _is_control_flow(owner.region))
 
 
 def recorded_values(records: Sequence[Array]) -> list[tuple[int, Array]]:

@@ -12,8 +12,7 @@ from tflsp.execution.probes import Probe
 from tflsp.execution.runner import Runner
 from tflsp.execution.trace import Trace, needed_tensors, probes_of, recorded_values
 from tflsp.graph.places import name_of, span_of
-from tflsp.support.names import quoted
-from tflsp.support.wording import as_clause, inside_function
+from tflsp.support.wording import as_clause
 from tflsp.syntax.nodes import Node
 
 # TensorFlow's message names nodes and functions in these marks.
@@ -107,8 +106,7 @@ def _placed(graph: SignatureGraph, error: TensorFlowError) -> RunFailedError:
     if node is None:
         return RunFailedError(model.label, f"TensorFlow failed: {reason}")
     where = location_of(graph, node) or model.label
-    name = quoted(node.node.name) + inside_function(node.body.name)
-    return RunFailedError(where, f"{node.op} {name} failed: {reason}", node)
+    return RunFailedError(where, f"{node.op} {node.description} failed: {reason}", node)
 
 
 def _failed_node(graph: SignatureGraph, error: TensorFlowError) -> InlinedNode | None:

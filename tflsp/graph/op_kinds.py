@@ -11,7 +11,10 @@ SHAPE_OPS = frozenset({"Shape", "Rank", "Size"})
 # The output of these is a reference to the value; that of a `VarHandleOp` is a handle.
 REF_VARIABLE_OPS = frozenset({"Variable", "VariableV2"})
 VARIABLE_OPS = REF_VARIABLE_OPS | {"VarHandleOp"}
+# These hold a value, and compute nothing.
+VALUE_OPS = VARIABLE_OPS | {"Const"}
 RESTORE_OPS = frozenset({"Restore", "RestoreSlice", "RestoreV2"})
+TABLE_OPS = frozenset({"HashTable", "HashTableV2", "MutableHashTableV2", "MutableDenseHashTableV2"})
 # The names of the ops that fill a static table begin with one of these.
 TABLE_INITIALIZER_PREFIXES = ("InitializeTable", "LookupTableImport")
 # Their second input names the file that fills the table.
@@ -24,6 +27,7 @@ CALL_OPS = frozenset({"PartitionedCall", "StatefulPartitionedCall"})
 IF_OPS = frozenset({"If", "StatelessIf"})
 CASE_OPS = frozenset({"Case", "StatelessCase"})
 WHILE_OPS = frozenset({"While", "StatelessWhile"})
+CONTROL_FLOW_OPS = IF_OPS | CASE_OPS | WHILE_OPS
 
 # Control flow by dead tensors, as TensorFlow 1 builds it.
 SWITCH_OPS = frozenset({"Switch", "RefSwitch"})

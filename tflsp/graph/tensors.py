@@ -11,6 +11,7 @@ from tflsp.syntax.schema import Proto, protos
 Shape = tuple[int, ...] | None
 
 UNKNOWN_DTYPE = 0
+FLOAT_DTYPES = ("float16", "bfloat16", "float32", "float64")
 _REF_OFFSET = 100
 _PYTHON_NAMES = {"float": "float32", "double": "float64", "half": "float16"}
 
@@ -59,6 +60,16 @@ def is_ref(dtype: int) -> bool:
 def ref_dtype(dtype: int) -> int:
     """Return the `_REF` form of a dtype."""
     return base_dtype(dtype) + _REF_OFFSET if dtype else dtype
+
+
+def is_handle(dtype: int) -> bool:
+    """Return whether a dtype is `resource` or `variant`, whose tensors no array can hold."""
+    return dtype_name(dtype) in ("resource", "variant")
+
+
+def has_values(dtype: int) -> bool:
+    """Return whether a dtype is known and no handle, so that NumPy can hold its tensors."""
+    return dtype_name(dtype) != "?" and not is_handle(dtype)
 
 
 def accepts(expected: int, given: int) -> bool:

@@ -6,11 +6,12 @@ from pathlib import Path
 
 from tflsp.checkpoint.files import is_table, prefix_of, stamp_of
 from tflsp.checkpoint.paths import follow_state, look_up
-from tflsp.checkpoint.reader import CheckpointReader, has_values
+from tflsp.checkpoint.reader import CheckpointReader
 from tflsp.compare.changes import Change
 from tflsp.engine.client import Engine
 from tflsp.errors import TflspError
 from tflsp.graph.reading import SAVED_MODEL_NAMES
+from tflsp.graph.tensors import has_values
 from tflsp.operations.diff import change_json, summary_line
 from tflsp.operations.revisions import checkout
 from tflsp.support.names import quoted
@@ -88,6 +89,6 @@ def diff_checkpoints(old: str, new: str, engine: Engine | None = None) -> Checkp
     notes += (
         f"the values of {quoted(key)} were not compared, as it is {tensor}"
         for key, tensor in after.tensors.items()
-        if key in before.tensors and not has_values(tensor)
+        if key in before.tensors and not has_values(tensor.dtype)
     )
     return CheckpointDiff(changes, before.files.path, after.files.path, tuple(notes))

@@ -172,8 +172,7 @@ def _run(model: LoadedModel, given: Mapping[str, object], traced: bool, engine: 
             values[key] = rounds[0] if rounds else None
         return _Run(tracer, inputs, values, recording.trace, notes)
     # The shapes that got furthest are the likeliest to be right.
-    order = {node: index for index, node in enumerate(graph.nodes)}
-    raise max(failures, key=lambda failure: order[failure.node] if failure.node else -1)
+    raise max(failures, key=lambda failure: graph.position[failure.node] if failure.node else -1)
 
 
 def _with_advice(

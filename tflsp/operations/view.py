@@ -166,8 +166,7 @@ def _with_model_diff(
 
 def _fetched(run: RunReport) -> list[str]:
     """Return the names of the top-level nodes that a run's outputs are, or are inside."""
-    nodes = (output.tensor.node for output in run.outputs.values())
-    return [(*node.calls, node.node)[0].name for node in nodes]
+    return [output.tensor.node.top_level_node.name for output in run.outputs.values()]
 
 
 def findings_of(run: RunReport) -> list[Finding]:

@@ -5,12 +5,11 @@ from collections.abc import Sequence
 from tflsp.checkpoint.finding import Candidate, Rule
 from tflsp.checkpoint.key_names import former_keys
 from tflsp.checkpoint.paths import look_up
-from tflsp.checkpoint.reader import has_values
 from tflsp.engine.client import Engine
 from tflsp.engine.protocol import Array
 from tflsp.errors import TflspError
 from tflsp.graph.model import Graph
-from tflsp.graph.tensors import dtype_name
+from tflsp.graph.tensors import dtype_name, has_values
 from tflsp.support.names import quoted
 from tflsp.support.wording import counted_names
 from tflsp.syntax.nodes import Node
@@ -68,7 +67,7 @@ class VariableValues:
         """Return whether a checkpoint has an array of the variable's dtype and shape."""
         pairing = self._pairings.get(variable)
         stored = pairing.stored if pairing and not pairing.mismatches else None
-        return stored is not None and has_values(stored)
+        return stored is not None and has_values(stored.dtype)
 
     def get(self, variable: Node) -> Array | None:
         """Return the value, or None if no checkpoint has it or the data files are absent."""

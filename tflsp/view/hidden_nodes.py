@@ -9,13 +9,9 @@ from tflsp.analysis.signature_graph import (
     SignatureGraph,
     origin,
 )
-from tflsp.graph.op_kinds import PASSING_OPS, SWITCH_OPS, VARIABLE_OPS
+from tflsp.graph.op_kinds import PASSING_OPS, SWITCH_OPS, TABLE_OPS, VALUE_OPS
 
-STORING_OPS = (
-    VARIABLE_OPS
-    | {"Const", "HashTable", "HashTableV2"}
-    | {"MutableHashTableV2", "MutableDenseHashTableV2"}
-)
+STORING_OPS = VALUE_OPS | TABLE_OPS
 # Applied to a weight, these are only its way into a branch or a loop, or its decoding.
 _WEIGHT_PASSING_OPS = SWITCH_OPS | {"Enter", "RefEnter", "Dequantize"}
 

@@ -114,7 +114,7 @@ class Picture:
         sources = [tensor and self._hidden.source(tensor) for tensor in node.inputs]
         if not node.regions:
             return sources
-        results = (self._hidden.source(t) for region in node.regions for t in region.results if t)
+        results = (self._hidden.source(t) for t in node.region_results if t)
         # The weights that it hands to its functions are rows of the nodes there.
         own = [t for t in sources[1:] if t is None or t.node.op not in STORING_OPS]
         inner = [t for t in dict.fromkeys(results) if t.node.region is not node.region]

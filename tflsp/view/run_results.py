@@ -65,7 +65,7 @@ def _value(traced: TracedTensor, port: int) -> Entry:
     statistics = traced.statistics
     return {
         "port": port,
-        "text": str(traced) + f" ({traced.runs:,} rounds)" * (traced.runs > 1),
+        "text": traced.text_with_rounds,
         "range": (statistics.range_text or str(traced.type)) if traced.runs else str(traced),
         "nonfinite": statistics.nonfinite > 0,
     }

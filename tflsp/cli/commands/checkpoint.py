@@ -7,11 +7,11 @@ from collections.abc import Iterable
 from typing import Any
 
 from tflsp.checkpoint.paths import look_up
-from tflsp.checkpoint.reader import CheckpointReader, has_values
+from tflsp.checkpoint.reader import CheckpointReader
 from tflsp.cli.output import escape_line, print_json, say
 from tflsp.errors import TflspError
 from tflsp.graph.statistics import Statistics
-from tflsp.graph.tensors import dtype_name, element_count, format_shape
+from tflsp.graph.tensors import dtype_name, element_count, format_shape, has_values
 from tflsp.graph.value_text import json_values
 from tflsp.operations.checkpoint import tensor_listing
 from tflsp.support.names import did_you_mean, quoted
@@ -70,7 +70,7 @@ def run(args: argparse.Namespace) -> int:
         for entry in listing if args.stats else ():
             entry.update(statistics[entry["name"]].to_json())
         for entry in listing if shows_values else ():
-            is_array = has_values(reader.tensors[entry["name"]])
+            is_array = has_values(reader.tensors[entry["name"]].dtype)
             entry["values"] = (
                 json_values(reader.get_tensor(entry["name"]).tolist()) if is_array else None
             )
@@ -154,7 +154,7 @@ def _print_options(pairs: list[str]) -> dict[str, Any]:
 def _printed(reader: CheckpointReader, key: str, options: dict[str, Any]) -> str:
     import numpy
 
-    if not has_values(reader.tensors[key]):
+    if not has_values(reader.tensors[key].dtype):
         return "(only TensorFlow can decode these values)"
     with numpy.printoptions(**options):
         return str(reader.get_tensor(key))

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tflsp.analysis.analyzer import analyze
-from tflsp.analysis.signature_graph import ARGUMENT_OP, InlinedNode, Region
+from tflsp.analysis.signature_graph import ARGUMENT_OP, InlinedNode
 from tflsp.checks.diagnostic import Diagnostic, Severity
 from tflsp.errors import TflspError
 from tflsp.graph.places import name_of
@@ -56,7 +56,7 @@ async def run(call: CommandCall) -> object:
     except RunFailedError as error:
         if file and shown and error.node:
             failure = _finding(error.node, "run-failed", "error", error.reason)
-            _show(server, file, RunValues(_top_level(error.node), (), [failure], shown))
+            _show(server, file, RunValues(error.node.outermost.region, (), [failure], shown))
         raise
     if file and shown:
         top_level, findings = report.graph.top_level, list(_findings(report))
@@ -105,10 +105,6 @@ def _finding(
     # The argument of a branch or a loop is no node of the file.
     shown = node.region.owner if node.op == ARGUMENT_OP and node.region.owner else node
     return node, Diagnostic(code, severity, f"In the last run, {message}", name_of(shown.node))
-
-
-def _top_level(node: InlinedNode) -> Region:
-    return _top_level(node.region.owner) if node.region.owner else node.region
 
 
 def _show(server: Server, file: OpenFile, values: RunValues | None) -> None:

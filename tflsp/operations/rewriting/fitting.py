@@ -15,9 +15,9 @@ from tflsp.engine.protocol import Array
 from tflsp.errors import TflspError
 from tflsp.execution.initial_values import InitialValues
 from tflsp.graph.model import Model
-from tflsp.graph.tensors import dtype_name, shapes_agree
+from tflsp.graph.tensors import FLOAT_DTYPES, dtype_name, shapes_agree
 from tflsp.operations.load import choose_graph
-from tflsp.operations.rewriting.plan import FLOATS, Entry, Plan
+from tflsp.operations.rewriting.plan import Entry, Plan
 from tflsp.saved_model.folder import folder_of
 from tflsp.saved_model.meta_graph import loaded_objects
 from tflsp.support.names import quoted
@@ -100,7 +100,7 @@ class Fitting:
                 f" variable is {self._wanted[key]}"
             )
         dtype = dtype_name(self._wanted[key].dtype)
-        return whole.astype(dtype, copy=False) if dtype in FLOATS else whole
+        return whole.astype(dtype, copy=False) if dtype in FLOAT_DTYPES else whole
 
     def _rename_and_drop(self) -> dict[str, str]:
         """Rename the keys whose match is clear, and drop those that the graph does not restore.
@@ -155,7 +155,7 @@ class Fitting:
             return
         if stored is not None and mismatches == ("dtype",):
             dtypes = {dtype_name(stored.dtype), dtype_name(wanted.dtype)}
-            if len(dtypes) == 2 and (dtypes <= {*FLOATS} or dtypes <= {*_INTEGERS}):
+            if len(dtypes) == 2 and (dtypes <= {*FLOAT_DTYPES} or dtypes <= {*_INTEGERS}):
                 plan.cast(key, wanted.dtype)
                 return
         reason = why_absent if stored is None else f"the checkpoint has {stored}"

@@ -8,12 +8,10 @@ from typing import NamedTuple
 from tflsp.checkpoint.key_names import OBJECT_GRAPH_KEY, is_optimizer_state
 from tflsp.checkpoint.object_graph import model_keys, split_key, variable_names
 from tflsp.errors import TflspError
-from tflsp.graph.tensors import TensorType, dtype_name, parse_dtype
+from tflsp.graph.tensors import FLOAT_DTYPES, TensorType, dtype_name, parse_dtype
 from tflsp.support.names import did_you_mean, quoted
 from tflsp.support.wording import counted_names
 from tflsp.syntax.schema import Proto
-
-FLOATS = ("float16", "bfloat16", "float32", "float64")
 
 
 class Entry(NamedTuple):
@@ -110,10 +108,10 @@ class Plan:
             dtype = parse_dtype(name)
         except ValueError:
             dtype = 0
-        if dtype_name(dtype) not in FLOATS:
-            raise TflspError(f"--cast takes one of {', '.join(FLOATS)}, not {quoted(name)}")
+        if dtype_name(dtype) not in FLOAT_DTYPES:
+            raise TflspError(f"--cast takes one of {', '.join(FLOAT_DTYPES)}, not {quoted(name)}")
         for key, entry in self.entries.items():
-            if dtype_name(entry.type.dtype) in FLOATS and entry.type.dtype != dtype:
+            if dtype_name(entry.type.dtype) in FLOAT_DTYPES and entry.type.dtype != dtype:
                 self.cast(key, dtype)
 
     def _named(self, key: str) -> str:

@@ -190,14 +190,7 @@ def _output_lines(key: str, output: Output) -> Iterator[str]:
 
 def _trace_lines(tensors: Sequence[TracedTensor]) -> Iterator[str]:
     """Yield a line for each tensor, under a heading each time that the function changes."""
-    rows = [
-        (
-            t.label.partition("@")[0],
-            t.tensor.node.op,
-            str(t) + f" ({t.runs:,} rounds)" * (t.runs > 1),
-        )
-        for t in tensors
-    ]
+    rows = [(t.label.partition("@")[0], t.tensor.node.op, t.text_with_rounds) for t in tensors]
     body = None
     for tensor, line in zip(tensors, _table(rows), strict=True):
         if tensor.tensor.node.body is not body:

@@ -102,7 +102,7 @@ def _changes(graph: SignatureGraph, node: InlinedNode, position: int) -> bool:
 
 def _deciding_nodes(node: InlinedNode) -> list[InlinedNode]:
     """Return the nodes that a node's value depends on, with the pivot of its branch."""
-    results = [tensor.node for region in node.regions for tensor in region.results if tensor]
+    results = [tensor.node for tensor in node.region_results if tensor]
     identities = (control for control in node.control_inputs if control.op == "Identity")
     pivots = [c for c in identities if any(p.op in SWITCH_OPS for p in c.producers)]
     return [*node.producers, *results, *pivots]

@@ -8,12 +8,13 @@ from tflsp.edit.operation import Operation
 from tflsp.engine.protocol import Array
 from tflsp.errors import TflspError
 from tflsp.graph.model import Graph
+from tflsp.graph.op_kinds import TABLE_INITIALIZER_PREFIXES
 from tflsp.support.names import quoted
 
 INIT_NODE = "init_all_tables"
 # The end of the names of the ops that take each static table.
 _VERSIONS = {"HashTable": "", "HashTableV2": "V2"}
-_FILLING_OPS = ("InitializeTable", "LookupTableImport", "LookupTableInsert")
+_FILLING_OPS = (*TABLE_INITIALIZER_PREFIXES, "LookupTableInsert")
 
 # Returns tensors of a graph as they are once the model is loaded.
 Evaluate = Callable[[Graph, Sequence[str]], Sequence[Array]]

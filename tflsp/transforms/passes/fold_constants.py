@@ -25,6 +25,7 @@ from tflsp.graph.tensors import (
     TensorType,
     dtype_name,
     element_count,
+    is_handle,
     is_ref,
     shape_to_proto,
 )
@@ -190,7 +191,7 @@ class _Folding:
         if binding.op_def.is_stateful or node.called_functions:
             return False
         for port in binding.outputs:
-            if is_ref(port.dtype) or dtype_name(port.dtype) in ("resource", "variant"):
+            if is_ref(port.dtype) or is_handle(port.dtype):
                 return False
         is_harmless = node.source is not None and not reaches_outside(node.source, binding.op_def)
         require(is_harmless, f"a {node.op} can reach files, the network or other programs")
