@@ -123,7 +123,7 @@ def edited(random, model):
     nodes = [node for node in document.nodes if node]
     in_functions = [node for body in model.graphs[0].library for node in body.nodes]
     node = random.choice(in_functions if in_functions and random.random() < 0.3 else nodes)
-    field = document.field_of(node)
+    field = document.fields(document.index_of(node))[0]
     words = {
         "input": lambda: f'"{random.choice(nodes).name}"',
         "name": lambda: f'"{random.choice([node.name + "x", random.choice(nodes).name])}"',

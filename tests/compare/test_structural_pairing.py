@@ -3,7 +3,7 @@ import pytest
 from tflsp.analysis.analyzer import analyze
 from tflsp.analysis.inlining import graph_behind, signature_graph
 from tflsp.analysis.snapshot import Settings
-from tflsp.compare.structural_pairing import pair_nodes
+from tflsp.compare.structural_pairing import pair_by_structure
 from tflsp.graph.reading import read_model
 
 FLOAT = "value { type: DT_FLOAT } }"
@@ -27,7 +27,7 @@ def chain(path, layers):
 
 
 def paired_names(folder, old, new):
-    pairs = pair_nodes(chain(folder / "old.pbtxt", old), chain(folder / "new.pbtxt", new))
+    pairs = pair_by_structure(chain(folder / "old.pbtxt", old), chain(folder / "new.pbtxt", new))
     return {node.label: twin.label for node, twin in pairs.items()}
 
 
@@ -48,7 +48,7 @@ def test_an_inserted_node_is_left_over(tmp_path, depth):
 
 def test_a_saved_model_pairs_with_itself(saved_models):
     old, new = (signature_graph(*loaded(saved_models["cnn"])) for _ in range(2))
-    pairs = pair_nodes(old, new)
+    pairs = pair_by_structure(old, new)
     assert all(node.label == twin.label for node, twin in pairs.items())
     unpaired = {node.op for node in old.data_nodes if node not in pairs}
     assert unpaired <= {"Identity", "ReadVariableOp"}

@@ -181,7 +181,7 @@ def test_untouched_nodes_keep_their_bytes():
         edits = text_edits(model, [result])
         for body in result.graph.bodies:
             for node in set(body.nodes).intersection(result.origin_of_body(body).nodes):
-                start, end = model.document.field_of(node).span
+                start, end = model.document.fields(model.document.index_of(node))[0].span
                 assert not [e for e in edits if e.start < end and e.end > start], seed
 
 

@@ -42,7 +42,8 @@ def refused_batches(
 ) -> Mapping[Node, BatchRefusal]:
     """Return the nodes that pass with an unknown batch size, and fail with each size tried.
 
-    `inference` is for this alone. A sound model is inferred once more, if it has such a `Reshape`.
+    `inference` must serve nothing else. Even a sound model is inferred once more, if it
+    reshapes a tensor of unknown size.
     """
     graphs = snapshot.model.graphs if snapshot.model.kind is Kind.SAVED_MODEL else []
     parts = [part for part in map(_served, graphs) if _may_hide_a_fault(snapshot, part)]
@@ -113,7 +114,7 @@ def _with_batch_size(part: _Served, size: int) -> Graph:
 
 
 def _without_print(node: Node) -> Node:
-    """A `Print` would hide the constant that it passes on, which may decide a shape."""
+    """Return a `Print` as an `Identity`, through which inference sees a constant."""
     if node.op != "Print":
         return node
     attrs = dict.fromkeys(node.attrs.keys() - {"T"})

@@ -26,9 +26,10 @@ _recorded: WeakKeyDictionary[Body, tuple[TensorType, ...]] = WeakKeyDictionary()
 def refused_by_load(
     snapshot: Snapshot, inference: Inference, installed: Ops
 ) -> Mapping[Node, NodeFacts]:
-    """Return the nodes in functions whose shapes the loader refuses. `inference` is for this alone.
+    """Return the nodes in functions whose shapes the loader refuses.
 
-    Only functions that already look wrong are inferred again, so a sound model costs nothing.
+    `inference` must serve nothing else. Only functions that already look wrong are inferred again,
+    so a sound model costs nothing.
     """
     model = snapshot.model
     alone = [

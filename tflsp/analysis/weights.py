@@ -1,6 +1,6 @@
 """What reading all of a model's weights shows. Only `check --deep` asks for it."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -9,11 +9,9 @@ from tflsp.errors import TflspError
 from tflsp.graph.model import Model
 from tflsp.graph.statistics import Statistics, statistics_of
 from tflsp.graph.tensors import dtype_name, element_count, shape_from_proto
+from tflsp.support.progress import Progress
 from tflsp.syntax.nodes import Node
 from tflsp.variables.key_pairing import Checkpoint
-
-# Called with (step, done, total). Raise to cancel.
-Progress = Callable[[str, int, int], None]
 
 
 class Weights(NamedTuple):

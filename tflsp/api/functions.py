@@ -58,7 +58,7 @@ def summarize(graph: Graph | StrPath, *, tags: Names = (), signature: str | None
     """Return the signatures, layers, inputs, outputs, variables and ops of a graph."""
     if signature is not None:
         signature = arguments.string("signature", signature)
-    source = _graph_or_training_folder("graph", graph)
+    source = graph_or_training_folder("graph", graph)
     chosen, _ = choose_graph(source._model, source._tags(tags))
     snapshot = analyze(source._model)
     summary = summarize_graph(snapshot, chosen, signature)
@@ -90,8 +90,8 @@ def diff(
         return diff_checkpoints(paths[0], paths[1])
     if is_model_diff:
         old, new = (
-            _graph_or_training_folder("graph", graph),
-            _graph_or_training_folder("other", other),
+            graph_or_training_folder("graph", graph),
+            graph_or_training_folder("other", other),
         )
         chosen = old._tags(tags) or new._tags(())
         return diff_computations(analyze(old._model), analyze(new._model), chosen)
@@ -213,7 +213,8 @@ def export(
     return result
 
 
-def _graph_or_training_folder(argument: str, graph: object) -> Graph:
+def graph_or_training_folder(argument: str, graph: object) -> Graph:
+    """Return an argument that is a `Graph`, or load the file or the folder that it names."""
     if isinstance(graph, Graph):
         return graph
     return load(graph_path(Path(arguments.path(argument, graph, "a tflsp.Graph or a path"))))

@@ -8,12 +8,11 @@ from tflsp.analysis.analyzer import analyze
 from tflsp.analysis.snapshot import Settings
 from tflsp.api import arguments
 from tflsp.api.arguments import Names, StrPath
-from tflsp.api.functions import load
+from tflsp.api.functions import graph_or_training_folder
 from tflsp.api.graph import Graph
 from tflsp.engine.client import shared_engine
 from tflsp.errors import TflspError
 from tflsp.operations.load import require_graph
-from tflsp.operations.training_folder import graph_path
 
 if TYPE_CHECKING:
     from tflsp.operations.running.report import RunReport
@@ -36,8 +35,8 @@ def run(
     # It loads NumPy, which the rest of the API mostly does without.
     from tflsp.operations.run import RunOptions, run_model
 
-    source = _graph("graph", graph)
-    other = None if against is None else _graph("against", against)
+    source = graph_or_training_folder("graph", graph)
+    other = None if against is None else graph_or_training_folder("against", against)
     options = RunOptions(
         arguments.input_values("inputs", inputs),
         arguments.names("outputs", outputs),
@@ -56,9 +55,3 @@ def run(
     if archive is not None:
         report.save(archive)
     return report
-
-
-def _graph(argument: str, graph: object) -> Graph:
-    if isinstance(graph, Graph):
-        return graph
-    return load(graph_path(Path(arguments.path(argument, graph, "a tflsp.Graph or a path"))))

@@ -1,7 +1,6 @@
 """The differences between two models' assets."""
 
 import filecmp
-from collections.abc import Iterator
 from pathlib import Path
 
 from tflsp.compare.changes import Change
@@ -17,14 +16,17 @@ from tflsp.support.wording import counted
 def asset_changes(
     old: Graph, new: Graph, folders: tuple[SavedModelFolder, SavedModelFolder] | None
 ) -> tuple[list[Change], list[str]]:
-    """Return the changes, and why any asset was not compared. Without `folders`, only names are."""
+    """Return the changes, and why any asset was not compared.
+
+    Without `folders`, only the file names are compared.
+    """
     before, after = (dict.fromkeys(a.filename for a in meta_graph_of(g).assets) for g in (old, new))
     changes, gaps = [], []
     for name in before | after:
         text = "removed" if name not in after else "added" if name not in before else None
         if text is None and folders is not None:
             files = [folder.asset(name) for folder in folders]
-            problems = list(_problems(name, folders))
+            problems = [f"the asset {file} is absent" for file in files if not file.is_file()]
             gaps += problems
             if not problems and not filecmp.cmp(files[0], files[1], shallow=False):
                 text = _content_change(*files)
@@ -32,12 +34,6 @@ def asset_changes(
             places = _place(old, name, name in before), _place(new, name, name in after)
             changes.append(Change("asset", name, None, f"asset {quoted(name)} {text}", *places))
     return changes, gaps
-
-
-def _problems(name: str, folders: tuple[SavedModelFolder, ...]) -> Iterator[str]:
-    for folder in folders:
-        if not folder.asset(name).is_file():
-            yield f"the asset {folder.asset(name)} is absent"
 
 
 def _content_change(old: Path, new: Path) -> str:

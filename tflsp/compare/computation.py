@@ -12,6 +12,7 @@ from tflsp.analysis.signature_graph import ARGUMENT_OP, InlinedNode, InlinedTens
 from tflsp.compare.attrs import Normalizer
 from tflsp.graph.op_kinds import PASSING_OPS, VARIABLE_OPS
 from tflsp.graph.order import dependency_order
+from tflsp.support.names import without_scope
 from tflsp.variables.restores import variable_type
 
 _NAMING_ATTRS = frozenset({"shared_name", "container", "debug_name", "use_node_name_sharing"})
@@ -117,7 +118,7 @@ class Computation:
         if layer is None:
             outer = node.outermost
             name = outer.qualified_name
-            layer = self.layer_of.setdefault(outer, Layer(name, name.rpartition("/")[2]))
+            layer = self.layer_of.setdefault(outer, Layer(name, without_scope(name)))
         self.layer_of[node] = layer
         return layer
 

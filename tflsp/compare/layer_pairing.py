@@ -20,7 +20,10 @@ _NARROWEST_BAND, _WIDEST_BAND = 32, 400
 
 
 class _Traits(NamedTuple):
-    """What tells one layer from another. `outline` is all that a replaced layer has to keep."""
+    """What tells one layer from another.
+
+    `outline` is whether it has weights, and its output's type: the least that a pair shares.
+    """
 
     name: str
     stem: str
@@ -45,7 +48,8 @@ def pair_layers(
     # A layer that moved is out of order, and so left over.
     taken = set(pairs.values())
     olds, news = [a for a in olds if a not in pairs], [b for b in news if b not in taken]
-    return pairs | dict(matches(olds, news, lambda layer: traits[layer][1:3], only_unique=True))
+    keys = {layer: (found.stem, found.structure) for layer, found in traits.items()}
+    return pairs | dict(matches(olds, news, keys.__getitem__, only_unique=True))
 
 
 def _traits(side: Computation, layer: Layer, digests: Mapping[Node, bytes]) -> _Traits:

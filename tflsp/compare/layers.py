@@ -17,9 +17,9 @@ from tflsp.compare.node_differences import (
     stored_text,
 )
 from tflsp.compare.pairing import matches
-from tflsp.compare.structural_pairing import pair_nodes
+from tflsp.compare.structural_pairing import pair_by_structure
 from tflsp.graph.places import name_of
-from tflsp.support.names import quoted
+from tflsp.support.names import quoted, without_scope
 from tflsp.support.wording import counted, listed
 from tflsp.syntax.nodes import Node
 
@@ -167,7 +167,7 @@ class LayerComparison:
 
     @cached_property
     def _node_pairs(self) -> dict[InlinedNode, InlinedNode]:
-        return pair_nodes(self.old.graph, self.new.graph)
+        return pair_by_structure(self.old.graph, self.new.graph)
 
     def _unpaired_change(
         self, kind: Kind, side: Computation, layer: Layer, near: Layer | None
@@ -206,7 +206,7 @@ def _layer_change(before: Layer, after: Layer, found: Sequence[Difference]) -> C
 
 def _pair_weights(old: list[Weight], new: list[Weight]) -> list[tuple[Weight, Weight]]:
     """Pair weights of one type by name, then in order if as many are left on each side."""
-    pairs = list(matches(old, new, lambda w: (w.type, w.name.rpartition("/")[2])))
+    pairs = list(matches(old, new, lambda w: (w.type, without_scope(w.name))))
     taken = {weight for pair in pairs for weight in pair}
     left = [w for w in old if w not in taken], [w for w in new if w not in taken]
     before, after = (Counter(weight.type for weight in side) for side in left)

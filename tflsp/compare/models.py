@@ -101,7 +101,9 @@ class _ModelComparison:
         old, new, found = self._old, self._new, self._found
         by_key = {after: self._signature(before, after) for before, after in self._signature_keys()}
         found.signatures += by_key.values()
-        found.changes += _recorded(by_key, {key: c.layers.changes() for key, c in by_key.items()})
+        found.changes += _add_to_signatures(
+            by_key, {key: c.layers.changes() for key, c in by_key.items()}
+        )
         comparisons = [signature.layers for signature in by_key.values()]
         if old.meta.init_op or new.meta.init_op:
             found.changes += self._init_changes(comparisons)
@@ -114,10 +116,10 @@ class _ModelComparison:
         found.gaps += gaps
 
         weights = {key: list(each.layers.weight_pairs()) for key, each in by_key.items()}
-        pairs = [(before, after) for listed in weights.values() for _, before, after in listed]
+        pairs = [(before, after) for each in weights.values() for _, before, after in each]
         differences = weight_differences(old.values, new.values, pairs)
         changed = {key: weight_changes(each, differences) for key, each in weights.items()}
-        found.changes += _recorded(by_key, changed)
+        found.changes += _add_to_signatures(by_key, changed)
         found.changes += self._saved_table_changes(comparisons)
         for index, side in enumerate((old, new)):
             unread = (pair[index].node.node for pair in pairs if not side.values.has(pair[index]))
@@ -234,7 +236,7 @@ class _ModelComparison:
             self._found.notes.append(f"no checkpoint of {model.label} has the values of {names}")
 
 
-def _recorded(
+def _add_to_signatures(
     signatures: Mapping[str | None, SignatureComparison],
     changes: Mapping[str | None, Iterable[Change]],
 ) -> Iterator[Change]:
@@ -246,7 +248,7 @@ def _recorded(
 
 
 def _each_once(by_signature: Mapping[str | None, Iterable[Change]]) -> Iterator[Change]:
-    """Yield the changes that signatures share once, and name the signatures unless it is all."""
+    """Yield each change once. Its message names its signatures, unless all of them have it."""
     found: dict[str, tuple[list[Change], list[str]]] = {}
     for key, changes in by_signature.items():
         for change in changes:

@@ -1,4 +1,4 @@
-"""In what the nodes of a changed layer differ."""
+"""The differences between the old and the new nodes of a changed layer."""
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from itertools import zip_longest
@@ -11,7 +11,7 @@ from tflsp.compare.computation import Computation
 from tflsp.compare.pairing import matches
 from tflsp.graph.attr_definitions import default_value
 from tflsp.graph.value_text import value_text
-from tflsp.support.names import quoted
+from tflsp.support.names import quoted, without_scope
 from tflsp.support.wording import and_more
 from tflsp.syntax.schema import Proto
 
@@ -35,7 +35,7 @@ class Difference(NamedTuple):
 
 
 class LayerNodes(NamedTuple):
-    """The nodes of two layers: the pairs that are equal, those with one op, and all the rest."""
+    """The nodes of two layers: equal pairs, pairs that share only their op, and the rest."""
 
     equal: list[tuple[InlinedNode, InlinedNode]]
     with_same_op: list[tuple[InlinedNode, InlinedNode]]
@@ -149,7 +149,7 @@ def _value_differences(
             *texts, text = value_change(
                 _whole_attr(one.node, "value"), _whole_attr(other.node, "value")
             )
-            text = f"constant {quoted(other.node.node.name.rpartition('/')[2])} of {twin.op} {text}"
+            text = f"constant {quoted(without_scope(other.node.node.name))} of {twin.op} {text}"
             yield Difference("attr", text, one.node, other.node, texts[0], texts[1], "value")
         else:
             shown = stored_text(old, one), stored_text(new, other)

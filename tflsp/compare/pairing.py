@@ -13,6 +13,7 @@ from tflsp.compare.renamed_scopes import Move, enclosing_scopes, move_between
 from tflsp.graph.body import Body
 from tflsp.graph.order import dependency_order, is_loop_edge
 from tflsp.graph.references import is_control_input
+from tflsp.support.names import without_scope
 from tflsp.syntax.nodes import Node
 
 T = TypeVar("T")
@@ -20,7 +21,7 @@ T = TypeVar("T")
 _MOVES_TRIED_PER_SCOPE = 4
 
 
-def pair_nodes(
+def pair_by_name(
     old: Body, new: Body, normalizers: tuple[Normalizer, Normalizer], arguments: Mapping[str, str]
 ) -> dict[Node, Node]:
     """Return the new node of each old node that has one. `arguments` are the renamed ones."""
@@ -139,7 +140,8 @@ class _Renames:
             or not self._same_op(old, new)
         ):
             return False
-        return _leaf(old) == _leaf(new) or self.old.content(old) == self.new.content(new)
+        is_named_alike = without_scope(old.name) == without_scope(new.name)
+        return is_named_alike or self.old.content(old) == self.new.content(new)
 
     def _same_op(self, old: Node, new: Node) -> bool:
         return self.old.normalizer.op(old) == self.new.normalizer.op(new)
@@ -150,7 +152,7 @@ class _Renames:
             return
         hashes = self.old.fingerprints() | self.new.fingerprints()
         rank = {node: index for index, node in enumerate(hashes)}
-        for key in (lambda node: (hashes[node], _leaf(node)), hashes.__getitem__):
+        for key in (lambda node: (hashes[node], without_scope(node.name)), hashes.__getitem__):
             olds, news = (
                 [node for node in side.unpaired if not side.is_used_constant(node)]
                 for side in (self.old, self.new)
@@ -165,7 +167,9 @@ class _Renames:
         if not self.old.unpaired or not self.new.unpaired:
             return
         keys = {
-            n: (_leaf(n), side.content(n)) for side in (self.old, self.new) for n in side.unpaired
+            n: (without_scope(n.name), side.content(n))
+            for side in (self.old, self.new)
+            for n in side.unpaired
         }
         alike = matches(self.old.unpaired, self.new.unpaired, keys.__getitem__, only_unique=True)
         votes = Counter(move_between(old.name, new.name) for old, new in alike)
@@ -185,7 +189,3 @@ class _Renames:
                     if new and self._same_op(old, new) and self._take(old, new):
                         found.append((old, new))
         self._pair_inputs(found)
-
-
-def _leaf(node: Node) -> str:
-    return node.name.rpartition("/")[2]

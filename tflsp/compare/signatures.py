@@ -1,7 +1,7 @@
 """The differences in what two models' clients see: keys, dtypes and shapes."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -39,16 +39,20 @@ class KeyComparison:
 
     @classmethod
     def of(cls, role: str, old: SignatureGraph, new: SignatureGraph) -> "KeyComparison":
-        """Pair the keys by name, then without numbers, then by type, then two that are left."""
+        """Pair the keys by name, then without numbers, then by type, then the last two left."""
         before, after = _types(old, role), _types(new, role)
         pairs = {key: key for key in before if key in after}
         types = {**before, **after}
-        keys = (lambda key: _NUMBER.sub("", key), types.__getitem__, lambda _: None)
-        for index, key in enumerate(keys):
+
+        def pair_by(trait: Callable[[str], Hashable], only_unique: bool = False) -> None:
             taken = set(pairs.values())
             left = [k for k in before if k not in pairs], [k for k in after if k not in taken]
-            in_order = (sorted(side, key=lambda name: (len(name), name)) for side in left)
-            pairs.update(matches(next(in_order), next(in_order), key, only_unique=index == 2))
+            olds, news = (sorted(side, key=lambda key: (len(key), key)) for side in left)
+            pairs.update(matches(olds, news, trait, only_unique))
+
+        pair_by(lambda key: _NUMBER.sub("", key))
+        pair_by(types.__getitem__)
+        pair_by(lambda key: None, only_unique=True)
         return cls(role, before, after, pairs)
 
     def renumbered(self, layer_names: set[str]) -> dict[str, str]:

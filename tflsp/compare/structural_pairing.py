@@ -16,7 +16,7 @@ _NUMBERING = re.compile(r"_\d+")
 _DEGREES_OF_LIKENESS = 4
 
 
-def pair_nodes(old: SignatureGraph, new: SignatureGraph) -> dict[InlinedNode, InlinedNode]:
+def pair_by_structure(old: SignatureGraph, new: SignatureGraph) -> dict[InlinedNode, InlinedNode]:
     """Return the new twin of each old node that has one, in branches and loops too.
 
     A variable may pair with a constant. Nodes that only pass a value on are not paired.

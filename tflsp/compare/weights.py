@@ -11,7 +11,7 @@ from tflsp.compare.constants import largest_difference, tensor_digest
 from tflsp.graph.model import Graph
 from tflsp.graph.places import name_of
 from tflsp.graph.values import fill_tensor
-from tflsp.support.names import quoted
+from tflsp.support.names import quoted, without_scope
 from tflsp.support.wording import listed
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import Proto, protos
@@ -79,7 +79,7 @@ def weight_changes(
         if (nodes := (before.node.node, after.node.node)) in differences:
             by_layer.setdefault(layer, {})[nodes] = before.node, after.node
     for layer, changed in by_layer.items():
-        names = listed([quoted(_short_name(new)) for _, new in changed], most=6)
+        names = listed([quoted(without_scope(new.name)) for _, new in changed], most=6)
         message = f"weights of layer {quoted(layer.name)} changed: {names}"
         if sizes := [size for nodes in changed if (size := differences[nodes]) is not None]:
             largest = max(sizes, key=lambda size: (math.isnan(size), size))
@@ -87,7 +87,3 @@ def weight_changes(
         old, new = next(iter(changed.values()))
         places, subjects = (name_of(old.node), name_of(new.node)), tuple(changed.values())
         yield Change("weights", layer.name, new.body.name, message, *places, subjects=subjects)
-
-
-def _short_name(weight: Node) -> str:
-    return weight.name.rpartition("/")[2]

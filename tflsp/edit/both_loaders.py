@@ -66,7 +66,10 @@ def names_for_loading(graph: Graph, ops_left: Iterable[str]) -> list[str]:
 
 
 def _follow_variable_names(editor: GraphEditor, edited: EditedGraph) -> list[str]:
-    """The TFLite converter fetches a variable from the node that its `shared_name` names."""
+    """Give each renamed variable its new name as `shared_name`, and return the changes.
+
+    The TFLite converter fetches a variable from the node that its `shared_name` names.
+    """
     former_names = edited.former_names
     if not former_names:
         return []
@@ -90,7 +93,10 @@ def _follow_variable_names(editor: GraphEditor, edited: EditedGraph) -> list[str
 
 
 def _keep_variables_apart(editor: GraphEditor, edited: EditedGraph) -> list[str]:
-    """In a `Session`, handles with the same `shared_name` are one variable, also if it is empty."""
+    """Undo each change of a `shared_name` that would merge two variables, and return notes.
+
+    In a `Session`, handles with the same `shared_name` are one variable, also if it is empty.
+    """
     handles = [node for node in edited.graph.body.nodes if node.op == "VarHandleOp"]
     counts, kept = Counter(map(shared_name, handles)), []
     for node in handles:
@@ -103,7 +109,7 @@ def _keep_variables_apart(editor: GraphEditor, edited: EditedGraph) -> list[str]
 
 
 def _keep_object_constants(editor: GraphEditor, edited: EditedGraph) -> list[str]:
-    """The loader reads an object's constant from a `Const`, so one that is no more comes back."""
+    """Add back each `Const` that the loader reads an object's value from, and return notes."""
     assert editor.meta is not None and edited.source.meta is not None
     notes = []
     pairs = zip(
@@ -158,16 +164,14 @@ def _result_shapes(editor: GraphEditor, body: Body) -> list[Proto | None]:
         node = body.by_name.get(reference.node)
         binding = editor.ops.bind(node.op, node.attrs) if node else None
         port = binding.output_index(reference) if binding else None
-        is_known = node is not None and port is not None
-        shapes.append(
-            _shape(node.attr(RECORDED_SHAPES_ATTR), port or 0) if node and is_known else None
-        )
+        recorded = node.attr(RECORDED_SHAPES_ATTR) if node else None
+        shapes.append(None if port is None else _shape(recorded, port))
     return shapes
 
 
 def _shape(recorded: Proto | None, port: int) -> Proto | None:
-    has_shape = recorded is not None and port < len(recorded.list.shape)
-    return recorded.list.shape[port] if recorded is not None and has_shape else None
+    shapes = () if recorded is None else recorded.list.shape
+    return shapes[port] if port < len(shapes) else None
 
 
 def _set_shapes(structure: Proto, old: Sequence[Proto | None], new: Sequence[Proto | None]) -> bool:
@@ -222,11 +226,11 @@ def _follow_signatures(
             gone.append(old)
             children.remove(next(child for child in children if child.local_name == key))
         if failure:
-            # To lack the signature is an error that `check` finds. A stale answer would be none.
+            # It stays removed: `check` finds a missing signature, but not one that is stale.
             notes.append(f"tf.saved_model.load cannot have signature {quoted(key)}: {failure}")
             continue
         changes.append(f"rebuilt the function of signature {quoted(key)} from the top level")
-        if old is not None and not is_touched and _computes_otherwise(edited, old.function):
+        if old is not None and not is_touched and _changed_beyond_shapes(edited, old.function):
             notes.append(
                 f"{quoted(old.function)} only mirrors the top-level nodes of signature"
                 f" {quoted(key)}, so its edits are undone; edit those nodes instead"
@@ -276,17 +280,17 @@ def _is_edited_function(edited: EditedGraph, name: str) -> bool:
     return edited.may_change_shapes and body is not None and edited.origin_of_body(body) is not body
 
 
-def _computes_otherwise(edited: EditedGraph, name: str) -> bool:
+def _changed_beyond_shapes(edited: EditedGraph, name: str) -> bool:
     """Return whether more has changed in a function than the shapes that it records."""
 
-    def essence(body: Body | None) -> object:
+    def without_shapes(body: Body | None) -> object:
         plain = (
             changed(n, attrs={RECORDED_SHAPES_ATTR: None}) for n in (body.nodes if body else ())
         )
         return [node.wire() for node in plain], body and body.function and dict(body.function.ret)
 
     body = edited.graph.functions[name]
-    return essence(body) != essence(edited.origin_of_body(body))
+    return without_shapes(body) != without_shapes(edited.origin_of_body(body))
 
 
 def _has_edited_nodes(edited: EditedGraph, signature: Signature) -> bool:

@@ -18,7 +18,7 @@ from tflsp.graph.model import Graph
 from tflsp.graph.node_building import new_node
 from tflsp.graph.op_kinds import CALL_OPS, VARIABLE_OPS
 from tflsp.graph.order import dependency_order
-from tflsp.graph.references import COLOCATION_ATTR
+from tflsp.graph.references import COLOCATION_ATTR, data_inputs, unused_name
 from tflsp.graph.tensors import base_dtype, dtype_name, shape_to_proto
 from tflsp.saved_model.meta_graph import Signature, meta_graph_of, tensor_names
 from tflsp.saved_model.object_graph import SignatureFunction
@@ -48,9 +48,8 @@ def captured_objects(graph: Graph) -> dict[str, int]:
             found[node.name] = by_name[node.name][0]
     for node in graph.body.nodes:
         if node.op in CALL_OPS and (called := node.attr("f")):
-            inputs = [name for name in node.inputs if not name.startswith("^")]
             bound = objects.bound_inputs(called.func.name)
-            names = map(graph.body.producer_name, reversed(inputs))
+            names = map(graph.body.producer_name, reversed(data_inputs(node)))
             found.update(zip(names, reversed(bound), strict=False))
     for signature in objects.signatures.values():
         body = graph.functions.get(signature.function)
@@ -106,7 +105,7 @@ def rebuild_function(
     function.signature.is_stateful = True
     taken = {node.name for node in nodes}
     for index, tensor in enumerate([*inputs, *(node.output() for node in bound)]):
-        name = _unused(f"argument_{index}", taken)
+        name = unused_name(f"argument_{index}", taken)
         function.signature.input_arg.add(name=name, type=base_dtype(tensor.dtype))
         attrs = function.arg_attr[index].attr
         if index < len(keys):
@@ -118,7 +117,7 @@ def rebuild_function(
     body = BodyEditor(editor, Body([], function), is_copy=True)
     results = _copy_into(body, nodes, [*inputs, *(node.output() for node in bound)], outputs)
     for index, (result, output) in enumerate(zip(results, outputs, strict=True)):
-        name = _unused(f"result_{index}", taken)
+        name = unused_name(f"result_{index}", taken)
         body.function.signature.output_arg.add(name=name, type=base_dtype(output.dtype))
         body.function.ret[name] = body.input_name(result)
     editor.library.append(body)
@@ -215,12 +214,6 @@ def _copy_into(
             attrs={**node.attrs, COLOCATION_ATTR: None},
         )
     return list(map(copied, outputs))
-
-
-def _unused(name: str, taken: set[str]) -> str:
-    while name in taken:
-        name += "_"
-    return name
 
 
 def _unused_function_name(editor: GraphEditor) -> str:

@@ -71,7 +71,10 @@ def _ops_on_list(source: Operation) -> list[Operation]:
 
 
 def _require_same_length(loop: Operation, old: Shape, new: Shape) -> None:
-    """No shape would show the fault: the loop would skip elements, or run past the last."""
+    """Raise if a constant still gives a loop the old length of its list.
+
+    No shape would show the fault: the loop would skip elements, or run past the last.
+    """
     if not old or not new or old[0] in (-1, new[0]):
         return
 

@@ -42,7 +42,7 @@ def reshape_variables(shapes: Mapping[Node, tuple[int, ...]], editor: GraphEdito
             )
             constants = {(assignment, 1): zeros}
         for (user, position), tensor in constants.items():
-            _set_constant_input(editor, body.operation(user), position, tensor)
+            _replace_with_constant(editor, body.operation(user), position, tensor)
 
 
 def loses_initializer(body: Body, variable: Node, shape: tuple[int, ...]) -> bool:
@@ -89,7 +89,9 @@ def _new_constants(
     return found
 
 
-def _set_constant_input(editor: GraphEditor, user: Operation, position: int, tensor: Proto) -> None:
+def _replace_with_constant(
+    editor: GraphEditor, user: Operation, position: int, tensor: Proto
+) -> None:
     """Make an input this constant: in place, unless another node reads the same one."""
     old = user.inputs[position].node
     attrs = {"dtype": protos.AttrValue(type=tensor.dtype), "value": protos.AttrValue(tensor=tensor)}

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tflsp.edit.editor import constant_attrs
 from tflsp.engine.client import Engine
 from tflsp.engine.protocol import Array, TensorFlowError
 from tflsp.errors import TflspError
@@ -24,7 +25,6 @@ from tflsp.graph.tensors import (
     parse_dtype,
     shapes_agree,
 )
-from tflsp.graph.values import make_tensor
 from tflsp.support.names import quoted
 from tflsp.support.wording import as_clause
 from tflsp.syntax.nodes import Node
@@ -52,8 +52,8 @@ def read_inputs(arguments: Iterable[str], folder: Path = Path()) -> dict[str, ob
             entries = {name: _file_or_json(name, text, folder)}
         else:
             raise TflspError(f"--input {argument} is none of NAME=FILE, NAME=JSON and FILE.npz")
-        for name in entries.keys() & given.keys():
-            raise TflspError(f"the input {quoted(name)} is given twice")
+        if twice := entries.keys() & given.keys():
+            raise TflspError(f"the input {quoted(min(twice))} is given twice")
         given |= entries
     return given
 
@@ -172,9 +172,7 @@ def _image(
 
 
 def _constant(name: str, value: object) -> Node:
-    tensor = make_tensor(value)
-    attrs = {"dtype": protos.AttrValue(type=tensor.dtype), "value": protos.AttrValue(tensor=tensor)}
-    return new_node(name, "Const", attrs=attrs)
+    return new_node(name, "Const", attrs=constant_attrs(value))
 
 
 def _last_value(nodes: list[Node], engine: Engine) -> Array:

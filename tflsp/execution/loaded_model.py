@@ -24,7 +24,7 @@ from tflsp.graph.references import parse_reference, source_name
 from tflsp.graph.tensors import is_handle
 from tflsp.saved_model.meta_graph import meta_graph_of, tensor_names
 from tflsp.support.names import quoted
-from tflsp.support.wording import listed
+from tflsp.support.wording import listed_names
 
 
 class LoadedModel(NamedTuple):
@@ -80,7 +80,7 @@ class Endpoints:
             named_tensor(self._editor, name, self.signature)
         except TflspError as error:
             fed = self.input_keys or [n.name for n in self.graph.body.nodes if must_be_fed(n)]
-            known = listed(list(map(quoted, fed))) or "none"
+            known = listed_names(fed) or "none"
             separator = " " if str(error).endswith("?") else ". "
             return TflspError(f"the input {error}{separator}The model's inputs: {known}")
         return TflspError(

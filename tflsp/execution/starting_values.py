@@ -27,9 +27,9 @@ def starting_values(
     """
     graph, checkpoints = runner.graph, snapshot.checkpoints.found
     is_saved_model = folder_of(snapshot.model) is not None
-    if runner.variables and (is_saved_model or snapshot.settings.checkpoints):
-        for problem in filter(None, (checkpoint.problem for checkpoint in checkpoints)):
-            raise TflspError(problem)
+    problems = [checkpoint.problem for checkpoint in checkpoints if checkpoint.problem]
+    if problems and runner.variables and (is_saved_model or snapshot.settings.checkpoints):
+        raise TflspError(problems[0])
     stored = VariableValues(graph, checkpoints)
     places = {node: stored_as(snapshot, graph, node) for node in runner.variables}
     restored = [node for node, place in places.items() if place and place.checkpoint]
@@ -44,7 +44,7 @@ def starting_values(
         # One that the model assigns before it reads it needs no value.
         notes.append(f"loading gives no value to {_names(unset)}")
     elif unset:
-        notes += filter(None, (checkpoint.problem for checkpoint in checkpoints))
+        notes += problems
         initial = _initial_values(graph, unset, values, engine)
         if initial:
             notes.append(f"no checkpoint holds {_names(list(initial))}; ran the initializers")

@@ -44,7 +44,7 @@ class RunValues:
             self._tensors[tensor.tensor.node.node].append(tensor)
         self._unedited = _nodes_of(snapshot.model)
         self._functions = _function_headers(snapshot.model)
-        self._readers = _readers_of(snapshot)
+        self._readers = _checkpoint_readers(snapshot)
         self._outdated: set[InlinedNode] = set()
 
     @property
@@ -64,7 +64,7 @@ class RunValues:
     def follow(self, snapshot: Snapshot) -> None:
         """Drop the values that the snapshot's text or checkpoint outdates."""
         nodes, edited = self._nodes, self._unedited - _nodes_of(snapshot.model)
-        readers = _readers_of(snapshot) if snapshot.is_complete else self._readers
+        readers = _checkpoint_readers(snapshot) if snapshot.is_complete else self._readers
         has_other_weights, self._readers = readers != self._readers, readers
         has_other_functions = _function_headers(snapshot.model) != self._functions
         if has_other_functions or any(_is_call(snapshot.model, node) for node in edited):
@@ -113,7 +113,7 @@ def _function_headers(model: Model) -> list[object]:
     return [body.function for graph in model.graphs for body in graph.library]
 
 
-def _readers_of(snapshot: Snapshot) -> list[object]:
+def _checkpoint_readers(snapshot: Snapshot) -> list[object]:
     """Return the checkpoints' readers, each of which lives until its files change."""
     return [checkpoint.reader for checkpoint in snapshot.checkpoints.found]
 

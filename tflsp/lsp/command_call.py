@@ -23,6 +23,8 @@ from tflsp.support.names import name_list
 
 T = TypeVar("T")
 
+# A JavaScript string, and so a message to VS Code, ends at 512 MB.
+LONGEST_TEXT = 300_000_000
 _KINDS = {str: "a string", bool: "true or false", int: "a number", dict: "an object"}
 
 

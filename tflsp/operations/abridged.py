@@ -50,7 +50,7 @@ def abridged_model(model: Model) -> Model:
     return model_from_text(abridge(model, stand_ins), model.path, model.has_bom, stand_ins)
 
 
-def stamp_of(path: Path) -> str | None:
+def content_stamp(path: Path) -> str | None:
     """Return a file's size and checksum; None if it cannot be read."""
     with suppress(OSError), path.open("rb") as file:
         return _stamp(iter(partial(file.read, _BLOCK_SIZE), b""))
@@ -95,7 +95,7 @@ class AbridgedFile(StandIns):
         """Return the file's abridged text. Of earlier values, those of `still_used` stay."""
         with self._lock:
             self._was_read = True
-            if self._reading is None or self._reading.stamp != stamp_of(self.path):
+            if self._reading is None or self._reading.stamp != content_stamp(self.path):
                 (model, stamp), found = _read_with_stamp(self.path), StandIns()
                 if model.document is not None and not _has_graph(model):
                     raise TflspError(f"{self.path} holds no graph")
@@ -136,7 +136,7 @@ class AbridgedFile(StandIns):
         with self._lock:
             file = destination(model, out or self.path, None).file
             is_own = file == self.path or is_same_file(file, self.path)
-            now = stamp_of(self.path) if is_own else None
+            now = content_stamp(self.path) if is_own else None
             if None not in (stamp, now) and stamp != now:
                 raise FileChangedError(f"{self.path} has changed since its text was read")
             assert model.document is not None

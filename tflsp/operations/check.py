@@ -8,7 +8,7 @@ from typing import NamedTuple
 from tflsp.analysis.analyzer import Analyzer
 from tflsp.analysis.runtime import TFLITE
 from tflsp.analysis.snapshot import Settings, Snapshot
-from tflsp.analysis.weights import Progress, read_weights
+from tflsp.analysis.weights import read_weights
 from tflsp.checks.catalog import RULES
 from tflsp.checks.diagnostic import Diagnostic, Severity
 from tflsp.checks.fixing import safe_edits
@@ -18,6 +18,7 @@ from tflsp.errors import TensorFlowUnavailableError, TflspError
 from tflsp.graph.model import Model
 from tflsp.graph.places import Place, span_of
 from tflsp.support.garbage_collection import paused_collector
+from tflsp.support.progress import Progress, no_progress
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import find_message
 
@@ -103,7 +104,7 @@ def report_on(
     engine: Engine,
     fix: bool = False,
     deep: bool = False,
-    progress: Progress = lambda step, done, total: None,
+    progress: Progress = no_progress,
 ) -> Report:
     """Check a model, and with `deep` the values of its weights.
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from tflsp.analysis.snapshot import Snapshot
-from tflsp.analysis.weights import Progress, read_weights
+from tflsp.analysis.weights import read_weights
 from tflsp.checkpoint.files import CheckpointFiles
 from tflsp.checkpoint.finding import Candidate, Rule
 from tflsp.checkpoint.paths import Lookup
@@ -14,6 +14,7 @@ from tflsp.graph.model import Model
 from tflsp.graph.places import Place
 from tflsp.graph.reading import SAVED_MODEL_NAMES
 from tflsp.operations.check import Report
+from tflsp.support.progress import Progress
 from tflsp.syntax.kind import Kind
 from tflsp.variables.key_pairing import read_checkpoint
 from tflsp.variables.tracker import Checkpoints

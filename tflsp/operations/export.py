@@ -25,7 +25,7 @@ from tflsp.graph.op_kinds import TEXT_INITIALIZER_OPS, VARIABLE_OPS
 from tflsp.graph.reading import SAVED_MODEL_NAMES, read_model
 from tflsp.graph.tensors import TensorType, base_dtype
 from tflsp.operations.check import check_model
-from tflsp.operations.freeze import stored_values
+from tflsp.operations.freeze import checkpoint_values
 from tflsp.operations.load import require_graph, require_undamaged
 from tflsp.operations.save import serialized_message
 from tflsp.saved_model.building import served_model
@@ -33,7 +33,8 @@ from tflsp.saved_model.folder import SavedModelFolder
 from tflsp.saved_model.meta_graph import Asset, SignatureTensor
 from tflsp.support.files import folder_draft
 from tflsp.support.names import quoted
-from tflsp.support.wording import counted, counted_names, listed
+from tflsp.support.progress import no_progress
+from tflsp.support.wording import counted, counted_names, listed_names
 from tflsp.syntax.kind import Kind
 from tflsp.syntax.nodes import Node
 from tflsp.transforms.pipeline import read_steps, run_steps
@@ -66,8 +67,8 @@ def export(
     graph = require_graph(model).graphs[0]
     part = _needed_part(graph, inputs, outputs, engine)
     editor = GraphEditor(part.edited.graph, part.edited.inputs, part.edited.outputs, engine=engine)
-    taken = _described(part.input_keys, editor.inputs)
-    given = _described(part.output_keys, editor.outputs)
+    signature_inputs = _signature_tensors(part.input_keys, editor.inputs)
+    signature_outputs = _signature_tensors(part.output_keys, editor.outputs)
     assets, notes = _take_assets(editor, model.path)
     fillers = list(map(editor.top_level.require, part.table_initializers))
     init = editor.add("NoOp", (), "init_tables", control_inputs=fillers).name if fillers else None
@@ -77,13 +78,18 @@ def export(
     tables = {node: saved[node.name] for node in editor.top_level.nodes if node.name in saved}
     saver, stored = None, None
     if variables or tables:
-        stored, note = stored_values(model, graph, checkpoint, "--checkpoint", engine)
+        stored, note = checkpoint_values(model, graph, checkpoint, "--checkpoint", engine)
         notes.append(note)
         saver = add_saver(editor, variables, tables)
     sources = [graph.body.by_name[variable.name] for variable in variables]
     remove_unused_functions(editor)
     message = served_model(
-        graph_def_of(editor.commit().graph), taken, given, list(assets), init, saver
+        graph_def_of(editor.commit().graph),
+        signature_inputs,
+        signature_outputs,
+        list(assets),
+        init,
+        saver,
     )
 
     with folder_draft(folder, keystones=SAVED_MODEL_NAMES) as draft:
@@ -96,7 +102,7 @@ def export(
             stored.require(sources, "Name another checkpoint with --checkpoint")
             write_checkpoint(parts.variables, _shards(sources, tables, stored), None, engine)
         _require_no_error(draft, engine)
-    takes, gives = (listed(list(map(quoted, keys))) or "nothing" for keys in (taken, given))
+    takes, gives = listed_names(signature_inputs) or "nothing", listed_names(signature_outputs)
     weights = counted(len(variables), "variable")
     return [*notes, f"wrote {folder}, with {weights}; it takes {takes} and gives {gives}"]
 
@@ -139,7 +145,7 @@ def _needed_part(
         list(fed.values()),
         [*fetched.values(), *fillers],
         engine,
-        lambda *step: None,
+        no_progress,
     )
     edited = replace(state.edited, outputs=state.edited.outputs[: len(fetched)])
     return _Part(edited, list(fed), list(fetched), fillers)
@@ -157,12 +163,14 @@ def _top_level_name(editor: GraphEditor, name: str) -> str:
     return tensor.name
 
 
-def _described(keys: Sequence[str], tensors: Sequence[Tensor]) -> dict[str, SignatureTensor]:
-    described = {}
+def _signature_tensors(
+    keys: Sequence[str], tensors: Sequence[Tensor]
+) -> dict[str, SignatureTensor]:
+    found = {}
     for key, tensor in zip(keys, tensors, strict=True):
         stated = TensorType(base_dtype(tensor.type.dtype), tensor.type.shape)
-        described[key] = SignatureTensor(f"{tensor.node.name}:{tensor.port}", stated, ())
-    return described
+        found[key] = SignatureTensor(f"{tensor.node.name}:{tensor.port}", stated, ())
+    return found
 
 
 def _take_assets(editor: GraphEditor, source: Path | None) -> tuple[dict[Asset, Path], list[str]]:

@@ -29,7 +29,7 @@ from tflsp.graph.reading import MAX_FILE_SIZE
 from tflsp.graph.references import COLOCATION_ATTR, colocations, source_name, without_colocations
 from tflsp.graph.values import fill_tensor
 from tflsp.operations.load import choose_graph, require_undamaged
-from tflsp.saved_model.meta_graph import meta_graph_of
+from tflsp.saved_model.meta_graph import SERVING_TAG, meta_graph_of
 from tflsp.support.names import did_you_mean, quoted
 from tflsp.support.wording import counted_names, listed
 from tflsp.syntax.kind import Kind
@@ -75,8 +75,8 @@ def graph_to_freeze(model: Model, tags: Sequence[str]) -> tuple[Graph, str | Non
     """Like `choose_graph`, but `serve` is the default, and a graph without tags ignores them."""
     if not any(graph.tags for graph in model.graphs):
         tags = []
-    elif not tags and any(graph.tags == ["serve"] for graph in model.graphs):
-        tags = ["serve"]
+    elif not tags and any(graph.tags == [SERVING_TAG] for graph in model.graphs):
+        tags = [SERVING_TAG]
     return choose_graph(model, tags)
 
 
@@ -164,7 +164,7 @@ class Freezing:
     @cached_property
     def stored(self) -> VariableValues:
         named, saver = self.options.checkpoint, self.options.saver
-        stored, note = stored_values(
+        stored, note = checkpoint_values(
             self.model, self.graph, named, "--input_checkpoint", self.engine, saver
         )
         self.notes.append(note)
@@ -196,11 +196,11 @@ class Freezing:
         running = graph_behind(declared_snapshot(flat, self.engine), flat, part.outputs)
         frozen = {node for node in flat.body.nodes if node.name in names}
         lost = lost_updates(running, frozen)
-        if grave := [update for update in lost if update.is_in_same_run or is_stateless]:
-            variables = counted_names([update.variable.name for update in grave], "variable")
+        if refused := [update for update in lost if update.is_in_same_run or is_stateless]:
+            variables = counted_names([update.variable.name for update in refused], "variable")
             raise TflspError(
                 f"freezing would change the results, which depend on what is assigned to"
-                f" {variables}, as by {quoted(grave[0].assignment.label)};"
+                f" {variables}, as by {quoted(refused[0].assignment.label)};"
                 " keep what must change with --variable_names_denylist"
             )
         if lost:
@@ -227,7 +227,7 @@ class Freezing:
             )
 
 
-def stored_values(
+def checkpoint_values(
     model: Model,
     graph: Graph,
     named: str | None,

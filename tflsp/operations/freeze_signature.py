@@ -20,11 +20,12 @@ from tflsp.operations.load import require_undamaged
 from tflsp.saved_model.folder import folder_of
 from tflsp.saved_model.meta_graph import meta_graph_of, tensor_names
 from tflsp.support.names import quoted
-from tflsp.support.wording import listed
+from tflsp.support.progress import no_progress
+from tflsp.support.wording import listed_names
 from tflsp.syntax.nodes import Node
 from tflsp.transforms.freezing.assignments import assigned_variables
 from tflsp.transforms.freezing.flattening import (
-    loosen,
+    drop_needless_dependencies,
     signature_part,
     spell_out_weights,
     without_calls,
@@ -94,7 +95,7 @@ def _freeze_signature(
     part = part.followed_by(editor.commit())
     kept = [*part.inputs, *part.outputs, *([init.name] if init else [])]
     frozen = freezing.run(replace(part, inputs=(), outputs=kept), is_stateless=True)
-    takes, gives = (listed(list(map(quoted, names))) for names in (part.inputs, part.outputs))
+    takes, gives = (listed_names(names) for names in (part.inputs, part.outputs))
     notes.append(f"{quoted(signature.key)} takes {takes or 'nothing'} and gives {gives}")
     if init:
         notes.append(f"run the node {quoted(init.name)} first: it fills the lookup tables")
@@ -134,11 +135,11 @@ def _require_no_asset(part: EditedGraph, graph: Graph) -> None:
 def _tidied(model: Model, kept: Sequence[str], engine: Engine) -> Model:
     editor = GraphEditor(model.graphs[0], outputs=kept, ops=installed_ops(engine))
     for body in editor.bodies:
-        loosen(body)
+        drop_needless_dependencies(body)
     editor.prune(tensor.node for tensor in editor.outputs)
     remove_unused_functions(editor)
-    loose = Model(model.kind, [editor.commit().graph])
-    [state], _ = run_steps(loose, read_steps(_TIDYING), (), kept, engine, lambda *step: None)
+    simplified = Model(model.kind, [editor.commit().graph])
+    [state], _ = run_steps(simplified, read_steps(_TIDYING), (), kept, engine, no_progress)
     editor = GraphEditor(state.edited.graph, ops=installed_ops(engine))
     spell_out_weights(editor.top_level)
     return model_from_message(graph_def_of(editor.commit().graph))

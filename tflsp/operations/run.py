@@ -13,7 +13,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from tflsp.analysis.snapshot import Snapshot
-from tflsp.compare.structural_pairing import pair_nodes
+from tflsp.compare.structural_pairing import pair_by_structure
 from tflsp.engine.client import Engine
 from tflsp.engine.protocol import Array
 from tflsp.errors import TflspError
@@ -33,8 +33,8 @@ from tflsp.operations.running.counterparts import counterpart_of
 from tflsp.operations.running.report import Output, RunReport
 from tflsp.operations.verification.agreement import Agreement, compare
 from tflsp.support.names import quoted
+from tflsp.support.progress import Progress, no_progress
 from tflsp.support.wording import counted_names, listed
-from tflsp.transforms.pipeline import Progress
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ def run_model(
     options: RunOptions,
     engine: Engine,
     against: Snapshot | None = None,
-    progress: Progress = lambda step, done, total: None,
+    progress: Progress = no_progress,
 ) -> RunReport:
     """Run the model of a complete snapshot, and `against` on the same inputs.
 
@@ -110,7 +110,7 @@ def run_model(
     divergence = None
     if differing := [k for k in other_run.values if not agreements[k].agrees]:
         progress("looking for the first divergence", 4, total)
-        pairs = pair_nodes(model.graph, other.graph)
+        pairs = pair_by_structure(model.graph, other.graph)
         divergence = first_divergence(run.tracer, other_run.tracer, pairs, differing, trace)
     return replace(
         report, notes=report.notes + notes, agreements=agreements, first_divergence=divergence
@@ -119,8 +119,8 @@ def run_model(
 
 def _runnable(snapshot: Snapshot) -> Snapshot:
     require_undamaged(snapshot.model)
-    for problem in snapshot.problems:
-        raise TflspError(problem)
+    if snapshot.problems:
+        raise TflspError(snapshot.problems[0])
     return snapshot
 
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from tflsp.graph.tensors import TensorType, dtype_enum, dtype_name
 from tflsp.saved_model.meta_graph import Signature
+from tflsp.support.columns import aligned
 from tflsp.support.names import quoted
 from tflsp.support.wording import and_more, counted, plural
 
@@ -17,7 +18,10 @@ _MOST_LAYER_OPS = 4
 
 
 class NodeSummary(NamedTuple):
-    """A node with the type of its first output or of its value. A `role` sets it aside."""
+    """A node with the type of its first output or of its value.
+
+    A `role`, such as `gradient`, says why it is no likely input or output.
+    """
 
     name: str
     op: str
@@ -45,7 +49,7 @@ class PipelineSummary(NamedTuple):
 
 
 class LayerSummary(NamedTuple):
-    """A layer with the type of its output. `ops` are those that compute, the telling ones first."""
+    """A layer with the type of its output. `ops` are those that compute, the main ones first."""
 
     name: str
     ops: list[str]
@@ -116,9 +120,9 @@ class Summary:
     def text(self) -> str:
         model = [self._layers(), self._assets()]
         endpoints = [
-            _table(self.inputs, "possible input", "No inputs spotted."),
+            _node_list(self.inputs, "possible input", "No inputs spotted."),
             self._pipelines(),
-            _table(_likely(self.outputs), "possible output", "No outputs spotted."),
+            _node_list(_likely(self.outputs), "possible output", "No outputs spotted."),
             self._set_aside(),
         ]
         sections = (
@@ -126,7 +130,7 @@ class Summary:
             *map(_signature, self.signatures.values()),
             # Where signatures say what goes in and out, the guesses matter less.
             *([*model, *endpoints] if self.signatures else [*endpoints, *model]),
-            _table(self.variables, "variable", "No variables spotted."),
+            _node_list(self.variables, "variable", "No variables spotted."),
             self._counts(),
             (f"Invalid input {quoted(s)} for node {quoted(n)}" for n, s in self.invalid_inputs),
             self._op_counts(),
@@ -220,7 +224,7 @@ def _likely(entries: list[NodeSummary]) -> list[NodeSummary]:
     return [entry for entry in entries if entry.role is None]
 
 
-def _table(entries: list[NodeSummary], noun: str, if_none: str) -> Iterator[str]:
+def _node_list(entries: list[NodeSummary], noun: str, if_none: str) -> Iterator[str]:
     yield f"Found {_counted(len(entries), noun)}:" if entries else if_none
     rows = [
         (name, str(kind or "?"), f"{op} ({role})" if role else op)
@@ -240,15 +244,7 @@ def _signature(signature: Signature) -> Iterator[str]:
 
 
 def _columns(rows: Sequence[Sequence[str]], right_aligned: int | None = None) -> Iterator[str]:
-    """Yield the rows as indented lines whose cells line up."""
-    shown = [list(map(_shown, row)) for row in rows]
-    widths = [min(max(map(len, column)), _WIDEST_COLUMN) for column in zip(*shown, strict=True)]
-    for row in shown:
-        cells = (
-            cell.rjust(width) if index == right_aligned else cell.ljust(width)
-            for index, (cell, width) in enumerate(zip(row, widths, strict=True))
-        )
-        yield f"  {'  '.join(cells)}".rstrip()
+    return aligned([list(map(_shown, row)) for row in rows], right_aligned, _WIDEST_COLUMN)
 
 
 def _type_json(kind: TensorType | None) -> dict[str, object]:

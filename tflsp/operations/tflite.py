@@ -24,7 +24,7 @@ from tflsp.support.files import write_atomically
 from tflsp.syntax.kind import Kind
 
 # A conversion imports all of TensorFlow and reads every weight, so it gets this many deadlines.
-_DEADLINES = 10
+_DEADLINE_WEIGHT = 10
 
 
 @cache
@@ -44,10 +44,10 @@ def converter_refusals(snapshot: Snapshot) -> list[ConverterRefusal]:
                 folder = _folder_with(model, Path(scratch)).absolute()
                 served = next((g for g in model.graphs if SERVING_TAG in g.tags), model.graphs[0])
                 return engine.call_once(
-                    CONVERT_SAVED_MODEL, str(folder), served.tags, weight=_DEADLINES
+                    CONVERT_SAVED_MODEL, str(folder), served.tags, weight=_DEADLINE_WEIGHT
                 )
             file = _frozen_graph_file(snapshot, Path(scratch))
-            return engine.call_once(CONVERT_FROZEN_GRAPH, file, weight=_DEADLINES)
+            return engine.call_once(CONVERT_FROZEN_GRAPH, file, weight=_DEADLINE_WEIGHT)
         except WorkerDiedError as error:
             raise TflspError(f"converting {model.label} to TFLite failed: {error}") from None
 

@@ -4,9 +4,16 @@ from pathlib import Path
 
 from tflsp.checkpoint.paths import look_up
 from tflsp.errors import TflspError
+from tflsp.graph.model import Model
 from tflsp.graph.reading import SAVED_MODEL_NAMES
+from tflsp.operations.load import load_graph_file
 
 _ESTIMATOR_GRAPH = "graph.pbtxt"
+
+
+def load_graph_or_folder(path: str) -> Model:
+    """Read a graph file, a SavedModel's folder, or the graph of a training folder."""
+    return load_graph_file(graph_path(Path(path)))
 
 
 def graph_path(path: Path) -> Path:

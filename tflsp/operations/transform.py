@@ -15,12 +15,13 @@ from tflsp.operations.load import require_graph, require_undamaged
 from tflsp.operations.new_errors import new_errors
 from tflsp.operations.save import Saved, destination, encoded, save_model, write_model
 from tflsp.support.garbage_collection import paused_collector
+from tflsp.support.progress import Progress, no_progress
 from tflsp.syntax.printer import print_message
 from tflsp.text.edits import TextEdit, apply_edits
 from tflsp.text.unified_diff import unified_diff
 from tflsp.transforms.definition import Report
 from tflsp.transforms.expected_changes import ExpectedChanges
-from tflsp.transforms.pipeline import Progress, read_steps, run_steps
+from tflsp.transforms.pipeline import read_steps, run_steps
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,17 +92,16 @@ def transform_model(
     inputs: Sequence[str] = (),
     outputs: Sequence[str] = (),
     engine: Engine | None = None,
-    progress: Progress | None = None,
+    progress: Progress = no_progress,
     signature: str | None = None,
 ) -> TransformResult:
     """`progress(what, done, total)` is called before each transform, and may raise to cancel."""
     steps = read_steps(transforms)
     require_undamaged(require_graph(model))
     engine = engine or shared_engine()
-    tell = progress or (lambda what, done, total: None)
     with paused_collector():
-        states, reports = run_steps(model, steps, inputs, outputs, engine, tell, signature)
-        tell("checking the result", len(steps), len(steps))
+        states, reports = run_steps(model, steps, inputs, outputs, engine, progress, signature)
+        progress("checking the result", len(steps), len(steps))
         edited, expected = [s.edited for s in states], [s.expected for s in states]
         result = checked_result(model, edited, expected, reports, engine)
     return replace(result, starts=[state.start for state in states] if inputs or outputs else ())

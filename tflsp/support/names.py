@@ -13,6 +13,11 @@ def quoted(name: str) -> str:
     return json.dumps(name, ensure_ascii=not name.isprintable())
 
 
+def without_scope(name: str) -> str:
+    """Return `kernel` for `net/dense/kernel`."""
+    return name.rpartition("/")[2]
+
+
 def name_list(names: str | Iterable[str]) -> list[str]:
     """Return the names in `"a, b"` or in a list, without blank entries."""
     listed = names.split(",") if isinstance(names, str) else names

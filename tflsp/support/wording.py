@@ -1,6 +1,6 @@
 """Counts, lists and clauses for messages."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from tflsp.support.names import quoted
 
@@ -34,6 +34,11 @@ def listed(words: list[str], conjunction: str = "and", most: int = 8) -> str:
     if len(words) > most:
         words = [*words[: most - 1], f"{len(words) - most + 1} more"]
     return f"{', '.join(words[:-1])} {conjunction} {words[-1]}" if words[1:] else "".join(words)
+
+
+def listed_names(names: Iterable[str], conjunction: str = "and", most: int = 8) -> str:
+    """Return the names as `"a", "b" and "c"`."""
+    return listed(list(map(quoted, names)), conjunction, most)
 
 
 def and_more(shown: Sequence[str], total: int) -> str:

@@ -148,9 +148,6 @@ class Document:
         is_kept = is_small or (piece.node is not None and piece.node.inputs)
         return _cached_fields(piece, start) if is_kept else piece.fields(start)
 
-    def field_of(self, node: Node) -> Field:
-        return self.fields(self.index_of(node))[0]
-
     def node_at(self, offset: int) -> Node | None:
         """Return the node whose piece holds `offset`, which includes the comments above it."""
         return self.nodes[self.buffer.chunk_at(offset)]

@@ -8,7 +8,7 @@ from tflsp.edit.user_names import named_tensor
 from tflsp.errors import TflspError
 from tflsp.saved_model.meta_graph import meta_graph_of
 from tflsp.support.names import quoted
-from tflsp.support.wording import listed
+from tflsp.support.wording import listed_names
 
 
 def exact_name(editor: GraphEditor, name: str, signature: str | None) -> str:
@@ -20,7 +20,7 @@ def exact_name(editor: GraphEditor, name: str, signature: str | None) -> str:
         return name
     names = list(dict.fromkeys(map(_exact, _tensors_named(computed, name))))
     if len(names) > 1:
-        raise TflspError(f"{quoted(name)} may mean {listed(list(map(quoted, names)), 'or', 4)}")
+        raise TflspError(f"{quoted(name)} may mean {listed_names(names, 'or', 4)}")
     return names[0] if names else name
 
 

@@ -1,6 +1,6 @@
 """Reads a list of transforms, and runs it on the graphs of a model."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from itertools import product
@@ -14,6 +14,7 @@ from tflsp.errors import TflspError
 from tflsp.graph.model import Graph, Model
 from tflsp.saved_model.meta_graph import meta_graph_of
 from tflsp.support.names import did_you_mean, quoted
+from tflsp.support.progress import Progress
 from tflsp.support.wording import counted_names
 from tflsp.transforms.arguments import argument, read_arguments
 from tflsp.transforms.catalog import TRANSFORMS
@@ -22,9 +23,6 @@ from tflsp.transforms.expected_changes import ExpectedChanges
 from tflsp.transforms.grammar import Call, parse_calls
 from tflsp.transforms.layer_names import exact_name, known_names
 from tflsp.transforms.lifting import Lifter
-
-# Called with (step, done, total) before each step. Raise to cancel.
-Progress = Callable[[str, int, int], None]
 
 
 @dataclass(frozen=True)

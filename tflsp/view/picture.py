@@ -12,6 +12,7 @@ from tflsp.graph.op_kinds import INPUT_OPS, PASSING_OPS, VARIABLE_OPS
 from tflsp.graph.references import data_inputs, is_control_input
 from tflsp.graph.tensors import TensorType, tensor_type
 from tflsp.graph.value_text import constant_text
+from tflsp.support.names import without_scope
 from tflsp.syntax.nodes import Node
 from tflsp.variables.restores import variable_type
 from tflsp.view.hidden_nodes import STORING_OPS, HiddenNodes
@@ -163,7 +164,7 @@ class Picture:
             label = _telling_name(node.node.name, reader.node.name)
             if label is None:
                 position = [tensor and tensor.node for tensor in sources[reader]].index(node)
-                label = self._argument_name(reader, position) or node.node.name.rpartition("/")[2]
+                label = self._argument_name(reader, position) or without_scope(node.node.name)
             entry = self.entries[self.index_of[node]]
             entry["role"] = "weight" if is_weight else "constant"
             entry["row"] = [label, _row_text(node.node, is_weight)]

@@ -20,7 +20,7 @@ from tflsp.graph.places import Place, attr_value_of, op_of
 from tflsp.saved_model.meta_graph import meta_graph_of
 from tflsp.saved_model.places import place_in
 from tflsp.support.names import quoted
-from tflsp.support.wording import counted, inside_function, listed
+from tflsp.support.wording import counted, inside_function, listed_names
 from tflsp.syntax.kind import Kind
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import Proto, protos
@@ -121,7 +121,7 @@ def _obstacle_of_op(node: Node) -> _Obstacle | None:
         if not platforms or "CPU" in platforms or "platform" in _strings(node, "disabled_checks"):
             return None
         return _Obstacle(
-            f"is compiled only for {listed(list(map(quoted, platforms)))}, so it fails on a CPU;"
+            f"is compiled only for {listed_names(platforms)}, so it fails on a CPU;"
             ' export with "cpu" among the platforms',
             partial(attr_value_of, key="platforms"),
         )

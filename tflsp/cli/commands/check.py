@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING
 from tflsp.cli.output import say
 from tflsp.engine.client import shared_engine
 from tflsp.errors import TensorFlowUnavailableError, TflspError
+from tflsp.support.progress import Progress, no_progress
 
 if TYPE_CHECKING:
-    from tflsp.analysis.weights import Progress
     from tflsp.checkpoint.files import CheckpointFiles
     from tflsp.cli.check_formats import Writer
 
@@ -198,10 +198,10 @@ class _Session:
 
 
 @contextmanager
-def _progress(title: str) -> Iterator["Progress"]:
-    """Show a spinner on a terminal, for what takes a while. Give the way to name a step on it."""
+def _progress(title: str) -> Iterator[Progress]:
+    """On a terminal, show a spinner during the block. The `Progress` puts each step beside it."""
     if not sys.stderr.isatty():
-        yield lambda step, done, total: None
+        yield no_progress
         return
     from rich.console import Console
     from rich.text import Text

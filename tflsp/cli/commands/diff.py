@@ -87,12 +87,11 @@ def _model_diff(args: argparse.Namespace) -> Diff | CheckpointDiff:
     shared_engine().start()
     from tflsp.analysis.analyzer import analyze
     from tflsp.operations import model_diff
-    from tflsp.operations.load import load_graph_file
-    from tflsp.operations.training_folder import graph_path
+    from tflsp.operations.training_folder import load_graph_or_folder
 
     if any(map(model_diff.names_weights_alone, args.files)):
         return _plain_diff(args)
-    models = [load_graph_file(graph_path(Path(file))) for file in args.files]
+    models = [load_graph_or_folder(file) for file in args.files]
     if args.revision is not None:
         return model_diff.diff_computation_revision(analyze(models[0]), args.revision, args.tags)
     return model_diff.diff_computations(analyze(models[0]), analyze(models[1]), args.tags)

@@ -69,14 +69,13 @@ def report_for(path: str, args: argparse.Namespace, trace: bool) -> RunReport:
     engine.start()
     from tflsp.analysis.analyzer import analyze
     from tflsp.analysis.snapshot import Settings
-    from tflsp.operations.load import load_graph_file
     from tflsp.operations.run import RunOptions, run_model
-    from tflsp.operations.training_folder import graph_path
+    from tflsp.operations.training_folder import load_graph_or_folder
 
     inputs = input_values(args)
-    model = load_graph_file(graph_path(Path(path)))
+    model = load_graph_or_folder(path)
     # After `--flag=`, a shell leaves "~" as it is.
-    other = args.against and load_graph_file(graph_path(Path(os.path.expanduser(args.against))))
+    other = args.against and load_graph_or_folder(os.path.expanduser(args.against))
     options = RunOptions(inputs, args.outputs, args.signature, args.tags, trace, args.tolerance)
     snapshot = analyze(model, Settings(checkpoints=tuple(args.checkpoint)), engine)
     return run_model(snapshot, options, engine, analyze(other, engine=engine) if other else None)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tflsp.cli.arguments import add_tags
@@ -43,11 +42,11 @@ def run(args: argparse.Namespace) -> int:
     # TensorFlow takes longer to load than all else, so it starts before even our own modules load.
     shared_engine().start()
     from tflsp.analysis.analyzer import analyze
-    from tflsp.operations.load import choose_graph, load_graph_file
+    from tflsp.operations.load import choose_graph
     from tflsp.operations.summarize import summarize
-    from tflsp.operations.training_folder import graph_path
+    from tflsp.operations.training_folder import load_graph_or_folder
 
-    model = load_graph_file(graph_path(Path(args.file or args.in_graph)))
+    model = load_graph_or_folder(args.file or args.in_graph)
     graph, note = choose_graph(model, args.tags)
     snapshot = analyze(model, with_checkpoints=False)
     say(*filter(None, (note, *snapshot.problems)))

@@ -14,9 +14,9 @@ from tflsp.engine.client import shared_engine
 from tflsp.errors import TflspError
 from tflsp.graph.model import Model
 from tflsp.operations.diff import Diff
-from tflsp.operations.load import choose_graph, load_graph_file
+from tflsp.operations.load import choose_graph
 from tflsp.operations.model_diff import diff_computations
-from tflsp.operations.training_folder import graph_path
+from tflsp.operations.training_folder import load_graph_or_folder
 from tflsp.operations.view import findings_of, require_no_graph_at, view_model
 from tflsp.support.files import write_atomically
 from tflsp.view.page import render_page
@@ -106,7 +106,7 @@ def _require_fitting_flags(args: argparse.Namespace) -> None:
 
 
 def _load(path: str) -> Model:
-    return load_graph_file(graph_path(Path(os.path.expanduser(path))))
+    return load_graph_or_folder(os.path.expanduser(path))
 
 
 def _analyzed(model: Model, args: argparse.Namespace) -> Snapshot:

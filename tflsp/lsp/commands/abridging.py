@@ -6,17 +6,15 @@ from pathlib import Path
 
 from tflsp.errors import TflspError
 from tflsp.graph.model import model_from_text
-from tflsp.lsp.command_call import CommandCall
+from tflsp.lsp.command_call import LONGEST_TEXT, CommandCall
 from tflsp.lsp.open_file import OpenFile
 from tflsp.lsp.server import Server
 from tflsp.lsp.uris import require_path, uri_of
-from tflsp.operations.abridged import FileChangedError, stamp_of
+from tflsp.operations.abridged import FileChangedError, content_stamp
 from tflsp.operations.unsaved_values import remove_old_values
 
-# A JavaScript string, and so a message to VS Code, ends at 512 MB.
-_LONGEST_TEXT = 300_000_000
 # The errors of a SavedModel that only one of its two loaders may meet.
-_MISMATCHES = ("signature-mismatch", "object-graph")
+_MISMATCH_CODES = ("signature-mismatch", "object-graph")
 
 
 async def read(call: CommandCall) -> object:
@@ -26,7 +24,7 @@ async def read(call: CommandCall) -> object:
     text, stamp = await asyncio.to_thread(file.read, shown.document.buffer.text() if shown else "")
     call.server.abridged.hold(file)
     await asyncio.to_thread(remove_old_values)
-    if len(text) > _LONGEST_TEXT:
+    if len(text) > LONGEST_TEXT:
         raise TflspError(f"even abridged, {path} is too large for an editor")
     return {"text": text, "stamp": stamp, "isBinary": file.is_binary}
 
@@ -53,7 +51,7 @@ async def save(call: CommandCall) -> object:
         return {"saved": False, "reason": str(error)}
     if shown is not None:
         call.server.in_background(_tell_of_mismatch(call.server, shown, saved.file))
-    new_stamp = await asyncio.to_thread(stamp_of, saved.file)
+    new_stamp = await asyncio.to_thread(content_stamp, saved.file)
     return {"saved": True, "uri": uri_of(saved.file), "stamp": new_stamp, "notes": saved.notes}
 
 
@@ -61,6 +59,6 @@ async def _tell_of_mismatch(server: Server, shown: OpenFile, written: Path) -> N
     """Warn if a SavedModel was saved with two descriptions that differ. No save waits for this."""
     version = shown.version
     await shown.analysed.wait()
-    errors = (d for d in shown.diagnostics if d.code in _MISMATCHES and d.severity == "error")
+    errors = (d for d in shown.diagnostics if d.code in _MISMATCH_CODES and d.severity == "error")
     if shown.version == version and (error := next(errors, None)):
         server.warn(f"{written} was saved, but {error.message} [{error.code}]")

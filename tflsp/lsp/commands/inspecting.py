@@ -11,7 +11,7 @@ from tflsp.checks.runner import diagnose
 from tflsp.errors import TflspError
 from tflsp.graph.model import Model
 from tflsp.graph.places import Place, name_of, span_of
-from tflsp.lsp.command_call import CommandCall
+from tflsp.lsp.command_call import LONGEST_TEXT, CommandCall
 from tflsp.lsp.positions import Positions
 from tflsp.lsp.uris import path_of, require_path
 from tflsp.operations.abridged import abridged_model
@@ -26,8 +26,6 @@ from tflsp.syntax.printer import print_message
 from tflsp.view.page import render_page
 
 _MOST_CHANGES = 10_000
-# A JavaScript string, and so a message to VS Code, ends at 512 MB.
-_LONGEST_TEXT = 300_000_000
 _FILE_START = {"start": {"line": 0, "character": 0}, "end": {"line": 0, "character": 0}}
 
 
@@ -148,7 +146,7 @@ async def text(call: CommandCall) -> object:
         content = await asyncio.to_thread(print_message, model.binary)
     else:
         content = model.document.buffer.text()
-    if len(content) > _LONGEST_TEXT:
+    if len(content) > LONGEST_TEXT:
         raise TflspError(f"{model.label} is too large to show as text; use `tflsp convert`")
     return {"text": content}
 

@@ -1,7 +1,7 @@
 """Rewriting a checkpoint: plan the result, then copy its tensors."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,17 +25,17 @@ from tflsp.engine.protocol import Array, SavedTensor
 from tflsp.errors import TflspError
 from tflsp.graph.model import Model
 from tflsp.graph.tensors import dtype_name
-from tflsp.operations.load import load_graph_file, require_undamaged
+from tflsp.operations.load import require_undamaged
 from tflsp.operations.rewriting.fitting import Fitting
 from tflsp.operations.rewriting.plan import Plan
-from tflsp.operations.training_folder import graph_path
+from tflsp.operations.training_folder import load_graph_or_folder
 from tflsp.support.files import is_same_file
 from tflsp.support.names import quoted
+from tflsp.support.progress import Progress, no_progress
 from tflsp.support.wording import counted, counted_names
 from tflsp.variables.key_pairing import Checkpoint
 
 Reader = CheckpointReader | ArchiveReader
-Progress = Callable[[str, int, int], None]
 
 _OTHER_FORMATS = (
     ".h5",
@@ -82,7 +82,7 @@ class RewriteReport:
 
 def model_to_fit(path: str) -> Model:
     """Return the graph that `--fit` names: a file, a SavedModel or a training folder."""
-    return require_undamaged(load_graph_file(graph_path(Path(path))))
+    return require_undamaged(load_graph_or_folder(path))
 
 
 def rewrite_checkpoint(
@@ -91,7 +91,7 @@ def rewrite_checkpoint(
     changes: Changes,
     dry_run: bool = False,
     engine: Engine | None = None,
-    progress: Progress | None = None,
+    progress: Progress = no_progress,
 ) -> RewriteReport:
     """Write a changed copy of a checkpoint, `.npz` or `.safetensors` file."""
     engine = engine or shared_engine()
@@ -235,7 +235,7 @@ def _write(
     computed: dict[str, Array],
     target: Path,
     engine: Engine,
-    progress: Progress | None,
+    progress: Progress,
 ) -> None:
     if target.suffix in ARCHIVE_DTYPES:
         keys = list(plan.entries)
@@ -246,8 +246,7 @@ def _write(
     def shards() -> Iterator[list[SavedTensor]]:
         done = 0
         for batch in batches({key: entry.type for key, entry in plan.entries.items()}):
-            if progress is not None:
-                progress("writing", done, len(plan.entries))
+            progress("writing", done, len(plan.entries))
             # The worker copies what does not change, so those values never come here.
             values: dict[str, Array | str] = {
                 key: source

@@ -6,15 +6,14 @@ from dataclasses import replace
 from tflsp.analysis.inlining import graph_behind
 from tflsp.analysis.signature_graph import InlinedTensor, SignatureGraph, origin
 from tflsp.analysis.snapshot import Snapshot
-from tflsp.compare.structural_pairing import pair_nodes
+from tflsp.compare.structural_pairing import pair_by_structure
 from tflsp.engine.client import Engine
 from tflsp.errors import TflspError
 from tflsp.execution.loaded_model import Endpoints, LoadedModel
 from tflsp.graph.model import Graph
 from tflsp.graph.references import source_name
 from tflsp.saved_model.meta_graph import meta_graph_of
-from tflsp.support.names import quoted
-from tflsp.support.wording import counted_names, listed
+from tflsp.support.wording import counted_names, listed_names
 
 
 def counterpart_of(
@@ -52,7 +51,7 @@ def counterpart_of(
         if left := {key: t for key, t in model.graph.outputs.items() if t and key not in outputs}:
             outputs |= _twins(endpoints, model, left, whole, own)
     if not outputs:
-        theirs = listed(list(map(quoted, own)))
+        theirs = listed_names(own)
         raise TflspError(
             f"{label} has none of the outputs, only {theirs}; name some with --outputs"
         )
@@ -105,7 +104,7 @@ def _twins(
     whole = replace(whole, outputs={key: whole.outputs[name] for key, name in names.items()})
     by_key = {key: other.outputs[name] for key, name in {**other_outputs, **matched}.items()}
     by_key = {key: by_key[key] for key in matched} or by_key
-    pairs = pair_nodes(whole, replace(other, outputs=by_key))
+    pairs = pair_by_structure(whole, replace(other, outputs=by_key))
     twins = {(node.calls, node.node): twin for node, twin in pairs.items()}
     sources = {key: origin(tensor) or tensor for key, tensor in wanted.items()}
     return {

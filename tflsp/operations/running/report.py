@@ -21,6 +21,7 @@ from tflsp.graph.statistics import Statistics
 from tflsp.graph.tensors import TensorType, dtype_name
 from tflsp.graph.value_text import VALUES_SHOWN, array_text, json_values
 from tflsp.operations.verification.agreement import Agreement
+from tflsp.support.columns import aligned
 from tflsp.support.files import write_atomically
 
 _CLASSES_SHOWN = 5
@@ -130,7 +131,7 @@ class RunReport:
             yield from self._location_lines(nonfinite.node)
             rows = [("reads", t.tensor.node.node.name, str(t)) for t in nonfinite.inputs]
             verb = "gives" if nonfinite.kind == "op" else "holds"
-            yield from _table([*rows, (verb, nonfinite.node.node.name, str(nonfinite.result))])
+            yield from aligned([*rows, (verb, nonfinite.node.node.name, str(nonfinite.result))])
         if divergence := self.first_divergence:
             yield ""
             yield f"first divergence: {divergence.message}"
@@ -139,7 +140,7 @@ class RunReport:
                 (layer.name, f"{largest:.3g}", f"{relative:.3g}")
                 for layer, (largest, relative) in divergence.layers
             ]
-            yield from _table([("layer", "difference", "relative"), *rows] if rows else [])
+            yield from aligned([("layer", "difference", "relative"), *rows] if rows else [])
 
     def _location_lines(self, node: InlinedNode) -> list[str]:
         location = location_of(self.graph, node)
@@ -165,7 +166,7 @@ class RunReport:
 
 
 def require_archive_name(path: Path) -> None:
-    """Raise unless outputs may be saved under that name, which thus is no model's file."""
+    """Raise unless a path ends in `.npz`, so that saving outputs cannot replace a model."""
     if path.suffix != ".npz":
         raise TflspError(f"the outputs are saved as an .npz file, so {path} must end in .npz")
 
@@ -192,13 +193,8 @@ def _trace_lines(tensors: Sequence[TracedTensor]) -> Iterator[str]:
     """Yield a line for each tensor, under a heading each time that the function changes."""
     rows = [(t.label.partition("@")[0], t.tensor.node.op, t.text_with_rounds) for t in tensors]
     body = None
-    for tensor, line in zip(tensors, _table(rows), strict=True):
+    for tensor, line in zip(tensors, aligned(rows), strict=True):
         if tensor.tensor.node.body is not body:
             body = tensor.tensor.node.body
             yield "top level:" if body.name is None else f"@{body.name}:"
         yield line
-
-
-def _table(rows: Sequence[tuple[str, str, str]]) -> Iterator[str]:
-    first, second = (max((len(row[column]) for row in rows), default=0) for column in (0, 1))
-    return (f"  {a:<{first}}  {b:<{second}}  {c}" for a, b, c in rows)

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from tflsp.analysis.inlining import graph_behind
-from tflsp.compare.structural_pairing import pair_nodes
+from tflsp.compare.structural_pairing import pair_by_structure
 from tflsp.engine.protocol import Array, Feeds
 from tflsp.errors import TflspError
 from tflsp.execution.first_divergence import FirstDivergence, first_divergence
@@ -34,7 +34,7 @@ class Explainer:
         try:
             one = self._tracer(self._original, self._variables.original, trial.original)
             other = self._tracer(self._result, self._variables.result, trial.result)
-            pairs = pair_nodes(one.graph, other.graph)
+            pairs = pair_by_structure(one.graph, other.graph)
             return first_divergence(one, other, pairs, list(map(str, outputs)))
         except TflspError:
             return None

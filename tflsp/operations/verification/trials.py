@@ -90,7 +90,7 @@ class Trials:
         trials = [run.trial for run in self._runs] + [run.large.trial for run in self._large_runs]
         results = self._run(self._result, self.variables.result, [t.result for t in trials])
         usual, large = results[: self.count], results[self.count :]
-        for error in filter(None, (result.error for result in usual)):
+        if error := next((result.error for result in usual if result.error), None):
             raise BrokenGraphError(as_clause(error.reason))
         agreements = [
             self._compare(

@@ -74,7 +74,7 @@ def without_calls(edited: EditedGraph, ops: Ops) -> EditedGraph:
     return edited.followed_by(editor.commit())
 
 
-def loosen(body: BodyEditor) -> None:
+def drop_needless_dependencies(body: BodyEditor) -> None:
     """Split each `IdentityN`, and drop the control inputs that wait for nothing with an effect.
 
     TensorFlow 2 makes every result wait for every read of a variable, which is now a constant.

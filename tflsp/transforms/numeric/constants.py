@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 from tflsp.edit.editor import constant_attrs
 from tflsp.edit.operation import Operation
 from tflsp.graph.op_kinds import REF_VARIABLE_OPS
+from tflsp.support.names import without_scope
 from tflsp.transforms.numeric.patterns import UnsuitableError, is_private, producer, require
 
 # A NumPy array. NumPy is loaded only when a value is needed.
@@ -90,7 +91,7 @@ def set_constant_input(
         return
     copy = node.body.editor.constant(
         values,
-        f"{node.name}/{old.node.name.rpartition('/')[2]}",
+        f"{node.name}/{without_scope(old.node.name)}",
         control_inputs=[*(c for reader in old.path for c in reader.control_inputs), *controls],
         device=old.node.device,
         before=node,
