@@ -95,7 +95,14 @@ def test_tflite_finds_the_variables_of_a_renamed_scope(tf, transformed, layer_ou
     np.testing.assert_allclose(answer, layer_outputs["classes"], 1e-4)
 
 
-@pytest.mark.parametrize("first", ["", "strip_unused_nodes"])
+@pytest.mark.parametrize(
+    "first",
+    [
+        "",
+        "rename_signature_key(old_key=steps, new_key=a)"
+        " rename_signature_key(old_key=a, new_key=steps) strip_unused_nodes",
+    ],
+)
 def test_an_lstm_at_batch_1_converts_to_tflite(tf, saved_models, transformed, first):
     steps = REQUESTS["lstm"]["steps"][:1]
     expected = answer_of_both_loaders(saved_models["lstm"], {"steps": steps})["output_0"]

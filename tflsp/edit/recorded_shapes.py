@@ -20,6 +20,7 @@ from tflsp.edit.declared_shapes import (
 )
 from tflsp.edit.operation import ARGUMENT_OP, Operation, Tensor
 from tflsp.edit.shape_edits import ShapeEdits, find_shape_edits
+from tflsp.edit.signature_functions import is_rebuilt
 from tflsp.errors import TflspError
 from tflsp.graph.body import Body
 from tflsp.graph.facts import RECORDED_SHAPES_ATTR
@@ -328,6 +329,9 @@ class _Shapes:
 
     def _without_records(self, body: Body, of_arguments: bool) -> Body:
         function = body.function
+        if is_rebuilt(body):
+            # Until the commit builds it again, it would pass the old shapes to what it calls.
+            return Body([], function)
         if of_arguments:
             function = deepcopy(function)
             _record_arguments(function, [None] * len(body.arguments))

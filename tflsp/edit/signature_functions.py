@@ -34,6 +34,11 @@ _NODE_ATTR = "_top_level_node"
 _REBUILT_PREFIX = "__inference_rebuilt_signature_"
 
 
+def is_rebuilt(body: Body) -> bool:
+    """Return whether a function only mirrors a signature's top-level nodes."""
+    return (body.name or "").startswith(_REBUILT_PREFIX)
+
+
 def captured_objects(graph: Graph) -> dict[str, int]:
     """Return the index of the object that each top-level node stands for, where that is known."""
     objects = meta_graph_of(graph).object_graph
