@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from tests.view.drawing import by_name, model_of
+from tests.view.drawing import by_name, model_of, page_model
 from tflsp.graph.examples import INT, float_node, function, library, node, placeholder
 
 IMAGE = placeholder("image", -1, 4)
@@ -158,6 +158,13 @@ def test_the_page_holds_the_model_and_no_name_can_end_it(cli, tmp_path, monkeypa
     page = (tmp_path / "my graph.html").read_text(encoding="utf-8")
     data = re.search(r'type="application/json">([^<]*)</script>', page)[1]
     assert [entry["name"] for entry in json.loads(data)["nodes"]] == [name]
+
+
+def test_an_earlier_page_is_replaced_without_being_parsed(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("tflsp.operations.view.read_model", lambda path: pytest.fail(str(path)))
+    for name in ("first", "second"):
+        (tmp_path / "graph.pbtxt").write_text(placeholder(name))
+        assert page_model(cli, tmp_path, tmp_path / "graph.pbtxt")["nodes"][0]["name"] == name
 
 
 @pytest.mark.parametrize(

@@ -26,7 +26,7 @@ _COMMANDS = {
     "format": "lay out text files as TensorFlow prints them",
     "checkpoint": "list or print a checkpoint's tensors",
     "rewrite-checkpoint": "write a changed copy of a checkpoint, or one that fits a graph",
-    "view": "draw a graph, or a diff, as an HTML page",
+    "view": "draw a model, a diff or a run as an HTML page",
     "serve": "run the language server",
 }
 _INTERRUPTED = 130

@@ -91,8 +91,9 @@ def require_no_graph_at(output: Path) -> None:
         return
     is_graph = output.name.lower().endswith(GRAPH_SUFFIXES)
     if not is_graph:
-        with suppress(TflspError):
-            is_graph = any(graph.body.nodes for graph in read_model(output).graphs)
+        with suppress(TflspError, OSError), output.open("rb") as file:
+            # No graph starts as HTML does, and parsing an earlier page as one takes minutes.
+            is_graph = file.read(1) != b"<" and any(g.body.nodes for g in read_model(output).graphs)
     if is_graph:
         raise TflspError(f"the page would overwrite the graph file {output}; name another file")
 
