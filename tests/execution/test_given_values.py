@@ -34,6 +34,13 @@ def test_files_and_json_go_in_and_outputs_are_saved(run, arguments):
     np.testing.assert_array_equal(np.load("out.npz")["y"], np.float32([[11, 22]]), strict=True)
 
 
+def test_a_string_is_never_cut_to_be_saved(tmp_path):
+    report = ran(passed_on("DT_STRING", 1), x=[b"id\0"])
+    with pytest.raises(TflspError, match='output "y" ends in a zero byte'):
+        report.save(tmp_path / "out.npz")
+    assert not list(tmp_path.iterdir())
+
+
 def test_the_report_says_what_was_converted_or_made_up(run):
     assert run("--input=x=é x.npy").out.splitlines()[:2] == [
         "input x: float32[1,2] converted from float64",

@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import ml_dtypes  # noqa: F401  (it teaches NumPy bfloat16)
 import numpy as np
@@ -97,11 +97,16 @@ def write_archive(path: Path, arrays: Iterable[tuple[str, Array]]) -> None:
             # The library leaves a file that only its owner may read.
             file.chmod(usual_mode)
             return
-        with zipfile.ZipFile(draft / path.name, "w") as archive:
-            for key, array in arrays:
-                with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
-                    plain = array.astype(bytes) if array.dtype == object else array
-                    np.save(member, plain, allow_pickle=False)
+        write_npz(draft / path.name, arrays)
+
+
+def write_npz(file: Path | BinaryIO, arrays: Iterable[tuple[str, Array]]) -> None:
+    """Write arrays one at a time, under any keys, which `numpy.savez` does not allow."""
+    with zipfile.ZipFile(file, "w") as archive:
+        for key, array in arrays:
+            with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
+                plain = array.astype(bytes) if array.dtype == object else array
+                np.save(member, plain, allow_pickle=False)
 
 
 def _type_of(key: str, array: Array) -> TensorType:

@@ -1,7 +1,6 @@
 """What a run found, as values, as JSON and as text."""
 
 import io
-import zipfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tflsp.analysis.signature_graph import InlinedNode, InlinedTensor, SignatureGraph
+from tflsp.checkpoint.archives import has_trailing_zero, write_npz
 from tflsp.engine.protocol import Array
 from tflsp.errors import TflspError
 from tflsp.execution.feeds import FedInput
@@ -23,6 +23,7 @@ from tflsp.graph.value_text import VALUES_SHOWN, array_text, json_values
 from tflsp.operations.verification.agreement import Agreement
 from tflsp.support.columns import aligned
 from tflsp.support.files import write_atomically
+from tflsp.support.names import quoted
 
 _CLASSES_SHOWN = 5
 _ROWS_SHOWN = 4
@@ -156,12 +157,8 @@ class RunReport:
         """Write the outputs that have values as an `.npz` file, each under its key or name."""
         require_archive_name(path)
         content = io.BytesIO()
-        # `numpy.savez` takes the keys as keywords, beside some of its own.
-        with zipfile.ZipFile(content, "w") as archive:
-            for key, (_, _, value, _) in self.outputs.items():
-                if value is not None:
-                    with archive.open(f"{key}.npy", "w", force_zip64=True) as file:
-                        np.save(file, _portable(value), allow_pickle=False)
+        values = ((key, value) for key, value in self.values.items() if value is not None)
+        write_npz(content, ((key, _portable(key, value)) for key, value in values))
         write_atomically(path, content.getvalue())
 
 
@@ -171,10 +168,13 @@ def require_archive_name(path: Path) -> None:
         raise TflspError(f"the outputs are saved as an .npz file, so {path} must end in .npz")
 
 
-def _portable(value: Array) -> Array:
-    """Return a value in a dtype that NumPy reads back by itself, and without pickle."""
-    if value.dtype == object:
-        return value.astype(bytes)
+def _portable(key: str, value: Array) -> Array:
+    """Return an output in a dtype that NumPy reads back by itself; raise if it would be cut."""
+    if value.dtype == object and has_trailing_zero(value):
+        raise TflspError(
+            f"a string of the output {quoted(key)} ends in a zero byte, which .npz would lose;"
+            " choose other --outputs, or take the value from tflsp.run in Python"
+        )
     return value.astype("float32") if value.dtype.name == "bfloat16" else value
 
 
