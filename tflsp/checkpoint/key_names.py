@@ -83,9 +83,9 @@ def former_keys_with_rivals(
 def _overtaken_siblings(
     pairs: Mapping[str, str], missing: Mapping[str, TensorType], kept: Mapping[str, TensorType]
 ) -> dict[str, str]:
-    """Return the kept key that a renumbered one passes, as `dense_2` to `dense` passes `dense_1`.
+    """Return for each renumbered key a kept one between its old and its new number.
 
-    Then more likely all the numbers have moved.
+    If `dense_2` seems to become `dense` while `dense_1` stays, more likely all numbers have moved.
     """
     siblings = defaultdict(list)
     for key, tensor in kept.items():
@@ -144,7 +144,10 @@ def _numbers(key: str) -> list[int]:
 
 
 class _Matcher:
-    """`rivals` has, for a pair, another key that is at least as like one of its two."""
+    """Pairs missing keys with unused ones.
+
+    `rivals` has, by missing key, another key that would fit its pair at least as well.
+    """
 
     def __init__(self, missing: Mapping[str, TensorType], unused: Mapping[str, TensorType]) -> None:
         self.found: dict[str, str] = {}

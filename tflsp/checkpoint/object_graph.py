@@ -38,7 +38,7 @@ def split_key(key: str) -> tuple[str, str]:
 
 
 def model_keys(object_graph: Proto) -> set[str]:
-    """Return the keys that are no optimizer's own, whatever they are called.
+    """Return the keys that are not optimizer state, judged by the objects and not by the keys.
 
     A key is the shortest path to its variable, which for a Keras 3 model's weights leads through
     the optimizer.

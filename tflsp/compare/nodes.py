@@ -7,7 +7,7 @@ from itertools import zip_longest
 from tflsp.compare.attrs import Normalizer, is_internal, value_change
 from tflsp.compare.changes import Change, Kind, from_to
 from tflsp.compare.library import renamed_arguments
-from tflsp.compare.pairing import pair_by_name
+from tflsp.compare.pairing import pair_nodes_by_name
 from tflsp.compare.renamed_scopes import rename_changes
 from tflsp.graph.body import Body
 from tflsp.graph.places import Place, attr_key_of, input_of, name_of, op_of
@@ -25,7 +25,7 @@ class BodyComparison:
         self._old, self._new = old, new
         self._normalizers = normalizers
         arguments = renamed_arguments(old, new)
-        self._pairs = pair_by_name(old, new, normalizers, arguments)
+        self._pairs = pair_nodes_by_name(old, new, normalizers, arguments)
         self._names = {a.name: b.name for a, b in self._pairs.items() if a.name != b.name}
         self._names |= arguments
         self._differing_keys: dict[Hashable, list[str]] = {}

@@ -21,7 +21,7 @@ T = TypeVar("T")
 _MOVES_TRIED_PER_SCOPE = 4
 
 
-def pair_by_name(
+def pair_nodes_by_name(
     old: Body, new: Body, normalizers: tuple[Normalizer, Normalizer], arguments: Mapping[str, str]
 ) -> dict[Node, Node]:
     """Return the new node of each old node that has one. `arguments` are the renamed ones."""

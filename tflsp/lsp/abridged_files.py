@@ -6,7 +6,7 @@ from weakref import WeakValueDictionary
 
 from lsprotocol import types
 
-from tflsp.lsp.uris import is_text_view, path_of
+from tflsp.lsp.uris import has_abridged_scheme, path_of
 from tflsp.operations.abridged import AbridgedFile
 
 _LANGUAGE = "pbtxt-abridged"
@@ -31,7 +31,7 @@ class AbridgedFiles:
 
     def behind(self, item: types.TextDocumentItem) -> AbridgedFile | None:
         """Return the file whose abridged text a document is; None for any other document."""
-        is_abridged = is_text_view(item.uri) or item.language_id == _LANGUAGE
+        is_abridged = has_abridged_scheme(item.uri) or item.language_id == _LANGUAGE
         path = path_of(item.uri) if is_abridged else None
         if path is None:
             return None

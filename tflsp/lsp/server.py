@@ -18,7 +18,7 @@ from tflsp.lsp.abridged_files import AbridgedFiles
 from tflsp.lsp.open_file import OpenFile
 from tflsp.lsp.settings import EditorSettings
 from tflsp.lsp.transport import Protocol, lenient_converter
-from tflsp.lsp.uris import is_text_view, path_of
+from tflsp.lsp.uris import has_abridged_scheme, path_of
 from tflsp.text.buffer import Encoding
 from tflsp.text.edits import TextEdit
 
@@ -64,7 +64,7 @@ class Server(LanguageServer):
             return self.files.get(uri)
         path = path_of(uri)
         texts = (file for file in self.files.values() if path and file.model.path == path)
-        return min(texts, key=lambda file: is_text_view(file.uri), default=None)
+        return min(texts, key=lambda file: has_abridged_scheme(file.uri), default=None)
 
     def client_capability(self, path: str) -> Any:
         """A client capability, such as `text_document.hover.content_format`; None if absent."""

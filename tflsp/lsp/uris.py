@@ -8,22 +8,22 @@ from pygls import uris
 from tflsp.errors import TflspError
 
 # VS Code shows a file's abridged text under this scheme, with the file's own path.
-_TEXT_VIEW_SCHEME = "tflsp:"
+_ABRIDGED_SCHEME = "tflsp:"
 _LOCAL_HOST = re.compile(r"^file://localhost/", re.IGNORECASE)
 
 
 def path_of(uri: str) -> Path | None:
     """Return a URI's local path; None for a document that is not on disk, such as `untitled:`."""
-    if uri.startswith(_TEXT_VIEW_SCHEME):
-        uri = "file:" + uri.removeprefix(_TEXT_VIEW_SCHEME)
+    if uri.startswith(_ABRIDGED_SCHEME):
+        uri = "file:" + uri.removeprefix(_ABRIDGED_SCHEME)
     uri = _LOCAL_HOST.sub("file:///", uri)
     path = uris.to_fs_path(uri) if uri.startswith("file:") else None
     return None if path is None or "\0" in path else Path(path)
 
 
-def is_text_view(uri: str) -> bool:
+def has_abridged_scheme(uri: str) -> bool:
     """Return whether a URI names a file's abridged text, and not the file itself."""
-    return uri.startswith(_TEXT_VIEW_SCHEME)
+    return uri.startswith(_ABRIDGED_SCHEME)
 
 
 def require_path(uri: str) -> Path:

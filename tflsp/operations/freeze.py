@@ -94,7 +94,9 @@ def saver_filename_node(path: Path) -> str:
         except DecodeError:
             saver = protos.SaverDef()
     if not saver.filename_tensor_name:
-        raise TflspError(f"{path} is no SaverDef; without --input_saver, the saver is found by fit")
+        raise TflspError(
+            f"{path} is no SaverDef; without --input_saver, the best-fitting saver is used"
+        )
     return source_name(saver.filename_tensor_name)
 
 

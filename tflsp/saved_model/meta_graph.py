@@ -18,7 +18,7 @@ from tflsp.graph.model import Graph, Model
 from tflsp.graph.tensors import TensorType, dtype_name, shape_from_proto
 from tflsp.saved_model.object_graph import ObjectGraph
 from tflsp.support.names import quoted
-from tflsp.support.wording import listed
+from tflsp.support.wording import listed_names
 from tflsp.syntax.kind import Kind
 from tflsp.syntax.schema import Proto, protos
 
@@ -115,7 +115,7 @@ class MetaGraph:
             return next(iter(signatures.values()))
         if found := signatures.get(DEFAULT_SIGNATURE if key is None else key):
             return found
-        keys = listed(list(map(quoted, signatures)), most=20)
+        keys = listed_names(signatures, most=20)
         if key is None and signatures:
             raise TflspError(f"the model has the signatures {keys}; choose one with --signature")
         wanted = "" if key is None else f" {quoted(key)}"

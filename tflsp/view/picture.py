@@ -161,7 +161,7 @@ class Picture:
             if node.op not in STORING_OPS or node in self._input_keys:
                 continue
             is_weight = node in weights or node.op != "Const"
-            label = _telling_name(node.node.name, reader.node.name)
+            label = _meaningful_name(node.node.name, reader.node.name)
             if label is None:
                 position = [tensor and tensor.node for tensor in sources[reader]].index(node)
                 label = self._argument_name(reader, position) or without_scope(node.node.name)
@@ -213,7 +213,7 @@ def _path(node: InlinedNode) -> tuple[str, ...]:
     return (*_path(owner), node.region.attr or "", *(own or path[-1:]))
 
 
-def _telling_name(name: str, reader: str) -> str | None:
+def _meaningful_name(name: str, reader: str) -> str | None:
     """Return the end of a value's name, or for a `Variable` its own scope; None if generated."""
     *scopes, last = name.split("/")
     if not _GENERATED_NAME.fullmatch(last):

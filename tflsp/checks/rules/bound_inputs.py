@@ -24,19 +24,19 @@ def _check(scope: Scope) -> Iterator[Diagnostic]:
     if objects is None:
         return
     faults = list(_resource_faults(graph, objects))
-    unrun_faults: list[Fault] = []
-    run = _run_functions(objects)
+    uncalled_faults: list[Fault] = []
+    run = _called_functions(objects)
     for name in sorted(objects.message.concrete_functions.keys() & graph.functions.keys()):
-        faults += _untensorlike(objects, name)
+        faults += _non_tensor_faults(objects, name)
         found = list(_argument_faults(graph, objects, name))
-        (faults if name in run else unrun_faults).extend(found)
+        (faults if name in run else uncalled_faults).extend(found)
     yield from as_diagnostics(graph, faults)
     yield from as_diagnostics(
-        graph, unrun_faults, "warning", "calling it after tf.saved_model.load"
+        graph, uncalled_faults, "warning", "calling it after tf.saved_model.load"
     )
 
 
-def _run_functions(objects: ObjectGraph) -> set[str]:
+def _called_functions(objects: ObjectGraph) -> set[str]:
     """Return the functions that loading or a request calls."""
     called = [signature.node_id for signature in objects.signatures.values()]
     for saved in objects.message.nodes:
@@ -47,7 +47,7 @@ def _run_functions(objects: ObjectGraph) -> set[str]:
     return {name for node_id in called for name in objects.functions_of(node_id)}
 
 
-def _untensorlike(objects: ObjectGraph, function: str) -> Iterator[Fault]:
+def _non_tensor_faults(objects: ObjectGraph, function: str) -> Iterator[Fault]:
     """Yield the bound inputs that stand for no tensor."""
     for node_id in objects.bound_inputs(function):
         saved, kind = objects.get(node_id), objects.kind(node_id)
@@ -104,11 +104,11 @@ def _resource_faults(graph: Graph, objects: ObjectGraph) -> Iterator[Fault]:
             yield f"the resource {label} has no _create_resource", None
         for method in _RESOURCE_METHODS:
             child = children.get(method, -1)
-            if objects.kind(child) is not None and not _can_be(method, graph, objects, child):
+            if objects.kind(child) is not None and not _can_serve_as(method, graph, objects, child):
                 yield f"{method} of {label} is object {child}, which is no such function", method
 
 
-def _can_be(method: str, graph: Graph, objects: ObjectGraph, node_id: int) -> bool:
+def _can_serve_as(method: str, graph: Graph, objects: ObjectGraph, node_id: int) -> bool:
     """Return whether an object can be called without arguments, and give what a method must."""
     for name in objects.functions_of(node_id):
         concrete, body = objects.message.concrete_functions.get(name), graph.functions.get(name)

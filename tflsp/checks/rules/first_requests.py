@@ -35,8 +35,8 @@ from tflsp.syntax.nodes import Node
 from tflsp.variables.key_pairing import shared_name
 
 # Mutable tables may be read while they are empty.
-_TABLE_OPS = frozenset({"HashTable", "HashTableV2"})
-_STATE_OPS = VARIABLE_OPS | _TABLE_OPS
+_STATIC_TABLE_OPS = frozenset({"HashTable", "HashTableV2"})
+_STATE_OPS = VARIABLE_OPS | _STATIC_TABLE_OPS
 _BRANCH_OPS = IF_OPS | CASE_OPS
 _READING = (
     "ReadVariableOp",
@@ -50,7 +50,7 @@ _FILLING = ("AssignVariableOp", *TABLE_INITIALIZER_PREFIXES)
 # These take a reference to a variable, and do not mind that it has no value.
 _NOT_READING = ("Assign", "IsVariableInitialized", "RefSwitch", "Switch", "RefEnter")
 
-# What is the same for all nodes that stand for one variable or table.
+# A variable or a table, whichever node stands for it: whether it is a table, and its shared name.
 _Resource = tuple[bool, str]
 # A node of each resource that is read while empty, and whether every request reads it.
 _Reads = dict[_Resource, tuple[InlinedNode, bool]]
@@ -117,11 +117,11 @@ def _check_session(scope: Scope) -> Iterator[Diagnostic]:
         fed = set(map(graph.body.producer, run.feeds))
         # Each request may be the first, so it cannot count on what another one fills.
         filled = loaded.copy() if run.step == "request" else loaded
-        filled.update(_resource(state) for state in map(_filled_by, built.nodes) if state)
+        filled.update(_resource_of(state.node) for state in map(_filled_by, built.nodes) if state)
         reads = _empty_reads(built.top_level, filled)
         for tensor in built.outputs.values() if run.step == "request" else ():
             if tensor and tensor.node.op in REF_VARIABLE_OPS:
-                reads[_resource(tensor.node)] = tensor.node, True
+                reads[_resource_of(tensor.node.node)] = tensor.node, True
         for resource, (state, is_sure) in reads.items():
             if resource not in filled and resource not in reported and state.node not in fed:
                 reported.add(resource)
@@ -133,26 +133,23 @@ def _has_dangling_input(function: Body) -> bool:
     return any(map(function.consumers, function.unresolved.difference(function.arguments)))
 
 
-def _resource(state: InlinedNode) -> _Resource:
-    return _resource_of(state.node)
-
-
 def _resource_of(state: Node) -> _Resource:
-    return state.op in _TABLE_OPS, shared_name(state) or state.name
+    return state.op in _STATIC_TABLE_OPS, shared_name(state) or state.name
 
 
-def _state_of(node: InlinedNode) -> InlinedNode | None:
+def _resource_input(node: InlinedNode) -> InlinedNode | None:
+    """Return the variable or the table that is a node's first input."""
     source = origin(node.inputs[0]) if node.inputs else None
     return source.node if source is not None and source.node.op in _STATE_OPS else None
 
 
 def _filled_by(node: InlinedNode) -> InlinedNode | None:
-    return _state_of(node) if node.op == "Assign" or node.op.startswith(_FILLING) else None
+    return _resource_input(node) if node.op == "Assign" or node.op.startswith(_FILLING) else None
 
 
 def _read_by(node: InlinedNode) -> list[InlinedNode]:
     """Return the variables and tables whose value a node needs."""
-    state = _state_of(node) if node.op.startswith(_READING) else None
+    state = _resource_input(node) if node.op.startswith(_READING) else None
     references = () if node.op in _NOT_READING else node.producers
     return [*filter(None, [state]), *(p for p in references if p.op in REF_VARIABLE_OPS)]
 
@@ -169,7 +166,7 @@ def _empty_reads(region: Region, filled: set[_Resource]) -> _Reads:
                 if is_sure or resource not in reads:
                     reads[resource] = state, is_sure
         for state in _read_by(node):
-            if (resource := _resource(state)) not in filled:
+            if (resource := _resource_of(state.node)) not in filled:
                 reads[resource] = state, True
     return reads
 
@@ -178,7 +175,7 @@ def _diagnostic(graph: Graph, state: InlinedNode, run: SessionRun, is_sure: bool
     subject = f"{run.title} reads {quoted(state.node.name)}{'' if is_sure else ' in a branch'}"
     outcome = f"so {_failing(run)} {'fails' if is_sure else 'may fail'}"
     severity: Severity = "error" if is_sure else "warning"
-    if state.op in _TABLE_OPS:
+    if state.op in _STATIC_TABLE_OPS:
         message = (
             f"{subject}, which the init op does not fill, {outcome};"
             " export with the table's initializer, as in main_op=tf.compat.v1.tables_initializer()"
@@ -238,7 +235,7 @@ def _is_empty_table(graph: Graph, objects: ObjectGraph, node_id: int) -> bool:
         bodies = graph.calls.reachable(filter(None, map(graph.functions.get, names)))
         return {op for body in bodies for op in body.op_names}
 
-    is_table = not _TABLE_OPS.isdisjoint(ops_of("_create_resource"))
+    is_table = not _STATIC_TABLE_OPS.isdisjoint(ops_of("_create_resource"))
     return is_table and not any(
         op.startswith(TABLE_INITIALIZER_PREFIXES) for op in ops_of("_initialize")
     )

@@ -38,7 +38,7 @@ def _obstacle_for_opencv(model: Model) -> tuple[str, Place] | None:
 
 
 def _variable_in(graph: Graph) -> tuple[str, Place] | None:
-    """Return the words and the place for the first variable."""
+    """Return the end of a message, and its place, for the first variable."""
     resource = dtype_number("DT_RESOURCE")
     for node in graph.body.nodes:
         if node.op in VARIABLE_OPS:
@@ -52,7 +52,7 @@ def _variable_in(graph: Graph) -> tuple[str, Place] | None:
 
 
 def _call_in(graph: Graph) -> tuple[str, Place] | None:
-    """Return the words and the place for the first call."""
+    """Return the end of a message, and its place, for the first call."""
     for node in graph.body.nodes:
         if node.op in CALL_OPS or node.op in graph.functions:
             words = (

@@ -102,7 +102,7 @@ def _input_faults(
 
 
 def _commute(scope: Scope, signature: Signature, *keys: str) -> bool:
-    """Return whether two inputs are only ever used together, by ops to which order is nothing."""
+    """Return whether two inputs are only ever used together, by commutative ops."""
     built = signature_graph(scope.snapshot, scope.graph, signature.key)
     pair = {built.inputs[key] for key in keys}
     if not pair.isdisjoint(map(origin, built.outputs.values())):

@@ -23,6 +23,7 @@ from tflsp.transforms.grammar import print_call
 
 _PROMPT = "tflsp.promptTransform"
 _APPLY = "tflsp.applyAction"
+_APPLY_KEYS = {"uri", "version", "span", "kind", "title"}
 _FIX_ALL = "source.fixAll.tflsp"
 _MOST_DIAGNOSTICS = 10
 _OPTIONS = types.CodeActionOptions(
@@ -58,13 +59,7 @@ def register(server: Server) -> None:
     async def apply_action(params: types.ExecuteCommandParams) -> None:
         """Apply a quick fix or fix-all for a client that takes only commands."""
         data = next(iter(params.arguments or ()), None)
-        if not isinstance(data, dict) or not data.keys() >= {
-            "uri",
-            "version",
-            "span",
-            "kind",
-            "title",
-        }:
+        if not isinstance(data, dict) or not data.keys() >= _APPLY_KEYS:
             raise TflspError(f"{_APPLY} takes only the argument that its code action came with")
         action = await on_resolve(types.CodeAction(data["title"], kind=data["kind"], data=data))
         if action.edit is not None:

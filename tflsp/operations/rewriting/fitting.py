@@ -1,4 +1,4 @@
-"""Making a plan into that of the checkpoint which a graph restores."""
+"""Changing a plan so that its result is the checkpoint that a graph restores."""
 
 import re
 from collections import Counter, defaultdict
@@ -59,11 +59,11 @@ class Fitting:
         if not self._restores:
             raise TflspError("the graph has no variables, so it restores nothing")
         self._wanted = {key: wanted_type(first) for key, (first, *_) in self._restores.items()}
-        doubts = self._rename_and_drop()
+        ambiguities = self._rename_and_drop()
         if self._own is not None and OBJECT_GRAPH_KEY in self._wanted:
             plan.entries[OBJECT_GRAPH_KEY] = Entry(None, self._own.type_of(OBJECT_GRAPH_KEY))
         for key in self._wanted:
-            self._fit(key, doubts.get(key, "the checkpoint lacks it"))
+            self._fit(key, ambiguities.get(key, "the checkpoint lacks it"))
         self._fresh = [key for key, entry in plan.entries.items() if entry.source is None]
         initialized = [] if self._own else self._fresh
         variables = [r.variable for key in initialized for r in self._restores[key] if r.variable]
@@ -133,7 +133,8 @@ class Fitting:
     def _keys_by_name(self) -> tuple[dict[str, str], dict[str, str]]:
         """Return the stored and the wanted keys, each under the name that is matched.
 
-        That is the variable's name where both sides know it and the key says too little.
+        That is the variable's name where both sides know it, since an index in a key may have
+        moved. A key that the user renamed, or that both sides have without an index, stays itself.
         """
         stored, wanted = self._plan.entries, self._wanted
         lacks_names = OBJECT_GRAPH_KEY in wanted and self._own is None

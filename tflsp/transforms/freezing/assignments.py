@@ -12,7 +12,7 @@ from tflsp.graph.tensors import is_ref
 from tflsp.syntax.nodes import Node
 from tflsp.transforms.freezing import uses
 
-_BLIND_TO_VALUES = ("IsVariableInitialized", "VarIsInitializedOp", "DisableCopyOnRead")
+_OPS_IGNORING_VALUE = ("IsVariableInitialized", "VarIsInitializedOp", "DisableCopyOnRead")
 
 
 class LostUpdate(NamedTuple):
@@ -76,7 +76,7 @@ def _accesses(
                 elif _changes(graph, user, position):
                     updates.append(user)
                     reads += [user] if user.op != "Assign" else []
-                elif user.op not in CALLING_CONVENTIONS and user.op not in _BLIND_TO_VALUES:
+                elif user.op not in CALLING_CONVENTIONS and user.op not in _OPS_IGNORING_VALUE:
                     reads.append(user)
         pending += [tensor for tensor in passed if tensor not in seen]
         seen.update(passed)
@@ -93,7 +93,7 @@ def _returned_as(tensor: InlinedTensor) -> list[InlinedTensor]:
 
 
 def _changes(graph: SignatureGraph, node: InlinedNode, position: int) -> bool:
-    if node.op in _BLIND_TO_VALUES:
+    if node.op in _OPS_IGNORING_VALUE:
         return False
     binding = graph.snapshot.binding(graph.graph, node.node)
     ports = ((binding and binding.inputs) or ())[position : position + 1]

@@ -165,7 +165,7 @@ def _placeholder(editor: GraphEditor, tensor: Tensor, stated: SignatureTensor | 
 
 
 def _name_by_key(node: Operation, key: str, named: set[Operation]) -> None:
-    """Name a node as a key, or as like it as may be. A node that has no key gives its name up."""
+    """Name a node after a key, made valid. A node without a key that has that name is renamed."""
     body = node.body
     name = key if VALID_NAME.fullmatch(key) else re.sub(r"[^\w.]", "_", key, flags=re.A).lstrip("_")
     name = name or "unnamed"

@@ -63,9 +63,10 @@ def _rename(context: Context, arguments: _RenameArguments) -> None:
 
 def _rename_key(context: Context, arguments: _KeyArguments) -> None:
     old, new = arguments.old_key, arguments.new_key
-    name = meta_graph_of(context.editor.source).signature(arguments.signature or context.signature)
-    rename_signature_key(context.editor, name.key, old, new)
-    context.changed(f"renamed {quoted(old)} to {quoted(new)} in signature {quoted(name.key)}")
+    meta = meta_graph_of(context.editor.source)
+    name = meta.signature(arguments.signature or context.signature).key
+    rename_signature_key(context.editor, name, old, new)
+    context.changed(f"renamed {quoted(old)} to {quoted(new)} in signature {quoted(name)}")
 
 
 def _add_output(context: Context, arguments: _OutputArguments) -> None:
