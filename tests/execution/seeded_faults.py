@@ -166,13 +166,15 @@ def outcomes(saved_models, scratch, models=MODELS, requests=REQUESTS):
 
     victims = {name: Victim(saved_models[name], scratch / name) for name in models}
     expected = {name: answer_of_session(saved_models[name], requests[name]) for name in models}
+    # A fault in a loop's counter may keep the loop from ending.
+    config = tf.compat.v1.ConfigProto(operation_timeout_in_ms=5000)
     for seed in count():
         name, kind = models[seed % len(models)], KINDS[seed % len(KINDS)]
         victim = victims[name]
         if (changed := victim.seed(kind, random.Random(seed))) is None:
             continue
         try:
-            answer = answer_of_session(victim.copy, requests[name])
+            answer = answer_of_session(victim.copy, requests[name], config=config)
         except (tf.errors.OpError, ValueError):
             continue
         if _shows(answer, expected[name]):
@@ -191,8 +193,7 @@ def main():
         for _, outcome in zip(range(wanted), found, strict=False):
             totals[outcome.kind] += 1
             hits[outcome.kind] += outcome.is_hit
-            if not outcome.is_hit:
-                print("missed:", outcome, flush=True)
+            print("found:" if outcome.is_hit else "MISSED:", outcome, flush=True)
     for kind in KINDS:
         print(f"{kind}: {hits[kind]} of {totals[kind]}")
     print(f"all: {hits.total()} of {totals.total()}")

@@ -63,6 +63,13 @@ def test_a_nan_that_pooling_turns_into_the_lowest_float_is_still_the_cause(b):
     assert named(ran(b.model(), x=-np.ones((1, 2, 2, 1)))) == "root"
 
 
+def test_a_variable_is_not_blamed_for_what_the_run_assigns_to_it(b):
+    with b.graph():
+        total = b.v1.Variable([1.0, 2.0], name="total")
+        b.tf.negative(total.assign_add(b.tf.math.log(b.input(2), "log")), "y")
+    assert named(ran(b.model(), ["y"], x=[1, -1])) == "log"
+
+
 def test_in_a_loop_the_round_is_named(b, old_control_flow):
     def step(i, x, logs):
         return i + 1, x - 1, logs.write(i, b.tf.math.log(x, "log"))

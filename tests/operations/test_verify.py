@@ -311,7 +311,8 @@ def test_given_inputs_are_used(cli, tmp_path):
 def test_a_model_with_a_vocabulary_file_is_verified(saved_models):
     words = {"words": ["green", "blue"]}
     result = tflsp.transform(saved_models["text"], "remove_device", verify=True, input=words)
-    assert "agrees: largest difference 0 " in result.reports[-1].notes[-1]
+    verdict = '"vectors" at "StatefulPartitionedCall" agrees: largest difference 0 '
+    assert result.reports[-1].notes[-1].startswith(verdict)
     assert not any("seeded" in note for note in result.reports[-1].notes)
 
 

@@ -179,12 +179,12 @@ def answer_of_load(folder, request, signature=SERVING, tags=("serve",)):
     return {key: value.numpy() for key, value in outputs.items()}
 
 
-def answer_of_session(folder, request, signature=SERVING, tags=("serve",)):
+def answer_of_session(folder, request, signature=SERVING, tags=("serve",), config=None):
     """Return the outputs by key, from a session, which loads as TensorFlow Serving does."""
     import tensorflow as tf
 
     v1 = tf.compat.v1
-    with v1.Graph().as_default(), v1.Session() as session:
+    with v1.Graph().as_default(), v1.Session(config=config) as session:
         served = v1.saved_model.load(session, list(tags), str(folder)).signature_def[signature]
         feeds = {served.inputs[key].name: value for key, value in request.items()}
         return session.run({key: info.name for key, info in served.outputs.items()}, feeds)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from tflsp.analysis.signature_graph import InlinedNode, InlinedTensor, SignatureGraph
-from tflsp.execution.trace import Trace, TracedTensor
+from tflsp.execution.trace import Trace, TracedTensor, assigned_values
 from tflsp.graph.op_kinds import MERGE_OPS, VALUE_OPS, WHILE_OPS
 from tflsp.graph.statistics import Statistics
 from tflsp.graph.tensors import dtype_name
@@ -62,10 +62,13 @@ def first_nonfinite(graph: SignatureGraph, trace: Trace) -> FirstNonfinite | Non
     """Return the earliest source of the outputs' NaN or infinity; None if they have none."""
     outputs = filter(None, graph.outputs.values())
     pending = [r for tensor in outputs for r in trace.records_of(tensor) if not trace.is_finite(r)]
-    seen, beginnings = set(pending), []
+    seen, beginnings, assigned = set(pending), [], assigned_values(graph)
     while pending:
         record = pending.pop()
-        sources = [r for r in _source_records(graph, trace, record) if not trace.is_finite(r)]
+        sources = list(_source_records(graph, trace, record))
+        if variable := _variable_read_by(graph, trace.tensor_of(record).node):
+            sources += (r for t in assigned.get(variable, ()) for r in _latest(trace, t, record))
+        sources = [r for r in sources if not trace.is_finite(r)]
         # A NaN that was there before explains it, and a mask's infinity beside it does not.
         sources = list(filter(trace.has_nan, sources)) or sources
         sources = sources or _hidden_nans(graph, trace, record)
@@ -125,6 +128,10 @@ def _results(owner: InlinedNode, index: int) -> list[InlinedTensor | None]:
     return [tensor for region in regions for tensor in region.results[index : index + 1]]
 
 
+def _variable_read_by(graph: SignatureGraph, node: InlinedNode) -> InlinedNode | None:
+    return graph.variable_of(node.inputs[0]) if node.op in _VARIABLE_READERS else None
+
+
 def _round(trace: Trace, record: int) -> int:
     return bisect_left(trace.records_of(trace.tensor_of(record)), record)
 
@@ -174,7 +181,7 @@ def _finding(graph: SignatureGraph, trace: Trace, record: int) -> FirstNonfinite
     node = result.tensor.node
     if any(tensor and tensor.node is node for tensor in graph.inputs.values()):
         return FirstNonfinite(node, "input", result, is_nan, [], None, None)
-    variable = graph.variable_of(node.inputs[0]) if node.op in _VARIABLE_READERS else None
+    variable = _variable_read_by(graph, node)
     if variable or node.op in VALUE_OPS:
         return FirstNonfinite(variable or node, "weight", result, is_nan, [], None, None)
     inputs = [trace.at(r) for t in node.inputs if t for r in _latest(trace, t, record)]

@@ -3,14 +3,16 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from tflsp.analysis.signature_graph import InlinedTensor, Region, SignatureGraph
+from tflsp.analysis.signature_graph import InlinedNode, InlinedTensor, Region, SignatureGraph
 from tflsp.engine.protocol import Array
 from tflsp.execution.probe_functions import COMPLEX_PARTS, INTEGER_DTYPES
 from tflsp.execution.probes import Probe, Site
+from tflsp.execution.runner import updates_state
 from tflsp.graph.op_kinds import CONTROL_FLOW_OPS
 from tflsp.graph.statistics import Statistics
 from tflsp.graph.tensors import FLOAT_DTYPES, TensorType, base_dtype, dtype_name, has_values
@@ -60,11 +62,21 @@ def typed_json(tensor: TensorType, statistics: Statistics) -> dict[str, object]:
 
 
 def needed_tensors(graph: SignatureGraph) -> list[InlinedTensor]:
-    """Return the tensors whose values reach an output, in execution order."""
-    used = list(graph.outputs.values())
-    for node in graph.data_nodes:
+    """Return the tensors whose values reach an output or a variable, in execution order."""
+    assigned = (tensor for tensors in assigned_values(graph).values() for tensor in tensors)
+    used = [*graph.outputs.values(), *assigned]
+    for node in replace(graph, outputs={str(i): t for i, t in enumerate(used)}).data_nodes:
         used += [*node.inputs, *node.region_results]
     return sorted(set(filter(None, used)), key=lambda t: (graph.position[t.node], t.port))
+
+
+def assigned_values(graph: SignatureGraph) -> dict[InlinedNode, list[InlinedTensor]]:
+    """Return the tensors with which a run updates each variable."""
+    found: dict[InlinedNode, list[InlinedTensor]] = defaultdict(list)
+    for node in graph.nodes:
+        if node.inputs and updates_state(node.op) and (target := graph.variable_of(node.inputs[0])):
+            found[target] += filter(None, node.inputs[1:])
+    return found
 
 
 def probes_of(

@@ -22,7 +22,7 @@ from tflsp.graph.tensors import dtype_name
 from tflsp.operations.verification.agreement import Agreement
 from tflsp.operations.verification.paired_inputs import Given, PairedInputs, Side
 from tflsp.operations.verification.trials import Trials
-from tflsp.saved_model.meta_graph import meta_graph_of
+from tflsp.saved_model.meta_graph import meta_graph_of, tensor_names
 from tflsp.support.names import did_you_mean, quoted
 from tflsp.support.wording import counted, counted_names, listed
 from tflsp.transforms.expected_changes import ExpectedChanges
@@ -33,21 +33,27 @@ class Verification:
     """What verifying found. `outputs` pairs each output's name in the result with its verdict.
 
     `divergences` has, for each graph that differs, the original's node at which it began to.
+    `keys` has the key of each output that a signature serves under another name.
     """
 
     notes: list[str] = field(default_factory=list)
     outputs: list[tuple[str, Agreement]] = field(default_factory=list)
     divergences: list[FirstDivergence] = field(default_factory=list)
+    keys: dict[str, str] = field(default_factory=dict)
 
     @property
     def agrees(self) -> bool:
         return all(agreement.agrees for _, agreement in self.outputs)
 
+    def label(self, name: str) -> str:
+        """Return how the report calls an output: `"y"`, or `"key" at "PartitionedCall"`."""
+        return f"{quoted(self.keys[name])} at {quoted(name)}" if name in self.keys else quoted(name)
+
     def lines(self) -> list[str]:
         """Return the report for the user."""
         return [
             *self.notes,
-            *(f"{quoted(name)} {found.verdict}: {found.finding}" for name, found in self.outputs),
+            *(f"{self.label(n)} {found.verdict}: {found.finding}" for n, found in self.outputs),
             *(f"first divergence: {divergence.message}" for divergence in self.divergences),
         ]
 
@@ -107,7 +113,7 @@ def verify(
 
 
 def _nothing_compared(verification: Verification, trials: Trials) -> TflspError:
-    names = listed([quoted(name) for name, _ in verification.outputs])
+    names = listed([verification.label(name) for name, _ in verification.outputs])
     nonfinite = trials.first_nonfinite()
     cause = "" if nonfinite is None else f", as {nonfinite.message}"
     return TflspError(
@@ -180,6 +186,10 @@ class _GraphVerifier:
             divergence = None
         if trials is not None:
             self._add_notes(original, trials)
+        for signature in meta_graph_of(self._after.graph).signatures.values():
+            for key, tensor in tensor_names(signature.outputs).items():
+                if (name := tensor.removesuffix(":0")) != key:
+                    self._report.keys.setdefault(name, key)
         self._report.outputs += zip(labels, agreements, strict=True)
         self._report.divergences += filter(None, [divergence])
         return trials
