@@ -54,7 +54,7 @@ class Analyzer:
         """
         snapshot = Snapshot(model, settings, is_complete=True)
         self._opencv_files = None
-        self._assets = {file: _state_of(file) for file in _asset_files(model)}
+        self._assets = {file: _asset_stamp(file) for file in _asset_files(model)}
         if model.graphs:
             try:
                 if is_for_opencv(model, settings.target):
@@ -84,7 +84,7 @@ class Analyzer:
         latest, files = self._latest, self._opencv_files
         if latest and files is not None and files != binaries_beside(latest.model.path):
             return True
-        if any(_state_of(file) != state for file, state in self._assets.items()):
+        if any(_asset_stamp(file) != state for file, state in self._assets.items()):
             return True
         return self._checkpoints.is_outdated()
 
@@ -101,7 +101,7 @@ def _asset_files(model: Model) -> list[Path]:
     return [folder.asset(a.filename) for g in model.graphs for a in meta_graph_of(g).assets]
 
 
-def _state_of(asset: Path) -> object:
+def _asset_stamp(asset: Path) -> object:
     """Return a value that changes when an asset does. A folder, too, may be an asset."""
     return stamp_of(asset) or os.path.exists(asset)
 

@@ -109,7 +109,7 @@ def _in_folder(path: Path) -> Lookup:
     state = follow_state(path / STATE_FILE)
     if state is not None and state.files is not None:
         return state
-    # A state file has had its chance at the highest step.
+    # With a state file, `follow_state` has already tried the highest step, or refused to.
     files = saved_model_variables(path) or (None if state else Folder(path).latest()[0])
     if files is not None:
         return Lookup(files)
@@ -129,21 +129,21 @@ def _recorded_path(path: Path) -> str | None:
     """Return the path in a state file; None for any other file."""
     if stamp_of(path) is None or is_table(path):
         return None
-    is_named_so = path.name == STATE_FILE and not stamp_of(path.with_suffix(".index"))
+    has_state_name = path.name == STATE_FILE and not stamp_of(path.with_suffix(".index"))
     try:
         with path.open("rb") as file:
             head = file.read(_STATE_HEAD)
     except OSError as error:
-        if is_named_so:
+        if has_state_name:
             raise _UnreadableStateError(f"cannot be read: {error.strerror}") from error
         return None
     if utf16_problem(head):
-        if is_named_so or _STATE_FIELD.encode() in head.replace(b"\0", b""):
+        if has_state_name or _STATE_FIELD.encode() in head.replace(b"\0", b""):
             raise _UnreadableStateError("is UTF-16, not UTF-8")
         return None
     entry = _STATE_ENTRY.search(head.removeprefix(codecs.BOM_UTF8))
     if entry is None:
-        if is_named_so:
+        if has_state_name:
             raise _UnreadableStateError(f'has no line {_STATE_FIELD}: "PATH"')
         return None
     try:

@@ -21,7 +21,7 @@ Edge = list[Any]
 
 CONTROL_PORT = -1
 NO_PRODUCER = -1
-ARGUMENT_OP = "argument"
+_ARGUMENT_LABEL = "argument"
 
 
 class AttrTable:
@@ -101,7 +101,7 @@ class RawGraph:
             argument = self.snapshot.input_type(self.graph, body, name)
             outputs = self._type_labels((argument or TensorType(),))
             self._add(
-                body, None, {"name": name, "op": ARGUMENT_OP, "inputs": [], "outputs": outputs}
+                body, None, {"name": name, "op": _ARGUMENT_LABEL, "inputs": [], "outputs": outputs}
             )
         callees: dict[Node, list[str | None]] = {}
         for call in self.graph.calls.made_in(body):

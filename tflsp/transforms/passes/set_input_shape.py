@@ -11,20 +11,12 @@ from tflsp.edit.tensor_lists import refresh_element_shapes
 from tflsp.edit.user_names import named_tensor
 from tflsp.errors import TflspError
 from tflsp.graph import examples
-from tflsp.graph.op_kinds import (
-    INPUT_OPS,
-)
-from tflsp.graph.tensors import (
-    format_shape,
-    shape_to_proto,
-)
+from tflsp.graph.op_kinds import INPUT_OPS
+from tflsp.graph.tensors import format_shape, shape_to_proto
 from tflsp.saved_model.meta_graph import meta_graph_of, tensor_names
 from tflsp.support.names import quoted
 from tflsp.support.wording import counted_names, how_many
-from tflsp.transforms.arguments import (
-    GivenShape,
-    argument,
-)
+from tflsp.transforms.arguments import GivenShape, argument
 from tflsp.transforms.definition import Context, Example, Transform
 from tflsp.transforms.numeric.patterns import has_channels_first
 
@@ -55,7 +47,7 @@ def _set_input_shape(context: Context, arguments: _Arguments) -> None:
                 f"{quoted(node.name)} has the op {quoted(node.op)} and is no placeholder;"
                 " strip_unused_nodes makes it one"
             )
-        for each in (node, *_sharing_functions(node, placeholders)):
+        for each in (node, *_inputs_sharing_an_argument(node, placeholders)):
             if each.update(attrs={"shape": shape_to_proto(shape)}):
                 context.changed(f"set the shape of {quoted(each.name)} to {format_shape(shape)}")
     if context.report.changes:
@@ -101,7 +93,7 @@ def _signature_inputs(context: Context) -> list[Operation]:
     return [context.editor.top_level.require(*names)] if len(names) == 1 else []
 
 
-def _sharing_functions(node: Operation, placeholders: list[Operation]) -> list[Operation]:
+def _inputs_sharing_an_argument(node: Operation, placeholders: list[Operation]) -> list[Operation]:
     """Return the other signatures' inputs that reach the same argument, which has one shape."""
     reached = arguments_reached(node.output())
     signatures = meta_graph_of(node.body.editor.source).signatures.values()
