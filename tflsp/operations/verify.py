@@ -18,7 +18,7 @@ from tflsp.execution.runner import Runner
 from tflsp.execution.subgraph import BrokenGraphError, must_be_fed
 from tflsp.graph.model import Graph, Model
 from tflsp.graph.references import parse_reference, source_name, with_new_name
-from tflsp.graph.tensors import dtype_name
+from tflsp.graph.tensors import is_handle
 from tflsp.operations.verification.agreement import Agreement
 from tflsp.operations.verification.paired_inputs import Given, PairedInputs, Side
 from tflsp.operations.verification.trials import Trials
@@ -248,7 +248,7 @@ class _GraphVerifier:
         if outputs is None:
             return True
         held = outputs[found.port : found.port + 1]
-        return any(dtype_name(output.dtype) not in ("resource", "variant") for output in held)
+        return any(not is_handle(output.dtype) for output in held)
 
     def _likely_outputs(self) -> list[str]:
         """Return what the result's signatures serve; without any, its likely outputs."""
