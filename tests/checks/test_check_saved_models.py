@@ -177,6 +177,13 @@ def test_a_table_whose_creation_states_another_dtype(damaged):
     assert [f.code for f in damaged("text", retype)] == ["object-graph"]
 
 
+def test_a_creator_that_misstates_its_result_still_loads(damaged):
+    def retype(meta):
+        function(meta, "creator").signature.output_arg[0].type = damages.FLOAT
+
+    assert [f.code for f in damaged("pair", retype)] == ["type-mismatch"]
+
+
 def test_a_call_of_a_function_that_takes_other_dtypes(damaged):
     def retype(meta):
         callee = meta.graph_def.library.function.add()

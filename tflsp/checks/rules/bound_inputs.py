@@ -117,7 +117,8 @@ def _can_serve_as(method: str, graph: Graph, objects: ObjectGraph, node_id: int)
         results = [dtype_name(result.type) for result in body.function.signature.output_arg]
         takes_nothing = not list(flat_specs(concrete.canonicalized_input_signature))
         stated = [dtype_name(spec.dtype) for spec in objects.result_specs(name) or () if spec]
-        gives_resource = "resource" in results and (not stated or "resource" in stated)
+        # The loader goes by the object graph's specs, not by the function's signature.
+        gives_resource = "resource" in (stated or results)
         if takes_nothing and (method != "_create_resource" or gives_resource):
             return True
     return False
