@@ -59,7 +59,7 @@ def test_a_layer_or_a_node_in_a_function_is_an_output(saved_models):
 def test_an_asset_outside_the_folder_is_not_read(saved_models, tmp_path):
     asset = saved_models.copy("text", tmp_path) / "assets" / "vocabulary.txt"
     asset.symlink_to(asset.rename(tmp_path / "private"))
-    with pytest.raises(tflsp.TflspError, match="no file inside"):
+    with pytest.raises(tflsp.TflspError, match="outside the model's folder"):
         tflsp.freeze(tmp_path / "text")
 
 

@@ -95,7 +95,6 @@ class Runner:
         fed: Collection[str] = (),
         initializers: Sequence[str] | None = None,
         guarded: bool = True,
-        vouched: Collection[Node] = (),
         seeded: bool = False,
         assets: Assets | None = None,
         targets: Sequence[str] = (),
@@ -105,8 +104,7 @@ class Runner:
         `fed` names the nodes whose outputs are fed, not computed. `initializers` run once, after
         the variables are assigned; by default they are the nodes that fill the needed tables.
         With `seeded`, random ops give the same numbers each time. Turn `guarded` off only for
-        nodes that the user asked by name to run. The guard passes the top-level nodes in
-        `vouched`, whose files the caller has checked. With `assets`, the graph is loaded as a
+        nodes that the user asked by name to run. With `assets`, the graph is loaded as a
         SavedModel: it may read those files, and its init op is the default initializer, if that
         may run. `targets` are nodes that run with the fetches, and give nothing.
         """
@@ -117,7 +115,6 @@ class Runner:
         installed = installed_ops(engine)
         self._ops = Ops((f.function.signature for f in graph.library if f.function), installed)
         self._guard_ops = installed if guarded else None
-        self._vouched = vouched
         self._targets = [node_named(graph, name) for name in targets]
         self._assets = assets
         self._asset_paths = assets.paths if assets else {}
@@ -167,7 +164,7 @@ class Runner:
             readers = self._assets.readers([node.name for node in computed.nodes], fed)
         if self._guard_ops is not None:
             for body in bodies:
-                require_harmless(self.graph, body, self._guard_ops, {*readers, *self._vouched})
+                require_harmless(self.graph, body, self._guard_ops, readers)
         return readers
 
     @property

@@ -12,8 +12,9 @@ from tflsp.engine.client import Engine
 from tflsp.engine.protocol import Array
 from tflsp.engine.registry import installed_ops
 from tflsp.errors import TflspError
+from tflsp.execution.assets import Assets
+from tflsp.execution.runner import Runner
 from tflsp.graph.model import Graph, Model, model_from_message
-from tflsp.graph.op_kinds import VARIABLE_OPS
 from tflsp.graph.references import source_name
 from tflsp.operations.freeze import FreezeOptions, Freezing, Frozen, declared_snapshot, freeze
 from tflsp.operations.load import require_undamaged
@@ -21,7 +22,7 @@ from tflsp.saved_model.folder import folder_of
 from tflsp.saved_model.meta_graph import meta_graph_of, tensor_names
 from tflsp.support.names import quoted
 from tflsp.support.progress import no_progress
-from tflsp.support.wording import listed_names
+from tflsp.support.wording import as_clause, listed_names
 from tflsp.syntax.nodes import Node
 from tflsp.transforms.freezing.assignments import assigned_variables
 from tflsp.transforms.freezing.flattening import (
@@ -30,11 +31,9 @@ from tflsp.transforms.freezing.flattening import (
     spell_out_weights,
     without_calls,
 )
-from tflsp.transforms.freezing.loading import after_loading
 from tflsp.transforms.freezing.tables import freeze_tables
 from tflsp.transforms.layer_names import exact_name, flat_name
 from tflsp.transforms.pipeline import read_steps, run_steps
-from tflsp.variables.values import VariableValues
 
 # Keras reshapes a bias and computes a batch norm's factors in the graph, where OpenCV wants
 # constants. Quantized weights stay small.
@@ -106,9 +105,16 @@ class _SignatureFreezing(Freezing):
     """Takes the values that a loader leaves: those of the checkpoint, after the init op."""
 
     def after_loading(self, graph: Graph, fetches: Sequence[str]) -> list[Array]:
-        has_variables = not graph.body.op_names.isdisjoint(VARIABLE_OPS)
-        stored = self.stored if has_variables else VariableValues(graph, [])
-        return after_loading(graph, fetches, stored, folder_of(self.model), self.engine)
+        """Return the values of `fetches`, computed under the guard. Only assets may be read."""
+        folder, init_op = folder_of(self.model), meta_graph_of(graph).init_op
+        assets = Assets(declared_snapshot(graph, self.engine), graph, folder) if folder else None
+        initializers = [init_op] if init_op else None
+        runner = Runner(graph, fetches, self.engine, initializers=initializers, assets=assets)
+        values = {v: self.stored.value(v) for v in runner.variables if self.stored.has(v)}
+        [result] = runner.run([{}], values)
+        if result.error is not None:
+            raise TflspError(f"loading leaves something unset: {as_clause(result.error.reason)}")
+        return result.values
 
     def values(self, variables: list[Node]) -> list[tuple[Node, Array]]:
         init_op = meta_graph_of(self.graph).init_op

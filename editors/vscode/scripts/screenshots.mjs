@@ -71,6 +71,7 @@ try {
   await code.pick("Run");
   await shows(page.locator(".view-line"), /first\sNaN/);
   await shows(code.editor.locator(".view-line"), /=\sNaN/);
+  await code.run("View: Close Editors in Other Groups");
   await code.hover("makes NaN");
   await shoot("run");
 } finally {
