@@ -3,6 +3,7 @@
 Run `python -m benchmarks.run`.
 """
 
+import compileall
 import subprocess
 import sys
 import tempfile
@@ -43,7 +44,7 @@ def measure(model: Path, batch: int) -> None:
     commands: dict[str, Sequence[object]] = {"plain": run, "traced": [*run, "--trace"]}
     if batch == 1:
         commands["peer"] = [*_PEER, "--dir", model, "--inputs", given]
-    costs = in_turns(commands)
+    costs = in_turns(commands, rounds=3 if batch == 1 else 1)
     plain, traced = costs["plain"], costs["traced"]
     if peer := costs.get("peer"):
         ratio = peer.seconds / plain.seconds
@@ -63,6 +64,8 @@ def measure(model: Path, batch: int) -> None:
 
 
 def main() -> None:
+    # As after an install: a checkout may have no bytecode, and compiling is no part of a run.
+    compileall.compile_dir(Path(__file__).parents[1] / "tflsp", quiet=1)
     with tempfile.TemporaryDirectory() as folder:
         subprocess.run([sys.executable, "-c", _EXPORT, folder, *map(str, _BATCHES)], check=True)
         print_header("on MobileNetV2", "tflsp", "beside", "ratio", "goal")
