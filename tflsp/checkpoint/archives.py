@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
-import ml_dtypes  # noqa: F401  (it teaches NumPy bfloat16)
 import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
@@ -43,6 +42,9 @@ class ArchiveReader:
                 archive = np.lib.npyio.NpzFile(path.open("rb"), own_fid=True)
                 keys, self._read = archive.files, archive.__getitem__
             else:
+                # It teaches NumPy bfloat16, and takes a second that `run` should not wait for.
+                import ml_dtypes  # noqa: F401
+
                 file: Any = safe_open(path, framework="np")
                 keys, self._read = file.keys(), file.get_tensor
                 for key in keys:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import ml_dtypes  # noqa: F401  (it teaches NumPy bfloat16, for casts)
 import numpy as np
 
 from tflsp.checkpoint.archives import (
