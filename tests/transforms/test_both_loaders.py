@@ -138,6 +138,14 @@ def test_loops_and_branches_declare_the_new_sizes(transformed):
     assert tflsp.load(folder).signatures["serving_default"]["outputs"]["y"]["shape"] == [3, 4]
 
 
+def test_a_size_that_a_loop_cannot_take_is_a_new_error(saved_models, tmp_path):
+    result = tflsp.transform(saved_models["loop"], 'set_input_shape(shape="1,1")')
+    result.save(tmp_path / "result")
+    assert "size-incompatible" in failure_of_loaders(tmp_path / "result")
+    errors = [found for found in tflsp.check(tmp_path / "result") if found.severity == "error"]
+    assert [found.node for found in errors] == ["while/matmul"] and len(result.new_errors) == 1
+
+
 def test_a_size_that_a_loop_changes_stays_unknown(tf, tmp_path):
     @tf.function(input_signature=[tf.TensorSpec([2, 4], name="x")], autograph=False)
     def grow(x):

@@ -4,8 +4,10 @@ TensorFlow trusts them, and does not look into the functions, so they are worked
 """
 
 from collections.abc import Callable, Iterable, Sequence
+from typing import Protocol
 
 from tflsp.analysis.function_arguments import common_shape
+from tflsp.edit.body import BodyEditor
 from tflsp.edit.operation import Operation, Tensor
 from tflsp.graph.op_kinds import CONTROL_FLOW_OPS, WHILE_OPS
 from tflsp.graph.tensors import Shape, shape_from_proto, shape_to_proto
@@ -18,7 +20,15 @@ _MOST_ROUNDS = 24
 ShapeOf = Callable[[Tensor], Shape]
 
 
-def refresh_declared_shapes(nodes: Iterable[Operation], infer: Callable[[], ShapeOf]) -> None:
+class Inferred(Protocol):
+    """What one inference of the graph found."""
+
+    def of(self, tensor: Tensor) -> Shape: ...
+
+    def is_refused(self, node: Operation) -> bool: ...
+
+
+def refresh_declared_shapes(nodes: Iterable[Operation], infer: Callable[[], Inferred]) -> None:
     """Declare what the branches and loops among `nodes` give now. `infer` infers the graph.
 
     A branch gives what its functions have in common. A loop is first taken to keep the shapes that
@@ -36,7 +46,8 @@ def refresh_declared_shapes(nodes: Iterable[Operation], infer: Callable[[], Shap
     loops = [node for node in unsized if node.op in WHILE_OPS]
     entering: dict[Operation, list[Shape]] = {}
     for _ in range(_MOST_ROUNDS):
-        shape_of, is_changed = infer(), False
+        inferred = infer()
+        shape_of, is_changed = inferred.of, False
         for node, fallback in unsized.items():
             if node.op not in WHILE_OPS:
                 results = _results(node, node.called_functions, shape_of)
@@ -46,8 +57,11 @@ def refresh_declared_shapes(nodes: Iterable[Operation], infer: Callable[[], Shap
                 is_changed |= _declare(node, _common([shapes], fallback))
         # Only now do the bodies' results follow from what the loops declare.
         for node in () if is_changed else loops:
-            results = _results(node, [node.attr("body").func.name], shape_of)
-            is_changed |= _declare(node, _common([_declared(node), *results], unsized[node]))
+            # Unknown sizes would hide that the loop cannot take the shapes that enter it.
+            functions = _functions(node, node.called_functions)
+            if not any(inferred.is_refused(inner) for body in functions for inner in body.nodes):
+                results = _results(node, [node.attr("body").func.name], shape_of)
+                is_changed |= _declare(node, _common([_declared(node), *results], unsized[node]))
         if not is_changed:
             return
     # A loop's shapes are a guess until its body has confirmed them.
@@ -66,9 +80,12 @@ def _declare(node: Operation, shapes: list[Shape]) -> bool:
     return node.update(attrs={DECLARED_SHAPES_ATTR: value})
 
 
+def _functions(node: Operation, names: Sequence[str]) -> list[BodyEditor]:
+    return [body for body in node.body.editor.library if body.name in names]
+
+
 def _results(node: Operation, names: Sequence[str], shape_of: ShapeOf) -> list[list[Shape]]:
-    functions = [body for body in node.body.editor.library if body.name in names]
-    return [[shape_of(t) if t else None for t in body.results] for body in functions]
+    return [[shape_of(t) if t else None for t in body.results] for body in _functions(node, names)]
 
 
 def _common(rows: list[list[Shape]], fallback: list[Shape]) -> list[Shape]:

@@ -23,7 +23,7 @@ from tflsp.edit.shape_edits import ShapeEdits, find_shape_edits
 from tflsp.edit.signature_functions import is_rebuilt
 from tflsp.errors import TflspError
 from tflsp.graph.body import Body
-from tflsp.graph.facts import RECORDED_SHAPES_ATTR
+from tflsp.graph.facts import RECORDED_SHAPES_ATTR, NodeFacts
 from tflsp.graph.model import Graph, Model
 from tflsp.graph.node_building import changed
 from tflsp.graph.op_kinds import CONTROL_FLOW_OPS, INPUT_OPS
@@ -123,7 +123,7 @@ def present_shapes(editor: GraphEditor) -> ShapeOf:
 def shapes_through_loops(editor: GraphEditor) -> ShapeOf:
     """Like `present_shapes`, after refreshing what the branches and loops after an edit declare."""
     suspects = _after_edits(find_shape_edits(editor), _Calls(editor))
-    refresh_declared_shapes(suspects, lambda: _Shapes(editor, suspects).of)
+    refresh_declared_shapes(suspects, lambda: _Shapes(editor, suspects))
     return _Shapes(editor, suspects).of
 
 
@@ -187,7 +187,7 @@ def _differs(before: Shape, after: Shape) -> bool:
 def _refresh(editor: GraphEditor, stale: set[Operation], moved_to: set[Tensor]) -> list[str]:
     nodes = [node for node in editor.nodes() if node in stale]
     lines = []
-    refresh_declared_shapes(nodes, lambda: _Shapes(editor, stale).of)
+    refresh_declared_shapes(nodes, lambda: _Shapes(editor, stale))
     if declaring := [node.label for node in nodes if _declares_other_shapes(node)]:
         lines.append(f"refreshed {DECLARED_SHAPES_ATTR} of {counted_names(declaring)}")
     shapes = _Shapes(editor, stale)
@@ -311,9 +311,16 @@ class _Shapes:
 
     def fails(self, node: Operation) -> bool:
         """Return whether TensorFlow refuses the node, or does not know its op."""
-        found = self._node(node)
-        facts = self._snapshot.facts.get(self._plain.get(found, found)) if found else None
+        facts = self._facts(node)
         return facts is not None and (facts.refusal is not None or facts.outputs is None)
+
+    def is_refused(self, node: Operation) -> bool:
+        facts = self._facts(node)
+        return facts is not None and facts.refusal is not None
+
+    def _facts(self, node: Operation) -> NodeFacts | None:
+        found = self._node(node)
+        return self._snapshot.facts.get(self._plain.get(found, found)) if found else None
 
     def of(self, tensor: Tensor) -> Shape:
         node = tensor.node
