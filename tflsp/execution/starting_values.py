@@ -34,7 +34,7 @@ def starting_values(
     places = {node: stored_as(snapshot, graph, node) for node in runner.variables}
     restored = [node for node, place in places.items() if place and place.checkpoint]
     stored.require(restored, "Name another checkpoint with --checkpoint")
-    values = {node: v for node in runner.variables if (v := stored.get(node)) is not None}
+    values = stored.get_all(runner.variables)
     is_obvious = is_saved_model and not snapshot.settings.checkpoints
     notes = []
     if values and not is_obvious:

@@ -71,24 +71,44 @@ class VariableValues:
 
     def get(self, variable: Node) -> Array | None:
         """Return the value, or None if no checkpoint has it or the data files are absent."""
+        return self.value(variable) if self._is_readable(variable) else None
+
+    def get_all(self, variables: Sequence[Node]) -> dict[Node, Array]:
+        """Return the values that `get` has for the variables. Small ones are read in batches."""
+        values: dict[Node, Array] = {}
+        readable = [node for node in variables if self._is_readable(node)]
+        for checkpoint in self._checkpoints:
+            own = [n for n in readable if self._pairings[n].checkpoint is checkpoint]
+            keys = {node: self._pairings[node].restore.key for node in own if self.fits(node)}
+            if keys and checkpoint.reader is not None:
+                distinct = dict.fromkeys(keys.values())
+                read = dict(zip(distinct, checkpoint.reader.values(distinct), strict=True))
+                values |= {node: self._restored(node, read[key]) for node, key in keys.items()}
+        return {node: values[node] if node in values else self.value(node) for node in readable}
+
+    def _is_readable(self, variable: Node) -> bool:
         if not self.has(variable):
-            return None
+            return False
         _, role, checkpoint, _, mismatches = self._pairings[variable]
         if role == "name" and mismatches and self._has_saver:
             # No saver restores it, and the tensor of its name is some other variable's.
-            return None
-        if checkpoint is None or checkpoint.reader is None or checkpoint.reader.files.absent:
-            return None
-        return self.value(variable)
+            return False
+        reader = None if checkpoint is None else checkpoint.reader
+        return reader is not None and not reader.files.absent
 
     def value(self, variable: Node) -> Array:
         """Return the value of a variable that it `has`. One that does not fit comes as stored."""
-        restore, _, checkpoint, _, mismatches = self._pairings[variable]
+        restore, _, checkpoint, _, _ = self._pairings[variable]
         assert checkpoint is not None and checkpoint.reader is not None
         # The parts of a partitioned variable follow each other, and share one tensor.
         if self._last_read is None or self._last_read[:2] != (restore.key, checkpoint):
             self._last_read = restore.key, checkpoint, checkpoint.reader.get_tensor(restore.key)
-        value, declared = self._last_read[2], variable_type(variable)
+        return self._restored(variable, self._last_read[2])
+
+    def _restored(self, variable: Node, value: Array) -> Array:
+        """Return what a variable's saver makes of the stored tensor."""
+        restore, _, _, _, mismatches = self._pairings[variable]
+        declared = variable_type(variable)
         if restore.slice is not None:
             value = value[restore.slice.selection].copy()
         if "Cast" in restore.steps:
