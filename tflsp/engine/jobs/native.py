@@ -30,6 +30,7 @@ PRIVATE_NAMES = {
     ),
     "framework.cpp_shape_inference_pb2": "CppShapeInferenceResult",
     "framework.errors_impl": "OpError",
+    "pywrap_tfe": "",
     "util._pywrap_checkpoint_reader": "CheckpointReader",
     "util._pywrap_transform_graph": "TransformGraphWithStringInputs",
 }
@@ -209,6 +210,7 @@ class NativeSession:
             handle = _c.TF_SessionMakeCallable(self._session, buffer)
         finally:
             _c.TF_DeleteBuffer(buffer)
+        _connect_numpy()
         values = _c.TF_SessionRunCallable(self._session, handle, list(feeds.values()), None)
         return list(map(_as_array, values))
 
@@ -235,7 +237,14 @@ class NativeCheckpoint:
         return {key: TensorType(int(dtypes[key]), tuple(shapes[key])) for key in sorted(shapes)}
 
     def tensor(self, key: str) -> Array:
+        _connect_numpy()
         return _as_array(self._reader.CheckpointReader_GetTensor(self._reader, key))
+
+
+@cache
+def _connect_numpy() -> None:
+    """Load the module that sets up NumPy's C API. Without it, TensorFlow 2.16 crashes on arrays."""
+    private("pywrap_tfe")
 
 
 def _as_array(value: Any) -> Array:
