@@ -58,6 +58,8 @@ def test_an_interrupt_that_does_not_end_a_read_still_ends_the_wait():
     version = engine.call(GRAPH_VERSION)
     os.kill(engine.pid, signal.SIGSTOP)
     timer, started = threading.Timer(0.2, interrupt_main), time.monotonic()
+    # A shell starts a background job with this signal ignored.
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         timer.start()
         with pytest.raises(KeyboardInterrupt):
@@ -65,4 +67,5 @@ def test_an_interrupt_that_does_not_end_a_read_still_ends_the_wait():
         assert time.monotonic() - started < deadline_seconds()
         assert engine.call(GRAPH_VERSION) == version
     finally:
+        signal.signal(signal.SIGINT, handler)
         engine.close()

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from docs import generate_diagnostics
+from tests.saved_model.oracle import failure_of_loaders
 from tflsp.checks.catalog import CATALOG, RULES
 from tflsp.checks.rule import Rule
 from tflsp.graph.reading import model_from_bytes, read_model
@@ -57,7 +58,10 @@ def test_the_corpus_has_errors_only_where_tensorflow_refuses(corpus):
         if row["kind"] == "foreign":
             assert found == [], row["file"]
         elif row["tf_import"] == "ok" or row["kind"] == "opencv":
-            assert [f for f in found if f.severity == "error"] == [], row["file"]
+            errors = {finding.code for finding in found if finding.severity == "error"}
+            assert errors <= {"checkpoint-unreadable", "missing-asset"}, row["file"]
+            # Some SavedModels were published without all of their files.
+            assert not errors or failure_of_loaders((corpus / row["file"]).parent), row["file"]
         else:
             (cause,) = (code for words, code in CAUSES.items() if words in row["tf_error"])
             codes = Counter(finding.code for finding in found)

@@ -23,8 +23,9 @@ from tflsp.graph.examples import FLOAT, INT
 from tflsp.graph.model import Graph, Model
 from tflsp.graph.op_kinds import VARIABLE_OPS
 from tflsp.graph.places import Place, attr_value_of, name_of
-from tflsp.graph.tensors import TensorType
+from tflsp.graph.tensors import TensorType, shapes_agree
 from tflsp.saved_model.folder import folder_of
+from tflsp.saved_model.meta_graph import meta_graph_of
 from tflsp.saved_model.session import executed_nodes, session_runs
 from tflsp.support.names import quoted
 from tflsp.syntax.nodes import Node
@@ -158,9 +159,9 @@ class _Comparison:
             message = (
                 f"{_subject(restore)} is {what} here but {stored} in {self._labels[checkpoint]}"
             )
-            # For the model's own checkpoint, `object-graph` tells if `tf.saved_model.load` fails.
             is_idle = checkpoint.rule is finding.Rule.SAVED_MODEL and restore.variable in unserved
-            needs_shape = (is_object_based and not is_idle) or _is_strict(restore)
+            loads = is_idle and _object_graph_takes(graph, restore.key, stored)
+            needs_shape = (is_object_based and not loads) or _is_strict(restore)
             for mismatch in mismatches:
                 fails = mismatch == "dtype" or role == "name" or needs_shape
                 outcome = "" if fails else "; restoring does not check, and gives it that shape"
@@ -183,6 +184,16 @@ class _Comparison:
             what += " of optimizer state"
         message = f"the graph does not restore {what} in {' and '.join(holders)}: {shown}{rest}"
         return Diagnostic("unused-checkpoint-tensor", "information", message, Place(None))
+
+
+def _object_graph_takes(graph: Graph, key: str, stored: TensorType) -> bool:
+    """Return whether `tf.saved_model.load` accepts the shape that is stored under a key."""
+    objects = meta_graph_of(graph).object_graph
+    return objects is None or all(
+        shapes_agree(variable.type.shape, stored.shape)
+        for node_id, variable in objects.variables.items()
+        if objects.checkpoint_key(node_id) == key
+    )
 
 
 def _is_strict(restore: Restore) -> bool:
