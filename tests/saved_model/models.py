@@ -201,6 +201,7 @@ def assert_same_answer(actual, expected):
     assert actual.keys() == expected.keys()
     for key, value in expected.items():
         if np.asarray(value).dtype.kind in "fc":
-            np.testing.assert_allclose(actual[key], value, rtol=1e-5, atol=1e-6, strict=True)
+            assert (actual[key].dtype, actual[key].shape) == (value.dtype, value.shape)
+            np.testing.assert_allclose(actual[key], value, rtol=1e-5, atol=1e-6)
         else:
             np.testing.assert_array_equal(actual[key], value, strict=True)

@@ -27,6 +27,4 @@ def print_scalar(field: FieldDescriptor, value: Any) -> str:
 
 def print_string(value: str | bytes) -> str:
     """Return a string literal, with its quotes."""
-    is_text = isinstance(value, str)
-    content = value.encode() if isinstance(value, str) else value
-    return f'"{text_encoding.CEscape(content, as_utf8=is_text)}"'
+    return f'"{text_encoding.CEscape(value, as_utf8=isinstance(value, str))}"'

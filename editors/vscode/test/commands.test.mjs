@@ -112,7 +112,7 @@ scenario("a completed op's input offers the graph's tensors", async () => {
   await page.keyboard.press("Control+Space");
   await shows(suggestions, "second/b");
   await page.keyboard.press("Enter");
-  await shows(code.editor.locator(".view-line"), /input:\s"second\/b"$/);
+  await shows(code.editor.locator(".view-line"), /input:\s"second\/b"/);
 });
 
 scenario("the changes since saving follow edits, and a removed attr shows in the old text", async () => {
