@@ -114,7 +114,8 @@ scenario("the graph view follows the cursor and edits, and a click goes to the n
   await item("typed", ".has-error").waitFor();
 
   await item("image").click();
-  await shows(code.cursor, "Ln 1,");
+  // The status bar has no position while the view has the focus.
+  await shows(page.locator(".editor-group-container .active-line-number"), /^1$/);
 });
 
 scenario("a binary graph opens as text, with hover and navigation", async () => {
