@@ -32,6 +32,9 @@ REFUSALS = {
     "savedmodel/yoeo__guesslang": "has its index but not its data",
 }
 
+# CI has time for only a part of the files.
+STEP = int(os.environ.get("TFLSP_CORPUS_STEP", 1))
+
 
 def importable_files():
     if not (folder := os.environ.get("TFLSP_CORPUS")):
@@ -135,7 +138,7 @@ def check_signature(tf, path, signature):
         assert_statistics_are_numpys(found, [value])
 
 
-@pytest.mark.parametrize("file", importable_files())
+@pytest.mark.parametrize("file", importable_files()[::STEP])
 def test_outputs_and_statistics_are_tensorflows(tf, corpus, file):
     path = corpus / file
     if refusal := next((words for part, words in REFUSALS.items() if part in file), None):

@@ -27,4 +27,6 @@ def print_scalar(field: FieldDescriptor, value: Any) -> str:
 
 def print_string(value: str | bytes) -> str:
     """Return a string literal, with its quotes."""
-    return f'"{text_encoding.CEscape(value, as_utf8=isinstance(value, str))}"'
+    # Text stays a string: protobuf 4 would take each of its UTF-8 bytes for a character.
+    content: Any = value
+    return f'"{text_encoding.CEscape(content, as_utf8=isinstance(value, str))}"'
