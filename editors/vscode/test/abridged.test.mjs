@@ -153,8 +153,11 @@ scenario("a transform's unsaved constants outlive a server restart and a window 
   await code.pick("Preview");
   await page.locator(".editor-actions").getByLabel("Apply Transform").click();
   await page.locator(".monaco-diff-editor").waitFor({ state: "hidden" });
+  await activeTab().and(page.locator(".dirty")).waitFor();
   await code.run("tflsp: Restart Server");
   await shows(code.status, "8 nodes");
+  // VS Code backs up unsaved text a moment after the edit, and shows no sign of it.
+  await page.waitForTimeout(5000);
   await Promise.all([page.waitForEvent("load"), code.run("Developer: Reload Window")]);
   await shows(code.status, "8 nodes");
   await activeTab().and(page.locator(".dirty")).waitFor();
