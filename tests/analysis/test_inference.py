@@ -1,16 +1,21 @@
 import csv
 import os
+from itertools import pairwise
 from random import Random
 
 import pytest
+from google.protobuf import text_format
 
 from tflsp.analysis.analyzer import Analyzer, analyze
 from tflsp.analysis.snapshot import Settings
 from tflsp.engine.client import shared_engine
+from tflsp.graph import examples
 from tflsp.graph.model import graph_defs, model_from_message, model_from_text
 from tflsp.graph.reading import read_model
 from tflsp.syntax.printer import print_message
 from tflsp.syntax.schema import protos
+
+SCALAR_INPUT = examples.node("x", "Placeholder", dtype=examples.FLOAT, shape=examples.shape())
 
 
 def ours(snapshot):
@@ -85,10 +90,8 @@ def test_a_function_body_gets_its_callers_shapes(varied):
 
 @pytest.mark.parametrize(("producer", "shape"), [(21, None), (22, ())])
 def test_an_empty_placeholder_shape_depends_on_the_producer(tf, producer, shape):
-    attrs = {"dtype": {"type": 1}, "shape": {"shape": {}}}
-    graph_def = protos.GraphDef(
-        node=[{"name": "x", "op": "Placeholder", "attr": attrs}], versions={"producer": producer}
-    )
+    text = SCALAR_INPUT + f"versions {{ producer: {producer} }}"
+    graph_def = text_format.Parse(text, protos.GraphDef())
     assert_same_shapes(tf, graph_def)
     assert ours(analyze(model_from_message(graph_def))) == {"x": [(1, shape)]}
 
@@ -106,15 +109,10 @@ def test_a_huge_constant_is_not_expanded(cases):
 
 
 def test_a_long_chain_needs_no_recursion():
-    nodes = [
-        {"name": "n0", "op": "Placeholder", "attr": {"dtype": {"type": 1}, "shape": {"shape": {}}}}
-    ]
-    nodes += [
-        {"name": f"n{i}", "op": "Relu", "input": [f"n{i - 1}"], "attr": {"T": {"type": 1}}}
-        for i in range(1, 5000)
-    ]
-    graph_def = protos.GraphDef(node=nodes[::-1], versions={"producer": 27})
-    assert ours(analyze(model_from_message(graph_def)))["n4999"] == [(1, ())]
+    names = ["x", *(f"n{i}" for i in range(5000))]
+    nodes = [examples.float_node(name, "Relu", source) for source, name in pairwise(names)]
+    text = "".join(reversed(nodes)) + SCALAR_INPUT + "versions { producer: 27 }"
+    assert ours(analyze(model_from_text(text)))["n4999"] == [(1, ())]
 
 
 def edited(random, model):

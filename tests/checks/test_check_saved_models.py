@@ -106,7 +106,7 @@ def test_a_node_that_never_runs_names_no_function(damaged, op, severity):
         attrs = {"Tin": {"list": {}}, "Tout": {"list": {}}}
         absent, inputs = {"func": {"name": "absent"}}, []
         if op == "If":
-            meta.graph_def.node.add(name="flag", op="Placeholder", attr={"dtype": {"type": 10}})
+            meta.graph_def.node.add(name="flag", op="Placeholder").attr["dtype"].type = 10
             attrs |= {"Tcond": {"type": 10}, "then_branch": absent, "else_branch": absent}
             inputs = ["flag"]
         else:
@@ -190,12 +190,12 @@ def test_a_call_of_a_function_that_takes_other_dtypes(damaged):
         callee.signature.name = "to_float"
         callee.signature.input_arg.add(name="x", type=damages.INT32)
         callee.signature.output_arg.add(name="y", type=damages.FLOAT)
-        types = {"SrcT": {"type": damages.INT32}, "DstT": {"type": damages.FLOAT}}
-        callee.node_def.add(name="cast", op="Cast", input=["x"], attr=types)
+        cast = callee.node_def.add(name="cast", op="Cast", input=["x"])
+        cast.attr["SrcT"].type, cast.attr["DstT"].type = damages.INT32, damages.FLOAT
         callee.ret["y"] = "cast:y:0"
         nodes = function(meta, "inference_iterate").node_def
-        floats = {"list": {"type": [damages.FLOAT]}}
-        attrs = {"Tin": floats, "Tout": floats, "f": {"func": {"name": "to_float"}}}
+        floats = protos.AttrValue(list={"type": [damages.FLOAT]})
+        attrs = {"Tin": floats, "Tout": floats, "f": protos.AttrValue(func={"name": "to_float"})}
         [identity] = [node for node in nodes if node.name == "Identity"]
         nodes.add(name="call", op="PartitionedCall", input=identity.input[:1], attr=attrs)
         identity.input[0] = "call:output:0"

@@ -2,6 +2,7 @@
 
 import struct
 from collections import Counter
+from copy import copy
 from random import Random
 
 from tflsp.compare.graphs import compare_graphs
@@ -55,7 +56,10 @@ def attr_recipe(random):
     values = sorted(random.choices(TENSORS[dtype][2], k=count), key=repr)
 
     def tensor():
-        return {"tensor": spelled_tensor(random, dtype, shape, values)}
+        return protos.AttrValue(tensor=spelled_tensor(random, dtype, shape, values))
+
+    def function():
+        return protos.AttrValue(func={"name": "f", "attr": {"t": tensor()}})
 
     plain = random.choice(
         [
@@ -65,9 +69,7 @@ def attr_recipe(random):
             {"list": {"func": [{"name": "f"}, {"name": "g"}]}},
         ]
     )
-    return random.choice(
-        [tensor, tensor, lambda: plain, lambda: {"func": {"name": "f", "attr": {"t": tensor()}}}]
-    )
+    return random.choice([tensor, tensor, lambda: protos.AttrValue(**plain), function])
 
 
 def graph_recipe(random):
@@ -96,7 +98,7 @@ def spelled_graph(random, recipe):
         data = [f"{n}:{port}" if port or random.random() < 0.5 else n for n, port in node["data"]]
         controls = [f"^{name}" for name in random.sample(node["controls"], len(node["controls"]))]
         attrs = {key: spell() for key, spell in node["attrs"].items()}
-        attrs[random.choice(["_class", "_hint"])] = {"i": random.randrange(3)}
+        attrs[random.choice(["_class", "_hint"])] = protos.AttrValue(i=random.randrange(3))
         inputs = data + controls
         graph.node.add(
             name=node["name"], op=node["op"], device=node["device"], input=inputs, attr=attrs
@@ -134,7 +136,7 @@ def mutate(random, recipe):
 
 
 def with_one_value_changed(random, spell):
-    value = protos.AttrValue(**spell())
+    value = copy(spell())
     for field, _, drawn in [
         TENSORS[name] for name in TENSORS if dtype_number(name) == value.tensor.dtype
     ]:

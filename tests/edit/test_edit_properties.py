@@ -27,6 +27,7 @@ KEYS = ["T", "N", "_class", "value", "k"]
 
 def random_value(random):
     numbers = [random.randint(0, 3) for _ in range(random.randint(0, 4))]
+    count = protos.AttrValue(i=len(numbers))
     return protos.AttrValue(
         **random.choice(
             [
@@ -38,7 +39,7 @@ def random_value(random):
                 {"list": {"s": [f"loc:@{NAMES[n]}".encode() for n in numbers]}},
                 {"shape": {"dim": [{"size": n} for n in numbers]}},
                 {"tensor": {"dtype": 1, "float_val": numbers}},
-                {"func": {"name": "f", "attr": {KEYS[n]: {"i": len(numbers)} for n in numbers}}},
+                {"func": {"name": "f", "attr": {KEYS[n]: count for n in numbers}}},
             ]
         )
     )
@@ -71,12 +72,10 @@ def random_message(random):
     graph = protos.GraphDef(node=random_nodes(random), versions={"producer": 27})
     for name in "fg"[: random.randint(0, 2)]:
         graph.library.function.append(random_function(random, name))
-    meta = protos.MetaGraphDef(
-        graph_def=graph,
-        saver_def={"restore_op_name": "d"},
-        signature_def={"s": {"outputs": {"y": {"name": "a:0"}}}, "t": {"method_name": "m"}},
-        collection_def={"c": {"node_list": {"value": random.sample(NAMES, 3)}}},
-    )
+    meta = protos.MetaGraphDef(graph_def=graph, saver_def={"restore_op_name": "d"})
+    meta.signature_def["s"].outputs["y"].name = "a:0"
+    meta.signature_def["t"].method_name = "m"
+    meta.collection_def["c"].node_list.value.extend(random.sample(NAMES, 3))
     return random.choice([graph, graph, meta, protos.SavedModel(meta_graphs=[meta, meta])])
 
 

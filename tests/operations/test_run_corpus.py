@@ -92,7 +92,8 @@ def assert_close(actual, expected):
     expected = np.asarray(expected, actual.dtype if actual.dtype == object else None)
     if expected.dtype.kind == "f":
         scale = np.abs(expected[np.isfinite(expected)]).max(initial=0)
-        np.testing.assert_allclose(actual, expected, rtol=0, atol=1e-4 * scale, strict=True)
+        assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
+        np.testing.assert_allclose(actual, expected, rtol=0, atol=1e-4 * scale)
     else:
         np.testing.assert_array_equal(actual, expected, strict=True)
 

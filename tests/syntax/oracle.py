@@ -2,8 +2,10 @@
 
 import re
 import warnings
+from contextlib import ExitStack, suppress
+from unittest.mock import patch
 
-from google.protobuf import message_factory, text_format
+from google.protobuf import message_factory, text_encoding, text_format
 
 from tflsp.syntax.document import parse
 from tflsp.syntax.kind import Kind
@@ -31,12 +33,48 @@ def deterministic_bytes(message):
     return message.SerializeToString(deterministic=True)
 
 
+def _mend_old_text_format(patches):
+    """Correct the three spellings that an old `text_format` reads unlike protobuf's C++ parser.
+
+    Each is patched only where it is misread, so the newest judges as it is.
+    """
+    unescape, parse_float = text_encoding.CUnescape, text_format.ParseFloat
+
+    def in_utf8(match):
+        return chr(int(match[0][2:], 16)) if match[1] and int(match[0][2:], 16) > 127 else match[0]
+
+    def unescape_code_points(text):
+        return unescape(re.sub(r"\\(?:(u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8})|.)", in_utf8, text))
+
+    def parse_decimal_float(word):
+        if re.match(r"-?0\d", word):
+            raise ValueError(f"{word} is octal")
+        return parse_float(word.lower())
+
+    if unescape(r"\u00e9") != "é".encode():
+        patches.enter_context(patch.object(text_encoding, "CUnescape", unescape_code_points))
+    if not _is_float("3F") or _is_float("01"):
+        patches.enter_context(patch.object(text_format, "ParseFloat", parse_decimal_float))
+
+
+def _is_float(word):
+    with suppress(ValueError):
+        text_format.ParseFloat(word)
+        return True
+    return False
+
+
+def read(text, kind):
+    """The message that `text_format` makes of a text."""
+    with warnings.catch_warnings(action="ignore"), ExitStack() as patches:
+        _mend_old_text_format(patches)
+        return text_format.Parse(text, getattr(protos, kind.value)(), descriptor_pool=AnyResolver())
+
+
 def by_text_format(text, kind):
     """None if it refuses the text."""
     try:
-        with warnings.catch_warnings(action="ignore"):
-            message = getattr(protos, kind.value)()
-            return text_format.Parse(text, message, descriptor_pool=AnyResolver())
+        return read(text, kind)
     except (text_format.ParseError, ValueError):
         return None
 

@@ -2,9 +2,9 @@ from random import Random
 from textwrap import dedent
 
 import pytest
-from google.protobuf import text_format
 
 from tests.syntax import spellings
+from tests.syntax.oracle import read
 from tflsp.errors import TflspError
 from tflsp.graph.reading import read_model
 from tflsp.syntax.document import parse
@@ -12,7 +12,7 @@ from tflsp.syntax.formatting import format_edits
 from tflsp.syntax.kind import Kind
 from tflsp.syntax.layout import lay_out
 from tflsp.syntax.printer import print_message
-from tflsp.syntax.schema import AnyResolver, protos
+from tflsp.syntax.schema import protos
 from tflsp.syntax.tokens import tokenize
 from tflsp.text.edits import Span, TextEdit, apply_edits
 
@@ -25,11 +25,6 @@ def formatted(text, kind=None, span=None):
 
 def comments(text):
     return [text[start:end] for kind, start, end in tokenize(text) if kind == "comment"]
-
-
-def read(text, kind):
-    message = getattr(protos, kind.value)()
-    return text_format.Parse(text, message, descriptor_pool=AnyResolver())
 
 
 def wire(text, kind):

@@ -7,11 +7,10 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
-from google.protobuf.text_encoding import CUnescape
-
 from tflsp.checkpoint.files import CheckpointFiles, Folder, is_table, prefix_of, stamp_of
 from tflsp.graph.reading import utf16_problem
 from tflsp.support.names import did_you_mean, quoted
+from tflsp.syntax.scalars import unescape
 
 STATE_FILE = "checkpoint"
 
@@ -155,4 +154,4 @@ def _recorded_path(path: Path) -> str | None:
         raise _UnreadableStateError(
             "has single backslashes in its path, where each must be doubled"
         )
-    return os.fsdecode(CUnescape(written))
+    return os.fsdecode(unescape(written))

@@ -7,6 +7,9 @@ from google.protobuf import text_encoding, text_format
 
 from tflsp.syntax.schema import AnyResolver, FieldDescriptor, Proto
 
+# Only for bytes does `CEscape` give the same in every protobuf.
+_ASCII_ESCAPES = {code: text_encoding.CEscape(bytes([code]), as_utf8=False) for code in range(128)}
+
 
 def print_message(message: Proto, indent: int = 0, one_line: bool = False) -> str:
     """Return a message in text format, with each `Any` expanded."""
@@ -26,7 +29,7 @@ def print_scalar(field: FieldDescriptor, value: Any) -> str:
 
 
 def print_string(value: str | bytes) -> str:
-    """Return a string literal, with its quotes."""
-    # Text stays a string: protobuf 4 would take each of its UTF-8 bytes for a character.
-    content: Any = value
-    return f'"{text_encoding.CEscape(content, as_utf8=isinstance(value, str))}"'
+    """Return a string literal, with its quotes. Text outside ASCII stays readable."""
+    if isinstance(value, str):
+        return f'"{value.translate(_ASCII_ESCAPES)}"'
+    return f'"{text_encoding.CEscape(value, as_utf8=False)}"'
