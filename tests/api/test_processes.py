@@ -1,6 +1,7 @@
 """The API in a program that forks, changes its folder, or is interrupted."""
 
 import os
+import pickle
 import signal
 import subprocess
 import sys
@@ -14,6 +15,7 @@ import tflsp
 from tflsp.engine.client import Engine
 from tflsp.engine.limits import deadline_seconds
 from tflsp.engine.protocol import GRAPH_VERSION
+from tflsp.graph.examples import float_node, placeholder
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "classifier"
 POOL = """
@@ -36,6 +38,15 @@ def test_forked_processes_get_their_own_answers():
     subprocess.run([sys.executable, "-c", POOL, EXAMPLE], check=True, timeout=120)
 
 
+def test_a_failed_run_can_be_raised_in_the_parent_of_a_pool(tmp_path):
+    graph = tmp_path / "graph.pbtxt"
+    graph.write_text(placeholder("x") + float_node("y", "CheckNumerics", "x", message='s: "bad"'))
+    with pytest.raises(tflsp.TflspError, match="NaN") as raised:
+        tflsp.run(graph, {"x": float("nan")}, "y")
+    copy = pickle.loads(pickle.dumps(raised.value))
+    assert (type(copy), str(copy)) == (raised.type, str(raised.value))
+
+
 def test_a_graph_keeps_its_checkpoint_when_the_folder_changes(monkeypatch, tmp_path):
     monkeypatch.chdir(EXAMPLE)
     graph = tflsp.load("graph.pbtxt")
@@ -47,6 +58,8 @@ def test_a_graph_keeps_its_checkpoint_when_the_folder_changes(monkeypatch, tmp_p
     for after in (tflsp.check(graph), tflsp.check(transformed)):
         assert [finding.message for finding in after] == [finding.message for finding in before]
         assert {finding.file for finding in after} == {str(EXAMPLE / "graph.pbtxt")}
+    tmp_path.rmdir()
+    assert len(tflsp.check(graph)) == len(tflsp.check(EXAMPLE / "graph.pbtxt")) == len(before)
 
 
 @pytest.mark.skipif(not hasattr(signal, "SIGSTOP"), reason="needs signals")

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 from tflsp.api import arguments
@@ -18,6 +17,7 @@ from tflsp.operations.load import require_graph, require_undamaged
 from tflsp.operations.save import save_model, serialized, text_of
 from tflsp.operations.transform import TransformResult, committed_result
 from tflsp.saved_model.meta_graph import meta_graph_of
+from tflsp.support.files import is_same_file
 from tflsp.transforms.definition import Report
 
 
@@ -31,7 +31,8 @@ class Graph(NodeLookup):
 
     def __init__(self, origin: models.Model | TransformResult, chosen: int | None = None) -> None:
         self._origin = origin
-        self._working_folder = Path.cwd()
+        path = (origin if isinstance(origin, models.Model) else origin.source).path
+        self._absolute_path = None if path is None else path.absolute()
         # The index of the meta graph whose tags were asked for.
         self._chosen = chosen
         self.reports: list[Report] = []
@@ -81,10 +82,15 @@ class Graph(NodeLookup):
         return self._anchored(origin if isinstance(origin, models.Model) else origin.model)
 
     def _anchored(self, model: models.Model) -> models.Model:
-        """Return the model, with its whole path if the working folder has changed since."""
-        if model.path is None or Path.cwd() == self._working_folder:
+        """Return the model, with its absolute path if `os.chdir` has made its own path wrong."""
+        absolute = self._absolute_path
+        if (
+            model.path is None
+            or absolute is None
+            or is_same_file(model.path.parent, absolute.parent)
+        ):
             return model
-        return replace(model, path=self._working_folder / model.path)
+        return replace(model, path=absolute)
 
     @property
     def _graph(self) -> models.Graph:
