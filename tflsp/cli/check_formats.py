@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 from tflsp.checks.catalog import RULES
 from tflsp.checks.diagnostic import Diagnostic
-from tflsp.cli.output import escape_controls, escape_line, print_json, say
+from tflsp.cli.output import escape_controls, escape_line, print_as_utf8, print_json, say
 from tflsp.operations.check import Finding, Report
 
 Located = list[tuple[Finding, Diagnostic]]
@@ -22,6 +22,8 @@ _MOST_SARIF_RESULTS = 25_000
 
 
 class Writer:
+    """One of the formats of `--format`."""
+
     def add(self, report: Report, located: Located) -> None:
         """Take the findings of one file."""
         raise NotImplementedError
@@ -31,9 +33,10 @@ class Writer:
 
 
 def writer_for(name: str) -> Writer:
+    """Return a new writer of the format that `--format` names."""
     if name == "text":
         return _Terminal() if sys.stdout.isatty() else _Lines()
-    return _Json() if name == "json" else _GitHub() if name == "github" else _Sarif()
+    return {"json": _Json, "github": _GitHub, "sarif": _Sarif}[name]()
 
 
 class _Lines(Writer):
@@ -72,11 +75,15 @@ class _Terminal(Writer):
         start = first + finding.column - 1
         end = first + finding.end_column - 1 if finding.end_line == finding.line else last
         end = min(end, start + 2 * _CONTEXT)
-        cuts = (max(first, start - _CONTEXT), start, end, min(last, end + _CONTEXT))
+        left, right = max(first, start - _CONTEXT), min(last, end + _CONTEXT)
         before, marked, after = (
-            escape_controls(buffer.slice(*cuts[i : i + 2])).replace("\t", "  ") for i in range(3)
+            escape_controls(buffer.slice(*span)).replace("\t", "  ")
+            for span in ((left, start), (start, end), (end, right))
         )
-        before, after = "..." * (cuts[0] > first) + before, after + "..." * (cuts[3] < last)
+        if left > first:
+            before = f"...{before}"
+        if right < last:
+            after = f"{after}..."
         gutter = f"{finding.line:>6} | "
         print(f"{self._paint(gutter, '2')}{before}{marked}{after}")
         carets = self._paint("^" * max(cell_len(marked), 1), colour)
@@ -104,6 +111,9 @@ class _Json(Writer):
 
 class _GitHub(Writer):
     """Workflow commands, which GitHub Actions shows as annotations."""
+
+    def __init__(self) -> None:
+        print_as_utf8()
 
     def add(self, report: Report, located: Located) -> None:
         for finding, _ in located:
@@ -193,8 +203,7 @@ class _Sarif(Writer):
 
 
 def _sarif_message(text: str) -> dict[str, str]:
-    # SARIF reads "[text](target)" as a link, and a shape followed by "(" is rare enough to part.
-    # A single brace would start a placeholder.
+    # SARIF would read "[text](target)" as a link, and a single brace as the start of a placeholder.
     return {"text": text.replace("](", "] (").replace("{", "{{").replace("}", "}}")}
 
 

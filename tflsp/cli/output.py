@@ -24,6 +24,11 @@ def prepare_streams() -> None:
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
 
 
+def print_as_utf8() -> None:
+    """Make standard output UTF-8 for a program that reads it, whatever the locale's encoding is."""
+    sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
+
+
 def drop_unwritable_output() -> None:
     """Drop what standard output has refused, which Python would try again as it exits."""
     try:
@@ -49,5 +54,5 @@ def say(*messages: str) -> None:
 
 
 def print_json(value: object) -> None:
-    """Print a value as indented JSON."""
+    """Print a value as indented JSON. It is all ASCII, and so is UTF-8 in any locale."""
     print(json.dumps(value, indent=2, allow_nan=False))
