@@ -27,6 +27,8 @@ def test_the_flags_of_inspect_checkpoint(saved, cli):
     assert "..." in brief.out
     assert "5 values in 5 tensors" in cli("checkpoint", path, "--count_exclude_pattern=rix|spl").err
     assert cli("checkpoint", path, "--printoptions", "treshold=1").status == 2
+    assert cli("checkpoint", path, "--printoptions", "suppress=t").status == 0
+    assert cli("checkpoint", path, "--printoptions", "suppress=maybe").status == 2
     assert cli("checkpoint", path, "--all_tensors", "--printoptions", "precision=-3").status == 2
 
 

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from tflsp.cli.commands import checkpoint, freeze, transform
@@ -43,3 +45,9 @@ def test_a_boolean_that_is_not_given_keeps_its_default():
 def test_another_value_is_refused():
     with pytest.raises(TflspError, match="must be true or false"):
         parse(checkpoint, "--all_tensors=maybe")
+
+
+def test_a_path_after_an_equals_sign_may_start_in_the_home_folder():
+    parsed = parse(freeze, "--input_graph=~/g.pb", "--output_node_names=~/y")
+    assert Path(parsed.input_graph) == Path.home() / "g.pb"
+    assert parsed.output_node_names == ["~/y"]

@@ -1,8 +1,14 @@
 """Kinds of argument that several subcommands take."""
 
 import argparse
+import os
 
 from tflsp.support.names import name_list
+
+
+def path(text: str) -> str:
+    """Return a path with its leading `~` expanded, which a shell leaves after `--flag=`."""
+    return os.path.expanduser(text)
 
 
 def add_tags(parser: argparse.ArgumentParser) -> None:

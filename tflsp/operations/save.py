@@ -22,10 +22,10 @@ from tflsp.operations.load import require_undamaged
 from tflsp.operations.saved_model_copy import differing_parts, write_with_parts
 from tflsp.saved_model.folder import SavedModelFolder, folder_of
 from tflsp.support.files import (
-    STANDARD_OUTPUT,
     explaining_failure,
     is_same_file,
     is_stream,
+    output_path,
     write_atomically,
 )
 from tflsp.support.names import quoted
@@ -75,7 +75,7 @@ def destination(model: Model, path: str | Path, as_text: bool | None) -> Destina
     The model's own file, standard output (`-`) and a new folder get the format that the model has.
     Any other file's name decides.
     """
-    file = STANDARD_OUTPUT if path == "-" else Path(path)
+    file = output_path(path)
     is_text = not model.is_binary_file
     is_saved_model = model.kind is Kind.SAVED_MODEL
     with explaining_failure(file):

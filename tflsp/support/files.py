@@ -15,6 +15,11 @@ STANDARD_OUTPUT = Path("/dev/stdout")
 _OPEN_DESCRIPTOR = re.compile(r"/dev/stderr|/(dev|proc/self)/fd/\d+")
 
 
+def output_path(path: str | Path) -> Path:
+    """Return the file that a user names to write to, where `-` is standard output."""
+    return STANDARD_OUTPUT if path == "-" else Path(path)
+
+
 def is_same_file(one: Path, other: Path | None) -> bool:
     """Return whether two paths lead to one file, even through a link, `..` or another case."""
     try:

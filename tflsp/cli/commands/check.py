@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tflsp.cli.output import say
+from tflsp.cli.output import escape_controls, say
 from tflsp.engine.client import shared_engine
 from tflsp.errors import TensorFlowUnavailableError, TflspError
 from tflsp.support.progress import Progress, no_progress
@@ -65,22 +65,22 @@ def run(args: argparse.Namespace) -> int:
     files, checkpoints = _files(args.paths)
     if args.target is not None or args.op_library:
         # A wrong flag ends the run here. A broken installation is reported with the files.
-        with _progress("loading the target" if args.target else "loading ops"):  # noqa: SIM117
-            with suppress(TensorFlowUnavailableError):
-                load_runtime(args.target, tuple(args.op_library), shared_engine())
-    session = _Session(args, writer_for(args.format))
+        title = "loading the target" if args.target else "loading ops"
+        with _progress(title), suppress(TensorFlowUnavailableError):
+            load_runtime(args.target, tuple(args.op_library), shared_engine())
+    checking = _CheckRun(args, writer_for(args.format))
     for number, (path, was_named) in enumerate(files.items(), 1):
         step = f"{number}/{len(files)} " if len(files) > 1 else ""
         try:
-            session.check(path, was_named, f"checking {step}{path}")
+            checking.check(path, was_named, f"checking {step}{path}")
         except TflspError as error:
-            session.fail(str(error))
+            checking.fail(str(error))
     for checkpoint in checkpoints:
         try:
-            session.check_checkpoint(checkpoint)
+            checking.check_checkpoint(checkpoint)
         except TflspError as error:
-            session.fail(str(error))
-    return session.finish()
+            checking.fail(str(error))
+    return checking.finish()
 
 
 def _files(paths: list[str]) -> tuple[dict[Path, bool], list["CheckpointFiles"]]:
@@ -101,7 +101,9 @@ def _files(paths: list[str]) -> tuple[dict[Path, bool], list["CheckpointFiles"]]
     return files, checkpoints
 
 
-class _Session:
+class _CheckRun:
+    """One run of the command, which counts the findings and failures of all its files."""
+
     def __init__(self, args: argparse.Namespace, writer: "Writer") -> None:
         from tflsp.analysis.snapshot import Settings
 
@@ -206,9 +208,9 @@ def _progress(title: str) -> Iterator[Progress]:
     from rich.console import Console
     from rich.text import Text
 
-    from tflsp.cli.output import escape_controls
+    def show(step: str, done: int, total: int) -> None:
+        count = f", {done:,}/{total:,}" if total > 1 else ""
+        status.update(Text(escape_controls(f"{title}: {step}{count}")))
 
     with Console(stderr=True).status(Text(escape_controls(title))) as status:
-        yield lambda step, done, total: status.update(
-            Text(escape_controls(f"{title}: {step}" + f", {done:,}/{total:,}" * (total > 1)))
-        )
+        yield show

@@ -14,6 +14,7 @@ from tflsp.graph.statistics import Statistics
 from tflsp.graph.tensors import dtype_name, element_count, format_shape, has_values
 from tflsp.graph.value_text import json_values
 from tflsp.operations.checkpoint import tensor_listing
+from tflsp.support.booleans import boolean
 from tflsp.support.names import did_you_mean, quoted
 from tflsp.support.wording import counted, counted_names
 
@@ -67,13 +68,11 @@ def run(args: argparse.Namespace) -> int:
     statistics = _statistics(reader, shown) if args.stats else {}
     if args.format == "json":
         listing = tensor_listing(shown, reader.variable_names)
-        for entry in listing if args.stats else ():
-            entry.update(statistics[entry["name"]].to_json())
-        for entry in listing if shows_values else ():
-            is_array = has_values(reader.tensors[entry["name"]].dtype)
-            entry["values"] = (
-                json_values(reader.get_tensor(entry["name"]).tolist()) if is_array else None
-            )
+        for entry in listing:
+            if args.stats:
+                entry.update(statistics[entry["name"]].to_json())
+            if shows_values:
+                entry["values"] = _json_values(reader, entry["name"])
         print_json(listing)
         return 0
     options = _print_options(args.printoptions)
@@ -114,7 +113,14 @@ def _statistics(reader: CheckpointReader, keys: Iterable[str]) -> dict[str, Stat
     return {key: figures for key, figures in found.items() if isinstance(figures, Statistics)}
 
 
+def _json_values(reader: CheckpointReader, key: str) -> object:
+    if not has_values(reader.tensors[key].dtype):
+        return None
+    return json_values(reader.get_tensor(key).tolist())
+
+
 def _total(reader: CheckpointReader, excluding: str | None) -> str:
+    """Return the last line: how many values and tensors there are."""
     try:
         pattern = re.compile(excluding) if excluding else None
     except re.error as error:
@@ -141,8 +147,7 @@ def _print_options(pairs: list[str]) -> dict[str, Any]:
         if key not in known:
             raise TflspError(f"{quoted(key)} is no print option{did_you_mean(key, known)}")
         try:
-            is_flag = known[key] is bool
-            options[key] = text.lower() in ("true", "t", "1") if is_flag else known[key](text)
+            options[key] = boolean(text) if known[key] is bool else known[key](text)
             with numpy.printoptions(**options):
                 # NumPy looks at some options only when it prints.
                 str(numpy.array([0.5]))

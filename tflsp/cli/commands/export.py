@@ -1,19 +1,21 @@
 """`tflsp export`."""
 
 import argparse
-from pathlib import Path
 
 from tflsp.cli.output import say
 from tflsp.engine.client import shared_engine
 from tflsp.operations.export import export
 from tflsp.operations.load import load_graph_file
+from tflsp.support.files import output_path
 from tflsp.support.names import name_list
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the arguments of `tflsp export`."""
     parser.add_argument("graph", metavar="GRAPH", help="a frozen or training graph, text or binary")
-    parser.add_argument("folder", metavar="FOLDER", type=Path, help="the new SavedModel's folder")
+    parser.add_argument(
+        "folder", metavar="FOLDER", type=output_path, help="the new SavedModel's folder"
+    )
     for flag, meaning in (
         (
             "--inputs",

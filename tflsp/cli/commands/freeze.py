@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from tflsp.cli.arguments import add_tags
+from tflsp.cli.arguments import add_tags, path
 from tflsp.cli.output import say
 from tflsp.engine.client import shared_engine
 from tflsp.errors import TflspError
@@ -28,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = f"Accepted for freeze_graph's sake, and not needed: {', '.join(_NEEDLESS)}."
 
     def add_path(flag: str, help: str) -> None:
-        parser.add_argument(flag, metavar="PATH", default="", help=help)
+        parser.add_argument(flag, metavar="PATH", type=path, default="", help=help)
 
     def add_names(*flags: str, help: str) -> None:
         parser.add_argument(*flags, metavar="A,B", type=name_list, default=[], help=help)

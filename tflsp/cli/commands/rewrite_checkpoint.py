@@ -3,6 +3,7 @@
 import argparse
 import sys
 
+from tflsp.cli.arguments import path
 from tflsp.cli.output import escape_line, say
 from tflsp.operations.rewriting.plan import rename_rule
 from tflsp.operations.rewriting.rewrite import Changes, model_to_fit, rewrite_checkpoint
@@ -19,7 +20,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         parser.add_argument(flag, action="append", default=[], metavar=metavar, help=meaning)
     parser.add_argument("--drop-optimizer", action="store_true", help="leave out optimizer state")
     parser.add_argument("--cast", metavar="DTYPE", help="convert the floating-point tensors")
-    parser.add_argument("--fit", metavar="GRAPH", help="make the checkpoint that GRAPH restores")
+    parser.add_argument(
+        "--fit", metavar="GRAPH", type=path, help="make the checkpoint that GRAPH restores"
+    )
     parser.add_argument("--dry-run", action="store_true", help="report, and write nothing")
 
 

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import argparse
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tflsp.cli.arguments import add_input, add_tags, input_values
+from tflsp.cli.arguments import add_input, add_tags, input_values, path
 from tflsp.cli.output import escape_line, print_json, say
 from tflsp.engine.client import shared_engine
 from tflsp.errors import TflspError
@@ -25,7 +24,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add_run_arguments(parser)
     parser.add_argument("--trace", action="store_true", help="show each tensor's statistics")
-    parser.add_argument("--save", metavar="OUT.npz", help="write the outputs to this file")
+    parser.add_argument(
+        "--save", metavar="OUT.npz", type=path, help="write the outputs to this file"
+    )
     add_tags(parser)
     parser.add_argument("--format", choices=("text", "json"), default="text")
 
@@ -44,7 +45,10 @@ def add_run_arguments(parser: argparse.ArgumentParser) -> None:
         "--signature", metavar="KEY", help="default: serving_default, else the only one"
     )
     parser.add_argument(
-        "--against", metavar="OTHER", help="run this model too, and find where the two part"
+        "--against",
+        metavar="OTHER",
+        type=path,
+        help="run this model too, and find where the two part",
     )
     parser.add_argument(
         "--tolerance",
@@ -60,8 +64,8 @@ def add_run_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def report_for(path: str, args: argparse.Namespace, trace: bool) -> RunReport:
-    """Run the model at `path`, as the flags of `add_run_arguments` and `--tags` say."""
+def report_for(file: str, args: argparse.Namespace, trace: bool) -> RunReport:
+    """Run the model in `file`, as the flags of `add_run_arguments` and `--tags` say."""
     if args.tolerance is not None and not (args.against and args.tolerance >= 0):
         raise TflspError("--tolerance is for --against, and must be 0 or more")
     # TensorFlow takes longer to load than all else, so it starts before even our own modules load.
@@ -73,9 +77,8 @@ def report_for(path: str, args: argparse.Namespace, trace: bool) -> RunReport:
     from tflsp.operations.training_folder import load_graph_or_folder
 
     inputs = input_values(args)
-    model = load_graph_or_folder(path)
-    # After `--flag=`, a shell leaves "~" as it is.
-    other = args.against and load_graph_or_folder(os.path.expanduser(args.against))
+    model = load_graph_or_folder(file)
+    other = args.against and load_graph_or_folder(args.against)
     options = RunOptions(inputs, args.outputs, args.signature, args.tags, trace, args.tolerance)
     snapshot = analyze(model, Settings(checkpoints=tuple(args.checkpoint)), engine)
     return run_model(snapshot, options, engine, analyze(other, engine=engine) if other else None)
@@ -95,6 +98,6 @@ def run(args: argparse.Namespace) -> int:
     else:
         print("\n".join(map(escape_line, report.lines())))
     if args.save:
-        report.save(Path(os.path.expanduser(args.save)))
+        report.save(Path(args.save))
         say(f"wrote {args.save}")
     return 0 if report.is_sound else 1

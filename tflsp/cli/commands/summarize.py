@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 from typing import TYPE_CHECKING
 
-from tflsp.cli.arguments import add_tags
+from tflsp.cli.arguments import add_tags, path
 from tflsp.cli.output import escape_controls, escape_line, print_json, say
 from tflsp.engine.client import shared_engine
 from tflsp.errors import TflspError
@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "file", nargs="?", metavar="FILE", help="a graph, a SavedModel folder or a training folder"
     )
-    parser.add_argument("--in_graph", metavar="FILE", help="the same as FILE")
+    parser.add_argument("--in_graph", metavar="FILE", type=path, help="the same as FILE")
     parser.add_argument(
         "--signature",
         metavar="KEY",

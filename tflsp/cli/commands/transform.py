@@ -1,10 +1,9 @@
 """`tflsp transform`, with every flag of `transform_graph`."""
 
 import argparse
-import os
 import sys
 
-from tflsp.cli.arguments import add_input, input_values
+from tflsp.cli.arguments import add_input, input_values, path
 from tflsp.cli.output import escape_controls, say
 from tflsp.engine.client import shared_engine
 from tflsp.errors import TflspError
@@ -29,10 +28,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "example: tflsp transform --in_graph=graph.pbtxt --out_graph=small.pbtxt --outputs=softmax"
         " --transforms='strip_unused_nodes remove_nodes(op=Identity)'"
     )
-    parser.add_argument("--in_graph", metavar="PATH", help="a graph file or a SavedModel folder")
+    parser.add_argument(
+        "--in_graph", metavar="PATH", type=path, help="a graph file or a SavedModel folder"
+    )
     parser.add_argument(
         "--out_graph",
         metavar="PATH",
+        type=path,
         help="the file or SavedModel folder to write, which may be the same; - is standard output",
     )
     parser.add_argument("--transforms", metavar="LIST", help="as in 'name(key=value) name'")
@@ -88,7 +90,8 @@ def run(args: argparse.Namespace) -> int:
     if args.list:
         _list_transforms()
         return 0
-    for flag in ("in_graph", "transforms", *["out_graph"] * (not args.diff)):
+    needed = ["in_graph", "transforms"] if args.diff else ["in_graph", "transforms", "out_graph"]
+    for flag in needed:
         if not getattr(args, flag):
             raise TflspError(f"--{flag} is needed\nSee `tflsp transform --help`.")
     if not args.verify and (args.tolerance is not None or args.checkpoint or args.input):
@@ -98,8 +101,7 @@ def run(args: argparse.Namespace) -> int:
     if args.verify:
         shared_engine().start()
     values = input_values(args)
-    # After `--flag=`, a shell leaves "~" as it is.
-    model = load_graph_file(os.path.expanduser(args.in_graph))
+    model = load_graph_file(args.in_graph)
     result = transform_model(
         model, args.transforms, args.inputs, args.outputs, signature=args.signature
     )
@@ -110,9 +112,9 @@ def run(args: argparse.Namespace) -> int:
         say(f"--strict: {'; '.join(objections)}; nothing was written")
         return 1
     options = VerifyOptions(args.inputs, args.outputs, args.checkpoint, args.tolerance, values)
-    path = None if args.diff else os.path.expanduser(args.out_graph)
+    out = None if args.diff else args.out_graph
     try:
-        verify_and_save(result, options if args.verify else None, path, args.output_as_text, say)
+        verify_and_save(result, options if args.verify else None, out, args.output_as_text, say)
     except OutputsDifferError:
         say("verification failed; nothing was written")
         return 1
@@ -123,7 +125,7 @@ def _list_transforms() -> None:
     for transform in TRANSFORMS:
         names = [f"{a.name}=" if a.required else f"[{a.name}=]" for a in transform.arguments]
         print(transform.name + (f"({', '.join(names)})" if names else ""))
-        print(f"    {transform.summary}{' Needs --outputs.' * transform.needs_outputs}")
+        print(f"    {transform.summary}{' Needs --outputs.' if transform.needs_outputs else ''}")
 
 
 def _print_reports(result: TransformResult) -> None:

@@ -1,13 +1,12 @@
 """`tflsp view`"""
 
 import argparse
-import os
 from pathlib import Path
 
 from tflsp.analysis.analyzer import analyze
 from tflsp.analysis.snapshot import Settings, Snapshot
 from tflsp.checks.runner import diagnose
-from tflsp.cli.arguments import add_tags
+from tflsp.cli.arguments import add_tags, path
 from tflsp.cli.commands.run import add_run_arguments, report_for
 from tflsp.cli.output import say
 from tflsp.engine.client import shared_engine
@@ -18,7 +17,7 @@ from tflsp.operations.load import choose_graph
 from tflsp.operations.model_diff import diff_computations
 from tflsp.operations.training_folder import load_graph_or_folder
 from tflsp.operations.view import findings_of, require_no_graph_at, view_model
-from tflsp.support.files import write_atomically
+from tflsp.support.files import is_stream, output_path, write_atomically
 from tflsp.view.page import render_page
 
 _ONLY_FOR_A_RUN = ("input", "outputs", "tolerance", "trace", "save")
@@ -33,9 +32,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-o",
         "--output",
-        type=Path,
+        type=path,
         metavar="OUT.html",
-        help="the page to write (default: FILE's name with .html, in the current folder)",
+        help="the page to write, or - for standard output (default: FILE's name with .html, in the"
+        " current folder)",
     )
     add_tags(parser)
     parser.add_argument(
@@ -45,12 +45,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add_run_arguments(parser)
     parser.add_argument("--trace", action="store_true", default=None, help="--run always traces")
-    parser.add_argument("--save", metavar="OUT.npz", help="write the run's outputs to this file")
+    parser.add_argument(
+        "--save", metavar="OUT.npz", type=path, help="write the run's outputs to this file"
+    )
     # This replaces `run`'s flag of that name, since here it means something without a run too.
     comparing = parser.add_argument_group("comparing", conflict_handler="resolve")
     comparing.add_argument(
         "--against",
         metavar="OTHER",
+        type=path,
         help="colour the changes from this older graph; with --run, find where the two part",
     )
     comparing.add_argument(
@@ -63,12 +66,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     """Run `tflsp view` and return its exit status."""
     _require_fitting_flags(args)
-    output: Path = args.output or Path(f"{Path(args.file).resolve().stem}.html")
+    output = output_path(args.output or f"{Path(args.file).resolve().stem}.html")
     require_no_graph_at(output)
     # TensorFlow loads while the files are read.
     shared_engine().start()
     colours_changes = args.against is not None and (args.model or not args.run)
-    old = _load(args.against) if colours_changes else None
+    old = load_graph_or_folder(args.against) if colours_changes else None
     if args.run:
         from tflsp.operations.running.report import require_archive_name
 
@@ -80,7 +83,7 @@ def run(args: argparse.Namespace) -> int:
         if len(snapshot.model.graphs) > 1:
             args.tags = report.graph.graph.tags
     else:
-        report, snapshot = None, _analyzed(_load(args.file), args)
+        report, snapshot = None, _analyzed(load_graph_or_folder(args.file), args)
 
     against: Snapshot | Diff | None = None
     if old is not None:
@@ -91,9 +94,10 @@ def run(args: argparse.Namespace) -> int:
     )
     write_atomically(output, render_page(drawn).encode())
     if report is not None and args.save is not None:
-        report.save(Path(os.path.expanduser(args.save)))
+        report.save(Path(args.save))
         say(f"wrote {args.save}")
-    say(f"wrote {output}; open it in a browser")
+    if not is_stream(output):
+        say(f"wrote {output}; open it in a browser")
     return 0
 
 
@@ -103,10 +107,6 @@ def _require_fitting_flags(args: argparse.Namespace) -> None:
     given = [flag for flag in _ONLY_FOR_A_RUN if getattr(args, flag) not in (None, [])]
     if given and not args.run:
         raise TflspError(f"--{given[0]} is for a run; add --run")
-
-
-def _load(path: str) -> Model:
-    return load_graph_or_folder(os.path.expanduser(path))
 
 
 def _analyzed(model: Model, args: argparse.Namespace) -> Snapshot:

@@ -30,7 +30,7 @@ from tflsp.operations.load import require_undamaged
 from tflsp.operations.rewriting.fitting import Fitting
 from tflsp.operations.rewriting.plan import Plan
 from tflsp.operations.training_folder import load_graph_or_folder
-from tflsp.support.files import is_same_file
+from tflsp.support.files import is_same_file, is_stream, output_path
 from tflsp.support.names import quoted
 from tflsp.support.progress import Progress, no_progress
 from tflsp.support.wording import counted, counted_names
@@ -127,9 +127,11 @@ def _open(source: str, engine: Engine) -> Reader:
 
 def _target(out: str, reader: Reader) -> Path:
     """Return the result's path or prefix; raise if writing it would harm the input."""
-    path = Path(out)
+    path = output_path(out)
     if "://" in out:
         raise TflspError(f"{out} is not a local path")
+    if is_stream(path):
+        raise TflspError(f"a checkpoint cannot go to {path}; name a prefix such as model.ckpt")
     if not path.name or out.endswith(("/", os.sep)) or path.is_dir():
         raise TflspError(f"{out} is a folder; name a prefix in it, such as {path / 'model.ckpt'}")
     path = path.with_name(prefix_of(path.name) or path.name)
