@@ -22,7 +22,9 @@ _NARROWEST_BAND, _WIDEST_BAND = 32, 400
 class _Traits(NamedTuple):
     """What tells one layer from another.
 
-    `outline` is whether it has weights, and its output's type: the least that a pair shares.
+    `stem` is its name without Keras' number. `structure` and `weights` are hashes of its nodes and
+    of its values. `outline` is whether it has weights, and its output's type: the least that a pair
+    shares.
     """
 
     name: str
@@ -66,11 +68,14 @@ def _traits(side: Computation, layer: Layer, digests: Mapping[Node, bytes]) -> _
 
 def _likeness(one: _Traits, other: _Traits) -> int:
     """Return a score, 0 for layers that cannot pair. Whole names and values only break ties."""
-    score = 40 * (one.structure == other.structure) + 30 * (one.stem == other.stem)
+    score = 40 if one.structure == other.structure else 0
+    if one.stem == other.stem:
+        score += 30
     if not score:
-        return int(one.outline == other.outline)
-    has_same_weights = one.weights is not None and one.weights == other.weights
-    return score + 10 * has_same_weights + (one.name == other.name)
+        return 1 if one.outline == other.outline else 0
+    if one.weights is not None and one.weights == other.weights:
+        score += 10
+    return score + 1 if one.name == other.name else score
 
 
 def _align(old: Sequence[_Traits], new: Sequence[_Traits]) -> Iterator[tuple[int, int]]:

@@ -195,7 +195,8 @@ def _layer_change(before: Layer, after: Layer, found: Sequence[Difference]) -> C
     if len(texts) > _MOST_LISTED:
         text += f"; and {len(texts) - _MOST_LISTED:,} more"
     is_renamed = without_number(before.short_name) != without_number(after.short_name)
-    message = f"layer {quoted(after.name)}{f' (was {quoted(before.name)})' * is_renamed}: {text}"
+    former_name = f" (was {quoted(before.name)})" if is_renamed else ""
+    message = f"layer {quoted(after.name)}{former_name}: {text}"
     kind, _, node, twin, old, new, attr, _ = found[0]
     places = name_of(node.node), name_of(twin.node)
     subjects = tuple(pair for each in found for pair in each.subjects or [(each.node, each.twin)])

@@ -6,9 +6,11 @@ from functools import cache
 from typing import NamedTuple
 
 from tflsp.engine.registry import op_docs
+from tflsp.graph.attr_definitions import is_list
 from tflsp.graph.tensors import TensorType, dtype_name
 from tflsp.graph.value_text import value_text
 from tflsp.ide.markup import Markup
+from tflsp.support.wording import with_ellipsis
 from tflsp.syntax.schema import Proto
 
 _MOST_SHOWN = 30
@@ -57,10 +59,10 @@ def summary_of(out: Markup, op_def: Proto) -> str:
 def signature_of(op_def: Proto) -> str:
     """Return an op's signature, such as `MatMul(a: T, b: T) -> product: T`."""
     inputs, outputs = (
-        ", ".join([*map(_argument_text, side[:_MOST_SHOWN]), *["…"] * (len(side) > _MOST_SHOWN)])
+        with_ellipsis([_argument_text(argument) for argument in side[:_MOST_SHOWN]], len(side))
         for side in (op_def.input_arg, op_def.output_arg)
     )
-    return f"{op_def.name}({inputs})" + f" -> {outputs}" * bool(outputs)
+    return f"{op_def.name}({inputs}) -> {outputs}" if outputs else f"{op_def.name}({inputs})"
 
 
 def describe_op(out: Markup, op_def: Proto, outputs: Sequence[TensorType] = ()) -> None:
@@ -107,7 +109,7 @@ def _attr_rules(out: Markup, attr: Proto) -> list[str]:
     if choices:
         rules.append(f"one of {out.codes(choices[:_MOST_SHOWN], len(choices))}")
     if attr.has_minimum and (attr.minimum or attr.type == "int"):
-        rules.append(f"at least {attr.minimum}" + " long" * attr.type.startswith("list"))
+        rules.append(f"at least {attr.minimum}{' long' if is_list(attr) else ''}")
     return rules
 
 

@@ -18,6 +18,7 @@ _BLANK = re.compile("\0([^\1]*)\1")
 
 
 def blank(suggestion: str = "") -> str:
+    """Return a place in a template for the user to fill in, which becomes a tab stop."""
     return f"\0{suggestion}\1"
 
 
@@ -29,7 +30,8 @@ def render(template: str, as_snippet: bool, margin: str) -> str:
 
     def tab_stop(match: re.Match[str]) -> str:
         suggestion = match[1].replace("}", "\\}")
-        return f"${{{next(numbers)}{':' * bool(suggestion)}{suggestion}}}"
+        number = next(numbers)
+        return f"${{{number}:{suggestion}}}" if suggestion else f"${{{number}}}"
 
     return _BLANK.sub(tab_stop, template.replace("\\", "\\\\").replace("$", "\\$"))
 

@@ -112,7 +112,7 @@ def diff_models(
 
 
 def _left_out_note(parts: Mapping[str, bool], has_folder: bool) -> str:
-    names = [*parts, "weights", *["asset files"] * has_folder]
+    names = [*parts, "weights", "asset files"] if has_folder else [*parts, "weights"]
     note = f"only the graphs were compared, not the {listed(names, 'or', most=len(names))}"
     if differing := [name for name, differs in parts.items() if differs]:
         note += f". The files differ in their {listed(differing)}"

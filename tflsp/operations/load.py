@@ -6,6 +6,7 @@ from pathlib import Path
 from tflsp.errors import TflspError
 from tflsp.graph.model import Graph, Model
 from tflsp.graph.reading import read_model
+from tflsp.saved_model.meta_graph import SERVING_TAG
 from tflsp.syntax.kind import Kind
 from tflsp.syntax.schema import protos
 
@@ -56,8 +57,9 @@ def choose_graph(model: Model, tags: Sequence[str] = ()) -> tuple[Graph, str | N
 
 def choose_served(model: Model, tags: Sequence[str]) -> tuple[Graph, str | None]:
     """Like `choose_side`, but `serve` is the default."""
-    is_served = any(graph.tags == ["serve"] for graph in model.graphs)
-    return choose_side(model, tags or ["serve"] * is_served)
+    if not tags and any(graph.tags == [SERVING_TAG] for graph in model.graphs):
+        tags = [SERVING_TAG]
+    return choose_side(model, tags)
 
 
 def choose_side(model: Model, tags: Sequence[str]) -> tuple[Graph, str | None]:

@@ -20,8 +20,8 @@ def how_many(number: int, noun: str) -> str:
 
 def counted_names(names: Sequence[str], noun: str = "node") -> str:
     """Return a count with the first names: `4 nodes ("a", "b", "c", …)`."""
-    shown = [*map(quoted, names[:_NAMES_SHOWN]), *["…"] * (len(names) > _NAMES_SHOWN)]
-    return f"{counted(len(names), noun)} ({', '.join(shown)})"
+    shown = [quoted(name) for name in names[:_NAMES_SHOWN]]
+    return f"{counted(len(names), noun)} ({with_ellipsis(shown, len(names))})"
 
 
 def plural(number: int, noun: str) -> str:
@@ -43,7 +43,13 @@ def listed_names(names: Iterable[str], conjunction: str = "and", most: int = 8) 
 
 def and_more(shown: Sequence[str], total: int) -> str:
     """Return the words shown and how many are left out: `a, b and 7 more`."""
-    return ", ".join(shown) + f" and {total - len(shown):,} more" * (total > len(shown))
+    words = ", ".join(shown)
+    return f"{words} and {total - len(shown):,} more" if total > len(shown) else words
+
+
+def with_ellipsis(shown: Sequence[str], total: int) -> str:
+    """Return the words shown, and a mark if some are left out: `a, b, …`."""
+    return ", ".join([*shown, "…"] if total > len(shown) else shown)
 
 
 def inside_function(name: str | None) -> str:

@@ -87,7 +87,8 @@ def _on_op(node: Node, only: dict[str, str]) -> Iterator[Action]:
 
 def _on_device(node: Node, only: dict[str, str], here_only: bool = False) -> Iterator[Action]:
     question = Question("device", "Device", node.device or "/device:CPU:0")
-    for extent, narrowed in (("this node", only), ("all nodes", {}))[: 1 if here_only else 2]:
+    extents = {"this node": only} if here_only else {"this node": only, "all nodes": {}}
+    for extent, narrowed in extents.items():
         yield Action(f"Set the device of {extent}…", "set_device", narrowed, question)
         if node.device:
             yield Action(f"Clear the device of {extent}", "remove_device", narrowed)

@@ -99,10 +99,11 @@ def _completion(
         # The closing quote is written anew, as a template goes on after it.
         has_closing = bool(context.quote) and context.is_finished
         if candidate.template is None:
-            text = escaped(label) + quote * (not has_closing)
+            text = escaped(label) if has_closing else escaped(label) + quote
         else:
             text, span = label + quote + text, Span(span.start, span.end + has_closing)
-        text = quote * (not context.quote) + text
+        if not context.quote:
+            text = quote + text
     shown, detail = (one_line(part, _LONGEST_LABEL) for part in (label, candidate.detail))
     is_snippet = snippets and candidate.template is not None
     typed_as = candidate.typed_as or label
@@ -134,9 +135,9 @@ def _names(request: _Request) -> list[Candidate]:
         context.typed, [candidate.label for candidate in candidates], len(candidates)
     )
     candidates = [candidate for candidate in candidates if candidate.label in fitting]
-    for name in (
-        fields.keys() & {"node", "node_def"} if context.typed and not context.is_finished else ()
-    ):
+    if not context.typed or context.is_finished:
+        return candidates
+    for name in fields.keys() & {"node", "node_def"}:
         candidates += (
             _op_candidate(request, op_def, "skeleton", node_template(name, op_def))
             for op_def in _matching_ops(request)
@@ -257,7 +258,7 @@ def _attrs(request: _Request, as_entries: bool) -> list[Candidate]:
     for attr in sorted(lacking, key=lambda a: a.HasField("default_value"))[:MOST_CANDIDATES]:
         out = Markup(request.markdown)
         describe_attr(out, op_def, attr)
-        detail = attr.type + ", required" * (not attr.HasField("default_value"))
+        detail = attr.type if attr.HasField("default_value") else f"{attr.type}, required"
         template = attr_template(attr) if as_entries else None
         candidates.append(Candidate(attr.name, "attr", detail, out.text(), template))
     return candidates

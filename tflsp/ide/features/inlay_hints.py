@@ -16,6 +16,7 @@ from tflsp.ide.node_markup import input_port
 from tflsp.ide.occurrences import occurrence_of, scalars_in
 from tflsp.ide.run_values import RunValues
 from tflsp.ide.trees import Scope, Tree, scoped_trees
+from tflsp.support.wording import with_ellipsis
 from tflsp.syntax.nodes import Node
 from tflsp.text.edits import Span
 
@@ -76,7 +77,7 @@ def _node_labels(
                 if run is not None and (values := run.range_of(node, number)):
                     shown[number] += f" = {values}"
             if any(tensor.dtype for tensor in outputs[:_MOST_OUTPUTS]):
-                label = "→ " + ", ".join(shown + ["…"] * (len(outputs) > len(shown)))
+                label = f"→ {with_ellipsis(shown, len(outputs))}"
         elif field.name == "input":
             input_name = str(field.value or "")
             if not is_control_input(input_name):

@@ -42,7 +42,7 @@ _RULES = {
 
 @dataclass(frozen=True)
 class Renamable:
-    """`span` shows `name`. `node` or `signature` is the one that the cursor stands in."""
+    """A name that can be renamed, at `span`. The cursor stands in `node` or in `signature`."""
 
     kind: RenameKind
     name: str
@@ -53,7 +53,7 @@ class Renamable:
 
 
 def renamable_at(model: Model, offset: int) -> Renamable | None:
-    """In `a/b/c`, the cursor on `a` or `b` means that scope, and on `c` the node."""
+    """Return what the cursor is on. In `a/b/c`, `a` and `b` are scopes, and `c` is the node."""
     tree = tree_at(document_of(model), offset)
     scope, path, node = scope_of(model, tree.piece), tree.path_at(offset), tree.piece.node
     if scope and node and [field.name for field in path[1:]] == ["attr", "key"] and path[-1].value:
@@ -85,7 +85,7 @@ def renamable_at(model: Model, offset: int) -> Renamable | None:
 
 
 def attr_renaming(target: Renamable, new_name: str) -> str:
-    """The transform that renames an attr. It belongs to its op, unless it starts with `_`."""
+    """Return the transform that renames an attr: in all nodes of its op, or with `_` in all."""
     assert target.node is not None
     _check_spelling(target, new_name)
     arguments = {"old_attribute_name": target.name, "new_attribute_name": new_name}
@@ -95,7 +95,7 @@ def attr_renaming(target: Renamable, new_name: str) -> str:
 
 
 def rename(snapshot: Snapshot, target: Renamable, new_name: str) -> list[TextEdit]:
-    """For all but attrs. Raises `TflspError` with the reason if it would break something."""
+    """Return the edits that rename all but an attr. Raises `TflspError` if they would do harm."""
     model, graph, body = snapshot.model, target.scope.graph, target.scope.body
     if target.kind == "scope":
         new_name = new_name.rstrip("/")
@@ -161,7 +161,7 @@ def _check_syntax(model: Model) -> None:
 
 
 def _check_restorable(snapshot: Snapshot, scope: Scope, names: dict[str, str]) -> None:
-    """A saver keeps its keys in constants, which stay. Without one, the name is the key."""
+    """Raise if a renamed variable could not be restored, as without a saver its name is its key."""
     checkpoints, number = snapshot.checkpoints, snapshot.model.graphs.index(scope.graph)
     if number >= len(checkpoints.restores) or checkpoints.restores[number].savers:
         return

@@ -48,7 +48,7 @@ def _token(snapshot: Snapshot, scope: Scope, tree: Tree, path: list[Field]) -> S
     if occurrence := occurrence_of(tree, scope, path):
         if not occurrence.symbol.exists:
             return None
-        modifiers = ("declaration",) * occurrence.is_definition
+        modifiers = ("declaration",) if occurrence.is_definition else ()
         return SemanticToken(occurrence.span, _SYMBOL_TYPES[occurrence.symbol.kind], modifiers)
     place, span = schema_name(field.descriptor), tree.span(*inside_quotes(tree.piece.text, field))
     if place.endswith("AttrEntry.key"):

@@ -1,6 +1,6 @@
 """Fitting the checkpoint of an open graph: which one, where to, and how the graph then names it."""
 
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 
 from tflsp.analysis.snapshot import Snapshot
@@ -24,8 +24,8 @@ def checkpoint_to_fit(snapshot: Snapshot) -> Path | None:
 def unused_prefix(model: Model, source: Path) -> Path:
     """Return a prefix in a new folder, where no search for the latest checkpoint meets it."""
     parent = (model.path or source).parent
-    folders = (parent / (FITTED_FOLDER + f"_{number}" * (number > 1)) for number in count(1))
-    return next(folder for folder in folders if not folder.exists()) / source.name
+    names = chain([FITTED_FOLDER], (f"{FITTED_FOLDER}_{number}" for number in count(2)))
+    return next(parent / name for name in names if not (parent / name).exists()) / source.name
 
 
 def directive_edit(model: Model, prefix: Path) -> TextEdit:
