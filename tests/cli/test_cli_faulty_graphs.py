@@ -156,6 +156,7 @@ def test_an_old_fault_of_a_signature_is_not_called_new(cli, tmp_path):
     ("command", "redirection", "status", "message"),
     [
         ("convert $0 -", ">&-", 2, "tflsp: error: standard output is closed\n"),
+        ("check --help", ">&-", 2, "tflsp: error: standard output is closed\n"),
         ("convert $0 -", ">/dev/full", 2, "No space left on device"),
         ("convert $0 out.pb", "<&- >&- 2>&-", 0, ""),
     ],

@@ -33,16 +33,12 @@ _INTERRUPTED = 130
 
 
 def main(arguments: Sequence[str]) -> int:
+    """Run a command line and return its exit status. Every failure becomes a message."""
     name = arguments[0] if arguments else ""
-    # `compare_graphs` keeps 1 and 2 from meaning that it could not run.
+    # `diff` has the statuses of `compare_graphs`, where 255 means that it could not run.
     failure = 255 if name == "diff" else 2
     try:
-        if name not in _COMMANDS:
-            return _without_command(name)
-        parser = Parser(prog=f"tflsp {name}", description=_COMMANDS[name], allow_abbrev=False)
-        command = importlib.import_module(f"tflsp.cli.commands.{name.replace('-', '_')}")
-        command.add_arguments(parser)
-        status: int = command.run(parser.parse_strictly(arguments[1:]))
+        status = _command(name, arguments[1:]) if name in _COMMANDS else _without_command(name)
         sys.stdout.flush()
         return status
     except TflspError as error:
@@ -60,6 +56,14 @@ def main(arguments: Sequence[str]) -> int:
             raise
         say(f"internal error: {error!r}. Please report it; TFLSP_DEBUG=1 shows where it arose")
     return failure
+
+
+def _command(name: str, arguments: Sequence[str]) -> int:
+    parser = Parser(prog=f"tflsp {name}", description=_COMMANDS[name], allow_abbrev=False)
+    command = importlib.import_module(f"tflsp.cli.commands.{name.replace('-', '_')}")
+    command.add_arguments(parser)
+    status: int = command.run(parser.parse_strictly(arguments))
+    return status
 
 
 def _without_command(word: str) -> int:

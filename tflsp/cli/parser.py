@@ -1,6 +1,7 @@
 """The argument parser, which takes flags in each form that TensorFlow's tools take."""
 
 import argparse
+import sys
 from collections import deque
 from collections.abc import Sequence
 from typing import NoReturn
@@ -19,6 +20,11 @@ class Parser(argparse.ArgumentParser):
 
     def error(self, message: str) -> NoReturn:
         raise TflspError(f"{message}\nSee `{self.prog} --help`.")
+
+    def exit(self, status: int = 0, message: str | None = None) -> NoReturn:
+        # After `--help`, a closed standard output must fail here, where it gets a plain message.
+        sys.stdout.flush()
+        super().exit(status, message)
 
     def parse_strictly(self, arguments: Sequence[str]) -> argparse.Namespace:
         """Return the parsed arguments, or raise for one that is unknown."""
