@@ -1,12 +1,23 @@
 import numpy as np
 import pytest
 
+import tflsp
 from tflsp.engine.client import shared_engine
 from tflsp.engine.protocol import TensorFlowError
 from tflsp.execution.guard import RefusedOpError
 from tflsp.execution.runner import Runner, evaluate
 from tflsp.execution.subgraph import BrokenGraphError
-from tflsp.graph.examples import FLOAT, INT, constant, float_node, node, placeholder, shape
+from tflsp.graph.examples import (
+    FLOAT,
+    INT,
+    constant,
+    float_node,
+    function,
+    library,
+    node,
+    placeholder,
+    shape,
+)
 from tflsp.graph.model import model_from_text
 from tflsp.graph.tensors import dtype_number
 from tflsp.graph.values import make_tensor, tensor_values
@@ -41,6 +52,28 @@ def test_random_ops_repeat_only_when_seeded():
         runner = Runner(graph, ["noise"], shared_engine(), seeded=seeded)
         first, second = (runner.run([{}], {})[0].values[0] for _ in range(2))
         assert np.array_equal(first, second) == seeded
+
+
+def test_a_seeded_op_draws_the_same_in_a_function_as_outside_for_each_set_of_feeds():
+    def noise(size):
+        one = constant("size", "1", 1, dtype="DT_INT32")
+        return one + node("noise", "RandomUniform", size, T=INT, dtype=FLOAT)
+
+    floats, callee = "list { type: DT_FLOAT }", 'func { name: "f" }'
+    graph = graph_of(
+        constant("x", "0"),
+        noise("size"),
+        node("call", "StatefulPartitionedCall", "x", Tin=floats, Tout=floats, f=callee),
+        library(function(noise("size:output:0"), ret="noise:output:0")),
+    )
+    first, second = Runner(graph, ["noise", "call"], shared_engine(), seeded=True).run([{}, {}], {})
+    assert first.values[0] == first.values[1] != second.values[0] == second.values[1]
+
+
+def test_numbers_are_rounded_for_a_bfloat16_input(tmp_path):
+    text = placeholder("x", dtype="DT_BFLOAT16") + node("y", "Neg", "x", T="type: DT_BFLOAT16")
+    (tmp_path / "graph.pbtxt").write_text(text)
+    assert tflsp.run(tmp_path / "graph.pbtxt", {"x": [1.001, 2]}).values["y"].tolist() == [-1, -2]
 
 
 def test_a_file_is_read_only_without_the_guard(tmp_path):

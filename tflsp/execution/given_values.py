@@ -19,12 +19,14 @@ from tflsp.graph.body import Body
 from tflsp.graph.model import Graph
 from tflsp.graph.node_building import new_node
 from tflsp.graph.tensors import (
+    NUMBER_STORAGE,
     TensorType,
     dtype_name,
     format_shape,
     parse_dtype,
     shapes_agree,
 )
+from tflsp.graph.values import cast_numbers
 from tflsp.support.names import quoted
 from tflsp.support.wording import as_clause
 from tflsp.syntax.nodes import Node
@@ -191,13 +193,7 @@ def _as_numbers(value: Array, dtype: str) -> Array | None:
     """Return the values as `dtype`; None if that would do more than round floats."""
     if value.dtype.name == dtype:
         return value
-    plain = dtype.removeprefix("q")
-    if plain not in np.sctypeDict:
+    if dtype not in NUMBER_STORAGE:
         raise TflspError(f"NumPy has no {dtype}; feed a later node of another dtype")
-    if value.dtype.kind not in ("biufc" if dtype.startswith("complex") else "biuf"):
-        return None
-    with np.errstate(all="ignore"):
-        converted = value.astype(plain)
-    if converted.dtype.kind in "fc":
-        return converted if (np.isfinite(converted) == np.isfinite(value)).all() else None
-    return as_dtype(converted, dtype) if (converted == value).all() else None
+    cast = cast_numbers(value, dtype)
+    return None if cast is None else as_dtype(cast, dtype)

@@ -18,10 +18,12 @@ VALUE_FIELDS = {
 
 
 def attr_definition(op_def: Proto | None, key: str) -> Proto | None:
+    """Return the `AttrDef` of a key, or None."""
     return next((attr for attr in (op_def.attr if op_def else ()) if attr.name == key), None)
 
 
 def element_type(definition: Proto) -> str:
+    """Return `int` for an attr of the type `int` or `list(int)`."""
     return str(definition.type).removeprefix("list(").removesuffix(")")
 
 
@@ -30,10 +32,9 @@ def is_list(definition: Proto) -> bool:
 
 
 def default_value(op_def: Proto | None, key: str) -> Proto | None:
-    for definition in () if op_def is None else op_def.attr:
-        if definition.name == key and definition.HasField("default_value"):
-            return definition.default_value
-    return None
+    """Return the `AttrValue` that a node has if it lacks the attr, or None."""
+    definition = attr_definition(op_def, key)
+    return definition.default_value if definition and definition.HasField("default_value") else None
 
 
 def attr_from_inputs(op_def: Proto, key: str, dtypes: Sequence[int]) -> Proto | None:

@@ -54,7 +54,9 @@ def python_dtype(dtype: Any) -> int:
     """Return the number of a name, a NumPy type or dtype, or a `tf.DType`. Raises `ValueError`."""
     if type(dtype) is int:
         return dtype
-    return parse_dtype(str(getattr(dtype, "__name__", None) or getattr(dtype, "name", dtype)))
+    name = str(getattr(dtype, "__name__", None) or getattr(dtype, "name", dtype))
+    # NumPy 1 calls its boolean type `bool_`.
+    return parse_dtype(name.removesuffix("_"))
 
 
 def _python_element(field: str, item: Any) -> Any:

@@ -16,7 +16,7 @@ def changed(
     device: str | None = None,
     attrs: Mapping[str, Proto | Attr | None] | None = None,
 ) -> Node:
-    """A node that differs as given, or `node` itself if it does not.
+    """Return a node that differs as given, or `node` itself if it does not.
 
     `attrs` sets each key to an `AttrValue`, or with None removes it; other attrs stay.
     """
@@ -39,10 +39,12 @@ def new_node(
     attrs: Mapping[str, Proto | Attr] | None = None,
     device: str = "",
 ) -> Node:
+    """Return a node. Each of `attrs` is an `AttrValue`, or another node's `Attr`."""
     return Node(name, op, tuple(inputs), device, with_attrs(Attrs(()), attrs or {}))
 
 
 def same_value(one: Attr, other: Attr) -> bool:
+    """Return whether two attrs hold equal messages, whatever their keys."""
     if one is other:
         return True
     first, second = one.full_wire(), other.full_wire()
@@ -50,6 +52,7 @@ def same_value(one: Attr, other: Attr) -> bool:
 
 
 def with_attrs(attrs: Attrs, changes: Mapping[str, Proto | Attr | None]) -> Attrs:
+    """Return `attrs` with changes, where None removes a key; `attrs` itself if none differs."""
     merged = dict(attrs)
     for key, value in changes.items():
         if value is None:

@@ -5,8 +5,8 @@ INPUT_OPS = frozenset({"Placeholder", "PlaceholderV2", "PlaceholderWithDefault"}
 IDENTITY_OPS = frozenset({"Identity", "RefIdentity", "IdentityN"})
 # These give the value of an input as it is.
 PASSING_OPS = IDENTITY_OPS | {"ReadVariableOp"}
-# These need only the shape of their input.
-SHAPE_OPS = frozenset({"Shape", "Rank", "Size"})
+# These need only the shapes of their inputs.
+SHAPE_OPS = frozenset({"Shape", "ShapeN", "Rank", "Size"})
 
 # The output of these is a reference to the value; that of a `VarHandleOp` is a handle.
 REF_VARIABLE_OPS = frozenset({"Variable", "VariableV2"})

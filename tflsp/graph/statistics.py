@@ -3,6 +3,7 @@
 import math
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from tflsp.graph.tensors import plain_numbers
 from tflsp.graph.value_text import json_values
 
 if TYPE_CHECKING:
@@ -55,9 +56,7 @@ def statistics_of(array: "NDArray[Any]") -> Statistics:
     # Importing NumPy would slow the start of every command.
     import numpy as np
 
-    if array.dtype.names:
-        # NumPy holds a quantized number as a record of one field.
-        array = array[array.dtype.names[0]]
+    array = plain_numbers(array)
     if array.dtype.kind in "OSU" or not array.size:
         return Statistics()
     values = array.reshape(-1)

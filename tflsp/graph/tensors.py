@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tflsp.support.names import did_you_mean
 from tflsp.syntax.schema import Proto, protos
@@ -14,7 +14,6 @@ UNKNOWN_DTYPE = 0
 FLOAT_DTYPES = ("float16", "bfloat16", "float32", "float64")
 _REF_OFFSET = 100
 _PYTHON_NAMES = {"float": "float32", "double": "float64", "half": "float16"}
-
 
 # By a dtype's name: the field that lists its values and their layout in `tensor_content`.
 NUMBER_STORAGE = {
@@ -70,6 +69,14 @@ def is_handle(dtype: int) -> bool:
 def has_values(dtype: int) -> bool:
     """Return whether a dtype is known and no handle, so that NumPy can hold its tensors."""
     return dtype_name(dtype) != "?" and not is_handle(dtype)
+
+
+def plain_numbers(array: Any) -> Any:
+    """Return an array as it is, or if it is quantized, its integers.
+
+    TensorFlow has NumPy hold a quantized number as a record of one field, named after the dtype.
+    """
+    return array[array.dtype.names[0]] if array.dtype.names else array
 
 
 def accepts(expected: int, given: int) -> bool:

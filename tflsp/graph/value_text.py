@@ -5,6 +5,7 @@ of a float, escapes all but ASCII, and shows a function's attrs and a small tens
 NumPy is imported only when a tensor's values are printed.
 """
 
+import codecs
 import math
 import struct
 from typing import Any
@@ -14,6 +15,7 @@ from tflsp.graph.tensors import (
     dtype_name,
     element_count,
     format_shape,
+    plain_numbers,
     shape_from_proto,
     tensor_type,
 )
@@ -67,9 +69,7 @@ def constant_text(attr: Attr) -> str | None:
 
 def array_text(array: Any) -> str:
     """Return a NumPy array's first values as one flat list; a scalar as it is."""
-    items = array.flat[:VALUES_SHOWN].tolist()
-    # NumPy holds a quantized number as a record of one field.
-    items = [item[0] if isinstance(item, tuple) else item for item in items]
+    items = plain_numbers(array).flat[:VALUES_SHOWN].tolist()
     shown = [_item_text("s" if isinstance(item, bytes) else "f", item) for item in items]
     return _list_text(shown, array.size) if array.ndim else shown[0]
 
@@ -142,11 +142,14 @@ def _shortest_float32(value: float) -> str:
 
 def _string_text(data: bytes, exact: bool, longest: int = _LONGEST_STRING) -> str:
     head = data[:longest]
+    is_cut = len(data) > len(head)
     try:
-        literal = print_string(head if exact else head.decode())
+        # A character that the cut splits is left out.
+        text = head if exact else codecs.getincrementaldecoder("utf-8")().decode(head, not is_cut)
+        literal = print_string(text)
     except UnicodeDecodeError:
         literal = print_string(head)
-    return literal + "…" * (len(data) > len(head))
+    return literal + "…" * is_cut
 
 
 def _list_text(shown: list[str], total: int, exact: bool = False) -> str:

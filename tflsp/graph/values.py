@@ -6,10 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tflsp.graph.tensors import (
+    FLOAT_DTYPES,
     NUMBER_STORAGE,
     dtype_name,
     element_count,
     parse_dtype,
+    plain_numbers,
     shape_from_proto,
     shape_to_proto,
 )
@@ -71,10 +73,13 @@ def elements(stored: NDArray[Any], start: int, stop: int) -> NDArray[Any]:
 def make_tensor(values: Any, dtype: int | None = None) -> Proto:
     """Return a `TensorProto` of an array or a Python value, converted to `dtype` if one is given.
 
-    As in TensorFlow, Python's floats become float32, and its integers int32 if they fit.
+    As in TensorFlow, Python's floats become float32, and its integers int32 if they fit. Raises
+    `ValueError` if `dtype` cannot hold the values.
     """
     array = np.asarray(values)
-    if array.dtype.kind in "OSU":
+    if array.dtype.names:
+        dtype, array = dtype or parse_dtype(array.dtype.names[0]), plain_numbers(array)
+    if array.dtype.kind in "OSU" or (not array.size and dtype_name(dtype or 0) == "string"):
         strings = np.asarray(values, object)
         if not all(isinstance(item, str | bytes) for item in strings.flat):
             raise ValueError("must be numbers or strings, in rows of equal length")
@@ -87,21 +92,35 @@ def make_tensor(values: Any, dtype: int | None = None) -> Proto:
             array = array.astype("int32")
     own_name = "string" if array.dtype == object else array.dtype.name
     dtype = dtype or parse_dtype(own_name)
-    if dtype_name(dtype) != own_name:
-        array = _converted(array, dtype_name(dtype))
+    if (name := dtype_name(dtype)) != own_name:
+        cast = cast_numbers(array, name) if name in NUMBER_STORAGE else None
+        if cast is None:
+            raise ValueError(f"holds values that cannot be {name}")
+        array = cast
     tensor = protos.TensorProto()
     fill_tensor(tensor, array.astype(array.dtype.newbyteorder("<"), copy=False), dtype)
     return tensor
 
 
-def _converted(array: NDArray[Any], name: str) -> NDArray[Any]:
-    if name not in NUMBER_STORAGE or array.dtype == object:
-        raise ValueError(f"cannot be converted to {name}")
+def cast_numbers(array: NDArray[Any], name: str) -> NDArray[Any] | None:
+    """Return an array in a dtype of `NUMBER_STORAGE`; None if that would do more than round floats.
+
+    A quantized dtype comes as plain integers.
+    """
+    is_complex = name.startswith("complex")
+    is_real = array.dtype.kind in "biuf" or array.dtype.name == "bfloat16"
+    if not (is_real or (is_complex and array.dtype.kind == "c")):
+        return None
     if name == "bfloat16":
-        # It is the upper half of a float32, rounded to the nearest even.
-        bits = array.astype("<f4").view("<u4")
-        return np.asarray((bits + 0x7FFF + (bits >> 16 & 1)) >> 16, "<u2")
-    return array.astype(NUMBER_STORAGE[name][1])
+        # It teaches NumPy that dtype, and is slow to load.
+        import ml_dtypes  # noqa: F401
+    with np.errstate(all="ignore"):
+        cast = array.astype(name.removeprefix("q"))
+        if is_complex or name in FLOAT_DTYPES:
+            is_kept = np.isfinite(cast) == np.isfinite(array)
+        else:
+            is_kept = cast == array
+    return cast if is_kept.all() else None
 
 
 def fill_tensor(tensor: Proto, values: NDArray[Any], dtype: int) -> None:

@@ -48,7 +48,7 @@ def write_atomically(path: Path, content: bytes) -> None:
                 stream.write(content)
         else:
             _require_writable(path)
-            _replace(path.resolve(), content)
+            _replace(Path(os.path.realpath(path)), content)
 
 
 @contextmanager

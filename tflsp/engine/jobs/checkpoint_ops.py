@@ -14,6 +14,7 @@ def add_names(graph: Proto, prefix: bytes, keys: list[Any]) -> list[str]:
 
 
 def add_constant(graph: Proto, value: object) -> str:
+    """Add a `Const`, and return its name."""
     # This loads NumPy, which shape inference seldom needs.
     from tflsp.graph.values import make_tensor
 
@@ -24,8 +25,9 @@ def add_constant(graph: Proto, value: object) -> str:
 
 
 def run_node(graph: Proto, feeds: Feeds, target: str) -> None:
+    """Run one node of a `GraphDef` for its effect. A failure raises `TensorFlowError`."""
     try:
         with closing(native.NativeSession(graph.SerializeToString())) as session:
             session.run(feeds, targets=[target])
     except native.OpError as error:
-        raise TensorFlowError(str(getattr(error, "message", error)).partition("\n")[0]) from None
+        raise TensorFlowError(native.message_of(error).partition("\n")[0]) from None

@@ -11,7 +11,7 @@ from tflsp.engine.jobs import native
 from tflsp.engine.jobs.checkpoint_ops import add_constant, add_names, run_node
 from tflsp.engine.protocol import Array, CheckpointRequest, TensorFlowError
 from tflsp.graph.statistics import Statistics, statistics_of
-from tflsp.graph.tensors import TensorType, dtype_enum
+from tflsp.graph.tensors import TensorType, dtype_number
 from tflsp.syntax.schema import protos
 
 _REFUSALS = (RuntimeError, UnicodeDecodeError, native.OpError)
@@ -45,7 +45,7 @@ def read_string(checkpoint: CheckpointRequest, key: str) -> bytes:
     graph = protos.GraphDef()
     inputs = add_names(graph, checkpoint.pattern, [key])
     restore = graph.node.add(name="restore", op="RestoreV2", input=inputs)
-    restore.attr["dtypes"].list.type.append(dtype_enum().values_by_name["DT_STRING"].number)
+    restore.attr["dtypes"].list.type.append(dtype_number("DT_STRING"))
     with TemporaryDirectory() as folder:
         file = Path(folder, "value")
         inputs = [add_constant(graph, bytes(file)), restore.name]
@@ -99,4 +99,4 @@ def _open_reader(checkpoint: CheckpointRequest) -> native.NativeCheckpoint:
 def _reason(error: Exception) -> str:
     if isinstance(error, UnicodeDecodeError):
         return "it is damaged, or has a key that is not UTF-8"
-    return _ADVICE.sub("", getattr(error, "message", None) or str(error)).partition("\n")[0]
+    return _ADVICE.sub("", native.message_of(error)).partition("\n")[0]

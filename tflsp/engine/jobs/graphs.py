@@ -38,5 +38,5 @@ def _run(session: native.NativeSession, feeds: Feeds, fetches: Sequence[FetchGro
         for tensors, targets in fetches:
             values += session.run(feeds, tensors, targets)
     except native.OpError as error:
-        return RunResult([], TensorFlowError(str(getattr(error, "message", error))))
+        return RunResult([], TensorFlowError(native.message_of(error)))
     return RunResult(values)

@@ -1,4 +1,4 @@
-"""The one file that touches TensorFlow's private modules.
+"""The one file that touches the private modules of tflsp's own TensorFlow.
 
 Importing it loads the native code alone, in a tenth of the time of `import tensorflow`.
 """
@@ -26,7 +26,8 @@ PRIVATE_NAMES = {
         " TF_NewImportGraphDefOptions TF_NewOperation TF_SetAttrValueProto"
         " TF_GetAllRegisteredKernels TF_TryEvaluateConstant_wrapper"
         " ExtendSession TF_CloseSession TF_DeleteSession TF_DeleteSessionOptions TF_NewSession"
-        " TF_NewSessionOptions TF_SessionMakeCallable TF_SessionRunCallable"
+        " TF_NewSessionOptions TF_SessionMakeCallable TF_SessionReleaseCallable"
+        " TF_SessionRunCallable"
     ),
     "framework.cpp_shape_inference_pb2": "CppShapeInferenceResult",
     "framework.errors_impl": "OpError",
@@ -34,6 +35,8 @@ PRIVATE_NAMES = {
     "util._pywrap_checkpoint_reader": "CheckpointReader",
     "util._pywrap_transform_graph": "TransformGraphWithStringInputs",
 }
+# A traced run takes turns between two: the outputs, and what the probes recorded.
+_MOST_CALLABLES = 2
 
 
 def _register_package() -> None:
@@ -81,6 +84,11 @@ _c = private("client.pywrap_tf_session")
 # Without this import, the first error that native code raises aborts the process.
 OpError: type[Exception] = private("framework.errors_impl").OpError
 HandleData = private("framework.cpp_shape_inference_pb2").CppShapeInferenceResult.HandleData
+
+
+def message_of(error: Exception) -> str:
+    """Return an error's message. For an `OpError`, `str` would add a node and a stack."""
+    return str(getattr(error, "message", None) or error)
 
 
 def graph_version() -> int:
@@ -200,19 +208,30 @@ class NativeSession:
         finally:
             _c.TF_DeleteSessionOptions(options)
         _c.ExtendSession(self._session)
+        self._callables: dict[bytes, int] = {}
 
     def run(
         self, feeds: Feeds, fetches: Sequence[str] = (), targets: Sequence[str] = ()
     ) -> list[Array]:
+        """Return the values of `fetches`, and run `targets` with them."""
         options = protos.CallableOptions(feed=feeds, fetch=fetches, target=targets)
-        buffer = _c.TF_NewBufferFromString(options.SerializeToString())
-        try:
-            handle = _c.TF_SessionMakeCallable(self._session, buffer)
-        finally:
-            _c.TF_DeleteBuffer(buffer)
+        handle = self._callable(options.SerializeToString())
         _connect_numpy()
         values = _c.TF_SessionRunCallable(self._session, handle, list(feeds.values()), None)
         return list(map(_as_array, values))
+
+    def _callable(self, options: bytes) -> int:
+        """Return the handle of a prepared run. Each holds a copy of the constants that it needs."""
+        if options not in self._callables:
+            if len(self._callables) == _MOST_CALLABLES:
+                oldest = next(iter(self._callables))
+                _c.TF_SessionReleaseCallable(self._session, self._callables.pop(oldest))
+            buffer = _c.TF_NewBufferFromString(options)
+            try:
+                self._callables[options] = _c.TF_SessionMakeCallable(self._session, buffer)
+            finally:
+                _c.TF_DeleteBuffer(buffer)
+        return self._callables[options]
 
     def close(self) -> None:
         _c.TF_CloseSession(self._session)

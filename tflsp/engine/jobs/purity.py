@@ -8,11 +8,11 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from tflsp.graph.op_kinds import SHAPE_OPS
+
 SMALL = 500
 # The most elements allowed to a tensor whose shape is not known before it is computed.
 _MOST_UNSEEN = 1 << 16
-
-SHAPE_READERS = frozenset({"Shape", "ShapeN", "Rank", "Size"})
 
 # The size of the result is limited by the sizes of the inputs, whatever their values.
 _JOINING = frozenset({"Concat", "ConcatV2", "ConcatOffset", "Pack", "AddN"})
@@ -50,7 +50,7 @@ def visible_size(
     `input_values` computes the inputs as arrays; a None among them means that it could not.
     """
     known = [size for size in input_sizes if size is not None]
-    if op in SHAPE_READERS:
+    if op in SHAPE_OPS:
         return elements
     if not known or not (op in _BOUNDED or op in _JOINING or op in _EXPANDING):
         return None

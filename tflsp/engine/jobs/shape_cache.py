@@ -10,10 +10,11 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from tflsp.engine.jobs.native import HandleData, NativeGraph, OpError
-from tflsp.engine.jobs.purity import SHAPE_READERS, SMALL, visible_size
+from tflsp.engine.jobs.native import HandleData, NativeGraph, OpError, message_of
+from tflsp.engine.jobs.purity import SMALL, visible_size
 from tflsp.engine.limits import log_current_node
 from tflsp.graph.facts import RECORDED_SHAPES_ATTR, NodeFacts
+from tflsp.graph.op_kinds import SHAPE_OPS
 from tflsp.graph.ops import Binding
 from tflsp.graph.tensors import (
     Shape,
@@ -22,6 +23,7 @@ from tflsp.graph.tensors import (
     base_dtype,
     dtype_number,
     element_count,
+    is_handle,
     merge_shapes,
     shape_from_proto,
     shape_to_proto,
@@ -33,7 +35,6 @@ from tflsp.syntax.schema import protos
 # No real computation of a shape is this long, and TensorFlow would run all of it each time.
 _LONGEST_VISIBLE_CHAIN = 200
 _STRING = dtype_number("DT_STRING")
-_HANDLES = (dtype_number("DT_RESOURCE"), dtype_number("DT_VARIANT"))
 _ANY_SHAPE = protos.AttrValue(shape=shape_to_proto(None)).SerializeToString()
 _NODE_SUMMARY = re.compile(r"\s*(for '\{\{node n\d+\}\}.*|\[\[.*|; NodeDef: .*)", re.DOTALL)
 
@@ -155,7 +156,7 @@ class ShapeCache:
 
     def _value(self, node: Node, tensor: Any, dtype: int, inputs: tuple[Value, ...]) -> Value:
         shape = self.graph.shape(tensor)
-        if base_dtype(dtype) in _HANDLES:
+        if is_handle(dtype):
             data = self.graph.handle_data(tensor)
             return self.opaque(TensorType(dtype, shape, _handle_types(data)), data)
         elements = element_count(shape)
@@ -173,7 +174,7 @@ class ShapeCache:
             return self.opaque(TensorType(dtype, shape))
         is_constant = all(
             value.is_constant
-            or (node.op in SHAPE_READERS and element_count(value.type.shape) is not None)
+            or (node.op in SHAPE_OPS and element_count(value.type.shape) is not None)
             for value in inputs
         )
         return Value(TensorType(dtype, shape), b"", tensor, size, depth, is_constant)
@@ -234,7 +235,7 @@ class ShapeCache:
 
 def _refusal(error: Exception) -> str:
     """Return TensorFlow's message, without its mentions of our copy of the node."""
-    message = _NODE_SUMMARY.sub("", str(getattr(error, "message", error)))
+    message = _NODE_SUMMARY.sub("", message_of(error))
     return re.sub(r" ?(\{\{node n\d+\}\}|'n\d+')", "", message).strip()
 
 

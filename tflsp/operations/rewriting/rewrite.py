@@ -26,6 +26,7 @@ from tflsp.engine.protocol import Array, SavedTensor
 from tflsp.errors import TflspError
 from tflsp.graph.model import Model
 from tflsp.graph.tensors import dtype_name
+from tflsp.graph.values import cast_numbers
 from tflsp.operations.load import require_undamaged
 from tflsp.operations.rewriting.fitting import Fitting
 from tflsp.operations.rewriting.plan import Plan
@@ -224,10 +225,8 @@ def _values(
 
 
 def _cast(key: str, value: Array, dtype: str) -> Array:
-    with np.errstate(over="ignore"):
-        result = value.astype(dtype)
-    is_lost = result != value if value.dtype.kind == "i" else np.isinf(result) & ~np.isinf(value)
-    if is_lost.any():
+    result = cast_numbers(value, dtype)
+    if result is None:
         raise TflspError(f"{quoted(key)} has values that are too large for {dtype}")
     return result
 

@@ -169,7 +169,7 @@ class _Folding:
         return node.op in self._arguments.exclude_op or node.name in self._arguments.exclude_node
 
     def _has_known_shape(self, node: Operation) -> bool:
-        source = node.input(0) if node.op in SHAPE_OPS else None
+        source = node.input(0) if node.op in SHAPE_OPS and node.op != "ShapeN" else None
         # A control input cannot say which branch of a Switch it is in.
         if source is None or source.node.op in SWITCH_OPS or self._is_excluded(node):
             return False
