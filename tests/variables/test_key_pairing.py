@@ -169,11 +169,10 @@ def test_a_tf2_saved_model_is_keyed_by_object_paths(tf, tmp_path):
         module.layer.kernel = tf.Variable(tf.zeros([size]), name="dense/kernel")
         tf.saved_model.save(module, str(tmp_path / name))
     snapshot = analyze(read_model(tmp_path / "new"))
-    [graph] = snapshot.model.graphs
     [variable] = snapshot.checkpoints.restores[0].variables
     keys = {pairing.restore.key for pairing in snapshot.checkpoints.by_variable[variable]}
     assert keys == {"layer/kernel/.ATTRIBUTES/VARIABLE_VALUE"}
-    assert stored_as(snapshot, graph, variable).type.shape == (3,)
+    assert stored_as(snapshot, variable).type.shape == (3,)
     assert not checkpoint_diagnostics(snapshot)
     shutil.copytree(tmp_path / "old/variables", tmp_path / "new/variables", dirs_exist_ok=True)
     with pytest.raises(ValueError, match="shape"):

@@ -65,7 +65,7 @@ class CallSites:
 
 
 def _loop_variable(entering: TensorType | None, leaving: TensorType) -> TensorType:
-    """A shape may change between iterations, so only the output's holds. A resource stays."""
+    """Return a loop variable's type: the output's, as its shape may change between rounds."""
     return entering if entering and dtype_name(entering.dtype) == "resource" else leaving
 
 

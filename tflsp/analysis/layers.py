@@ -209,7 +209,6 @@ def _assign_nodes(
 ) -> dict[InlinedNode, Layer]:
     """Make the layers, and return the layer of each node that has one."""
     names = {node: _layer_names(path, model_scope) for node, path in paths.items()}
-    inputs = {tensor.node for tensor in graph.inputs.values() if tensor}
     by_name: dict[str, Layer] = {}
     by_node: dict[InlinedNode, Layer] = {}
     for node in graph.data_nodes:
@@ -220,7 +219,7 @@ def _assign_nodes(
                 by_name[name] = Layer(name, short_name)
             by_node[node] = by_name[name]
 
-    others = [node for node in paths if node not in by_node and node not in inputs]
+    others = [node for node in paths if node not in by_node and node not in graph.input_nodes]
     for node in others:
         # A variable's scope need not be its layer's, so its reader decides.
         if node.op not in VARIABLE_OPS and names[node][0] in by_name:

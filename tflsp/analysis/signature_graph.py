@@ -157,6 +157,11 @@ class SignatureGraph:
         return list(self.top_level.walk())
 
     @cached_property
+    def input_nodes(self) -> set[InlinedNode]:
+        """The nodes that are fed."""
+        return set(_nodes_of(self.inputs.values()))
+
+    @cached_property
     def position(self) -> dict[InlinedNode, int]:
         """The index of each node in `nodes`."""
         return {node: index for index, node in enumerate(self.nodes)}

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tflsp.analysis.snapshot import Snapshot
-from tflsp.graph.model import Graph, Model
+from tflsp.graph.model import Model
 from tflsp.graph.tensors import TensorType
 from tflsp.syntax.nodes import Node
 from tflsp.variables.restores import Slice
@@ -25,7 +25,7 @@ class Stored(NamedTuple):
     type: TensorType | None
 
 
-def stored_as(snapshot: Snapshot, graph: Graph, node: Node) -> Stored | None:
+def stored_as(snapshot: Snapshot, node: Node) -> Stored | None:
     """Return where a variable is stored; None if nothing restores it, or before analysis."""
     pairings = snapshot.checkpoints.by_variable.get(node)
     if not pairings:

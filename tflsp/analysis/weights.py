@@ -45,7 +45,7 @@ def read_weights(model: Model, checkpoints: Sequence[Checkpoint], progress: Prog
 
 
 def _float_constants(model: Model) -> Iterator[Node]:
-    """Yield those of several values. A lone NaN or infinity is mostly meant, as a bound."""
+    """Yield the float constants of several values. A lone infinity is mostly meant, as a bound."""
     for body in (body for graph in model.graphs for body in graph.bodies):
         for node in body.nodes:
             if node.op == "Const" and not node.damaged and (value := node.attr("value")):

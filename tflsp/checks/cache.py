@@ -227,7 +227,9 @@ class FileCache:
                     scope = Scope(snapshot, graph, body, schedule.is_opencv, cache.near)
                     cache.update(scope, passed)
                 if cache.of_nodes or cache.of_body:
-                    of_body = without_ignored(snapshot.model, repeats.left_out_of(cache.of_body))
+                    of_body = without_ignored(
+                        snapshot.model, repeats.without_repeats(cache.of_body)
+                    )
                     found[body] = list(chain(*cache.of_nodes.values(), of_body))
         self._caches = updated
         return found

@@ -29,7 +29,7 @@ def without_cascades(model: Model, diagnostics: list[Diagnostic]) -> list[Diagno
     if misplaced := next((piece for piece, _ in document.faults if _is_misplaced(piece)), None):
         return _up_to(document, misplaced, diagnostics)
     lost = _lost_names(document)
-    return [d for d in diagnostics if not _misses(d, lost)] if lost else diagnostics
+    return [d for d in diagnostics if not _may_follow_from(d, lost)] if lost else diagnostics
 
 
 def without_unfrozen_layers(diagnostics: list[Diagnostic]) -> list[Diagnostic]:
@@ -61,10 +61,14 @@ def _up_to(document: Document, misplaced: Piece, diagnostics: list[Diagnostic]) 
     last, kept = document.index_of(misplaced), []
     for diagnostic in diagnostics:
         owner = diagnostic.place.owner
-        if diagnostic.code in _TEXT_CODES and (owner is None or document.index_of(owner) <= last):
-            hint = "; look for a brace too many or too few above" * (owner is misplaced)
-            message = diagnostic.message.partition("; did you")[0] if hint else diagnostic.message
-            kept.append(replace(diagnostic, message=message + hint))
+        if diagnostic.code not in _TEXT_CODES:
+            continue
+        if owner is misplaced:
+            problem = diagnostic.message.partition("; did you")[0]
+            message = f"{problem}; look for a brace too many or too few above"
+            kept.append(replace(diagnostic, message=message))
+        elif owner is None or document.index_of(owner) <= last:
+            kept.append(diagnostic)
     return kept
 
 
@@ -73,12 +77,14 @@ def _lost_names(document: Document) -> set[str]:
     words: set[str] = set()
     for piece in {piece for piece, _ in document.faults}:
         found = _WORD.findall(piece.text[:1000].partition("input:")[0])
-        if "op" in found if piece.node is None else not _WORD.fullmatch(piece.node.name):
+        is_unread_node = piece.node is None and "op" in found
+        if is_unread_node or (piece.node is not None and not _WORD.fullmatch(piece.node.name)):
             words.update(found)
     return words
 
 
-def _misses(diagnostic: Diagnostic, names: set[str]) -> bool:
+def _may_follow_from(diagnostic: Diagnostic, names: set[str]) -> bool:
+    """Return whether a diagnostic may be about a reference to one of these lost names."""
     owner, steps, _ = diagnostic.place
     if diagnostic.code == "dangling-input" and isinstance(owner, Node):
         return source_name(owner.inputs[int(steps[0][1])]) in names

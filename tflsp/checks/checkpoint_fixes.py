@@ -1,19 +1,18 @@
 """The fixes that make a graph agree with its checkpoint."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from copy import deepcopy
 from functools import partial
 from typing import TYPE_CHECKING
 
 from tflsp.analysis.snapshot import Snapshot
-from tflsp.checks.diagnostic import DeferredEdits, Fix
-from tflsp.engine.client import Engine
+from tflsp.checks.diagnostic import Fix
+from tflsp.checks.edits import edit_graph
 from tflsp.graph.model import Graph
 from tflsp.graph.op_kinds import RESTORE_OPS
 from tflsp.graph.tensors import format_shape
 from tflsp.support.names import quoted
 from tflsp.syntax.nodes import Node
-from tflsp.text.edits import TextEdit
 from tflsp.variables.key_pairing import Pairing, shared_name
 from tflsp.variables.restores import Restore, constant_strings, is_warm_start
 
@@ -35,7 +34,7 @@ def use_keys(
 
     def fix(title: str, restores: Sequence[Restore]) -> Fix:
         change = partial(_set_keys, restores, new_keys)
-        return Fix(title, DeferredEdits(partial(_edits, snapshot, graph, change)))
+        return Fix(title, edit_graph(snapshot, graph, change))
 
     if restore in fixable:
         yield fix(f"Use the checkpoint's key {quoted(new_keys[restore.key])}", [restore])
@@ -64,7 +63,7 @@ def use_shapes(pairing: Pairing, reshaped: Sequence[Pairing], snapshot: Snapshot
         if any(loses_initializer(graph.body, node, shape) for node, shape in chosen.items()):
             title += ", with zeros where an initializer cannot follow"
         change = partial(reshape_variables, chosen)
-        return Fix(title, DeferredEdits(partial(_edits, snapshot, graph, change, reader.engine)))
+        return Fix(title, edit_graph(snapshot, graph, change, reader.engine))
 
     if variable in shapes:
         own = {n: s for n, s in shapes.items() if f"{n.name}/".startswith(f"{variable.name}/")}
@@ -81,21 +80,6 @@ def _graph_with(snapshot: Snapshot, node: Node | None) -> Graph | None:
         if any(body.by_name.get(node.name) is node for body in graph.bodies):
             return graph
     return None
-
-
-def _edits(
-    snapshot: Snapshot,
-    graph: Graph,
-    change: Callable[["GraphEditor"], None],
-    engine: Engine | None = None,
-) -> list[TextEdit]:
-    """Return the edits of a change. With an `engine`, the recorded shapes follow it."""
-    from tflsp.edit.editor import GraphEditor
-    from tflsp.edit.writer.text import text_edits
-
-    editor = GraphEditor(graph, ops=snapshot.ops, engine=engine)
-    change(editor)
-    return text_edits(snapshot.model, [editor.commit()])
 
 
 def _can_set_key(graph: Graph, restore: Restore, key: str) -> bool:

@@ -1,9 +1,16 @@
-"""The edits that fixes are made of."""
+"""The edits that fixes are made of.
+
+A fix within one node edits its text, which works even if the node is damaged or an input dangles.
+A fix that reaches further goes through the graph editor.
+"""
 
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from tflsp.analysis.snapshot import Snapshot
+from tflsp.checks.diagnostic import DeferredEdits
+from tflsp.engine.client import Engine
+from tflsp.graph.model import Graph
 from tflsp.graph.places import Place, span_of
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.printer import print_string
@@ -29,8 +36,8 @@ def rewrite(
     attrs: Mapping[str, Proto | None] | None = None,
     device: str | None = None,
 ) -> list[TextEdit]:
-    """Give a node other inputs, attrs or another device. An attr that is None is removed."""
-    # Only fixes need the transforms, and `tflsp check` starts sooner without them.
+    """Return the edits that change one node's own fields. An attr that is None is removed."""
+    # Only fixes need the writer, and `tflsp check` starts sooner without them.
     from tflsp.edit.writer.text import node_edits
     from tflsp.graph.node_building import changed
 
@@ -39,14 +46,33 @@ def rewrite(
     return node_edits(snapshot.model.document, node, new)
 
 
+def edit_graph(
+    snapshot: Snapshot,
+    graph: Graph,
+    change: Callable[["GraphEditor"], None],
+    engine: Engine | None = None,
+) -> DeferredEdits:
+    """Return the edits that `change` makes with the graph editor.
+
+    With an `engine`, the recorded shapes follow.
+    """
+
+    def edits() -> list[TextEdit]:
+        from tflsp.edit.editor import GraphEditor
+        from tflsp.edit.writer.text import text_edits
+
+        editor = GraphEditor(graph, ops=snapshot.ops, engine=engine)
+        change(editor)
+        return text_edits(snapshot.model, [editor.commit()])
+
+    return DeferredEdits(edits)
+
+
 def edit_node(
     snapshot: Snapshot, node: Node, change: Callable[["GraphEditor", "Operation"], None]
-) -> list[TextEdit]:
-    """Return the edits of a change that `change` makes with the graph editor, around one node."""
-    from tflsp.edit.editor import GraphEditor
-    from tflsp.edit.writer.text import text_edits
-
+) -> DeferredEdits:
+    """Return the edits that `change` makes with the graph editor, which is given the node too."""
     graph, body = snapshot.model.owner_of(node)
-    editor = GraphEditor(graph, ops=snapshot.ops)
-    change(editor, editor.body_of(body).operation(node))
-    return text_edits(snapshot.model, [editor.commit()])
+    return edit_graph(
+        snapshot, graph, lambda editor: change(editor, editor.body_of(body).operation(node))
+    )

@@ -64,33 +64,40 @@ class _Loaders:
 
     def failure(self, body: Body, diagnostic: Diagnostic) -> str | None:
         """Return which loader of a SavedModel fails on a fault that import lets pass."""
-        snapshot, code = self._snapshot, diagnostic.code
-        if snapshot.model.kind is not Kind.SAVED_MODEL:
+        if self._snapshot.model.kind is not Kind.SAVED_MODEL:
             return None
-        if code in _ABOUT_SHAPES:
-            fails_to_load = any(node in snapshot.refused_by_load for node in body.nodes)
-            fails_to_run = False
-        else:
-            is_fault = diagnostic.severity == "error" or code in _OVERLOOKED
-            is_imported = body.in_function and loaded_objects(snapshot.model) is not None
-            is_refused = (is_fault or code == "removed-op") and not diagnostic.fails_only_if_run
-            fails_to_load = is_imported and is_refused
-            part = body if body.in_function else diagnostic.place.owner
-            fails_to_run = (is_fault or diagnostic.fails_only_if_run) and part in self._executed
-            # Neither loader compares a branch's results with the dtypes of its signature.
-            if fails_to_run and diagnostic.fails_only_if_run and code == "type-mismatch":
-                is_result = not isinstance(diagnostic.place.owner, Node)
-                fails_to_run = not (is_result and self._is_only_a_branch(body))
+        in_session = self._fails_in_session(body, diagnostic)
+        if self._fails_to_load(body, diagnostic):
+            return "both loaders fail" if in_session else "tf.saved_model.load fails"
+        return "a Session fails to run this" if in_session else None
+
+    def _fails_to_load(self, body: Body, diagnostic: Diagnostic) -> bool:
+        """Return whether `tf.saved_model.load` refuses the function, whether or not it runs."""
+        if diagnostic.code in _ABOUT_SHAPES:
+            return body in self._refused_by_load
+        is_imported = body.in_function and loaded_objects(self._snapshot.model) is not None
+        is_refused = _is_fault(diagnostic) or diagnostic.code == "removed-op"
+        return is_imported and is_refused and not diagnostic.fails_only_if_run
+
+    def _fails_in_session(self, body: Body, diagnostic: Diagnostic) -> bool:
+        code, owner = diagnostic.code, diagnostic.place.owner
+        if code in _ABOUT_SHAPES or not (_is_fault(diagnostic) or diagnostic.fails_only_if_run):
+            return False
+        if not body.in_function:
             # A Session looks up the function of every top-level call, even one that it never runs.
-            is_call = isinstance(part, Node) and part.op in CALL_OPS
-            fails_to_run = fails_to_run or (is_call and code == "dangling-reference")
-        if fails_to_load:
-            return "both loaders fail" if fails_to_run else "tf.saved_model.load fails"
-        return "a Session fails to run this" if fails_to_run else None
+            is_call = isinstance(owner, Node) and owner.op in CALL_OPS
+            return (is_call and code == "dangling-reference") or owner in self._executed
+        # Neither loader compares a branch's results with the dtypes of its signature.
+        is_about_result = code == "type-mismatch" and not isinstance(owner, Node)
+        return body in self._executed and not (is_about_result and self._is_only_a_branch(body))
 
     def _is_only_a_branch(self, function: Body) -> bool:
         calls = (call for graph in self._graphs for call in graph.calls.made_to(function))
         return all(call.node.op in IF_OPS for call in calls)
+
+    @cached_property
+    def _refused_by_load(self) -> set[Body]:
+        return {self._snapshot.model.owner_of(node)[1] for node in self._snapshot.refused_by_load}
 
     @cached_property
     def _expanded(self) -> set[Body]:
@@ -108,6 +115,10 @@ class _Loaders:
             nodes = {node for run in session_runs(graph) for node in executed_nodes(graph, run)}
             found.update(nodes, executed_functions(graph, nodes))
         return found
+
+
+def _is_fault(diagnostic: Diagnostic) -> bool:
+    return diagnostic.severity == "error" or diagnostic.code in _OVERLOOKED
 
 
 def attr_severity(scope: Scope, node: Node) -> Severity:

@@ -49,8 +49,8 @@ class Repeats:
         self._codes = codes
         self._seen: set[str] = set()
 
-    def left_out_of(self, diagnostics: Iterable[Diagnostic]) -> Iterator[Diagnostic]:
-        """Yield the diagnostics that are no repeats."""
+    def without_repeats(self, diagnostics: Iterable[Diagnostic]) -> Iterator[Diagnostic]:
+        """Yield the diagnostics, but for those whose message was seen before."""
         for diagnostic in diagnostics:
             if diagnostic.code not in self._codes:
                 yield diagnostic

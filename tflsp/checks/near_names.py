@@ -7,9 +7,10 @@ from tflsp.graph.body import Body
 from tflsp.support.names import nearest
 
 _MOST_TYPOS = 4
-# Missing names times nodes, of which even a few cost as much as 5,000.
-# Past this, so much is missing that it is no matter of typos.
+# Past this product of missing names and nodes, so much is missing that it is no matter of typos.
 _MOST_COMPARISONS = 5_000_000
+# A search has a fixed cost too, about that of comparing this many names.
+_LEAST_COST = 5000
 
 
 class NearNames:
@@ -29,7 +30,7 @@ class NearNames:
         earlier, self._names = self._names, body.by_name
         were_too_many = self._too_many_missing
         self._too_many_missing = (
-            len(body.unresolved) * max(len(body.nodes), 5000) > _MOST_COMPARISONS
+            len(body.unresolved) * max(len(body.nodes), _LEAST_COST) > _MOST_COMPARISONS
         )
         if touched is None or len(touched) > 64 or were_too_many != self._too_many_missing:
             self._by_length, self._answers = {}, {}

@@ -97,7 +97,7 @@ def _run_uncached(snapshot: Snapshot, schedule: Schedule) -> Iterator[Diagnostic
         scopes = (scope_of(graph, body) for graph in graphs for body in graph.bodies)
         repeats = Repeats(schedule.once_per_file)
         found = {
-            scope.body: list(repeats.left_out_of(_run_uncached_in_body(scope, schedule)))
+            scope.body: list(repeats.without_repeats(_run_uncached_in_body(scope, schedule)))
             for scope in scopes
         }
         yield from with_function_severity(snapshot, found)

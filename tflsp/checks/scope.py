@@ -9,6 +9,7 @@ from tflsp.graph.model import Graph
 from tflsp.graph.ops import Binding
 from tflsp.graph.tensors import TensorType
 from tflsp.support.names import quoted
+from tflsp.syntax.kind import Kind
 from tflsp.syntax.nodes import Node
 
 
@@ -21,6 +22,15 @@ class Scope:
     body: Body
     is_opencv: bool
     near: NearNames
+
+    @property
+    def has_damaged_meta_graph(self) -> bool:
+        """Whether the text around the nodes has a syntax error, so that fields may be missing."""
+        return any(piece.faults for piece in self.graph.pieces)
+
+    @property
+    def is_saved_model(self) -> bool:
+        return self.snapshot.model.kind is Kind.SAVED_MODEL
 
     def binding(self, node: Node) -> Binding | None:
         """Return the node's op with its inputs and outputs; None if the op is not known."""

@@ -3,12 +3,11 @@
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
+from tflsp.analysis.file_readers import file_readers
 from tflsp.analysis.inlining import graph_behind
-from tflsp.analysis.signature_graph import InlinedNode, InlinedTensor, SignatureGraph, origin
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.execution.guard import RefusedOpError
 from tflsp.graph.model import Graph
-from tflsp.graph.op_kinds import FILENAME_INPUTS
 from tflsp.graph.references import source_name
 from tflsp.saved_model.folder import SavedModelFolder, folder_of
 from tflsp.saved_model.meta_graph import meta_graph_of
@@ -34,31 +33,15 @@ class Assets:
         """
         graph = graph_behind(self._snapshot, self._graph, roots, [*fed, *self.paths])
         files: dict[Node, set[Path | None]] = {}
-        for node in graph.nodes:
-            if node.op in FILENAME_INPUTS and len(node.inputs) > FILENAME_INPUTS[node.op]:
-                path = self._path_in(graph, node.inputs[FILENAME_INPUTS[node.op]])
-                files.setdefault(node.node, set()).add(path)
+        for inlined, source in file_readers([graph]):
+            path = self.paths.get(source.node.name) if source and source.is_fed else None
+            files.setdefault(inlined.node, set()).add(path)
         readers = {}
         for reader, (path, *others) in files.items():
             if path is not None and not others:
                 self._require_own_file(reader, path)
                 readers[reader] = path.resolve()
         return readers
-
-    def _path_in(self, graph: SignatureGraph, tensor: InlinedTensor | None) -> Path | None:
-        """Return the asset that a tensor names. TensorFlow 2 passes it through a variable."""
-        if variable := graph.variable_of(tensor):
-            assigned = [
-                node.inputs[1]
-                for node in graph.consumers[variable]
-                if node.op == "AssignVariableOp" and len(node.inputs) == 2
-            ]
-            tensor = assigned[0] if len(assigned) == 1 else None
-        source = origin(tensor)
-        return self._path_of(source.node) if source else None
-
-    def _path_of(self, node: InlinedNode) -> Path | None:
-        return None if node.body.in_function else self.paths.get(node.node.name)
 
     def _require_own_file(self, reader: Node, path: Path) -> None:
         if not self._folder.holds(path):

@@ -1,15 +1,15 @@
 """Finds where two models part, by following a differing output back to where its inputs agree."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from tflsp.analysis.layers import Layer, layers_of
 from tflsp.analysis.signature_graph import InlinedNode, InlinedTensor, SignatureGraph, origin
 from tflsp.execution.differences import Difference, measure_differences
-from tflsp.execution.first_nonfinite import sources_of
 from tflsp.execution.trace import Trace
 from tflsp.execution.tracer import Tracer
+from tflsp.execution.walking_back import first_causes, sources_of
 from tflsp.graph.attr_definitions import default_value
 from tflsp.graph.op_kinds import VALUE_OPS
 from tflsp.graph.value_text import value_text
@@ -130,32 +130,20 @@ class _Search:
 
     def beginning(self, ends: list[InlinedTensor]) -> tuple[InlinedTensor, int] | None:
         """Return the earliest differing tensor that no earlier one explains, with its round."""
-        pending = list(self._nearest_differing(ends))
-        seen, beginnings = set(pending), []
-        while pending:
-            tensor = pending.pop()
-            sources = self._nearest_differing(_causes_of(tensor))
-            earlier = {source for source in sources if self._time(source) <= self._time(tensor)}
-            earlier.discard(tensor)
-            if not earlier:
-                beginnings.append(tensor)
-            pending += earlier - seen
-            seen |= earlier
+        beginnings = first_causes(self._nearest_differing(ends), self._earlier_differing)
         order = self._graph.position
         first = min(beginnings, key=lambda t: (self._rounds[t], order[t.node]), default=None)
         return None if first is None else (first, self._rounds[first])
 
-    def _nearest_differing(self, tensors: list[InlinedTensor]) -> Iterator[InlinedTensor]:
-        """Yield those that differ, looking through each that could not be compared."""
-        pending, seen = list(tensors), set(tensors)
-        while pending:
-            tensor = pending.pop()
-            if tensor in self._rounds:
-                yield tensor
-            elif tensor not in self._compared:
-                causes = set(_causes_of(tensor)) - seen
-                pending += causes
-                seen |= causes
+    def _earlier_differing(self, tensor: InlinedTensor) -> list[InlinedTensor]:
+        """Return the tensors behind one that differed no later than it did."""
+        sources = self._nearest_differing(_causes_of(tensor))
+        return [s for s in sources if s != tensor and self._time(s) <= self._time(tensor)]
+
+    def _nearest_differing(self, tensors: list[InlinedTensor]) -> list[InlinedTensor]:
+        """Return those that differ, looking through each that could not be compared."""
+        nearest = first_causes(tensors, lambda t: [] if t in self._compared else _causes_of(t))
+        return [tensor for tensor in nearest if tensor in self._rounds]
 
     def _time(self, tensor: InlinedTensor) -> int:
         """Return the number of the record in which it first differs; a variable did all along."""

@@ -8,7 +8,8 @@ from typing import Literal
 
 from tflsp.analysis.signature_graph import InlinedNode, InlinedTensor, SignatureGraph
 from tflsp.execution.trace import Trace, TracedTensor, assigned_values
-from tflsp.graph.op_kinds import MERGE_OPS, VALUE_OPS, WHILE_OPS
+from tflsp.execution.walking_back import first_causes, sources_of
+from tflsp.graph.op_kinds import MERGE_OPS, VALUE_OPS
 from tflsp.graph.statistics import Statistics
 from tflsp.graph.tensors import dtype_name
 
@@ -60,43 +61,25 @@ class FirstNonfinite:
 
 def first_nonfinite(graph: SignatureGraph, trace: Trace) -> FirstNonfinite | None:
     """Return the earliest source of the outputs' NaN or infinity; None if they have none."""
-    outputs = filter(None, graph.outputs.values())
-    pending = [r for tensor in outputs for r in trace.records_of(tensor) if not trace.is_finite(r)]
-    seen, beginnings, assigned = set(pending), [], assigned_values(graph)
-    while pending:
-        record = pending.pop()
+    assigned = assigned_values(graph)
+
+    def causes_of(record: int) -> list[int]:
         sources = list(_source_records(graph, trace, record))
         if variable := _variable_read_by(graph, trace.tensor_of(record).node):
             sources += (r for t in assigned.get(variable, ()) for r in _latest(trace, t, record))
         sources = [r for r in sources if not trace.is_finite(r)]
         # A NaN that was there before explains it, and a mask's infinity beside it does not.
-        sources = list(filter(trace.has_nan, sources)) or sources
-        sources = sources or _hidden_nans(graph, trace, record)
-        if not sources:
-            beginnings.append(record)
-        pending += set(sources) - seen
-        seen.update(sources)
+        return list(filter(trace.has_nan, sources)) or sources or _hidden_nans(graph, trace, record)
+
+    outputs = filter(None, graph.outputs.values())
+    faults = (r for tensor in outputs for r in trace.records_of(tensor) if not trace.is_finite(r))
+    beginnings = first_causes(faults, causes_of)
     if not beginnings:
         return None
     # Independent nodes run in any order, so the graph's order chooses among them.
     order = graph.position
     first = min(beginnings, key=lambda r: (_round(trace, r), order[trace.tensor_of(r).node]))
     return _finding(graph, trace, first)
-
-
-def sources_of(tensor: InlinedTensor) -> list[InlinedTensor]:
-    """Return the tensors that one is computed from or handed on from, across regions too."""
-    node, port = tensor
-    found = node.inputs
-    if node.is_argument:
-        owner, index = node.region.owner, node.region.arguments.index(node)
-        if owner is not None and owner.op in WHILE_OPS:
-            found = found + _results(owner, index)
-    elif node.regions:
-        found = _results(node, port) + (found[port : port + 1] if node.op in WHILE_OPS else [])
-    elif node.op == "IdentityN":
-        found = found[port : port + 1]
-    return list(filter(None, found))
 
 
 def _hidden_nans(graph: SignatureGraph, trace: Trace, record: int) -> list[int]:
@@ -123,16 +106,12 @@ def _is_huge(tensor: TracedTensor) -> bool:
     return limit is not None and max(-(least or 0), greatest or 0) > limit
 
 
-def _results(owner: InlinedNode, index: int) -> list[InlinedTensor | None]:
-    regions = (region for region in owner.regions if region.attr != "cond")
-    return [tensor for region in regions for tensor in region.results[index : index + 1]]
-
-
 def _variable_read_by(graph: SignatureGraph, node: InlinedNode) -> InlinedNode | None:
     return graph.variable_of(node.inputs[0]) if node.op in _VARIABLE_READERS else None
 
 
 def _round(trace: Trace, record: int) -> int:
+    """Return how often the record's tensor was computed before."""
     return bisect_left(trace.records_of(trace.tensor_of(record)), record)
 
 
@@ -162,24 +141,21 @@ def _latest(trace: Trace, tensor: InlinedTensor, before: int) -> list[int]:
     return records[count - 1 : count] if count else []
 
 
-def _items_in(trace: Trace, container: InlinedTensor) -> Iterator[InlinedTensor]:
-    """Yield the traced tensors that went into a tensor list or a TensorArray."""
-    pending, seen = [container], {container}
-    while pending:
-        tensor = pending.pop()
-        op, sources = tensor.node.op, sources_of(tensor)
-        hands_on = sources and (_PASSING_OP.fullmatch(op) or _TENSOR_ARRAY_FLOW.fullmatch(op))
-        if tensor in trace and not hands_on:
-            yield tensor
-        else:
-            pending += set(sources) - seen
-            seen.update(sources)
+def _items_in(trace: Trace, container: InlinedTensor) -> list[InlinedTensor]:
+    """Return the traced tensors that went into a tensor list or a TensorArray."""
+
+    def looked_through(tensor: InlinedTensor) -> list[InlinedTensor]:
+        op = tensor.node.op
+        hands_on = _PASSING_OP.fullmatch(op) or _TENSOR_ARRAY_FLOW.fullmatch(op)
+        return sources_of(tensor) if hands_on or tensor not in trace else []
+
+    return [tensor for tensor in first_causes([container], looked_through) if tensor in trace]
 
 
 def _finding(graph: SignatureGraph, trace: Trace, record: int) -> FirstNonfinite:
     result, is_nan = trace.at(record), trace.has_nan(record)
     node = result.tensor.node
-    if any(tensor and tensor.node is node for tensor in graph.inputs.values()):
+    if node in graph.input_nodes:
         return FirstNonfinite(node, "input", result, is_nan, [], None, None)
     variable = _variable_read_by(graph, node)
     if variable or node.op in VALUE_OPS:

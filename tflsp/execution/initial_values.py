@@ -15,7 +15,10 @@ from tflsp.variables.initializers import initializer_of
 class InitialValues:
     """Some variables' initializers, ready to run. Making one applies the guard and runs nothing."""
 
-    def __init__(self, graph: Graph, variables: Sequence[Node], engine: Engine) -> None:
+    def __init__(
+        self, graph: Graph, variables: Sequence[Node], engine: Engine, seeded: bool = False
+    ) -> None:
+        """With `seeded`, random initializers give the same values each time."""
         found = {variable: initializer_of(graph.body, variable) for variable in variables}
         if lacking := [variable.name for variable, node in found.items() if node is None]:
             raise TflspError(
@@ -29,6 +32,7 @@ class InitialValues:
             [variable.name for variable in variables],
             engine,
             initializers=[node.name for node in found.values() if node is not None],
+            seeded=seeded,
         )
 
     def compute(self, value_of: Callable[[Node], Array | None]) -> dict[Node, Array]:

@@ -47,7 +47,7 @@ from tflsp.execution.subgraph import (
 from tflsp.graph.body import Body
 from tflsp.graph.facts import RECORDED_SHAPES_ATTR
 from tflsp.graph.model import Graph
-from tflsp.graph.op_kinds import CALL_OPS, FILENAME_INPUTS, VARIABLE_OPS
+from tflsp.graph.op_kinds import ASSIGN_OPS, CALL_OPS, FILENAME_INPUTS, VARIABLE_OPS
 from tflsp.graph.ops import Ops
 from tflsp.graph.references import COLOCATION_ATTR, source_name
 from tflsp.graph.tensors import base_dtype
@@ -139,7 +139,7 @@ class Runner:
         self.initialized = {
             graph.body.producer(node.inputs[0])
             for node in needed_nodes(graph, self._initializers, fed)
-            if node.op in ("Assign", "AssignVariableOp") and node.inputs
+            if node.op in ASSIGN_OPS and node.inputs
         }
 
     def _init_op(self, fed: Collection[str]) -> list[Node]:

@@ -7,12 +7,14 @@ from tflsp.analysis.variable_keys import describe_checkpoints, stored_as
 from tflsp.engine.client import Engine
 from tflsp.engine.protocol import Array
 from tflsp.errors import TflspError
+from tflsp.execution.initial_values import InitialValues
 from tflsp.execution.made_up_values import made_up_variable
 from tflsp.execution.runner import Runner
 from tflsp.graph.model import Graph
 from tflsp.saved_model.folder import folder_of
 from tflsp.support.wording import counted_names
 from tflsp.syntax.nodes import Node
+from tflsp.variables.initializers import initializer_of
 from tflsp.variables.restores import variable_type
 from tflsp.variables.values import VariableValues
 
@@ -31,7 +33,7 @@ def starting_values(
     if problems and runner.variables and (is_saved_model or snapshot.settings.checkpoints):
         raise TflspError(problems[0])
     stored = VariableValues(graph, checkpoints)
-    places = {node: stored_as(snapshot, graph, node) for node in runner.variables}
+    places = {node: stored_as(snapshot, node) for node in runner.variables}
     restored = [node for node, place in places.items() if place and place.checkpoint]
     stored.require(restored, "Name another checkpoint with --checkpoint")
     values = stored.get_all(runner.variables)
@@ -61,12 +63,8 @@ def _names(variables: list[Node]) -> str:
 def _initial_values(
     graph: Graph, variables: list[Node], known: dict[Node, Array], engine: Engine
 ) -> dict[Node, Array]:
-    """Return what TensorFlow's `name/Assign` nodes give; nothing if they cannot all run."""
-    assigned = [node for node in variables if f"{node.name}/Assign" in graph.body.by_name]
-    names = [node.name for node in assigned]
+    """Return the values of the variables that have initializers; none if those cannot all run."""
+    initialized = [node for node in variables if initializer_of(graph.body, node)]
     with suppress(TflspError):
-        initializers = [f"{name}/Assign" for name in names]
-        runner = Runner(graph, names, engine, initializers=initializers, seeded=True)
-        [result] = runner.run([{}], {n: known[n] for n in runner.variables if n in known})
-        return dict(zip(assigned, result.values, strict=False))
+        return InitialValues(graph, initialized, engine, seeded=True).compute(known.get)
     return {}

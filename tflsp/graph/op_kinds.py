@@ -13,6 +13,8 @@ REF_VARIABLE_OPS = frozenset({"Variable", "VariableV2"})
 VARIABLE_OPS = REF_VARIABLE_OPS | {"VarHandleOp"}
 # These hold a value, and compute nothing.
 VALUE_OPS = VARIABLE_OPS | {"Const"}
+# These replace the value of their first input, a variable, with their second.
+ASSIGN_OPS = frozenset({"Assign", "AssignVariableOp"})
 RESTORE_OPS = frozenset({"Restore", "RestoreSlice", "RestoreV2"})
 TABLE_OPS = frozenset({"HashTable", "HashTableV2", "MutableHashTableV2", "MutableDenseHashTableV2"})
 # The names of the ops that fill a static table begin with one of these.

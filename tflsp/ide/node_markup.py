@@ -62,7 +62,7 @@ def describe_node(
     if node.op in ("Const", "HostConst") and "value" in node.attrs:
         describe_constant(out, node.attrs["value"])
     if node.op in VARIABLE_OPS:
-        _storage(out, snapshot, scope.graph, node)
+        _storage(out, snapshot, node)
         if statistics is not None:
             _stored_values(out, snapshot, node, statistics)
     _attrs(out, node)
@@ -144,8 +144,8 @@ def _outputs(out: Markup, snapshot: Snapshot, graph: Graph, node: Node) -> None:
     out.bullets("Outputs", lines, len(outputs))
 
 
-def _storage(out: Markup, snapshot: Snapshot, graph: Graph, node: Node) -> None:
-    stored = stored_as(snapshot, graph, node)
+def _storage(out: Markup, snapshot: Snapshot, node: Node) -> None:
+    stored = stored_as(snapshot, node)
     if stored is None:
         if snapshot.is_complete and snapshot.checkpoints.found:
             out.fact("Checkpoint", "no saver restores this variable")

@@ -159,10 +159,10 @@ class MetaGraph:
     def init_op_problem(self) -> tuple[str, str, str] | None:
         """Why a `Session` cannot tell the init op, with the field and the key that are at fault."""
         if INIT_OP_SIGNATURE in self._message.signature_def:
+            if self.has_init_signature:
+                return None
             problem = f"signature {quoted(INIT_OP_SIGNATURE)} has no output of that same key"
-            return (
-                None if self.has_init_signature else (problem, "signature_def", INIT_OP_SIGNATURE)
-            )
+            return problem, "signature_def", INIT_OP_SIGNATURE
         collections = self._message.collection_def
         key = next((key for key in _INIT_OP_COLLECTIONS if key in collections), None)
         if key is None or (count := len(collections[key].node_list.value)) == 1:

@@ -8,6 +8,8 @@ from collections import deque
 from functools import cached_property
 from typing import NamedTuple
 
+from tflsp.graph.body import Body
+from tflsp.graph.model import Graph
 from tflsp.graph.tensors import TensorType, shape_from_proto
 from tflsp.saved_model.specs import flat_specs
 from tflsp.support.names import quoted
@@ -105,6 +107,11 @@ class ObjectGraph:
         if saved.HasField("bare_concrete_function"):
             return [saved.bare_concrete_function.concrete_function_name]
         return list(saved.function.concrete_functions)
+
+    def method_bodies(self, graph: Graph, node_id: int, method: str) -> list[Body]:
+        """Return all functions that an object's method runs, such as a table's `_initialize`."""
+        names = self.functions_of(self.children(node_id).get(method, -1))
+        return graph.calls.reachable(filter(None, map(graph.functions.get, names)))
 
     def bound_inputs(self, function: str) -> tuple[int, ...]:
         """Return the objects that the loader passes as a function's last arguments."""

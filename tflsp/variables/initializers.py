@@ -3,6 +3,7 @@
 import re
 
 from tflsp.graph.body import Body
+from tflsp.graph.op_kinds import ASSIGN_OPS
 from tflsp.syntax.nodes import Node
 
 _INIT_OP = re.compile(r"(.*/)?init(_\d+)?(/NoOp(_\d+)?)?")
@@ -13,7 +14,7 @@ def initializer_of(body: Body, variable: Node) -> Node | None:
     assignments = [
         node
         for node in body.consumers(variable.name)
-        if node.op in ("Assign", "AssignVariableOp")
+        if node.op in ASSIGN_OPS
         and len(node.inputs) > 1
         and body.producer(node.inputs[0]) is variable
     ]

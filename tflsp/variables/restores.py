@@ -13,12 +13,11 @@ from typing import NamedTuple
 from tflsp.graph.body import Body
 from tflsp.graph.call_graph import callee_name
 from tflsp.graph.model import Graph
-from tflsp.graph.op_kinds import RESTORE_OPS, VARIABLE_OPS
+from tflsp.graph.op_kinds import ASSIGN_OPS, RESTORE_OPS, VARIABLE_OPS
 from tflsp.graph.tensors import TensorType, base_dtype, element_count, shape_from_proto
 from tflsp.syntax.nodes import Attr, Node
 from tflsp.syntax.schema import protos
 
-_ASSIGNMENTS = ("Assign", "AssignVariableOp")
 _OPS_BEFORE_ASSIGNMENT = ("Identity", "Cast", "Reshape")
 _WARM_START = re.compile(r"(^|/)checkpoint_initializer(_\d+)?$")
 _SLICE = re.compile(r"((?:\d{1,18} +)+)((?:-|\d{1,18},\d{1,18})(?::(?:-|\d{1,18},\d{1,18}))*)")
@@ -212,7 +211,7 @@ class Restores:
             source, known_port, steps = pending.pop()
             self._followed.add(source.name)
             for user in body.users.get(source.name, ()):
-                at = 1 if user.op in _ASSIGNMENTS else 0
+                at = 1 if user.op in ASSIGN_OPS else 0
                 if len(user.inputs) <= at or user in seen:
                     continue
                 given = body.parse_input(user.inputs[at])

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from tflsp.checkpoint.finding import Candidate, find_checkpoints
+from tflsp.checkpoint.finding import Candidate, Rule, find_checkpoints
 from tflsp.engine.client import Engine
 from tflsp.graph.model import Graph, Model
 from tflsp.graph.references import source_name
@@ -62,6 +62,12 @@ def loads_checkpoint(model: Model, restores: Sequence[Restores]) -> bool:
             for graph, found in zip(model.graphs, restores, strict=False)
         )
     )
+
+
+def is_required(model: Model, checkpoint: Checkpoint) -> bool:
+    """Return whether a checkpoint is a SavedModel's own or the user's choice, and so no guess."""
+    is_own = checkpoint.rule is Rule.SAVED_MODEL and folder_of(model) is not None
+    return is_own or checkpoint.rule.is_users_choice
 
 
 class CheckpointTracker:

@@ -4,8 +4,9 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from tflsp.analysis.file_readers import file_readers
 from tflsp.analysis.inlining import graph_behind
-from tflsp.analysis.signature_graph import InlinedNode, InlinedTensor, origin
+from tflsp.analysis.signature_graph import InlinedNode, origin
 from tflsp.checkpoint.files import stamp_of
 from tflsp.checks.diagnostic import Diagnostic, Severity
 from tflsp.checks.rule import Example, GraphCheck, Rule
@@ -28,7 +29,7 @@ _LARGEST_VOCABULARY = 1 << 24
 
 def _check(scope: Scope) -> Iterator[Diagnostic]:
     graph, folder = scope.graph, folder_of(scope.snapshot.model)
-    if folder is None or any(piece.faults for piece in graph.pieces):
+    if folder is None or scope.has_damaged_meta_graph:
         return
     assets, constants = _readers(scope)
     for filename in dict.fromkeys(asset.filename for asset in meta_graph_of(graph).assets):
@@ -64,33 +65,13 @@ def _readers(scope: Scope) -> tuple[dict[str, list[InlinedNode]], dict[Node, Inl
     if all(body.op_names.isdisjoint(FILENAME_INPUTS) for body in graph.bodies):
         return assets, constants
     filenames = {graph.body.producer(a.tensor): a.filename for a in meta_graph_of(graph).assets}
-    # TensorFlow 2 keeps an asset's path in a variable, which the init op assigns.
-    assigned: dict[Node, str] = {}
-    for run in session_runs(graph):
-        built = graph_behind(scope.snapshot, graph, run.fetches, run.feeds)
-        fed = set(map(graph.body.producer, run.feeds))
-        for node in built.nodes:
-            if node.op in ("Assign", "AssignVariableOp") and len(node.inputs) == 2:
-                variable, value = built.variable_of(node.inputs[0]), _source(node.inputs[1])
-                if variable is not None and value in filenames and value in fed:
-                    assigned[variable.node] = filenames[value]
-        for node in built.nodes:
-            if FILENAME_INPUTS.get(node.op, len(node.inputs)) >= len(node.inputs):
-                continue
-            path = node.inputs[FILENAME_INPUTS[node.op]]
-            variable, source = built.variable_of(path), _source(path)
-            if variable is not None and variable.node in assigned:
-                assets.setdefault(assigned[variable.node], []).append(node)
-            elif source in fed and source in filenames:
-                assets.setdefault(filenames[source], []).append(node)
-            elif source is not None and source not in fed:
-                constants[source] = node
+    runs = (graph_behind(scope.snapshot, graph, r.fetches, r.feeds) for r in session_runs(graph))
+    for reader, source in file_readers(runs):
+        if source is not None and not source.is_fed:
+            constants[source.node] = reader
+        elif source is not None and source.node in filenames:
+            assets.setdefault(filenames[source.node], []).append(reader)
     return assets, constants
-
-
-def _source(tensor: InlinedTensor | None) -> Node | None:
-    found = origin(tensor)
-    return None if found is None else found.node.node
 
 
 def _file_problem(file: Path, readers: list[InlinedNode]) -> str | None:
@@ -112,12 +93,12 @@ def _file_problem(file: Path, readers: list[InlinedNode]) -> str | None:
 
 def _text_format(reader: InlinedNode) -> TextFormat | None:
     """Return what a table's initializer expects of its file; None for any other node."""
-    table = _source(reader.inputs[0])
+    table = origin(reader.inputs[0])
     if reader.op not in TEXT_INITIALIZER_OPS or table is None:
         return None
     columns = []
     for side in ("key", "value"):
-        index, dtype = reader.node.attr(f"{side}_index"), table.attr(f"{side}_dtype")
+        index, dtype = reader.node.attr(f"{side}_index"), table.node.node.attr(f"{side}_dtype")
         if index is None or dtype is None or index.i < WHOLE_LINE:
             return None
         columns.append(Column(index.i, dtype_name(dtype.type)))

@@ -24,14 +24,14 @@ from tflsp.graph.model import Graph, Model
 from tflsp.graph.op_kinds import VARIABLE_OPS
 from tflsp.graph.places import Place, attr_value_of, name_of
 from tflsp.graph.tensors import TensorType, shapes_agree
-from tflsp.saved_model.folder import folder_of
 from tflsp.saved_model.meta_graph import meta_graph_of
 from tflsp.saved_model.session import executed_nodes, session_runs
 from tflsp.support.names import quoted
+from tflsp.support.wording import and_more, counted
 from tflsp.syntax.nodes import Node
 from tflsp.variables.key_pairing import Checkpoint, Pairing, wanted_type
 from tflsp.variables.restores import Restore
-from tflsp.variables.tracker import Checkpoints
+from tflsp.variables.tracker import Checkpoints, is_required
 
 _NAMES_SHOWN = 3
 
@@ -43,9 +43,13 @@ def checkpoint_diagnostics(snapshot: Snapshot) -> Iterable[Diagnostic]:
     checkpoints, model = snapshot.checkpoints, snapshot.model
     if not checkpoints.found:
         return []
-    setting = model.path, tuple((_is_object_based(g), _unserved_variables(g)) for g in model.graphs)
-    if _remembered.get(checkpoints, (None,))[0] != setting:
-        _remembered[checkpoints] = setting, list(_Comparison(model, checkpoints).diagnostics())
+    # An edit that leaves `checkpoints` the same object may still change these.
+    conditions = (
+        model.path,
+        tuple((_is_object_based(g), _unserved_variables(g)) for g in model.graphs),
+    )
+    if _remembered.get(checkpoints, (None,))[0] != conditions:
+        _remembered[checkpoints] = conditions, list(_Comparison(model, checkpoints).diagnostics())
     return [*_about_the_files(model, checkpoints), *_remembered[checkpoints][1]]
 
 
@@ -56,9 +60,7 @@ def _about_the_files(model: Model, checkpoints: Checkpoints) -> Iterator[Diagnos
         if number < len(comments) and model.document is not None:
             place = Place(model.document.pieces[0], within=comments[number].span)
         if checkpoint.problem is not None:
-            is_own = checkpoint.rule is finding.Rule.SAVED_MODEL and folder_of(model) is not None
-            is_needed = is_own or checkpoint.rule.is_users_choice
-            severity: Severity = "error" if is_needed else "warning"
+            severity: Severity = "error" if is_required(model, checkpoint) else "warning"
             outcome = "" if checkpoint.tensors is None else "; names and shapes are still checked"
             yield Diagnostic("checkpoint-unreadable", severity, checkpoint.problem + outcome, place)
         if checkpoint.dead_path is not None and checkpoint.path is not None:
@@ -70,7 +72,7 @@ def _about_the_files(model: Model, checkpoints: Checkpoints) -> Iterator[Diagnos
 
 
 def _is_object_based(graph: Graph) -> bool:
-    return graph.meta is not None and graph.meta.HasField("object_graph_def")
+    return meta_graph_of(graph).object_graph is not None
 
 
 def _unserved_variables(graph: Graph) -> frozenset[Node]:
@@ -104,8 +106,10 @@ class _Comparison:
             return
         for graph, pairings in zip(self._model.graphs, self._checkpoints.pairings, strict=True):
             # A variable that two savers restore is reported once, and so is a key that none takes.
-            found = (*self._missing(pairings), *self._changed(pairings, graph))
-            yield from reversed({(d.code, d.place): d for d in reversed(found)}.values())
+            firsts: dict[tuple[str, Place], Diagnostic] = {}
+            for diagnostic in (*self._missing(pairings), *self._changed(pairings, graph)):
+                firsts.setdefault((diagnostic.code, diagnostic.place), diagnostic)
+            yield from firsts.values()
         restores = self._checkpoints.restores
         if self._unused and all(r.is_whole for r in restores) and any(self._checkpoints.pairings):
             yield self._unused_tensors()
@@ -177,12 +181,11 @@ class _Comparison:
     def _unused_tensors(self) -> Diagnostic:
         keys = sorted(self._unused, key=is_optimizer_state)
         holders = dict.fromkeys(self._labels[holder] for _, holder in self._unused.values())
-        shown = ", ".join(map(quoted, keys[:_NAMES_SHOWN]))
-        rest = f" and {len(keys) - _NAMES_SHOWN} more" if len(keys) > _NAMES_SHOWN else ""
-        what = "1 tensor" if len(keys) == 1 else f"{len(keys)} tensors"
+        shown = and_more([quoted(key) for key in keys[:_NAMES_SHOWN]], len(keys))
+        what = counted(len(keys), "tensor")
         if is_optimizer_state(keys[0]):
             what += " of optimizer state"
-        message = f"the graph does not restore {what} in {' and '.join(holders)}: {shown}{rest}"
+        message = f"the graph does not restore {what} in {' and '.join(holders)}: {shown}"
         return Diagnostic("unused-checkpoint-tensor", "information", message, Place(None))
 
 
@@ -197,7 +200,7 @@ def _object_graph_takes(graph: Graph, key: str, stored: TensorType) -> bool:
 
 
 def _is_strict(restore: Restore) -> bool:
-    """Return False for a resource variable or an `Assign` without `validate_shape`."""
+    """Return whether restoring refuses another shape, as a resource variable does not."""
     return restore.validates or restore.slice is not None or "Reshape" in restore.steps
 
 

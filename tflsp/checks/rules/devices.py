@@ -11,7 +11,6 @@ from tflsp.checks.rule import BodyCheck, Cache, Example, NodeCheck, Rule
 from tflsp.checks.scope import Scope
 from tflsp.graph.places import Place
 from tflsp.support.names import quoted
-from tflsp.syntax.kind import Kind
 from tflsp.syntax.nodes import Node
 
 # What `tf.DeviceSpec.from_string` takes between slashes.
@@ -30,9 +29,7 @@ def is_pinned(node: Node) -> bool:
 
 def _gets_hint(scope: Scope, node: Node) -> bool:
     # A SavedModel is meant for other machines, so there a pin gets the warning `not-portable`.
-    return (
-        bool(node.device) and is_pinned(node) and scope.snapshot.model.kind is not Kind.SAVED_MODEL
-    )
+    return bool(node.device) and is_pinned(node) and not scope.is_saved_model
 
 
 def _check_pinned(scope: Scope) -> Iterator[Diagnostic]:

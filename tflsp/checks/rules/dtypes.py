@@ -5,7 +5,7 @@ from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from tflsp.analysis.snapshot import Snapshot
-from tflsp.checks.diagnostic import DeferredEdits, Diagnostic, Fix
+from tflsp.checks.diagnostic import Diagnostic, Fix
 from tflsp.checks.edits import edit_node
 from tflsp.checks.fix_guards import can_add_or_remove_nodes, fits_uses, is_read_as_variable
 from tflsp.checks.rule import Cache, Example, NodeCheck, Rule
@@ -122,7 +122,7 @@ def _insert_casts(snapshot: Snapshot, node: Node, group: list[_Mismatch]) -> Fix
             cast = editor.add("Cast", inputs, name, attrs, device=node.device, before=consumer)
             consumer.set_input(position, cast.output())
 
-    edits = DeferredEdits(partial(edit_node, snapshot, node, insert))
+    edits = edit_node(snapshot, node, insert)
     return Fix(f"Insert a Cast to {dtype_name(group[0].port.dtype)}", edits)
 
 
@@ -141,7 +141,7 @@ def _frozen_variable_fixes(snapshot: Snapshot, node: Node, index: int) -> list[F
     if is_read_as_variable(snapshot, node) or not can_add_or_remove_nodes(snapshot):
         return []
     change = partial(_remove_assignment, data_positions(node).index(index))
-    edits = DeferredEdits(partial(edit_node, snapshot, node, change))
+    edits = edit_node(snapshot, node, change)
     return [Fix("Remove this assignment to a frozen variable", edits)]
 
 

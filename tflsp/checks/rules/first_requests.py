@@ -30,7 +30,6 @@ from tflsp.saved_model.places import place_in
 from tflsp.saved_model.restoring import tracked_objects
 from tflsp.saved_model.session import SessionRun, executed_nodes, session_runs
 from tflsp.support.names import quoted
-from tflsp.syntax.kind import Kind
 from tflsp.syntax.nodes import Node
 from tflsp.variables.key_pairing import shared_name
 
@@ -59,9 +58,9 @@ _Reads = dict[_Resource, tuple[InlinedNode, bool]]
 def _sound_runs(scope: Scope) -> list[SessionRun]:
     """Return the runs of a `Session`, as far as they name nodes. Other rules report the rest."""
     graph, body = scope.graph, scope.body
-    if scope.snapshot.model.kind is not Kind.SAVED_MODEL or body.unresolved:
+    if not scope.is_saved_model or body.unresolved:
         return []
-    if any(piece.faults for piece in graph.pieces):
+    if scope.has_damaged_meta_graph:
         return []
     runs = []
     for run in session_runs(graph):
@@ -231,9 +230,9 @@ def _is_empty_table(graph: Graph, objects: ObjectGraph, node_id: int) -> bool:
         return False
 
     def ops_of(method: str) -> set[str]:
-        names = objects.functions_of(objects.children(node_id).get(method, -1))
-        bodies = graph.calls.reachable(filter(None, map(graph.functions.get, names)))
-        return {op for body in bodies for op in body.op_names}
+        return {
+            op for body in objects.method_bodies(graph, node_id, method) for op in body.op_names
+        }
 
     is_table = not _STATIC_TABLE_OPS.isdisjoint(ops_of("_create_resource"))
     return is_table and not any(

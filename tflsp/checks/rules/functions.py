@@ -24,7 +24,6 @@ from tflsp.graph.references import data_inputs, named_functions
 from tflsp.graph.tensors import accepts, dtype_name
 from tflsp.support.names import did_you_mean, quoted
 from tflsp.support.wording import how_many
-from tflsp.syntax.kind import Kind
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import Proto, protos
 
@@ -85,7 +84,7 @@ def _check_passed_dtypes(scope: Scope, call: Node) -> Iterator[Diagnostic]:
     """Compare the dtypes that a call passes with the arguments that no node refuses."""
     convention = CALLING_CONVENTIONS.get(call.op)
     passed = convention and call.attr(convention.input_types)
-    if not passed or scope.snapshot.model.kind is not Kind.SAVED_MODEL:
+    if not passed or not scope.is_saved_model:
         return
     for _, name in named_functions(call):
         callee = scope.graph.functions.get(name)

@@ -84,7 +84,7 @@ def _choose_output(node: Node, index: int, snapshot: Snapshot) -> list[Fix]:
     if producer is None or binding is None:
         return []
     ports = binding.outputs or ()
-    texts = (body.output_text(producer.name, port, ports) for port in range(len(ports[:4])))
+    texts = (body.output_text(producer.name, port, ports) for port in range(min(len(ports), 4)))
     offered = [producer.name if text == f"{producer.name}:0" else text for text in texts]
     return [
         Fix(

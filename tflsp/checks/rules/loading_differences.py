@@ -47,10 +47,10 @@ def differing_tables(
 ) -> Iterator[Diagnostic]:
     """Report each node of the init op that reads a vocabulary file as no table's object does."""
     served = [node for node in init.nodes if node.op in TEXT_INITIALIZER_OPS]
-    graph, count = scope.graph, len(objects.message.nodes) if served else 0
-    methods = (objects.children(node_id).get("_initialize", -1) for node_id in range(count))
-    names = (name for method in methods for name in objects.functions_of(method))
-    bodies = graph.calls.reachable(filter(None, map(graph.functions.get, names)))
+    if not served:
+        return
+    graph, ids = scope.graph, range(len(objects.message.nodes))
+    bodies = {body for i in ids for body in objects.method_bodies(graph, i, "_initialize")}
     loaded = [node for body in bodies for node in body.nodes if node.op in TEXT_INITIALIZER_OPS]
     # Otherwise the nodes do not stand for each other one by one.
     if len(loaded) != len(served):

@@ -19,7 +19,6 @@ from tflsp.graph.tensors import accepts, dtype_number
 from tflsp.saved_model.meta_graph import meta_graph_of
 from tflsp.saved_model.places import place_in
 from tflsp.support.names import nearest, quoted
-from tflsp.syntax.kind import Kind
 from tflsp.syntax.pieces import Piece
 from tflsp.syntax.printer import print_string
 from tflsp.syntax.schema import Proto, protos
@@ -86,7 +85,6 @@ def _sections(meta: Proto, piece: Piece | None) -> Iterator[_Section]:
 def _check_references(scope: Scope) -> Iterator[Diagnostic]:
     known = scope.body.by_name
     found = 0
-    is_saved_model = scope.snapshot.model.kind is Kind.SAVED_MODEL
     for section in _sections_of(scope.graph):
         for reference in section.references:
             name, _, port = reference.partition(":")
@@ -103,14 +101,15 @@ def _check_references(scope: Scope) -> Iterator[Diagnostic]:
             place, is_literal = _place(section.piece, reference)
             meant = [reference.replace(name, other, 1) for other in near if is_literal]
             fixes = partial(_correct, place, meant)
-            severity: Severity = "error" if is_saved_model and section.is_run else section.severity
+            is_needed = scope.is_saved_model and section.is_run
+            severity: Severity = "error" if is_needed else section.severity
             yield Diagnostic("dangling-reference", severity, message, place, fixes=fixes)
 
 
 def _check_unnamed(scope: Scope) -> Iterator[Diagnostic]:
     """Report the names that a SavedModel's loader or a request needs, and that are empty."""
     graph = scope.graph
-    if scope.snapshot.model.kind is not Kind.SAVED_MODEL or any(p.faults for p in graph.pieces):
+    if not scope.is_saved_model or scope.has_damaged_meta_graph:
         return
     meta = meta_graph_of(graph)
     unnamed: list[tuple[str, Place]] = []
@@ -134,7 +133,7 @@ def _check_unnamed(scope: Scope) -> Iterator[Diagnostic]:
 def _check_loading(scope: Scope) -> Iterator[Diagnostic]:
     """Report an init op that a `Session` cannot tell, and a tensor that cannot take its path."""
     graph = scope.graph
-    if scope.snapshot.model.kind is not Kind.SAVED_MODEL or any(p.faults for p in graph.pieces):
+    if not scope.is_saved_model or scope.has_damaged_meta_graph:
         return
     meta = meta_graph_of(graph)
     if found := meta.init_op_problem:

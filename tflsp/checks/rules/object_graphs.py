@@ -29,7 +29,7 @@ _keys = WeakKeyDictionary()
 
 def readable_objects(scope: Scope) -> ObjectGraph | None:
     """Return the graph's object graph, unless its text is damaged or no loader reads it."""
-    if len(scope.snapshot.model.graphs) > 1 or any(piece.faults for piece in scope.graph.pieces):
+    if len(scope.snapshot.model.graphs) > 1 or scope.has_damaged_meta_graph:
         return None
     return meta_graph_of(scope.graph).object_graph
 

@@ -50,9 +50,8 @@ def _explain(scope: Scope, op: str) -> tuple[str, tuple[str, ...]]:
         stem = re.sub(r"V\d+$", "", op)
         versions = [*(f"{stem}V{number}" for number in range(9, 1, -1)), stem]
         older = tuple(name for name in versions if snapshot.ops_in(graph).get(name))
-        return "the installed TensorFlow has it" + (
-            f", and the target has {older[0]}" if older else ""
-        ), older
+        in_target = f", and the target has {older[0]}" if older else ""
+        return f"the installed TensorFlow has it{in_target}", older
     if module := _contrib_modules().get(op):
         return (
             f"it is from tf.contrib.{module}, which TensorFlow 1 registers only when that module"

@@ -21,7 +21,6 @@ from tflsp.saved_model.meta_graph import meta_graph_of
 from tflsp.saved_model.places import place_in
 from tflsp.support.names import quoted
 from tflsp.support.wording import counted, inside_function, listed_names
-from tflsp.syntax.kind import Kind
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import Proto, protos
 
@@ -91,7 +90,7 @@ def _obstacles_in(scope: Scope, body: Body) -> Iterator[tuple[Node, _Obstacle]]:
         if is_plain_op and (obstacle := _obstacle_of_op(node)):
             yield node, obstacle
     # In any other graph a placement is often meant, and gets the hint `pinned-device`.
-    if scope.snapshot.model.kind is Kind.SAVED_MODEL:
+    if scope.is_saved_model:
         for node in filter(is_pinned, body.nodes):
             words = (
                 f"is pinned to {quoted(node.device)}; a machine without that device may refuse"

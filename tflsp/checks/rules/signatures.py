@@ -18,7 +18,7 @@ from tflsp.support.names import quoted
 
 def _check_signatures(scope: Scope) -> Iterator[Diagnostic]:
     graph = scope.graph
-    if any(piece.faults for piece in graph.pieces):
+    if scope.has_damaged_meta_graph:
         return
     meta, objects = meta_graph_of(graph), readable_objects(scope)
     for key, signature in meta.signatures.items():

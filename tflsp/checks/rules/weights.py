@@ -4,17 +4,16 @@ from collections.abc import Iterator, Mapping
 
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.analysis.variable_keys import short_path
-from tflsp.checkpoint import finding
 from tflsp.checks.diagnostic import Diagnostic
 from tflsp.checks.rule import ANY_DIALECT, Example, ModelCheck, Rule
 from tflsp.graph import examples
 from tflsp.graph.places import Place, name_of
 from tflsp.graph.statistics import Statistics
-from tflsp.saved_model.folder import folder_of
 from tflsp.saved_model.meta_graph import meta_graph_of
 from tflsp.support.names import quoted
 from tflsp.support.wording import as_clause, counted, counted_names, inside_function
 from tflsp.variables.key_pairing import Checkpoint, Pairing
+from tflsp.variables.tracker import is_required
 
 
 def _check_weights(snapshot: Snapshot) -> Iterator[Diagnostic]:
@@ -51,7 +50,6 @@ def _unreadable(
     restored: Mapping[str, Pairing],
 ) -> Diagnostic:
     model = snapshot.model
-    is_own = checkpoint.rule is finding.Rule.SAVED_MODEL and folder_of(model) is not None
     # `tf.saved_model.load` restores by the checkpoint's object graph, not by the saver.
     has_objects = any(meta_graph_of(graph).object_graph is not None for graph in model.graphs)
     is_read = has_objects or not model.graphs or not restored.keys().isdisjoint(reasons)
@@ -64,7 +62,7 @@ def _unreadable(
         f"cannot read {counted_names(list(reasons), 'tensor')} of {_label(snapshot, checkpoint)}:"
         f" {cause}; copy all of the checkpoint's files again"
     )
-    is_error = is_read and (is_own or checkpoint.rule.is_users_choice)
+    is_error = is_read and is_required(model, checkpoint)
     return Diagnostic(
         "checkpoint-unreadable", "error" if is_error else "warning", message, Place(None)
     )
