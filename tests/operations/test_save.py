@@ -129,8 +129,17 @@ def test_text_stays_text_in_place_unless_binary_is_asked_for(transform, graph):
     assert len(protos.GraphDef.FromString(graph.read_bytes()).node) == 2
 
 
-@pytest.mark.parametrize("out", ["-", "/dev/stdout"])
+def test_freezing_in_place_keeps_text(cli, graph):
+    odd = graph.with_name("graph.def")
+    odd.write_text(GRAPH + node("unused", "VariableV2", dtype=FLOAT, shape="shape { }"))
+    cli("freeze", f"--input_graph={odd}", f"--output_graph={odd}", "--output_node_names=y")
+    assert 'op: "Relu"' in odd.read_text() and "unused" not in odd.read_text()
+
+
+@pytest.mark.parametrize("out", ["-", "/dev/stdout", "link"])
 def test_standard_output_is_added_to(graph, tmp_path, out):
+    if out == "link":
+        (out := tmp_path / "link").symlink_to("/dev/stdout")
     (tmp_path / "log").write_text("before\n")
     flags = [f"--in_graph={graph}", f"--out_graph={out}", "--output_as_text"]
     command = [sys.executable, "-m", "tflsp", "transform", *flags, "--transforms=remove_device"]

@@ -31,7 +31,7 @@ from tflsp.operations.save import serialized_message
 from tflsp.saved_model.building import served_model
 from tflsp.saved_model.folder import SavedModelFolder
 from tflsp.saved_model.meta_graph import Asset, SignatureTensor
-from tflsp.support.files import folder_draft
+from tflsp.support.files import folder_draft, is_stream
 from tflsp.support.names import quoted
 from tflsp.support.progress import no_progress
 from tflsp.support.wording import counted, counted_names, listed_names
@@ -115,6 +115,8 @@ def _require_arguments(model: Model, folder: Path, outputs: Sequence[str]) -> No
         )
     if not outputs:
         raise TflspError("name the outputs with --outputs; `tflsp summarize` lists the likely ones")
+    if is_stream(folder):
+        raise TflspError(f"a SavedModel is a folder, and cannot be written to {folder}")
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise TflspError(f"{folder} exists already; name a new or empty folder")
 

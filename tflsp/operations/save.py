@@ -69,14 +69,21 @@ def has_text_name(path: str | Path) -> bool:
     return Path(path).suffix.lower() in TEXT_NAME_SUFFIXES
 
 
+def is_written_as_text(source: Model, path: str | Path) -> bool:
+    """Return whether a model, or what is made of it, goes to a file as text unless a user says.
+
+    Its own file and standard output (`-`) get the format that it has. Any other's name decides.
+    """
+    keeps_format = path == "-" or is_same_file(Path(path), source.path)
+    return not source.is_binary_file if keeps_format else has_text_name(path)
+
+
 def destination(model: Model, path: str | Path, as_text: bool | None) -> Destination:
     """Return where a path means to write a model, and whether as text unless `as_text` says.
 
-    The model's own file, standard output (`-`) and a new folder get the format that the model has.
-    Any other file's name decides.
+    A new folder gets the format that the model has.
     """
     file = output_path(path)
-    is_text = not model.is_binary_file
     is_saved_model = model.kind is Kind.SAVED_MODEL
     with explaining_failure(file):
         is_folder = file.is_dir() or str(path).endswith(("/", os.sep))
@@ -84,20 +91,19 @@ def destination(model: Model, path: str | Path, as_text: bool | None) -> Destina
         looks_like_folder = not (file.suffix[1:].isalpha() or file.exists() or is_stream(file))
         if is_saved_model and (is_folder or looks_like_folder):
             binary, text = (file / name for name in SAVED_MODEL_NAMES)
-            if file.exists():
-                is_text = text.exists() and not binary.exists()
-            is_text = is_text if as_text is None else as_text
+            if as_text is None and file.exists():
+                as_text = text.exists() and not binary.exists()
+            is_text = not model.is_binary_file if as_text is None else as_text
             return Destination(text if is_text else binary, is_text, is_whole_folder=True)
         if file.is_dir():
             raise TflspError(f"{file} is a folder; name the file to write")
         if is_folder:
             raise TflspError(f"there is no folder {file}; name the file to write")
-        if path != "-" and not is_same_file(file, model.path):
-            is_text = has_text_name(file)
         # A graph file that is named by itself leaves the weights that are beside it alone.
         has_weights = SavedModelFolder(file.parent).variables.parent.exists()
     is_whole_folder = is_saved_model and file.name in SAVED_MODEL_NAMES and not has_weights
-    return Destination(file, is_text if as_text is None else as_text, is_whole_folder)
+    is_text = is_written_as_text(model, path) if as_text is None else as_text
+    return Destination(file, is_text, is_whole_folder)
 
 
 def write_model(source: Model, target: Destination, content: bytes) -> Saved:
@@ -210,17 +216,15 @@ def _require_writable(model: Model) -> Model:
 def exact_text_of(model: Model) -> str:
     """Return a model as text, after checking that it reads back to the same bytes."""
     text = text_of(model)
-    if model.binary is None or deterministic_bytes(_read_back(model, text)) == deterministic_bytes(
-        model.binary
-    ):
+    if model.binary is None:
         return text
-    # An expanded `Any` may be serialized in another order. Its bare bytes cannot.
-    no_types: Any = DescriptorPool()
-    text = text_format.MessageToString(model.binary, descriptor_pool=no_types)
-    if deterministic_bytes(read_back := _read_back(model, text)) != deterministic_bytes(
-        model.binary
-    ):
-        raise _loss(model, read_back)
+    wire = deterministic_bytes(model.binary)
+    if deterministic_bytes(_read_back(model, text)) != wire:
+        # An expanded `Any` may be serialized in another order. Its bare bytes cannot.
+        no_types: Any = DescriptorPool()
+        text = text_format.MessageToString(model.binary, descriptor_pool=no_types)
+        if deterministic_bytes(read_back := _read_back(model, text)) != wire:
+            raise _loss(model, read_back)
     return text
 
 

@@ -12,7 +12,8 @@ from pathlib import Path
 from tflsp.errors import TflspError
 
 STANDARD_OUTPUT = Path("/dev/stdout")
-_OPEN_DESCRIPTOR = re.compile(r"/dev/stderr|/(dev|proc/self)/fd/\d+")
+_STANDARD_OUTPUTS = (STANDARD_OUTPUT, Path("-"))
+_OPEN_DESCRIPTOR = re.compile(r"/dev/std(out|err)|/(dev|proc/\w+)/fd/\d+")
 
 
 def output_path(path: str | Path) -> Path:
@@ -30,14 +31,16 @@ def is_same_file(one: Path, other: Path | None) -> bool:
 
 def is_stream(path: Path) -> bool:
     """Return whether a path is a device, a pipe or a file that the shell has opened for us."""
-    if path == STANDARD_OUTPUT or _OPEN_DESCRIPTOR.fullmatch(path.as_posix()):
+    # Containers link a log file to /dev/stdout, which is itself a link to what the shell opened.
+    names = (path, path.readlink()) if os.path.islink(path) else (path,)
+    if path in _STANDARD_OUTPUTS or any(_OPEN_DESCRIPTOR.fullmatch(n.as_posix()) for n in names):
         return True
     return path.exists() and not path.is_file() and not path.is_dir()
 
 
 def write_atomically(path: Path, content: bytes) -> None:
     """Write a file whole or not at all, or add to a stream. A failure raises `TflspError`."""
-    if path == STANDARD_OUTPUT:
+    if path in _STANDARD_OUTPUTS:
         sys.stdout.flush()
         sys.stdout.buffer.write(content)
         sys.stdout.buffer.flush()

@@ -10,7 +10,7 @@ from tflsp.errors import TflspError
 from tflsp.operations.freeze import FreezeOptions, graph_to_freeze, saver_filename_node
 from tflsp.operations.freeze_signature import freeze_model
 from tflsp.operations.load import load_graph_file
-from tflsp.operations.save import save_model
+from tflsp.operations.save import is_written_as_text, save_model
 from tflsp.support.names import name_list
 from tflsp.support.wording import counted
 
@@ -80,7 +80,7 @@ def run(args: argparse.Namespace) -> int:
     frozen = freeze_model(
         model, graph, args.signature, args.output_node_names, options, shared_engine()
     )
-    save_model(frozen.model, args.output_graph)
+    save_model(frozen.model, args.output_graph, is_written_as_text(model, args.output_graph))
     for line in frozen.notes:
         say(line)
     variables, nodes = len(frozen.variables), len(frozen.model.graphs[0].body.nodes)
