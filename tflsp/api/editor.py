@@ -7,12 +7,13 @@ from dataclasses import replace
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
+from tflsp.analysis.signature_graph import ARGUMENT_OP
 from tflsp.api import arguments
 from tflsp.api.arguments import wrong_type
 from tflsp.api.nodes import GraphView, Node, NodeLookup, Tensor
 from tflsp.edit import editor as edit
 from tflsp.edit.edited_graph import EditedGraph
-from tflsp.edit.operation import ARGUMENT_OP, MISSING_OP, Operation
+from tflsp.edit.operation import MISSING_OP, Operation
 from tflsp.edit.operation import Tensor as EditedTensor
 from tflsp.errors import TflspError
 from tflsp.graph.attr_definitions import attr_definition

@@ -11,8 +11,7 @@ def receivers(use: Use) -> list[Tensor]:
         return []
     # A branch's first input chooses the function.
     index = use.position - (node.op in IF_OPS | CASE_OPS)
-    names = node.called_functions
-    functions = [body for body in node.body.editor.library if body.name in names]
+    functions = node.body.editor.functions_named(node.called_functions)
     return [f.arguments[index].output() for f in functions if 0 <= index < len(f.arguments)]
 
 

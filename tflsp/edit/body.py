@@ -13,18 +13,14 @@ from itertools import count
 from operator import attrgetter
 from typing import TYPE_CHECKING
 
-from tflsp.edit.operation import ARGUMENT_OP, MISSING_OP, ExternalUse, Operation, Tensor
+from tflsp.analysis.signature_graph import ARGUMENT_OP
+from tflsp.edit.operation import MISSING_OP, ExternalUse, Operation, Tensor
 from tflsp.errors import TflspError
 from tflsp.graph.body import Body
 from tflsp.graph.node_building import changed, new_node
 from tflsp.graph.ops import Ops
 from tflsp.graph.order import dependency_order, is_loop_edge
-from tflsp.graph.references import (
-    COLOCATION_ATTR,
-    Reference,
-    colocations,
-    rewritten_colocations,
-)
+from tflsp.graph.references import COLOCATION_ATTR, Reference, colocations, rewritten_colocations
 from tflsp.graph.tensors import TensorType
 from tflsp.support.names import did_you_mean, quoted
 from tflsp.syntax.nodes import Node

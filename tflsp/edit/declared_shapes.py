@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Protocol
 
 from tflsp.analysis.function_arguments import common_shape
-from tflsp.edit.body import BodyEditor
 from tflsp.edit.operation import Operation, Tensor
 from tflsp.graph.op_kinds import CONTROL_FLOW_OPS, WHILE_OPS
 from tflsp.graph.tensors import Shape, shape_from_proto, shape_to_proto
@@ -58,7 +57,7 @@ def refresh_declared_shapes(nodes: Iterable[Operation], infer: Callable[[], Infe
         # Only now do the bodies' results follow from what the loops declare.
         for node in () if is_changed else loops:
             # Unknown sizes would hide that the loop cannot take the shapes that enter it.
-            functions = _functions(node, node.called_functions)
+            functions = node.body.editor.functions_named(node.called_functions)
             if not any(inferred.is_refused(inner) for body in functions for inner in body.nodes):
                 results = _results(node, [node.attr("body").func.name], shape_of)
                 is_changed |= _declare(node, _common([_declared(node), *results], unsized[node]))
@@ -80,12 +79,9 @@ def _declare(node: Operation, shapes: list[Shape]) -> bool:
     return node.update(attrs={DECLARED_SHAPES_ATTR: value})
 
 
-def _functions(node: Operation, names: Sequence[str]) -> list[BodyEditor]:
-    return [body for body in node.body.editor.library if body.name in names]
-
-
 def _results(node: Operation, names: Sequence[str], shape_of: ShapeOf) -> list[list[Shape]]:
-    return [[shape_of(t) if t else None for t in body.results] for body in _functions(node, names)]
+    functions = node.body.editor.functions_named(names)
+    return [[shape_of(tensor) if tensor else None for tensor in body.results] for body in functions]
 
 
 def _common(rows: list[list[Shape]], fallback: list[Shape]) -> list[Shape]:

@@ -7,12 +7,13 @@ from functools import cached_property
 from typing import Any
 
 from tflsp.analysis.analyzer import analyze
+from tflsp.analysis.signature_graph import ARGUMENT_OP
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.edit.body import BodyEditor
 from tflsp.edit.both_loaders import keep_in_step, names_for_loading
 from tflsp.edit.edited_graph import EditedGraph
 from tflsp.edit.endpoints import no_such_node
-from tflsp.edit.operation import ARGUMENT_OP, ExternalUse, Operation, Tensor
+from tflsp.edit.operation import ExternalUse, Operation, Tensor, Use
 from tflsp.edit.recorded_shapes import misfit_reshapes, refresh_recorded_shapes
 from tflsp.edit.shape_edits import find_shape_edits
 from tflsp.engine.client import Engine
@@ -28,7 +29,7 @@ from tflsp.graph.order import dependency_order, is_loop_edge
 from tflsp.graph.reference_fields import SAVER, rewrite_node_references
 from tflsp.graph.references import COLOCATION_ATTR, colocations, rewritten_colocations
 from tflsp.graph.tensors import base_dtype
-from tflsp.support.names import quoted
+from tflsp.support.names import quoted, without_scope
 from tflsp.support.wording import counted_names
 from tflsp.syntax.kind import Kind
 from tflsp.syntax.nodes import Node
@@ -64,17 +65,26 @@ class GraphEditor:
         self._other_fields: Proto | None = None
         self._snapshots: dict[bool, Snapshot] = {}
 
+    @classmethod
+    def of_new_graph(cls) -> "GraphEditor":
+        """Return the editor of an empty graph, which knows no ops."""
+        return cls(Graph(Body([]), [], protos.GraphDef(), None))
+
     @property
     def bodies(self) -> list[BodyEditor]:
         return [self.top_level, *self.library]
 
     def body_of(self, source: Body) -> BodyEditor:
         """Return the editor of one of the source's bodies."""
-        return next(body for body in self.bodies if body.source is source)
+        return self._bodies_by_source[source]
+
+    def functions_named(self, names: Container[str]) -> list[BodyEditor]:
+        """Return the editors of those functions, in the library's order."""
+        return [body for body in self.library if body.name in names]
 
     def counterpart(self, node: Operation) -> Operation:
         """Return this editor's operation for one that another editor read from the same source."""
-        body = self._bodies_by_source[node.body.source]
+        body = self.body_of(node.body.source)
         return body.operation(node.source) if node.source else body.named(node.source_name or "")
 
     @cached_property
@@ -199,6 +209,32 @@ class GraphEditor:
         return self.add(
             "Const", (), name, attrs, control_inputs=control_inputs, device=device, before=before
         )
+
+    def set_constant_input(
+        self, use: Use, attrs: Mapping[str, Any], control_inputs: Sequence[Operation] = ()
+    ) -> Operation:
+        """Make an input a `Const` with these attrs and further control inputs, and return that.
+
+        The constant that it reads now is changed in place, unless anything else would notice.
+        """
+        node, position = use
+        old, readers = node.behind_identities(position)
+        path = [*readers, old] if old and old.op == "Const" else []
+        # A meta graph names a variable's initial value, and that name must mean the new one.
+        is_initial_value = node.op in ("Assign", "AssignVariableOp")
+        if path and all(n.consumer_count == 1 if is_initial_value else n.is_private for n in path):
+            path[-1].update(attrs=attrs)
+            path[-1].add_control_inputs(control_inputs)
+            return path[-1]
+        # The old control inputs keep the constant in its loop or branch.
+        controls = [*(control for each in path for control in each.control_inputs), *control_inputs]
+        name, device = (without_scope(path[-1].name), path[-1].device) if path else ("Const", "")
+        name = f"{node.name}/{name}"
+        new = self.add(
+            "Const", (), name, attrs, control_inputs=controls, device=device, before=node
+        )
+        node.set_input(position, new.output())
+        return new
 
     def rename(self, names: Mapping[Operation, str]) -> None:
         """Rename nodes or arguments all at once, so that names may be swapped."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
+from tflsp.analysis.signature_graph import ARGUMENT_OP
 from tflsp.errors import TflspError
 from tflsp.graph.attr_definitions import attr_definition
 from tflsp.graph.attr_values import attr_value
@@ -25,8 +26,6 @@ if TYPE_CHECKING:
 
     from tflsp.edit.body import BodyEditor
 
-# TensorFlow's op for a function's argument. Such an operation is not among the body's nodes.
-ARGUMENT_OP = "_Arg"
 # The op of what a dangling input names.
 MISSING_OP = "_Missing"
 # Rising numbers, which keep control inputs in the order in which they were given.
@@ -182,6 +181,11 @@ class Operation:
         own = [self.op] if self.op in self.body.editor.source.functions else []
         return [name for _, name in named_functions(self)] + own
 
+    @property
+    def annotations(self) -> dict[str, Attr]:
+        """The attrs that belong to no op, such as `_class`."""
+        return {key: attr for key, attr in self.attrs.items() if key.startswith("_")}
+
     def attr(self, key: str) -> Proto:
         """Return the `AttrValue` in force, without a large tensor's data; empty if none is."""
         op_def = None if key in self.attrs else self.body.ops.get(self.op)
@@ -197,6 +201,17 @@ class Operation:
         """Return one data input, or None if the node has fewer."""
         inputs = self._resolved_inputs()
         return inputs[position] if position < len(inputs) else None
+
+    def behind_identities(self, position: int) -> tuple[Operation | None, list[Operation]]:
+        """Return the node whose first output an input really is, and each `Identity` on the way."""
+        passed: dict[Operation, None] = {}
+        tensor = self.input(position)
+        while tensor and not tensor.port and tensor.node.is_node and tensor.node not in passed:
+            if tensor.node.op != "Identity" or tensor.node.is_fed:
+                return tensor.node, list(passed)
+            passed[tensor.node] = None
+            tensor = tensor.node.input(0)
+        return None, list(passed)
 
     @property
     def control_inputs(self) -> list[Operation]:
@@ -244,6 +259,11 @@ class Operation:
     def is_needed_externally(self) -> bool:
         """Whether it is returned, fed, fetched or looked up by name."""
         return any(use.usage != "listed" for use in self.external_uses)
+
+    @property
+    def is_private(self) -> bool:
+        """Whether one input of one node is all that would notice a change to it."""
+        return self.consumer_count == 1 and not self.is_needed_externally
 
     @property
     def is_fed(self) -> bool:

@@ -13,12 +13,9 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from tflsp.analysis.analyzer import analyze
-from tflsp.edit.declared_shapes import (
-    DECLARED_SHAPES_ATTR,
-    ShapeOf,
-    refresh_declared_shapes,
-)
-from tflsp.edit.operation import ARGUMENT_OP, Operation, Tensor
+from tflsp.analysis.signature_graph import ARGUMENT_OP
+from tflsp.edit.declared_shapes import DECLARED_SHAPES_ATTR, ShapeOf, refresh_declared_shapes
+from tflsp.edit.operation import Operation, Tensor
 from tflsp.edit.shape_edits import ShapeEdits, find_shape_edits
 from tflsp.edit.signature_functions import is_rebuilt
 from tflsp.errors import TflspError

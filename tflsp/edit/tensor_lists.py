@@ -1,10 +1,8 @@
 """Refreshes the `element_shape` constants of TensorList ops after an input has changed shape."""
 
-from collections.abc import Iterator
-
 from tflsp.edit.argument_flow import receivers
 from tflsp.edit.editor import GraphEditor, constant_attrs
-from tflsp.edit.operation import Operation, Tensor
+from tflsp.edit.operation import Operation, Tensor, Use
 from tflsp.edit.recorded_shapes import shapes_through_loops
 from tflsp.errors import TflspError
 from tflsp.graph.facts import RECORDED_SHAPES_ATTR
@@ -41,7 +39,7 @@ def refresh_element_shapes(editor: GraphEditor) -> list[Operation]:
             shapes = {(shape_of(tensor) or ())[skipped:] for tensor, skipped in written}
             is_new = any(shape_of(tensor) != tensor.type.shape for tensor, _ in written)
             if is_new and len(shapes) == 1 and (shape := shapes.pop()):
-                changed += [made for node in nodes for made in _set_element_shape(node, shape)]
+                changed += filter(None, [_set_element_shape(node, shape) for node in nodes])
         if len(changed) == count:
             break
     for source, *others in lists:
@@ -91,22 +89,15 @@ def _require_same_length(loop: Operation, old: Shape, new: Shape) -> None:
             )
 
 
-def _set_element_shape(node: Operation, shape: tuple[int, ...]) -> Iterator[Operation]:
+def _set_element_shape(node: Operation, shape: tuple[int, ...]) -> Operation | None:
+    """Return the constant that gives a node this `element_shape` now, if that is a change."""
     names = [argument.name for argument in node.binding.op_def.input_arg] if node.binding else []
-    position = names.index("element_shape") if "element_shape" in names else None
-    tensor = None if position is None else node.input(position)
-    values = tensor.constant() if tensor else None
+    if "element_shape" not in names[: len(node.inputs)]:
+        return None
+    use = Use(node, names.index("element_shape"))
+    values = use.tensor.constant()
     # A scalar stands for any shape.
-    if tensor is None or position is None or values is None or values.ndim != 1:
-        return
-    if tuple(values) != shape:
-        attrs = constant_attrs(list(shape), tensor.dtype)
-        if tensor.node.consumer_count == 1 and not tensor.node.is_needed_externally:
-            tensor.node.update(attrs={**attrs, RECORDED_SHAPES_ATTR: None})
-            yield tensor.node
-        else:
-            own = node.body.editor.add(
-                "Const", (), f"{node.name}/element_shape", attrs, before=node
-            )
-            node.set_input(position, own.output())
-            yield own
+    if values is None or values.ndim != 1 or tuple(values) == shape:
+        return None
+    attrs = {**constant_attrs(list(shape), use.tensor.dtype), RECORDED_SHAPES_ATTR: None}
+    return node.body.editor.set_constant_input(use, attrs)

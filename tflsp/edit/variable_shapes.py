@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from copy import deepcopy
 
 from tflsp.edit.editor import GraphEditor
-from tflsp.edit.operation import Operation
+from tflsp.edit.operation import Use
 from tflsp.graph.body import Body
 from tflsp.graph.op_kinds import VARIABLE_OPS
 from tflsp.graph.references import data_inputs
@@ -42,7 +42,8 @@ def reshape_variables(shapes: Mapping[Node, tuple[int, ...]], editor: GraphEdito
             )
             constants = {(assignment, 1): zeros}
         for (user, position), tensor in constants.items():
-            _replace_with_constant(editor, body.operation(user), position, tensor)
+            attrs = {"dtype": tensor.dtype, "value": protos.AttrValue(tensor=tensor)}
+            editor.set_constant_input(Use(body.operation(user), position), attrs)
 
 
 def loses_initializer(body: Body, variable: Node, shape: tuple[int, ...]) -> bool:
@@ -87,16 +88,3 @@ def _new_constants(
         elif node.op not in _FOLLOWING:
             return None
     return found
-
-
-def _replace_with_constant(
-    editor: GraphEditor, user: Operation, position: int, tensor: Proto
-) -> None:
-    """Make an input this constant: in place, unless another node reads the same one."""
-    old = user.inputs[position].node
-    attrs = {"dtype": protos.AttrValue(type=tensor.dtype), "value": protos.AttrValue(tensor=tensor)}
-    if old.op == "Const" and len(old.uses) == 1:
-        old.update(attrs=attrs)
-    else:
-        new = editor.add("Const", (), f"{user.name}/Const", attrs, before=user)
-        user.set_input(position, new.output())

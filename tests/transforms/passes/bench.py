@@ -119,6 +119,9 @@ class Bench:
 
         def spell(tensor):
             op = tensor.op
+            if op.type == "Relu" and op.inputs[0].op.type == "RequantizationRange":
+                # Upstream lacks this correction.
+                return spell(op.inputs[0])
             if op not in known:
                 attrs = {k: str(v) for k, v in op.node_def.attr.items() if k[0] != "_"}
                 if op.type == "Const":

@@ -33,7 +33,7 @@ class Case:
         return x, self.b.weights(*self.sizes(2), shape[-1], *self.sizes(1))
 
     def conv(self, x, weights, op="Conv2D"):
-        stride, padding = self.choice([1, 2]), self.choice(["SAME", "VALID"])
+        stride, padding = self.choice([1, 2, 3, 4, 5]), self.choice(["SAME", "VALID"])
         return self.b.conv(x, weights, op=op, strides=[1, stride, stride, 1], padding=padding)
 
     def broadcast_with(self, shape):
@@ -144,6 +144,18 @@ def test_values_hold(b, transforms, build, within, repeats):
         assert new.shape == old.shape, seed
         assert np.abs(new - old).max() <= within * max(1, np.abs(old).max()), (seed, b.said)
     assert changed
+
+
+@pytest.mark.parametrize("padding", ["SAME", "VALID"])
+@pytest.mark.parametrize("transform", ["quantize_nodes", "fuse_pad_and_conv"])
+def test_a_stride_that_leaves_rows_unread(b, transform, padding):
+    with b.graph():
+        padded = (b.tf.pad(b.input(1, n, 5, 1), [[0, 0]] * 4, "REFLECT") for n in range(5, 10))
+        attrs = {"strides": [1, 5, 5, 1], "padding": padding}
+        results = [b.conv(x, b.weights(2, 5, 1, 1), **attrs) for x in padded]
+        b.tf.concat(results, 1, "y")
+    b.holds(transform, within=0.1)
+    assert "skipped 2 nodes" in b.said
 
 
 def test_a_broadcast_that_the_8_bit_op_gets_wrong_stays_in_float(b):

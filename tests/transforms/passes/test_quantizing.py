@@ -4,7 +4,7 @@ import pytest
 from tests.transforms.passes.bench import by_name, ops_of
 from tflsp.errors import TflspError
 from tflsp.operations.verify import verify
-from tflsp.transforms.passes import quantize_nodes
+from tflsp.transforms.numeric import upstream
 
 STORING = ["quantize_weights(minimum_size=16)", "round_weights", "round_weights(num_steps=100)"]
 
@@ -49,6 +49,14 @@ def test_a_mask_of_infinities_is_skipped(b, transform):
     with b.graph():
         b.tf.constant([0.0, -np.inf] * 16)
     b.skips(transform, "no finite range")
+
+
+@pytest.mark.parametrize("transform", STORING[:2])
+@pytest.mark.parametrize("value", [0.0, 1e-8])
+def test_a_constant_of_one_value_is_skipped(b, transform, value):
+    with b.graph():
+        b.tf.constant(value, shape=[16])
+    b.skips(transform, "all equal")
 
 
 @pytest.mark.parametrize("fake", [False, True])
@@ -96,6 +104,39 @@ def test_dilated_convolution_stays_in_float(b):
         b.ours("quantize_nodes(input_min=0)")
 
 
+@pytest.mark.parametrize(
+    ("build", "reason"),
+    [
+        (lambda b: b.conv(b.input(1, 5, 5, 4), b.weights(3, 3, 2, 4)), "groups"),
+        (lambda b: b.raw.Concat(concat_dim=-1, values=[b.input(2, 3)] * 2), "negative axis"),
+        (lambda b: b.raw.Add(x=b.input(2), y=[0, -np.inf]), "infinity"),
+        (lambda b: b.conv(b.input(1, None, None, 1), strides=[1, 5, 5, 1]), "stride of 5"),
+    ],
+)
+def test_what_the_8_bit_op_cannot_run_stays_in_float(b, build, reason):
+    with b.graph():
+        build(b)
+    b.skips("quantize_nodes", reason)
+
+
+def test_a_relu_of_only_negative_values_gives_zero(b):
+    with b.graph():
+        b.tf.nn.relu(b.raw.Add(x=b.input(2, 3), y=-9.0), "y")
+    assert "QuantizedRelu" in ops_of(b.holds("quantize_nodes", within=0.05))
+
+
+@pytest.mark.parametrize("shared", ["conv", "pool", "relu", None])
+def test_a_fake_quantization_clips_only_its_own_input(b, shared):
+    with b.graph():
+        found = {"conv": b.conv(b.input(1, 4, 4, 2))}
+        pool = b.tf.nn.max_pool if shared else b.tf.nn.avg_pool
+        found["pool"] = pool(found["conv"], 2, 1, "SAME")
+        found["relu"] = b.tf.nn.relu(found["pool"])
+        clipped = b.raw.FakeQuantWithMinMaxVars(inputs=found["relu"], min=0.0, max=1.0)
+        b.tf.subtract(clipped, found.get(shared, 0.0), "y")
+    b.holds("quantize_nodes", within=0.1)
+
+
 def test_frozen_ranges_equal_upstream(b, tmp_path):
     with b.graph():
         b.tf.matmul(b.input(2, 4), b.weights(4, 4), name="y")
@@ -123,9 +164,9 @@ def test_an_op_with_the_same_input_twice(b):
 def test_a_pass_that_aborts_is_a_clear_error(b, monkeypatch):
     with b.graph():
         b.tf.matmul(b.input(2, 2), b.input(2, 2, name="w"), name="y")
-    # The pass aborts on a default attr that is left out, unless `cut_out` writes it.
+    # The pass aborts on a default attr that is left out, unless it is written out.
     del by_name(b.graph_def)["y"].attr["transpose_a"]
     assert "QuantizedMatMul" in ops_of(b.ours("quantize_nodes"))
-    monkeypatch.setattr(quantize_nodes, "cut_out", lambda node: node.source)
+    monkeypatch.setattr(upstream, "_all_attrs", lambda node: node.attrs)
     with pytest.raises(TflspError, match=r'stopped unexpectedly .* quantize_nodes pass near "y"'):
         b.ours("quantize_nodes")

@@ -108,6 +108,14 @@ def test_structural_transforms_find_new_errors_without_the_worker():
     assert engine.pid is None
 
 
+def test_a_fed_node_stays_if_feeding_its_input_would_change_others():
+    nodes = constant("c", "1") + node("a", "Identity", "c", T=FLOAT)
+    nodes += node("y", "Sub", "a", "c", T=FLOAT)
+    signature = 'signature_def { key: "s" value { inputs { key: "a" value { name: "a:0" } } } }'
+    result = run(f"graph_def {{ {nodes} }} {signature}", "remove_nodes(op=Identity)")
+    assert not result.changed and "it is fed" in said(result)
+
+
 def test_an_old_error_is_not_new_under_another_name():
     text = node("a", "Relu", "gone", T=FLOAT)
     assert run(text, "rename_node(old_node_name=a, new_node_name=b)").new_errors == []

@@ -4,15 +4,11 @@ from collections.abc import Sequence
 from math import prod
 from typing import NamedTuple
 
-from tflsp.edit.operation import Operation
+from tflsp.edit.editor import constant_attrs
+from tflsp.edit.operation import Operation, Use
+from tflsp.engine.protocol import Array
 from tflsp.graph.facts import RECORDED_SHAPES_ATTR
-from tflsp.transforms.numeric.constants import (
-    Array,
-    Constant,
-    behind_identities,
-    required_constant,
-    set_constant_input,
-)
+from tflsp.transforms.numeric.constants import required_constant
 from tflsp.transforms.numeric.patterns import (
     UnsuitableError,
     has_channels_first,
@@ -32,7 +28,7 @@ class Operand(NamedTuple):
     bias_add: Operation | None
     between: list[Operation]
 
-    def bias(self, channels: int) -> Array:
+    def bias(self, channels: int) -> Array | int:
         """Return the bias, or 0 without one."""
         return channel_vector(self.bias_add, 1, "bias", channels) if self.bias_add else 0
 
@@ -41,7 +37,6 @@ class Layer(NamedTuple):
     """A convolution or a MatMul, with its weights."""
 
     node: Operation
-    weights: Constant
     values: Array
 
     @property
@@ -57,19 +52,27 @@ class Layer(NamedTuple):
         return prod(self._channel_shape)
 
     def scale(self, factors: Array, controls: Sequence[Operation]) -> None:
-        """Multiply each output channel by its factor. The weights take all control inputs."""
+        """Multiply each output channel by its factor."""
         scaled = self.values.astype("float32") * factors.reshape(self._channel_shape)
-        controls = [*self.node.control_inputs, *controls]
-        set_constant_input(self.node, 1, self.weights, scaled.astype(self.values.dtype), controls)
-        self.node.update(control_inputs=())
+        set_weights(self.node, scaled.astype(self.values.dtype), controls)
+
+
+def set_weights(node: Operation, values: Array, controls: Sequence[Operation]) -> None:
+    """Give a layer other weights, which take its control inputs and `controls`.
+
+    oneDNN aborts on a convolution that has a control input and is followed by a `BiasAdd`.
+    """
+    controls = [*node.control_inputs, *controls]
+    node.body.editor.set_constant_input(Use(node, 1), constant_attrs(values), controls)
+    node.update(control_inputs=())
 
 
 def biased_operand(node: Operation, position: int) -> Operand:
     """Return what an input comes from, through `Identity` nodes and one `BiasAdd`."""
-    source, between = behind_identities(node, position)
+    source, between = node.behind_identities(position)
     if source is None or source.op not in _BIAS_OPS:
         return Operand(source, None, between)
-    inner, further = behind_identities(source, 0)
+    inner, further = source.behind_identities(0)
     return Operand(inner, source, [*between, source, *further])
 
 
@@ -87,7 +90,7 @@ def layer_of(operand: Operand, channels_first: bool | None = None) -> Layer:
     values = weights.array()
     require(values.dtype in ("float16", "float32"), f"its weights are {values.dtype}")
     require(values.ndim == WEIGHT_RANKS[node.op] and values.size, "its weights have a wrong shape")
-    return Layer(node, weights, values)
+    return Layer(node, values)
 
 
 def channel_vector(node: Operation, position: int, role: str, channels: int) -> Array:

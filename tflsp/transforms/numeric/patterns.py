@@ -79,14 +79,9 @@ def producer(node: Operation | None, position: int, *ops: str) -> Operation | No
     return tensor.node if not ops or tensor.node.op in ops else None
 
 
-def is_private(node: Operation) -> bool:
-    """Return whether one input of one node is all that would notice a change to the node."""
-    return node.consumer_count == 1 and not node.is_needed_externally
-
-
 def require_private(*nodes: Operation) -> None:
     for node in nodes:
-        require(is_private(node), f"the {node.op} before it is also used elsewhere")
+        require(node.is_private, f"the {node.op} before it is also used elsewhere")
 
 
 def require_whole(*nodes: Operation) -> None:
@@ -118,6 +113,23 @@ def require_plain_layout(node: Operation, successor: str) -> None:
     }
     for feature, is_used in unsupported.items():
         require(not is_used, f"{successor} does not support {feature}")
+
+
+def require_plain_convolution(conv: Operation, successor: str) -> None:
+    """Skip a `Conv2D` that the fused and the 8-bit op, which share their code, would get wrong."""
+    image, kernel = (tensor.type.shape or () for tensor in conv.inputs)
+    _, *sizes, channels = image if len(image) == 4 else (-1,) * 4
+    *windows, depth, _ = kernel if len(kernel) == 4 else (-1,) * 4
+    require(channels == depth or -1 in (channels, depth), f"{successor} does not support groups")
+    for size, window, stride in zip(sizes, windows, conv.attr("strides").list.i[1:], strict=False):
+        # They split the rows after the last window between both edges, as if those were padding.
+        if conv.attr("padding").s == b"VALID":
+            left_over = stride - 1 if -1 in (size, window) else (size - window) % max(stride, 1)
+            shift = (left_over - 1) // 2
+        else:
+            last_step = stride if size == -1 else (size - 1) % max(stride, 1) + 1
+            shift = (last_step - max(window, 1)) // 2
+        require(shift <= 0, f"{successor} may shift the image at a stride of {stride}")
 
 
 _loop_nodes: WeakKeyDictionary[BodyEditor, set[str]] = WeakKeyDictionary()

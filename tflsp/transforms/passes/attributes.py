@@ -15,11 +15,7 @@ from tflsp.syntax.nodes import Attr
 from tflsp.syntax.schema import protos
 from tflsp.transforms.arguments import NoArguments, argument
 from tflsp.transforms.definition import Context, Example, Transform
-from tflsp.transforms.selection import (
-    NodeFilter,
-    chosen_nodes,
-    note_absent_ops,
-)
+from tflsp.transforms.selection import NodeFilter, chosen_nodes, note_absent_ops
 
 _OP_HELP = "only nodes of this op"
 

@@ -2,14 +2,11 @@
 
 from tflsp.edit.editor import constant_attrs
 from tflsp.graph import examples
-from tflsp.graph.tensors import (
-    dtype_name,
-)
+from tflsp.graph.tensors import dtype_name
 from tflsp.support.wording import counted_names
-from tflsp.transforms.arguments import (
-    NoArguments,
-)
+from tflsp.transforms.arguments import NoArguments
 from tflsp.transforms.definition import Context, Example, Transform
+from tflsp.transforms.numeric.patterns import loop_controls
 
 # The V3 ops with a second output, `flow`, that V2 lacks.
 _WITH_FLOW = ("TensorArrayV3", "TensorArrayGradV3")
@@ -44,7 +41,14 @@ def _backport_arrays(context: Context, _: NoArguments) -> None:
         if node.op in _WITH_FLOW:
             # A flow only orders the uses of an array, so any value will do.
             name = f"{node.name}/replacement_flow_node"
-            flow = editor.add("Const", name=name, attrs=constant_attrs(1.0), after=node)
+            flow = editor.add(
+                "Const",
+                (),
+                name,
+                constant_attrs(1.0),
+                control_inputs=loop_controls(node),
+                after=node,
+            )
             editor.replace_all_uses(node.output(1), flow.output())
         node.update(op=node.op.removesuffix("3") + "2")
     context.changed(f"turned {counted_names([node.label for node in nodes])} into version 2")

@@ -6,28 +6,17 @@ from functools import partial
 
 from tflsp.edit.operation import Operation
 from tflsp.graph import examples
-from tflsp.graph.tensors import (
-    dtype_name,
-    element_count,
-    shape_from_proto,
-)
-from tflsp.transforms.arguments import (
-    argument,
-    at_least,
-)
+from tflsp.graph.tensors import dtype_name, element_count, shape_from_proto
+from tflsp.transforms.arguments import argument, at_least
 from tflsp.transforms.definition import Context, Example, Transform
-from tflsp.transforms.numeric.constants import (
-    Constant,
-)
-from tflsp.transforms.numeric.patterns import (
-    require,
-    require_whole,
-    rewrite_each,
-)
-from tflsp.transforms.numeric.upstream import cut_out, run_pass, splice
+from tflsp.transforms.numeric.constants import Constant
+from tflsp.transforms.numeric.patterns import require, require_whole, rewrite_each
+from tflsp.transforms.numeric.upstream import Excerpt, run_pass
 
 # TensorFlow's pass leaves smaller constants alone.
 _FEWEST_ROUNDED = 16
+# With less between the ends, as in a bias of zeros, a step is 0 and `Dequantize` gives NaN.
+_SMALLEST_RANGE = 1e-30
 
 
 @dataclass(frozen=True)
@@ -71,7 +60,10 @@ def _compress(
     with np.errstate(all="ignore"):
         extent = values.max() - values.min()
     require(np.isfinite(extent), "its values have no finite range")
-    splice([node], run_pass(context, name, [cut_out(node)], arguments), [node.name])
+    require(extent > _SMALLEST_RANGE, "its values are all equal")
+    excerpt = Excerpt({node: []})
+    result = run_pass(context, name, arguments, excerpt.part)
+    excerpt.replace_with(result, [node.name], origin=lambda _: node)
     context.expected.is_lossy = True
     return True
 
@@ -84,7 +76,8 @@ QUANTIZE_WEIGHTS = Transform(
     _quantize,
     _QuantizeArguments,
     Example("quantize_weights(minimum_size=16)", _GRAPH),
-    details="The weights take a quarter of the space. The arithmetic is still in float.",
+    details="The weights take a quarter of the space. The arithmetic is still in float."
+    " A constant whose values are all equal is left as it is.",
 )
 ROUND_WEIGHTS = Transform(
     "round_weights",
@@ -92,5 +85,6 @@ ROUND_WEIGHTS = Transform(
     _round,
     _RoundArguments,
     Example("round_weights(num_steps=2)", _GRAPH),
-    details=f"Constants with fewer than {_FEWEST_ROUNDED} elements are left as they are.",
+    details=f"Constants with fewer than {_FEWEST_ROUNDED} elements, or only one value,"
+    " are left as they are.",
 )

@@ -7,28 +7,18 @@ from typing import Any
 from tflsp.edit.editor import GraphEditor
 from tflsp.edit.operation import Operation
 from tflsp.graph import examples
-from tflsp.graph.tensors import (
-    dtype_name,
-)
-from tflsp.transforms.arguments import (
-    NoArguments,
-)
+from tflsp.graph.tensors import dtype_name
+from tflsp.transforms.arguments import NoArguments
 from tflsp.transforms.definition import Context, Example, Transform
-from tflsp.transforms.numeric.constants import (
-    find_constant,
-    inherited_controls,
-    required_constant,
-    set_constant_input,
-)
-from tflsp.transforms.numeric.layers import (
-    take_place,
-)
+from tflsp.transforms.numeric.constants import find_constant, inherited_controls, required_constant
+from tflsp.transforms.numeric.layers import set_weights, take_place
 from tflsp.transforms.numeric.patterns import (
     UnsuitableError,
     loop_controls,
     note_cpu_only,
     producer,
     require,
+    require_plain_convolution,
     require_plain_layout,
     require_private,
     require_whole,
@@ -82,16 +72,14 @@ def _require_fusable(chain: Sequence[Operation]) -> None:
             if paddings := find_constant(node, 1):
                 sizes = paddings.array().reshape(-1).tolist()
                 require(not any(sizes[:2] + sizes[6:]), f"{successor} pads only rows and columns")
-    image, weights = (tensor.certain_shape for tensor in chain[-1].inputs)
-    if image and weights and len(weights) == 4 and min(image[-1], weights[2]) > 0:
-        require(image[-1] == weights[2], f"{successor} does not support groups")
+    require_plain_convolution(chain[-1], successor)
 
 
 def _make_fused(editor: GraphEditor, chain: Sequence[Operation]) -> None:
     by_op = {node.op: node for node in chain}
     conv, pad, resize = chain[-1], by_op.get("MirrorPad"), by_op.get("ResizeBilinear")
     attrs: dict[str, Any] = {key: conv.attr(key) for key in ("T", "padding", "strides")}
-    attrs |= {key: attr for key, attr in conv.attrs.items() if key.startswith("_")}
+    attrs |= conv.annotations
     attrs["mode"] = pad.attr("mode") if pad else "REFLECT"
     if pad:
         paddings = pad.inputs[1]
@@ -137,9 +125,9 @@ def _flatten(context: Context, to_space: Operation) -> bool:
     padding = _padding(context, to_batch, to_space, reach)
     spread = np.zeros((reach[0] + 1, reach[1] + 1, *values.shape[2:]), "float32")
     spread[:: rates[0], :: rates[1]] = values
-    set_constant_input(conv, 1, weights, spread, inherited_controls(to_batch, conv, to_space))
+    set_weights(conv, spread, inherited_controls(to_batch, conv, to_space))
     conv.set_input(0, to_batch.inputs[0])
-    conv.update(control_inputs=(), attrs={"padding": padding})
+    conv.update(attrs={"padding": padding})
     take_place(conv, to_space)
     context.editor.remove_unused([to_batch, weights.path[0]])
     return True
@@ -172,8 +160,8 @@ _WEIGHTS = examples.constant("weights", "1, 2, 3, 4", 2, 2, 1, 1)
 _SKIPS = (
     "The fused op runs only on a CPU. A convolution is skipped if it uses what the fused op lacks:"
     " NCHW data, dilations, explicit padding, groups or `half_pixel_centers`. TensorFlow 2.22"
-    " computes it right only for the first image of a batch, so a larger batch is skipped too, and"
-    " an unknown one gets a note."
+    " shifts the image if a large stride leaves rows unread, and computes only the first image of a"
+    " batch right. Such strides and batches are skipped too, and an unknown batch gets a note."
 )
 
 

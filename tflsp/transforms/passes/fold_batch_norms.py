@@ -2,21 +2,13 @@
 
 from typing import NamedTuple
 
-from tflsp.edit.editor import GraphEditor
-from tflsp.edit.operation import Operation
+from tflsp.edit.editor import GraphEditor, constant_attrs
+from tflsp.edit.operation import Operation, Use
+from tflsp.engine.protocol import Array
 from tflsp.graph import examples
-from tflsp.transforms.arguments import (
-    NoArguments,
-)
+from tflsp.transforms.arguments import NoArguments
 from tflsp.transforms.definition import Context, Example, Transform
-from tflsp.transforms.numeric.constants import (
-    Array,
-    behind_identities,
-    find_constant,
-    inherited_controls,
-    required_constant,
-    set_constant_input,
-)
+from tflsp.transforms.numeric.constants import find_constant, inherited_controls, required_constant
 from tflsp.transforms.numeric.layers import (
     WEIGHT_RANKS,
     Layer,
@@ -74,15 +66,15 @@ def _fold_product(context: Context, mul: Operation) -> bool:
     bias = operand.bias(layer.channels)
     layer.scale(factors, inherited_controls(mul, *operand.between))
     if operand.bias_add:
-        old = required_constant(operand.bias_add, 1, "bias")
-        set_constant_input(operand.bias_add, 1, old, (bias * factors).astype(layer.values.dtype))
+        scaled = constant_attrs((bias * factors).astype(layer.values.dtype))
+        context.editor.set_constant_input(Use(operand.bias_add, 1), scaled)
     take_place(operand.bias_add or layer.node, mul)
     return True
 
 
 def _depends_on_input(mul: Operation, position: int) -> bool:
     """Return whether the factor is plainly no batch norm's, as in a gate, and needs no note."""
-    source, _ = behind_identities(mul, position)
+    source, _ = mul.behind_identities(position)
     return not find_constant(mul, position) and not (source and source.op in ("Mul", "Rsqrt"))
 
 

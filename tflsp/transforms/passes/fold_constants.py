@@ -10,16 +10,11 @@ from tflsp.checkpoint.reader import byte_count
 from tflsp.edit.body import BodyEditor
 from tflsp.edit.editor import GraphEditor, constant_attrs
 from tflsp.edit.operation import Operation, Tensor
-from tflsp.engine.protocol import TensorFlowError
+from tflsp.engine.protocol import Array, TensorFlowError
 from tflsp.execution.guard import reaches_outside
 from tflsp.graph import examples
 from tflsp.graph.facts import RECORDED_SHAPES_ATTR
-from tflsp.graph.model import model_from_message
-from tflsp.graph.op_kinds import (
-    INPUT_OPS,
-    SHAPE_OPS,
-    SWITCH_OPS,
-)
+from tflsp.graph.op_kinds import INPUT_OPS, SHAPE_OPS, SWITCH_OPS
 from tflsp.graph.order import dependency_order
 from tflsp.graph.tensors import (
     TensorType,
@@ -31,15 +26,9 @@ from tflsp.graph.tensors import (
 )
 from tflsp.support.names import did_you_mean, quoted
 from tflsp.support.wording import as_clause, counted_names
-from tflsp.syntax.schema import Proto, protos
-from tflsp.transforms.arguments import (
-    argument,
-    at_least,
-)
+from tflsp.syntax.schema import Proto
+from tflsp.transforms.arguments import argument, at_least
 from tflsp.transforms.definition import Context, Example, Transform
-from tflsp.transforms.numeric.constants import (
-    Array,
-)
 from tflsp.transforms.numeric.patterns import (
     UnsuitableError,
     bodies_with,
@@ -243,7 +232,7 @@ class _Folding:
             return [tensor.node for tensor in self._inputs_of(node)]
 
         engine = self._context.engine
-        part = GraphEditor(model_from_message(protos.GraphDef()).graphs[0])
+        part = GraphEditor.of_new_graph()
         copies: dict[Operation, Operation] = {}
         for node in dependency_order([tensor.node for tensor in wanted], needs)[0]:
             inputs = [copies[t.node].output(t.port) for t in self._inputs_of(node)]
@@ -257,8 +246,8 @@ class _Folding:
         editor, controls, former = self._context.editor, list(self._known[node]), node.producers
         if len(node.outputs) == 1:
             [(tensor, value)] = values.items()
-            annotations = {key: attr for key, attr in node.attrs.items() if key.startswith("_")}
-            node.redefine("Const", (), _compact_attrs(value, tensor.dtype) | annotations, controls)
+            attrs = _compact_attrs(value, tensor.dtype) | node.annotations
+            node.redefine("Const", (), attrs, controls)
         else:
             for tensor, value in values.items():
                 constant = editor.add(

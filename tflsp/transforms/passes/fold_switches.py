@@ -4,31 +4,21 @@ import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from tflsp.analysis.signature_graph import ARGUMENT_OP
 from tflsp.edit.body import BodyEditor
 from tflsp.edit.editor import GraphEditor, constant_attrs
-from tflsp.edit.operation import ARGUMENT_OP, Operation, Tensor
+from tflsp.edit.operation import Operation, Tensor
 from tflsp.errors import TflspError
 from tflsp.graph import examples
-from tflsp.graph.op_kinds import (
-    INPUT_OPS,
-    MERGE_OPS,
-    SWITCH_OPS,
-)
+from tflsp.graph.op_kinds import INPUT_OPS, MERGE_OPS, SWITCH_OPS
 from tflsp.graph.order import is_loop_edge
 from tflsp.graph.references import COLOCATION_ATTR
-from tflsp.graph.tensors import (
-    dtype_name,
-)
+from tflsp.graph.tensors import dtype_name
 from tflsp.support.names import quoted
 from tflsp.support.wording import counted_names
-from tflsp.transforms.arguments import (
-    argument,
-)
+from tflsp.transforms.arguments import argument
 from tflsp.transforms.definition import Context, Example, Transform
-from tflsp.transforms.numeric.patterns import (
-    bodies_with,
-    report_matches,
-)
+from tflsp.transforms.numeric.patterns import bodies_with, report_matches
 
 _CALL_FOR = {"If": "StatefulPartitionedCall", "StatelessIf": "PartitionedCall"}
 _PASSING = frozenset({"Identity", "Squeeze", "StopGradient", "Snapshot"})

@@ -19,11 +19,7 @@ from tflsp.support.wording import inside_function
 from tflsp.syntax.schema import Proto, protos
 from tflsp.transforms.arguments import argument
 from tflsp.transforms.definition import Context, Example, Transform
-from tflsp.transforms.numeric.patterns import (
-    UnsuitableError,
-    report_matches,
-    require,
-)
+from tflsp.transforms.numeric.patterns import UnsuitableError, report_matches, require
 
 _STATEFUL = "StatefulPartitionedCall"
 # Functions that each call the next twice would fill the memory.

@@ -5,20 +5,12 @@ from dataclasses import dataclass
 from tflsp.edit.editor import GraphEditor
 from tflsp.edit.operation import ExternalUse, Operation
 from tflsp.graph import examples
-from tflsp.graph.op_kinds import (
-    SWITCH_OPS,
-)
-from tflsp.graph.tensors import (
-    is_ref,
-)
+from tflsp.graph.op_kinds import SWITCH_OPS
+from tflsp.graph.tensors import is_ref
 from tflsp.support.wording import counted_names
-from tflsp.transforms.arguments import (
-    argument,
-)
+from tflsp.transforms.arguments import argument
 from tflsp.transforms.definition import Context, Example, Transform
-from tflsp.transforms.selection import (
-    note_absent_ops,
-)
+from tflsp.transforms.selection import note_absent_ops
 
 # Their consumers must follow directly, or an output of theirs is dead whenever another is live.
 _CONTROL_FLOW = SWITCH_OPS | {"_SwitchN", "Enter", "NextIteration", "LoopCond"}

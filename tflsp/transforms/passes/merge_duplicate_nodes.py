@@ -8,15 +8,11 @@ from functools import cache
 from tflsp.edit.body import BodyEditor
 from tflsp.edit.operation import Operation
 from tflsp.graph import examples
-from tflsp.graph.tensors import (
-    is_ref,
-)
+from tflsp.graph.tensors import is_ref
 from tflsp.support.wording import counted_names
 from tflsp.syntax.equality import deterministic_bytes
 from tflsp.syntax.schema import protos
-from tflsp.transforms.arguments import (
-    NoArguments,
-)
+from tflsp.transforms.arguments import NoArguments
 from tflsp.transforms.definition import Context, Example, Transform
 
 

@@ -3,22 +3,12 @@
 from dataclasses import dataclass
 
 from tflsp.graph import examples
-from tflsp.graph.op_kinds import (
-    SWITCH_OPS,
-)
+from tflsp.graph.op_kinds import SWITCH_OPS
 from tflsp.support.names import quoted
 from tflsp.support.wording import counted_names
-from tflsp.transforms.arguments import (
-    NoArguments,
-    argument,
-    non_empty,
-)
+from tflsp.transforms.arguments import NoArguments, argument, non_empty
 from tflsp.transforms.definition import Context, Example, Transform
-from tflsp.transforms.selection import (
-    NodeFilter,
-    chosen_nodes,
-    note_absent_ops,
-)
+from tflsp.transforms.selection import NodeFilter, chosen_nodes, note_absent_ops
 
 
 @dataclass(frozen=True)

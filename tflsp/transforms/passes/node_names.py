@@ -7,22 +7,13 @@ from itertools import count
 
 from tflsp.edit.operation import Operation
 from tflsp.graph import examples
-from tflsp.graph.op_kinds import (
-    RESTORE_OPS,
-    VARIABLE_OPS,
-)
+from tflsp.graph.op_kinds import RESTORE_OPS, VARIABLE_OPS
 from tflsp.graph.references import VALID_NAME
 from tflsp.support.names import did_you_mean, quoted
 from tflsp.support.wording import counted_names, inside_function
-from tflsp.transforms.arguments import (
-    NoArguments,
-    argument,
-)
+from tflsp.transforms.arguments import NoArguments, argument
 from tflsp.transforms.definition import Context, Example, Transform
-from tflsp.transforms.selection import (
-    FUNCTION_HELP,
-    chosen_bodies,
-)
+from tflsp.transforms.selection import FUNCTION_HELP, chosen_bodies
 
 _DIGITS = string.digits + string.ascii_lowercase + string.ascii_uppercase
 

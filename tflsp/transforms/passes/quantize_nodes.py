@@ -8,41 +8,40 @@ from dataclasses import asdict, dataclass
 from itertools import dropwhile
 from pathlib import Path
 
-from tflsp.edit.operation import Operation
+from tflsp.edit.editor import GraphEditor
+from tflsp.edit.operation import Operation, Tensor
 from tflsp.errors import TflspError
 from tflsp.graph import examples
-from tflsp.graph.node_building import new_node
 from tflsp.graph.tensors import Shape, dtype_name, format_shape
 from tflsp.support.names import quoted
 from tflsp.support.wording import counted_names
-from tflsp.syntax.nodes import Node
-from tflsp.transforms.arguments import (
-    argument,
-    number,
-)
+from tflsp.transforms.arguments import argument, number
 from tflsp.transforms.definition import Context, Example, Transform
-from tflsp.transforms.numeric.constants import (
-    required_constant,
-)
+from tflsp.transforms.numeric.constants import Constant, find_constant, required_constant
 from tflsp.transforms.numeric.patterns import (
     UnsuitableError,
     bodies_with,
     is_in_loop,
     loop_controls,
     note_cpu_only,
+    producer,
     report_matches,
     require,
+    require_plain_convolution,
     require_plain_layout,
+    require_private,
     require_whole,
     rewrite_each,
 )
-from tflsp.transforms.numeric.upstream import cut_out, run_pass, splice
+from tflsp.transforms.numeric.upstream import Excerpt, run_pass
 
 _FAKE = "FakeQuantWithMinMaxVars"
 # The ops that TensorFlow's pass has an 8-bit form for.
 _QUANTIZABLE = (
     "Add AvgPool BiasAdd Concat Conv2D MatMul MaxPool Mul Relu Relu6 Reshape ResizeBilinear"
 ).split()
+# The pass moves a fake quantization before this many ops at most.
+_MOST_HOISTED = 3
 _RANGE = "RequantizationRange"
 _LOGGED_NAME = re.compile(rb"([^;\s]+)__print__;__requant_min_max:")
 # What follows a node's name in the names of the nodes that the pass makes for it.
@@ -82,7 +81,7 @@ def _quantize_nodes(context: Context, arguments: _QuantizeArguments) -> None:
     ops |= {"Placeholder"} if input_range else set()
     has_matched = False
     for body in bodies_with(context, ops):
-        chosen: dict[Operation, Node] = {}
+        chosen: dict[Operation, list[Tensor]] = {}
         skipped = []
         for node in body.with_op(ops):
             try:
@@ -107,8 +106,8 @@ def _range(role: str, low: float | None, high: float | None) -> tuple[float, flo
     return low, high
 
 
-def _suitable(node: Operation, has_fallback: bool) -> dict[Operation, Node]:
-    """Return the node as the pass is to see it, with the constants that it must see too."""
+def _suitable(node: Operation, has_fallback: bool) -> dict[Operation, list[Tensor]]:
+    """Return the node, and any constants that the pass must see too, each with its inputs."""
     dtype = dtype_name(node.attr("dtype" if node.op == "Placeholder" else "T").type)
     if dtype != "float32" and node.op != _FAKE:
         return {}
@@ -119,6 +118,10 @@ def _suitable(node: Operation, has_fallback: bool) -> dict[Operation, Node]:
     require_plain_layout(node, "its 8-bit op")
     if node.op == "Conv2D":
         require(len(set(node.attr("strides").list.i[1:3])) == 1, "its 8-bit op needs equal strides")
+        require_plain_convolution(node, "its 8-bit op")
+    elif node.op == "Concat":
+        axis = required_constant(node, 0, "axis").array()
+        require((axis >= 0).all(), "its 8-bit op does not support a negative axis")
     elif node.op in ("Add", "Mul"):
         shapes = [tensor.type.shape for tensor in node.inputs]
         require(
@@ -133,11 +136,30 @@ def _suitable(node: Operation, has_fallback: bool) -> dict[Operation, Node]:
         is_plain = node.attr("num_bits").i == 8 and not node.attr("narrow_range").b
         require(is_plain, "it does not use the whole of 8 bits")
         low, high = (required_constant(node, position, "range").node for position in (1, 2))
-        direct = [node.inputs[0], low.output(), high.output()]
-        return {low: cut_out(low), high: cut_out(high), node: cut_out(node, direct)}
-    for tensor, times in Counter(node.inputs).items():
-        require(times <= (1 if tensor.output_name else 2), "it repeats an input")
-    return {node: cut_out(node)}
+        _require_hoistable(node)
+        return {low: [], high: [], node: [node.inputs[0], low.output(), high.output()]}
+    require(max(Counter(node.inputs).values(), default=0) <= 2, "it repeats an input")
+    for position in range(len(node.inputs)):
+        constant = find_constant(node, position)
+        require(not constant or _is_finite(constant), "8 bits cannot hold its infinity or NaN")
+    return {node: node.inputs}
+
+
+def _is_finite(constant: Constant) -> bool:
+    import numpy as np
+
+    return bool(np.isfinite(constant.array()).all())
+
+
+def _require_hoistable(fake: Operation) -> None:
+    """Skip a fake quantization that must not move before the ops with one input, as it would."""
+    node: Operation | None = fake
+    for _ in range(_MOST_HOISTED):
+        if node := producer(node, 0, "AvgPool", "MaxPool", "Relu", "Relu6"):
+            require(
+                node.op != "AvgPool", "its range would clip the values before they are averaged"
+            )
+            require_private(node)
 
 
 def _is_repeated_along(small: Shape, large: Shape) -> bool:
@@ -158,7 +180,7 @@ def _is_repeated_along(small: Shape, large: Shape) -> bool:
 
 
 def _quantize(
-    context: Context, arguments: _QuantizeArguments, chosen: dict[Operation, Node]
+    context: Context, arguments: _QuantizeArguments, chosen: dict[Operation, list[Tensor]]
 ) -> None:
     matched, by_name = list(chosen), {node.name: node for node in chosen}
     # The pass merges equal nodes unless they are named to it, even two different inputs.
@@ -176,19 +198,30 @@ def _quantize(
     unseen_uses = {node: [use for use in node.uses if use.node not in chosen] for node in inputs}
     ranges = {**asdict(arguments), "ignore_op": None}
     names, outputs = [node.name for node in inputs], [*kept, *readers.values()]
-    result = run_pass(context, "quantize_nodes", chosen.values(), ranges, names, outputs)
+    excerpt = Excerpt(chosen)
+    result = run_pass(context, "quantize_nodes", ranges, excerpt.part, names, outputs)
 
     def origin(name: str) -> Operation:
         stems = (name[: found.start()] for found in _DERIVED.finditer(name))
         return next((by_name[stem] for stem in stems if stem in by_name), matched[-1])
 
-    placed = splice(matched, result, outputs, origin)
+    placed = excerpt.replace_with(result, outputs, origin)
     for node, uses in unseen_uses.items():
         reader = placed[readers[node]]
         for consumer, position in uses:
             consumer.set_input(position, reader.output())
         context.editor.remove_unused([reader])
+    for node in placed.values():
+        if node.op == _RANGE:
+            _include_zero(node)
     note_cpu_only(context, placed.values(), "8-bit")
+
+
+def _include_zero(measured: Operation) -> None:
+    """Raise a measured maximum to 0, or an 8-bit `Relu` of negative values gives that maximum."""
+    editor, high = measured.body.editor, measured.output(1)
+    raised = editor.add("Relu", [high], f"{measured.name}/max", device=measured.device)
+    editor.replace_all_uses(high, raised.output())
 
 
 def _freeze_ranges(context: Context, arguments: _RangeArguments) -> None:
@@ -200,8 +233,10 @@ def _freeze_ranges(context: Context, arguments: _RangeArguments) -> None:
             " it must come from the same result of quantize_nodes"
         )
     given = {**asdict(arguments), "min_max_log_file": path}
-    nodes = [new_node(name, _RANGE) for name in sorted(logged)]
-    result = run_pass(context, "freeze_requantization_ranges", nodes, given)
+    part = GraphEditor.of_new_graph()
+    for name in sorted(logged):
+        part.add(_RANGE, name=name)
+    result = run_pass(context, "freeze_requantization_ranges", given, part)
 
     def freeze(context: Context, node: Operation) -> bool:
         names = [f"{node.name}/frozen_{end}" for end in ("min", "max")]
@@ -210,7 +245,7 @@ def _freeze_ranges(context: Context, arguments: _RangeArguments) -> None:
             bound = editor.add(
                 "Const",
                 name=name,
-                attrs=result[name].attrs,
+                attrs=result.require(name).attrs,
                 control_inputs=loop_controls(node),
                 device=node.device,
                 before=node,
@@ -252,9 +287,10 @@ QUANTIZE_NODES = Transform(
     _QuantizeArguments,
     Example("quantize_nodes", examples.placeholder("x", 4) + examples.float_node("y", "Relu", "x")),
     details=f"Covers `{'`, `'.join(_QUANTIZABLE)}`, and takes trained ranges from `{_FAKE}`. The"
-    " 8-bit ops run only on a CPU. A node that uses what its 8-bit op lacks, such as NCHW data or"
-    " dilations, stays in float. So does an `Add` or `Mul` that may broadcast in another way than a"
-    " bias does.",
+    " 8-bit ops run only on a CPU. A node that uses what its 8-bit op lacks, such as NCHW data,"
+    " dilations, groups or an infinite constant, stays in float. So does one that it may get wrong:"
+    " an `Add` or `Mul` that broadcasts in another way than a bias does, and a convolution whose"
+    " stride leaves rows unread. A float `Relu` makes each measured range reach up to 0.",
 )
 _SUMS = ("sums", "low", "high")
 FREEZE_REQUANTIZATION_RANGES = Transform(

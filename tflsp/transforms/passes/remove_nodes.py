@@ -6,20 +6,11 @@ from tflsp.edit.editor import GraphEditor
 from tflsp.edit.operation import Operation
 from tflsp.errors import TflspError
 from tflsp.graph import examples
-from tflsp.graph.op_kinds import (
-    MERGE_OPS,
-    SWITCH_OPS,
-)
+from tflsp.graph.op_kinds import MERGE_OPS, SWITCH_OPS
 from tflsp.support.wording import counted_names
-from tflsp.transforms.arguments import (
-    argument,
-)
+from tflsp.transforms.arguments import argument
 from tflsp.transforms.definition import Context, Example, Transform
-from tflsp.transforms.selection import (
-    NodeFilter,
-    chosen_nodes,
-    note_absent_ops,
-)
+from tflsp.transforms.selection import NodeFilter, chosen_nodes, note_absent_ops
 
 _SWITCHES = SWITCH_OPS | {"_SwitchN"}
 # Handing on more would let a long chain grow the graph quadratically.
@@ -78,6 +69,8 @@ def _reason_to_keep(
     source = node.inputs[0].node
     if source in undecided or source in node.consumers:
         return "part of a cycle"
+    if node.is_fed and not source.is_private:
+        return "it is fed, and what it reads is also used elsewhere"
     if node.control_consumers or any(use.usage == "control result" for use in node.external_uses):
         if not source.is_node and node.body.is_function:
             return "a control input cannot name a function's argument instead"

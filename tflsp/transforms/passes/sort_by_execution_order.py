@@ -5,9 +5,7 @@ from tflsp.errors import TflspError
 from tflsp.graph import examples
 from tflsp.support.names import quoted
 from tflsp.support.wording import counted_names
-from tflsp.transforms.arguments import (
-    NoArguments,
-)
+from tflsp.transforms.arguments import NoArguments
 from tflsp.transforms.definition import Context, Example, Transform
 
 

@@ -6,27 +6,17 @@ from typing import Any
 
 from tflsp.edit.editor import GraphEditor, constant_attrs
 from tflsp.edit.operation import Operation, Tensor
+from tflsp.engine.protocol import Array
 from tflsp.errors import TflspError
 from tflsp.graph import examples
-from tflsp.graph.op_kinds import (
-    REF_VARIABLE_OPS,
-)
-from tflsp.graph.tensors import (
-    dtype_name,
-    parse_dtype,
-)
+from tflsp.graph.op_kinds import REF_VARIABLE_OPS
+from tflsp.graph.tensors import dtype_name, parse_dtype
 from tflsp.support.names import quoted
-from tflsp.transforms.arguments import (
-    argument,
-)
+from tflsp.transforms.arguments import argument
 from tflsp.transforms.definition import Context, Example, Transform
-from tflsp.transforms.numeric.constants import (
-    Array,
-    Constant,
-    behind_identities,
-    required_constant,
-)
+from tflsp.transforms.numeric.constants import Constant, required_constant
 from tflsp.transforms.numeric.patterns import (
+    UnsuitableError,
     is_in_loop,
     require,
     require_whole,
@@ -48,17 +38,13 @@ def _sparsify_gather(context: Context, arguments: _Arguments) -> None:
     tables: dict[Operation, Operation] = {}
 
     def sparsify(context: Context, gather: Operation) -> bool:
-        weights, _ = behind_identities(gather, 0)
+        weights, _ = gather.behind_identities(0)
         if weights is None or weights.op not in ("Const", *REF_VARIABLE_OPS) or weights.is_fed:
             return False
         if dtype_name(weights.attr("dtype").type) != "float32":
             return False
         _require_plain(gather)
-        if weights.op == "Const":
-            values = Constant(weights).array()
-        else:
-            values = stored and weights.source and stored.get(weights.source)
-        require(values is not None, "it reads a variable that input_checkpoint does not give")
+        values = _values_of(weights, stored)
         require(values.ndim == 2 and values.shape[1] == 1, "its weights are not of shape [N,1]")
         require(values.dtype == "float32", f"its weights are {values.dtype}")
         if weights not in tables:
@@ -81,6 +67,15 @@ def _stored_values(context: Context, path: str | None) -> VariableValues | None:
         return VariableValues.from_path(context.editor.source, path, context.engine)
     except TflspError as error:
         raise TflspError(f"input_checkpoint: {error}") from None
+
+
+def _values_of(weights: Operation, stored: VariableValues | None) -> Array:
+    if weights.op == "Const":
+        return Constant(weights).array()
+    values = stored.get(weights.source) if stored and weights.source else None
+    if values is None:
+        raise UnsuitableError("it reads a variable that input_checkpoint does not give")
+    return values
 
 
 def _require_plain(gather: Operation) -> None:
@@ -106,14 +101,15 @@ def _add_table(
     group = editor.top_level.get(group_name) or editor.add("NoOp", name=group_name)
     if group.op != "NoOp":
         raise TflspError(f"group_init_node {quoted(group_name)} is a {group.op}, not a NoOp")
-    [rows] = (abs(values) >= _NEARLY_ZERO).nonzero()
+    is_kept = ~(abs(values) < _NEARLY_ZERO)
     # `InitializeTable` refuses an empty table.
-    rows = rows if len(rows) or not len(values) else [0]
+    is_kept[:1] |= not is_kept.any()
+    [rows] = is_kept.nonzero()
     keys = _add_part(weights, "indices", "Const", **constant_attrs(rows, parse_dtype("int64")))
     entries = _add_part(weights, "values", "Const", **constant_attrs(values[rows]))
     table = _add_part(weights, "HashTable", "HashTable", key_dtype="int64", value_dtype="float32")
     filler = _add_part(weights, "InitializeTable", "InitializeTable", [table, keys, entries])
-    group.update(control_inputs=[*group.control_inputs, filler.node])
+    group.add_control_inputs([filler.node])
     return table.node
 
 

@@ -11,20 +11,12 @@ from tflsp.edit.operation import Operation
 from tflsp.edit.signatures import meta_of, set_tensor
 from tflsp.errors import TflspError
 from tflsp.graph import examples
-from tflsp.graph.tensors import (
-    TensorType,
-    base_dtype,
-    parse_dtype,
-    shape_to_proto,
-)
+from tflsp.graph.tensors import TensorType, base_dtype, parse_dtype, shape_to_proto
 from tflsp.saved_model.meta_graph import Signature, meta_graph_of, tensor_names
 from tflsp.saved_model.specs import parameter_name
 from tflsp.support.names import did_you_mean, quoted
 from tflsp.support.wording import counted_names
-from tflsp.transforms.arguments import (
-    GivenShape,
-    argument,
-)
+from tflsp.transforms.arguments import GivenShape, argument
 from tflsp.transforms.definition import Context, Example, Transform
 from tflsp.transforms.lifting import require_value_in_every_run
 
