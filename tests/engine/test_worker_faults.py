@@ -114,6 +114,20 @@ def test_a_job_that_always_kills_the_worker_leaves_the_server_at_work(job, cases
         assert sum("is being restarted" in message for message in warnings(client)) == 1
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="memory is limited only there")
+def test_too_low_a_memory_limit_is_named(monkeypatch):
+    monkeypatch.setenv("TFLSP_WORKER_MEMORY_MB", "20")
+    with closing(Engine()) as engine, pytest.raises(WorkerDiedError, match="WORKER_MEMORY_MB"):
+        engine.call_once(REGISTERED_OPS)
+
+
+def test_a_worker_that_exits_is_reported_with_its_own_status(tmp_path, monkeypatch):
+    fault_at(tmp_path, "sys.exit(7)", "frame.f_code.co_name == 'registered_ops'")
+    monkeypatch.syspath_prepend(tmp_path)
+    with closing(Engine()) as engine, pytest.raises(WorkerDiedError, match="status 7"):
+        engine.call_once(REGISTERED_OPS)
+
+
 def test_closing_the_engine_cancels_its_job():
     engine = Engine()
     engine.call(REGISTERED_OPS)

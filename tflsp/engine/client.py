@@ -22,6 +22,9 @@ from tflsp.errors import TensorFlowUnavailableError, TflspError
 
 _LOADING_SECONDS = 180
 _POLLING_SECONDS = 0.1
+_EXITING_SECONDS = 5
+# What C++, Python and `faulthandler` log when memory runs out.
+_NO_MEMORY_SIGNS = ("bad_alloc", "MemoryError", "unable to start watchdog thread")
 # Left to itself, glibc keeps freed tensors of up to 32 MB, and the worker grows with each batch.
 _MALLOC = {"MALLOC_MMAP_THRESHOLD_": str(1 << 20)}
 
@@ -104,13 +107,16 @@ class _Worker:
         _disowned.append(self)
 
     def _cause_of_death(self, seconds: float) -> WorkerDiedError:
+        # A worker closes its pipes before it exits, and killing it then would hide its status.
+        with suppress(subprocess.TimeoutExpired):
+            self.process.wait(_EXITING_SECONDS)
         self.process.kill()
         status = self.process.wait()
         self.log.seek(max(self.log.seek(0, os.SEEK_END) - (1 << 16), 0))
         _, marked, log_end = self.log.read().decode(errors="replace").rpartition(NODE_MARK)
         if self.overran:
             cause = f"gave no answer in {seconds:g} s (TFLSP_WORKER_TIMEOUT sets that limit)"
-        elif status == OUT_OF_MEMORY_STATUS or "bad_alloc" in log_end:
+        elif status == OUT_OF_MEMORY_STATUS or any(sign in log_end for sign in _NO_MEMORY_SIGNS):
             cause = "ran out of memory (TFLSP_WORKER_MEMORY_MB sets that limit)"
         else:
             cause = f"stopped unexpectedly with status {status}"
