@@ -108,9 +108,7 @@ class Layers:
 def layers_of(graph: SignatureGraph) -> Layers:
     """Return the layers that compute a signature graph's outputs."""
     paths = {node: scope_path(node) for node in graph.top_level.nodes}
-    computing = list(filter(_computes, graph.data_nodes))
-    weights = _weights_read(computing)
-    model_scope = _model_scope([paths[node.outermost] for node in computing], weights.values())
+    model_scope, weights = model_scope_and_weights(graph)
     by_node = _assign_nodes(graph, paths, model_scope)
     for node in graph.nodes:
         if node in by_node:
@@ -123,13 +121,22 @@ def layers_of(graph: SignatureGraph) -> Layers:
     return Layers(model_scope, in_order, by_node)
 
 
+def model_scope_and_weights(graph: SignatureGraph) -> tuple[str, dict[InlinedNode, list[Weight]]]:
+    """Return the scope around the layers, if any, and the weights of each computing node."""
+    weights = _weights_read(filter(_computes, graph.data_nodes))
+    return _model_scope([scope_path(node.outermost) for node in weights], weights.values()), weights
+
+
 def _computes(node: InlinedNode) -> bool:
     return node.op not in _PASSIVE_OPS and not _DATA_SOURCE_OP.fullmatch(node.outermost.op)
 
 
 def scope_path(node: InlinedNode) -> _Path:
     """Return a node's name scopes and its own name, without those that importing adds."""
-    *scopes, name = node.qualified_name.split("/")
+    whole = node.qualified_name
+    if not _ADDED_SCOPE.search(whole):
+        return tuple(whole.split("/"))
+    *scopes, name = whole.split("/")
     return (*(scope for scope in scopes if not _ADDED_SCOPE.fullmatch(scope)), name)
 
 

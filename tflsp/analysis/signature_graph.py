@@ -80,6 +80,8 @@ class InlinedNode:
         `MatMul`, called by `dense/PartitionedCall`, is `dense/MatMul`. The nodes of a branch or a
         loop already have the outer node's scope in their names.
         """
+        if not self.calls:
+            return self.node.name
         scopes = (call.name.rpartition("/")[0] for call in self.calls if "Call" in call.op)
         return "/".join((*filter(None, scopes), self.node.name))
 

@@ -28,7 +28,7 @@ class GraphChanges:
         earlier = dict(zip(self._counterparts, old.entries, strict=True))
         for index, entry in enumerate(new.entries):
             if index not in earlier:
-                if new.index[entry.get("function"), entry["name"]] != index:
+                if new.index_named(entry.get("function"), entry["name"]) != index:
                     continue  # A duplicate's changes are marked on the first node of its name.
                 entry["change"] = "added"
             mark_edges(entry, earlier.get(index), self._counterparts)
@@ -84,7 +84,7 @@ class GraphChanges:
             function = functions.get(entry.get("function"), entry.get("function"))
             key = function, entry["name"]
             name = str(renames.get(key, entry["name"]))
-            index = None if key in removed else new.index.get((function, name))
+            index = None if key in removed else new.index_named(function, name)
             if index is None:
                 index = self._removed[key] = len(new.entries)
                 owner = {} if function is None else {"function": function}
@@ -101,7 +101,7 @@ class GraphChanges:
         else:
             own = [] if change.node is None else [change.node]
             names = [after for _, after in change.renames] or own
-            indexes = (self._new.index.get((change.function, name)) for name in names)
+            indexes = (self._new.index_named(change.function, name) for name in names)
             marked = [index for index in indexes if index is not None]
         for index in marked:
             mark_change(self._new.entries[index], change)

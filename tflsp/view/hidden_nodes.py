@@ -14,6 +14,8 @@ from tflsp.graph.op_kinds import PASSING_OPS, SWITCH_OPS, TABLE_OPS, VALUE_OPS
 STORING_OPS = VALUE_OPS | TABLE_OPS
 # Applied to a weight, these are only its way into a branch or a loop, or its decoding.
 _WEIGHT_PASSING_OPS = SWITCH_OPS | {"Enter", "RefEnter", "Dequantize"}
+# A node that waits for more is drawn, or each of its consumers would get all of those edges.
+_MOST_AWAITED = 16
 
 
 class HiddenNodes:
@@ -22,12 +24,17 @@ class HiddenNodes:
     def __init__(self, graph: SignatureGraph, kept: Container[InlinedNode]) -> None:
         # For each hidden node, the tensors that it passes on, from nodes that are not hidden.
         self._sources: dict[InlinedNode, list[InlinedTensor]] = {}
+        # For each hidden node, the computing nodes that it waits for.
+        self._awaited: dict[InlinedNode, list[InlinedNode]] = {}
         earlier: set[InlinedNode] = set()
         for node in graph.nodes:
             passed = None if node in kept else self._passed_on(node)
             # A dangling input and a cycle are faults, which should be seen.
             if passed is not None and all(tensor and tensor.node in earlier for tensor in passed):
-                self._sources[node] = [self.source(tensor) for tensor in passed if tensor]
+                awaited = self.control_inputs(node)
+                if len(awaited) <= _MOST_AWAITED:
+                    self._sources[node] = [self.source(tensor) for tensor in passed if tensor]
+                    self._awaited[node] = awaited
             earlier.add(node)
 
     def __contains__(self, node: InlinedNode) -> bool:
@@ -39,12 +46,11 @@ class HiddenNodes:
         return sources[min(tensor.port, len(sources) - 1)] if sources else tensor
 
     def control_inputs(self, node: InlinedNode) -> list[InlinedNode]:
-        """Return the computing nodes that a node waits for, itself or through a hidden input."""
-        waiting = [node, *(producer for producer in node.producers if producer in self)]
-        direct = [control for each in waiting for control in each.control_inputs]
-        grouped = [inner for each in direct if each in self for inner in each.control_inputs]
-        found = dict.fromkeys(self.source(InlinedTensor(each)).node for each in direct + grouped)
-        return [each for each in found if each not in self and each.op not in STORING_OPS]
+        """Return the computing nodes that a node waits for, itself or through hidden inputs."""
+        found = [self.source(InlinedTensor(each)).node for each in node.control_inputs]
+        for each in (*node.producers, *node.control_inputs):
+            found += self._awaited.get(each, ())
+        return [n for n in dict.fromkeys(found) if n not in self and n.op not in STORING_OPS]
 
     def _passed_on(self, node: InlinedNode) -> list[InlinedTensor | None] | None:
         """Return the inputs that a node only passes on; None if it does more."""

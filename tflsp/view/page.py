@@ -33,11 +33,12 @@ def render_page(model: Mapping[str, object]) -> str:
         "default-src 'none'; base-uri 'none'; form-action 'none'; "
         f"style-src {_hash_source(style)}; script-src {' '.join(map(_hash_source, scripts))}"
     )
+    data = json.dumps(model, separators=(",", ":"), check_circular=False)
     return Template(_asset("page.html")).substitute(
         policy=policy,
         style=style,
         # Without "<", no name can end the element that holds the data.
-        model=json.dumps(model, separators=(",", ":")).replace("<", "\\u003c"),
+        model=data.replace("<", "\\u003c"),
         scripts="\n".join(f"<script>{script}</script>" for script in scripts),
     )
 

@@ -1,12 +1,11 @@
 """A signature graph as the JSON that the page draws: inputs, layers with their weights, outputs."""
 
 import re
-from collections import Counter
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Mapping
 from functools import cached_property
 from itertools import islice
 
-from tflsp.analysis.layers import layers_of, scope_path
+from tflsp.analysis.layers import model_scope_and_weights, scope_path
 from tflsp.analysis.signature_graph import ARGUMENT_OP, InlinedNode, InlinedTensor, SignatureGraph
 from tflsp.graph.op_kinds import INPUT_OPS, PASSING_OPS, VARIABLE_OPS
 from tflsp.graph.references import data_inputs, is_control_input
@@ -21,11 +20,13 @@ from tflsp.view.raw_graph import CONTROL_PORT, NO_PRODUCER, Edge, Entry, RawGrap
 Site = tuple[int, ...]
 
 # Without a signature, each node that nothing consumes is an output, and there may be thousands.
+# Of more than the first number, only the likeliest few get a box of their own.
 _MOST_GUESSED_OUTPUTS = 24
+_LIKELIEST_OUTPUTS = 3
 _LONGEST_VALUE = 24
-# Freezing and constant folding give such names, which say nothing about the value.
+# Slicing, freezing and constant folding give such names, which say nothing about the value.
 _GENERATED_NAME = re.compile(
-    r"(resource|ReadVariableOp|Const|Variable|unknown|_?\d*)(_\d+)?|.*_cf_.*"
+    r"(resource|ReadVariableOp|Const|Variable|stack|unknown|_?\d*)(_\d+)?|.*_cf_.*"
 )
 
 
@@ -41,26 +42,24 @@ class Picture:
         self.entries: list[Entry] = []
         self.index_of: dict[InlinedNode, int] = {}
         self.outputs: dict[str, int] = {}
-        self._names: Counter[str] = Counter()
+        self._names: dict[str, int] = {}
         self._input_keys = {tensor.node: key for key, tensor in graph.inputs.items() if tensor}
 
-        limit = _MOST_GUESSED_OUTPUTS if graph.signature is None else None
-        named = dict(islice(graph.outputs.items(), limit))
+        named = _named_outputs(graph)
         kept = {tensor.node for key, tensor in graph.outputs.items() if tensor and key not in named}
         kept.update(self._input_keys, (node for node in graph.nodes if node.node in marked))
         self._hidden = HiddenNodes(graph, kept)
 
         sources = {node: self._sources(node) for node in graph.nodes if node not in self._hidden}
-        readers = {
-            tensor.node: node for node in reversed(sources) for tensor in sources[node] if tensor
-        }
-        fetched = {self._hidden.source(tensor).node for tensor in graph.outputs.values() if tensor}
+        read = {tensor.node for tensors in sources.values() for tensor in tensors if tensor}
+        read.update(self._hidden.source(tensor).node for tensor in graph.outputs.values() if tensor)
         for node in sources:
-            if node in readers or node in fetched or node.node in marked or self._matters(node):
+            if node in read or node.node in marked or self._is_drawn_unread(node):
                 self._add(node)
         for node, index in self.index_of.items():
             self.entries[index]["inputs"] = self._edges(node, sources[node])
-        self.model_scope = self._make_rows(readers, sources)
+        self.model_scope, weights = model_scope_and_weights(graph)
+        self._make_rows(sources, {weight.node for read in weights.values() for weight in read})
         for key, tensor in named.items():
             self._add_output(key, tensor)
         self._note_hidden_nodes()
@@ -101,10 +100,10 @@ class Picture:
 
     def unique_name(self, name: str) -> str:
         """Return `name`, numbered if it is taken: a function may be called twice in one scope."""
-        self._names[name] += 1
-        return name if self._names[name] == 1 else f"{name} ({self._names[name]})"
+        number = self._names[name] = self._names.get(name, 0) + 1
+        return name if number == 1 else f"{name} ({number})"
 
-    def _matters(self, node: InlinedNode) -> bool:
+    def _is_drawn_unread(self, node: InlinedNode) -> bool:
         """Return whether a node is drawn even though nothing reads it."""
         if node in self._input_keys:
             return node.op in INPUT_OPS or self.graph.signature is not None
@@ -138,9 +137,10 @@ class Picture:
             [NO_PRODUCER, next(dangling, "")] if tensor is None else self._edge(tensor)
             for tensor in sources
         ]
-        read = {tensor.node for tensor in sources if tensor}
-        controls = (each for each in self._hidden.control_inputs(node) if each not in read)
-        edges += ([self.index_of[each], CONTROL_PORT] for each in controls if each in self.index_of)
+        if controls := self._hidden.control_inputs(node):
+            read = {tensor.node for tensor in sources if tensor}
+            drawn = (each for each in controls if each in self.index_of and each not in read)
+            edges += ([self.index_of[each], CONTROL_PORT] for each in drawn)
         written = self.raw.entries[self.raw.index_for(node)]["inputs"]
         return edges + [e for e in written if e[0] == NO_PRODUCER and is_control_input(e[1])]
 
@@ -150,30 +150,29 @@ class Picture:
         return [NO_PRODUCER, tensor.node.node.name] if index is None else [index, tensor.port]
 
     def _make_rows(
-        self,
-        readers: dict[InlinedNode, InlinedNode],
-        sources: dict[InlinedNode, list[InlinedTensor | None]],
-    ) -> str:
-        """Turn the stored values into rows of their readers, and return the model's scope."""
-        layers = layers_of(self.graph)
-        weights = {weight.node for layer in layers for weight in layer.weights}
-        for node, reader in readers.items():
-            if node.op not in STORING_OPS or node in self._input_keys:
-                continue
-            is_weight = node in weights or node.op != "Const"
-            label = _meaningful_name(node.node.name, reader.node.name)
-            if label is None:
-                position = [tensor and tensor.node for tensor in sources[reader]].index(node)
-                label = self._argument_name(reader, position) or without_scope(node.node.name)
-            entry = self.entries[self.index_of[node]]
-            entry["role"] = "weight" if is_weight else "constant"
-            entry["row"] = [label, _row_text(node.node, is_weight)]
-        return layers.model_scope
+        self, sources: dict[InlinedNode, list[InlinedTensor | None]], weights: set[InlinedNode]
+    ) -> None:
+        """Turn the stored values into rows, each labelled for the first node that reads it."""
+        for reader, tensors in sources.items():
+            for position, tensor in enumerate(tensors):
+                if tensor and tensor.node.op in STORING_OPS and tensor.node not in self._input_keys:
+                    entry = self.entries[self.index_of[tensor.node]]
+                    if "row" not in entry:
+                        node = tensor.node.node
+                        is_weight = tensor.node in weights or node.op != "Const"
+                        label = self._row_label(node, reader, position)
+                        entry["role"] = "weight" if is_weight else "constant"
+                        entry["row"] = [label, _row_text(node, is_weight)]
 
-    def _argument_name(self, reader: InlinedNode, position: int) -> str | None:
+    def _row_label(self, value: Node, reader: InlinedNode, position: int) -> str:
+        """Return a value's own name, or if that was generated, the op's name for that input."""
+        if name := _meaningful_name(value.name, reader.node.name):
+            return name
         binding = self.graph.snapshot.binding(self.graph.graph, reader.node)
-        ports = (binding and not reader.regions and binding.inputs) or ()
-        return ports[position].label if position < len(ports) else None
+        ports = binding.inputs if binding and not reader.regions else None
+        if ports and position < len(ports):
+            return ports[position].label
+        return without_scope(value.name)
 
     def _add_output(self, key: str, tensor: InlinedTensor | None) -> None:
         name = key
@@ -199,6 +198,13 @@ class Picture:
                 index = self.index_of.get(self._hidden.source(InlinedTensor(node)).node)
                 if index is not None:
                     self.entries[index].setdefault("hides", []).append(self.raw.index_for(node))
+
+
+def _named_outputs(graph: SignatureGraph) -> Mapping[str, InlinedTensor | None]:
+    """Return the outputs that get a box of their own."""
+    if graph.signature is not None or len(graph.outputs) <= _MOST_GUESSED_OUTPUTS:
+        return graph.outputs
+    return dict(islice(graph.outputs.items(), _LIKELIEST_OUTPUTS))
 
 
 def _path(node: InlinedNode) -> tuple[str, ...]:

@@ -1,6 +1,7 @@
 """A graph's nodes, just as its file has them, as the JSON that the page draws."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from itertools import count
 from typing import Any
 
 from tflsp.analysis.roles import TopLevel
@@ -35,24 +36,24 @@ class AttrTable:
 
     def indexes(self, node: Node) -> list[int]:
         """Return the rows of a node's attrs, adding those that are new."""
-        if id(node.attrs) not in self._known:
-            self._known[id(node.attrs)] = self._add(node), node
-        return self._known[id(node.attrs)][0]
+        known = self._known.get(id(node.attrs))
+        if known is None:
+            shown = (attr for key, attr in node.attrs.items() if key != RECORDED_SHAPES_ATTR)
+            known = self._known[id(node.attrs)] = list(map(self._index, shown)), node
+        return known[0]
 
-    def _add(self, node: Node) -> list[int]:
-        shown = [attr for key, attr in node.attrs.items() if key != RECORDED_SHAPES_ATTR]
-        for attr in shown:
-            if attr not in self._indexes:
-                self._indexes[attr] = len(self.rows)
-                self.rows.append([attr.key, _attr_text(attr)])
-        return [self._indexes[attr] for attr in shown]
+    def _index(self, attr: Attr) -> int:
+        index = self._indexes.setdefault(attr, len(self.rows))
+        if index == len(self.rows):
+            self.rows.append([attr.key, _attr_text(attr)])
+        return index
 
 
 class RawGraph:
     """An entry for each node and function argument of a graph.
 
-    `nodes` has the node of each entry, or None for an argument. `index` finds an entry by function
-    and name, and `index_of` by node. Without an `attrs` table, the entries have no attrs.
+    `nodes` has the node of each entry, or None for an argument. `index_of` finds an entry by node.
+    Without an `attrs` table, the entries have no attrs.
     `auxiliary` are the top-level nodes that only train, save, summarize or initialize.
     """
 
@@ -62,24 +63,23 @@ class RawGraph:
         self.auxiliary = auxiliary_nodes(graph, self.top_level)
         self.entries: list[Entry] = []
         self.nodes: list[Node | None] = []
-        self.index: dict[tuple[str | None, str], int] = {}
         self.index_of: dict[Node, int] = {}
+        self._by_name: dict[str | None, dict[str, int]] = {}
         self._labels: dict[tuple[TensorType, ...], list[str]] = {}
         for body in graph.bodies:
-            self._add_body(body)
-        for node in self.auxiliary:
-            self.entry_of(node)["support"] = True
-        if attrs is not None:
-            for node in self.index_of:
-                self.entry_of(node)["attrs"] = attrs.indexes(node)
+            self._add_body(body, attrs)
 
     def entry_of(self, node: Node) -> Entry:
         return self.entries[self.index_of[node]]
 
+    def index_named(self, function: str | None, name: str) -> int | None:
+        """Return the first entry of that name in a function, or with None at the top level."""
+        return self._by_name.get(function, {}).get(name)
+
     def index_for(self, node: InlinedNode) -> int:
         """Return the entry of a signature graph's node, which may be a function's argument."""
         found = self.index_of.get(node.node)
-        return self.index[node.body.name, node.node.name] if found is None else found
+        return self._by_name[node.body.name][node.node.name] if found is None else found
 
     def mark_problems(self, diagnostics: Iterable[Diagnostic]) -> list[Entry]:
         """Put errors and warnings on their nodes, and return those that have none."""
@@ -96,46 +96,53 @@ class RawGraph:
                 self.entry_of(node).setdefault("problems", []).append(problem)
         return unplaced
 
-    def _add_body(self, body: Body) -> None:
-        for name in body.arguments:
-            argument = self.snapshot.input_type(self.graph, body, name)
-            outputs = self._type_labels((argument or TensorType(),))
-            self._add(
-                body, None, {"name": name, "op": _ARGUMENT_LABEL, "inputs": [], "outputs": outputs}
-            )
-        callees: dict[Node, list[str | None]] = {}
+    def _add_body(self, body: Body, attrs: AttrTable | None) -> None:
+        start = len(self.entries)
+        arguments = [self._argument_entry(body, name) for name in body.arguments]
+        nodes = [self._node_entry(node, attrs) for node in body.nodes]
+        self.entries += arguments + nodes
+        self.nodes += [*[None] * len(arguments), *body.nodes]
+        self.index_of.update(zip(body.nodes, count(start + len(arguments))))
+        by_name = self._by_name.setdefault(body.name, {})
+        for index, entry in enumerate(arguments + nodes, start):
+            by_name.setdefault(entry["name"], index)
+            if body.name is not None:
+                entry["function"] = body.name
+        for node, entry in zip(body.nodes, nodes, strict=True):
+            entry["inputs"] = [self._edge(body, by_name, text) for text in node.inputs]
         for call in self.graph.calls.made_in(body):
-            callees.setdefault(call.node, []).append(call.callee.name)
-        for node in body.nodes:
-            self.index_of[node] = len(self.entries)
-            self._add(body, node, self._describe(node, callees.get(node, ())))
-        for node in body.nodes:
-            self.entry_of(node)["inputs"] = [self._edge(body, text) for text in node.inputs]
+            callees = self.entry_of(call.node).setdefault("calls", [])
+            if call.callee.name not in callees:
+                callees.append(call.callee.name)
 
-    def _add(self, body: Body, node: Node | None, entry: Entry) -> None:
-        if body.name is not None:
-            entry["function"] = body.name
-        self.index.setdefault((body.name, entry["name"]), len(self.entries))
-        self.entries.append(entry)
-        self.nodes.append(node)
+    def _argument_entry(self, body: Body, name: str) -> Entry:
+        argument = self.snapshot.input_type(self.graph, body, name) or TensorType()
+        outputs = self._type_labels((argument,))
+        return {"name": name, "op": _ARGUMENT_LABEL, "inputs": [], "outputs": outputs}
 
-    def _describe(self, node: Node, callees: Iterable[str | None]) -> Entry:
+    def _node_entry(self, node: Node, attrs: AttrTable | None) -> Entry:
         outputs = self._type_labels(self.snapshot.outputs(self.graph, node) or ())
         entry: Entry = {"name": node.name, "op": node.op, "outputs": outputs}
+        if attrs is not None:
+            entry["attrs"] = attrs.indexes(node)
         if node.device:
             entry["device"] = node.device
-        if callees:
-            entry["calls"] = list(dict.fromkeys(callees))
+        if node in self.auxiliary:
+            entry["support"] = True
         return entry
 
     def _type_labels(self, types: tuple[TensorType, ...]) -> list[str]:
-        if types not in self._labels:
-            self._labels[types] = list(map(type_label, types))
-        return self._labels[types]
+        labels = self._labels.get(types)
+        if labels is None:
+            labels = self._labels[types] = list(map(type_label, types))
+        return labels
 
-    def _edge(self, body: Body, input_name: str) -> Edge:
+    def _edge(self, body: Body, by_name: Mapping[str, int], input_name: str) -> Edge:
+        # Most inputs are a bare name, which needs no parsing.
+        if input_name in by_name and ":" not in input_name and input_name[:1] != "^":
+            return [by_name[input_name], 0]
         reference = body.parse_input(input_name)
-        producer = self.index.get((body.name, reference.node))
+        producer = by_name.get(reference.node)
         if producer is None:
             return [NO_PRODUCER, input_name]
         if reference.is_control:
