@@ -3,7 +3,7 @@
 import pytest
 
 from tests.saved_model.models import cnn_model
-from tests.view.drawing import model_of, picture_of
+from tests.view.drawing import model_of, page_model, picture_of
 from tflsp.graph.examples import constant, float_node, node, placeholder
 
 IMAGE = placeholder("image", -1, 2)
@@ -85,12 +85,42 @@ def test_a_training_graph_is_drawn_up_to_its_loss_whatever_its_name():
     assert list(picture) == ["image", "w", "net/mul", "net/sum", "net/sum:0"]
 
 
-def test_a_huge_model_without_a_signature_is_drawn_raw_and_says_so(monkeypatch):
-    monkeypatch.setattr("tflsp.view.signatures._MOST_MODEL_NODES", 2)
+def test_a_huge_model_without_a_signature_is_drawn_when_asked_for(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("tflsp.view.signatures.MOST_MODEL_NODES", 2)
     text = IMAGE + float_node("a", "Neg", "image")
     assert model_of(text + node("init", "NoOp"))["pictures"]
-    model = model_of(text + float_node("b", "Neg", "a"))
-    assert not model["pictures"] and "more than 2 nodes" in model["note"]
+    path = tmp_path / "graph.pbtxt"
+    path.write_text(text + float_node("b", "Neg", "a"))
+    model = page_model(cli, tmp_path, path)
+    assert not model["pictures"] and model["offersModel"] and "only the raw graph" in model["note"]
+    assert list(picture_of(page_model(cli, tmp_path, path, "--model"))) == [
+        "image",
+        "a",
+        "b",
+        "b:0",
+    ]
+
+
+def test_a_control_input_is_drawn_through_any_number_of_hidden_nodes():
+    text = (
+        IMAGE
+        + float_node("first", "Neg", "image")
+        + node("group", "NoOp", "^first")
+        + node("outer_group", "NoOp", "^group")
+        + float_node("after", "Identity", "image", "^outer_group")
+        + float_node("again", "Identity", "after")
+        + float_node("second", "Neg", "again")
+    )
+    assert picture_of(model_of(text))["second"]["inputs"] == [("image", 0), ("first", -1)]
+
+
+def test_a_node_that_waits_for_many_is_drawn_in_place_of_an_edge_for_each_pair():
+    names = [f"early_{number}" for number in range(20)]
+    text = IMAGE + "".join(float_node(name, "Neg", "image") for name in names)
+    text += node("group", "NoOp", *(f"^{name}" for name in names))
+    picture = picture_of(model_of(text + float_node("late", "Neg", "image", "^group")))
+    assert picture["late"]["inputs"] == [("image", 0), ("group", -1)]
+    assert picture["group"]["inputs"] == [(name, -1) for name in names]
 
 
 @pytest.mark.parametrize("text", ["", IMAGE + float_node("out", "Identity", "image")])

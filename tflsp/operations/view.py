@@ -24,7 +24,7 @@ from tflsp.view.model_changes import SignatureChanges, changed_nodes, listed_cha
 from tflsp.view.picture import Picture
 from tflsp.view.raw_graph import AttrTable, Entry, RawGraph
 from tflsp.view.run_results import Finding, mark_differences, mark_findings, mark_ranges
-from tflsp.view.signatures import require_model_of_usual_size, signature_graphs
+from tflsp.view.signatures import MOST_MODEL_NODES, is_huge_without_signature, signature_graphs
 
 if TYPE_CHECKING:
     from tflsp.operations.running.report import RunReport
@@ -48,11 +48,13 @@ def view_model(
     *,
     signature: str | None = None,
     run: RunReport | None = None,
+    at_any_size: bool = False,
 ) -> dict[str, object]:
     """Return the view's JSON: the graph, its pictures, its problems, its changes and its run.
 
     The page opens on `signature`. `against` is an older graph, or the model diff from one; damaged
     text is refused, as by `diff`. `run` is a traced run of that signature of this snapshot.
+    A huge graph without signatures gets a picture only for a run, a model diff, or `at_any_size`.
     """
     graph = choose_side(snapshot.model, tags)[0] if run is None else run.graph.graph
     attrs, note = AttrTable(), None
@@ -60,12 +62,16 @@ def view_model(
     with paused_collector():
         raw = RawGraph(snapshot, graph, attrs)
         problems += raw.mark_problems(diagnostics)
-        try:
-            if run is None and signature is None and not isinstance(against, Diff):
-                require_model_of_usual_size(raw)
-            graphs = signature_graphs(raw, signature, [] if run is None else _fetched(run))
-        except TooLargeError as error:
-            graphs, note = [], f"only the raw graph is drawn: {error}"
+        is_asked_for = at_any_size or run or signature or isinstance(against, Diff)
+        is_put_off = not is_asked_for and is_huge_without_signature(raw)
+        graphs: list[SignatureGraph] = []
+        if is_put_off:
+            note = f"only the raw graph is drawn, as the model has over {MOST_MODEL_NODES:,} nodes"
+        else:
+            try:
+                graphs = signature_graphs(raw, signature, [] if run is None else _fetched(run))
+            except TooLargeError as error:
+                note = f"only the raw graph is drawn, as {error}"
         if against is None:
             pictures, diff = _pictures(raw, graphs, _marked(raw)), None
         elif isinstance(against, Diff):
@@ -76,6 +82,7 @@ def view_model(
     return {
         "title": _title(snapshot.model),
         "note": note,
+        "offersModel": is_put_off and against is None,
         "nodes": raw.entries,
         "attrs": attrs.rows,
         "pictures": [picture.to_json() for picture in pictures],
@@ -149,7 +156,8 @@ def _with_model_diff(
         compared[g.signature].layers.new.graph if g.signature in compared else g for g in graphs
     ]
     changed = changed_nodes(diff.by_signature)
-    pictures = [Picture(raw, graph, _marked(raw) | changed) for graph in graphs]
+    drawn = _marked(raw) | changed
+    pictures = [Picture(raw, graph, drawn) for graph in graphs]
     any_old = diff.by_signature[0].layers.old.graph
     old = RawGraph(any_old.snapshot, any_old.graph)
     marked = {}

@@ -20,6 +20,7 @@ _SCRIPTS = (
     "rows.js",
     "details.js",
     "lists.js",
+    "bar.js",
     "address.js",
     "main.js",
 )

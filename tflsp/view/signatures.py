@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tflsp.analysis.inlining import TooLargeError, graph_behind, signature_graph
+from tflsp.analysis.inlining import graph_behind, signature_graph
 from tflsp.analysis.outputs import PIPELINE_OP, ranked_outputs
 from tflsp.analysis.signature_graph import SignatureGraph
 from tflsp.graph.op_kinds import SHAPE_OPS, VARIABLE_OPS
@@ -13,17 +13,16 @@ from tflsp.variables.restores import variable_type
 from tflsp.view.auxiliary_nodes import is_measure
 from tflsp.view.raw_graph import RawGraph
 
-# Beyond this, finding the layers takes longer than all else, and the raw graph looks much the same.
-_MOST_MODEL_NODES = 40_000
+# Beyond this, finding the layers takes longer than all else, so it waits until the user asks.
+MOST_MODEL_NODES = 40_000
 _FED_OPS = ("Placeholder", "Unstage")
 _DEPTH_OF_A_READ = 2
 
 
-def require_model_of_usual_size(raw: RawGraph) -> None:
-    """Raise `TooLargeError` if a graph has no signature, and too many nodes to look for layers."""
+def is_huge_without_signature(raw: RawGraph) -> bool:
+    """Return whether a graph has no signature, and too many nodes to look for layers unasked."""
     size = len(raw.graph.body.nodes) - len(raw.auxiliary)
-    if size > _MOST_MODEL_NODES and not meta_graph_of(raw.graph).signatures:
-        raise TooLargeError(f"the model has more than {_MOST_MODEL_NODES:,} nodes")
+    return size > MOST_MODEL_NODES and not meta_graph_of(raw.graph).signatures
 
 
 def signature_graphs(

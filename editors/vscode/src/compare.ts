@@ -109,6 +109,7 @@ export function registerComparisons(server: Server, reports: Reports, views: Gra
     command("tflsp.compareWithRevision", withRevision),
     command("tflsp.showChange", showChange),
     command("tflsp.showChangesInGraph", () => current && views.open(current.graph, current.old)),
+    command("tflsp.showModelChangesInGraph", () => current && views.open(current.graph, { ...current.old, model: true })),
     { dispose: () => current?.dispose() },
   );
 }

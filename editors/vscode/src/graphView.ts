@@ -9,7 +9,7 @@ import type { Commands, NodeName, OldSide } from "./protocol";
 import type { Server } from "./server";
 
 type ViewRequest = Commands["tflsp.view"][0];
-type PageMessage = { type: "ready" } | ({ type: "open" } & NodeName);
+type PageMessage = { type: "ready" | "drawModel" } | ({ type: "open" } & NodeName);
 
 export class GraphViews {
   private readonly panels = new Map<string, vscode.WebviewPanel>();
@@ -24,9 +24,11 @@ export class GraphViews {
     panel.dispose();
   }
 
-  async open(graph: vscode.Uri, old?: OldSide, viewColumn = vscode.ViewColumn.Beside): Promise<void> {
-    const request = { uri: graph.toString(), against: old?.other, revision: old?.revision };
+  /** With `old`, the view colours the changes from it: those of nodes, or with `model` those of layers and weights. */
+  async open(graph: vscode.Uri, old?: OldSide & { model?: boolean }, viewColumn = vscode.ViewColumn.Beside): Promise<void> {
+    const request = { uri: graph.toString(), against: old?.other, revision: old?.revision, model: old?.model };
     const key = JSON.stringify(request);
+    // The page takes a while, in which a second command may open the same panel.
     const page = this.panels.has(key) ? "" : await this.fetchPage(request, `Drawing ${nameOf(graph)}`);
     const existing = this.panels.get(key);
     if (existing) {
@@ -92,7 +94,11 @@ function linkToText(server: Server, panel: vscode.WebviewPanel, graph: vscode.Ur
   return vscode.Disposable.from(
     webview.onDidReceiveMessage((message: PageMessage) => {
       if (message.type === "ready") followCursor();
-      else void reporting(() => revealNode(server, graph, message, columnFor(graph, panel)));
+      if (message.type === "open") void reporting(() => revealNode(server, graph, message, columnFor(graph, panel)));
+      if (message.type === "drawModel") {
+        request.model = true;
+        refresh();
+      }
     }),
     vscode.window.onDidChangeTextEditorSelection(({ textEditor }) => {
       if (!panel.active && sameUri(textEditor.document.uri, textOf(graph))) followCursor();

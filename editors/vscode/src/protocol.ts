@@ -123,7 +123,7 @@ export interface Commands {
   "tflsp.text": [{ uri: string; revision?: string; saved?: boolean }, { text: string }];
   "tflsp.abridge": [{ uri: string }, Reading];
   "tflsp.save": [{ uri: string; text: string; stamp?: string; out?: string }, SaveResult];
-  "tflsp.view": [{ uri: string; against?: string; revision?: string; out?: string }, unknown];
+  "tflsp.view": [{ uri: string; against?: string; revision?: string; model?: boolean; out?: string }, unknown];
   "tflsp.nodeAt": [{ uri: string; position: Position }, NodeName | null];
   "tflsp.locate": [{ uri: string } & Partial<NodeName>, Location | null];
 }

@@ -1,13 +1,12 @@
 // The page that `tflsp view` writes, opened from disk in Chromium.
 import assert from "node:assert/strict";
-import { execFileSync } from "node:child_process";
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { after, before, test } from "node:test";
-import { launchBrowser, onPath } from "./browser.mjs";
+import { launchBrowser } from "./browser.mjs";
 import { identity, LAYERS, op, placeholder } from "./graphs.mjs";
-import { openPage } from "./pages.mjs";
+import { openPage, pageWriter } from "./pages.mjs";
 
 const weight = (name, value = 1) =>
   `node { name: "${name}" op: "Const" attr { key: "dtype" value { type: DT_FLOAT } }
@@ -23,10 +22,12 @@ const signature = (key, output) =>
 const META_GRAPH = `graph_def { ${NETWORK} } ${signature("features", "one/Relu")} ${signature("serving_default", "scores")}`;
 
 const folder = mkdtempSync(join(tmpdir(), "tflsp-page-"));
+const writer = pageWriter();
 let browser;
 before(async () => (browser = await launchBrowser()));
 after(async () => {
   await browser?.close();
+  await writer.close();
   rmSync(folder, { recursive: true });
 });
 
@@ -35,7 +36,7 @@ async function view(context, text, { against, flags = [], ...options } = {}) {
   const [graph, old, out] = ["graph.pbtxt", "old.pbtxt", "page.html"].map((name) => join(folder, name));
   writeFileSync(graph, text);
   if (against) writeFileSync(old, against);
-  execFileSync(onPath("tflsp"), ["view", graph, "-o", out, ...flags, ...(against ? ["--against", old] : [])], { stdio: "pipe", encoding: "utf8" });
+  await writer.write(graph, "-o", out, ...flags, ...(against ? ["--against", old] : []));
   const { page, trouble } = await openPage(context, browser, out, options);
 
   const item = (name) => page.locator(".item:not(.port)").and(page.getByLabel(name, { exact: true }));
@@ -62,6 +63,28 @@ test("scopes start closed, open on a click, and lead to the error", async (conte
   await list.getByRole("button", { name: /nowhere/ }).click();
   assert.match(await item("second/broken").getAttribute("class"), /has-error selected/);
   assert.equal(await panel.locator(".row.error:not(.note)").textContent(), "nowherebroken: no such node");
+});
+
+test("a list leads into the graph that the user chose last", async (context) => {
+  const { page, list } = await view(context, NETWORK + op("Neg", "broken", "nowhere"));
+  const raw = page.getByRole("button", { name: "Raw graph", exact: true });
+  await page.getByRole("button", { name: "1 error" }).click();
+  await raw.click();
+  await list.getByRole("button", { name: /nowhere/ }).click();
+  assert.equal(await raw.getAttribute("aria-pressed"), "true");
+});
+
+test("in an editor, a click asks for the model of a huge graph", async (context) => {
+  const beforeScripts = () => (window.acquireVsCodeApi = () => ({ postMessage: ({ type }) => (window.asked = type) }));
+  const { page, shown } = await view(context, NETWORK, { beforeScripts });
+  const model = JSON.parse(await page.locator("#model").textContent());
+  const send = (changed) => page.evaluate((json) => window.dispatchEvent(new MessageEvent("message", { data: { type: "model", json } })), JSON.stringify(changed));
+  await send({ ...model, pictures: [], offersModel: true });
+  await page.getByRole("button", { name: "Model" }).click();
+  assert.equal(await page.evaluate(() => window.asked), "drawModel");
+  await send(model);
+  assert.equal(await page.getByRole("button", { name: "Model" }).getAttribute("aria-pressed"), "true");
+  assert.deepEqual(await shown(), ["image", "one", "scores", "two"]);
 });
 
 test("it opens on the serving signature, and the address names the graph and the selection", async (context) => {
@@ -174,9 +197,8 @@ test("a diff colours what was added, removed and changed", async (context) => {
 });
 
 test("a model diff keeps a removed layer in the picture, and its list leads there", async (context) => {
-  const against = placeholder("image") + layer("one", "image") + layer("two", "one/Relu") + identity("scores", "two/Relu");
   const text = placeholder("image") + layer("one", "image") + identity("scores", "one/Relu");
-  const { page, item, list, panel } = await view(context, text, { against, flags: ["--model"] });
+  const { page, item, list, panel } = await view(context, text, { against: NETWORK, flags: ["--model"] });
   assert.match(await item("two").getAttribute("class"), /removed/);
   await page.getByRole("button", { name: "1 change" }).click();
   await list.getByRole("button", { name: /removed layer "two"/ }).click();

@@ -8,7 +8,7 @@ import { join } from "node:path";
 import { after, before, test } from "node:test";
 import { fileURLToPath } from "node:url";
 import { launchBrowser, onPath } from "./browser.mjs";
-import { openPage } from "./pages.mjs";
+import { openPage, pageWriter } from "./pages.mjs";
 
 const CORPUS = process.env.TFLSP_CORPUS;
 const RAW_SCOPES = process.env.TFLSP_EVERY_RAW_SCOPE ? Infinity : 12;
@@ -23,15 +23,15 @@ BUILDERS["transformer"](f"{sys.argv[1]}/transformer")
 `;
 
 const folder = mkdtempSync(join(tmpdir(), "tflsp-scopes-"));
-const run = (program, ...words) =>
-  execFileSync(onPath(program), words, { stdio: "pipe", cwd: fileURLToPath(new URL("../../..", import.meta.url)) });
+const writer = pageWriter();
 let browser;
 before(async () => {
-  run("python", "-c", EXPORT, folder);
+  execFileSync(onPath("python"), ["-c", EXPORT, folder], { stdio: "pipe", cwd: fileURLToPath(new URL("../../..", import.meta.url)) });
   browser = await launchBrowser();
 });
 after(async () => {
   await browser?.close();
+  await writer.close();
   rmSync(folder, { recursive: true });
 });
 
@@ -84,7 +84,7 @@ const MODELS = {
 
 for (const [name, path] of Object.entries(MODELS)) {
   test(`each scope of ${name} opens on a readable child`, { skip: !path && "TFLSP_CORPUS names no folder" }, async (context) => {
-    run("tflsp", "view", path, "-o", join(folder, "page.html"));
+    await writer.write(path, "-o", join(folder, "page.html"));
     const { page } = await openPage(context, browser, join(folder, "page.html"));
     for (const [button, most] of Object.entries({ Model: Infinity, "Raw graph": RAW_SCOPES })) {
       await page.getByRole("button", { name: button, exact: true }).click();

@@ -59,7 +59,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     comparing.add_argument(
         "--model",
         action="store_true",
-        help="colour the changes in layers and weights, as `tflsp diff --model` finds them",
+        help="colour the changes in layers and weights, as `tflsp diff --model` finds them;"
+        " without --against, draw the layers even of a huge graph",
     )
 
 
@@ -90,7 +91,13 @@ def run(args: argparse.Namespace) -> int:
         against = analyze(old)
         against = diff_computations(against, snapshot, args.tags) if args.model else against
     drawn = view_model(
-        snapshot, diagnose(snapshot), against, args.tags, signature=args.signature, run=report
+        snapshot,
+        diagnose(snapshot),
+        against,
+        args.tags,
+        signature=args.signature,
+        run=report,
+        at_any_size=args.model,
     )
     write_atomically(output, render_page(drawn).encode())
     if report is not None and args.save is not None:
@@ -102,8 +109,6 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _require_fitting_flags(args: argparse.Namespace) -> None:
-    if args.model and args.against is None:
-        raise TflspError("--model compares two models; name the older one with --against")
     given = [flag for flag in _ONLY_FOR_A_RUN if getattr(args, flag) not in (None, [])]
     if given and not args.run:
         raise TflspError(f"--{given[0]} is for a run; add --run")

@@ -113,6 +113,7 @@ async def view(call: CommandCall) -> object:
     uri, out = call.required("uri", str), call.out()
     snapshot = await call.snapshot(uri)
     other, tags = call.optional("against", str), call.names("tags")
+    as_model, signature = bool(call.optional("model", bool)), call.optional("signature", str)
     old = await _older(call, uri, other)
     if out is not None:
         await asyncio.to_thread(require_no_graph_at, out)
@@ -122,12 +123,12 @@ async def view(call: CommandCall) -> object:
     def draw() -> object:
         diagnostics = diagnose(snapshot) if known is None else known
         against: Snapshot | Diff | None = None
-        if old is not None and call.optional("model", bool):
+        if old is not None and as_model:
             against = _model_diff(call, old, snapshot, other)
         elif old is not None:
             against = analyze(old, engine=call.engine)
         drawn = view_model(
-            snapshot, diagnostics, against, tags, signature=call.optional("signature", str)
+            snapshot, diagnostics, against, tags, signature=signature, at_any_size=as_model
         )
         if out is None:
             return drawn

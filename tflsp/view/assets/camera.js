@@ -42,7 +42,10 @@ function createCamera(viewport, canvas, freeArea) {
     fit(bounds, READABLE_SCALE);
     if (!place) return;
     const area = freeArea();
-    if (bounds.width * scale > area.width) x = area.width / 2 - place.anchor * scale;
+    if (bounds.width * scale > area.width) {
+      // The place is in the middle, unless that would leave one side of the screen empty.
+      x = Math.min(0, Math.max(area.width - bounds.width * scale, area.width / 2 - place.anchor * scale));
+    }
     if ((place.y + place.height) * scale > area.height / 2 && bounds.height * scale > area.height) {
       y = 2 * MARGIN - place.y * scale;
     }

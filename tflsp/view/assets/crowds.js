@@ -1,6 +1,6 @@
 // Keeps each group small enough to read and to lay out, by adding groups that names do not give.
 /* global groupOf, ancestorsOf, linksOf, flowOf, isSupport, isEndpoint */
-/* exported thinOut, pathTo */
+/* exported MOST_LAYERS, thinOut, pathTo */
 "use strict";
 
 const SHORTEST_SERIES = 8;

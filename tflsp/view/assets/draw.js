@@ -1,6 +1,6 @@
 // A layout as SVG. Text from the graph only ever becomes `textContent`.
 /* global HEADER_HEIGHT, LINE_HEIGHT, isSupport, totalsOf, subtitleOf, linesOf, roleOf, badgesOf, linkLabel */
-/* global sizeOf, textWidth */
+/* global badgeWidth, sizeOf, textWidth */
 /* exported draw, highlight */
 "use strict";
 
@@ -122,7 +122,7 @@ function tooltipOf(item) {
 function drawBadges(element, item, itemWidth) {
   let right = itemWidth + 6;
   for (const [kind, text] of badgesOf(item)) {
-    const width = Math.max(16, textWidth(text, "badge") + (text.length > 1 ? 12 : 0));
+    const width = badgeWidth(text);
     const badge = svg(element, "g", { class: `badge ${kind}`, transform: `translate(${right - width},-9)` });
     svg(badge, "rect", { width, height: 16, rx: 8 });
     svg(badge, "text", { x: width / 2, y: 11.5 }, text);
@@ -147,7 +147,10 @@ function drawEdge({ route, layer, from, to }) {
   svg(element, "path", { class: "line", d: path });
   svg(element, "path", { class: "arrow", d: `M${end.x},${end.y}l-3.5,${7 * end.side}h7z` });
   const text = linkLabel(link);
-  if (label && text) svg(element, "text", { x: label.x, y: label.y + 3.5 }, text);
+  if (label && text) {
+    svg(element, "rect", { x: label.x - label.width / 2, y: label.y - 7, width: label.width, height: 14, rx: 4 });
+    svg(element, "text", { x: label.x, y: label.y + 3.5 }, text);
+  }
   return element;
 }
 

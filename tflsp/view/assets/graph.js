@@ -15,6 +15,7 @@ class Leaf {
     this.index = index;
     this.node = entry.of === undefined ? entry : graph.model.nodes[entry.of];
     this.name = this.label = entry.name ?? this.node.name;
+    // As `size` counts an item's nodes, this counts those that only train, save, summarize or initialize.
     this.support = !graph.picture && entry.support ? 1 : 0;
     // The weights and constants that it reads, in a picture.
     this.rows = null;

@@ -1,7 +1,7 @@
 // What is written on items and links, and how much room that takes.
 /* global leavesOf, totalsOf */
-/* exported HEADER_HEIGHT, LINE_HEIGHT, plural, giveTitles, subtitleOf, linesOf, weightsOf, roleOf, badgesOf */
-/* exported linkLabel, sizeOf, textWidth */
+/* exported HEADER_HEIGHT, LINE_HEIGHT, withCommas, plural, giveTitles, subtitleOf, linesOf, weightsOf, roleOf, badgesOf */
+/* exported linkLabel, badgeWidth, sizeOf, textWidth */
 "use strict";
 
 const HEADER_HEIGHT = 30;
@@ -15,16 +15,21 @@ const FONTS = {
   badge: "700 11px system-ui, sans-serif",
   small: "11px system-ui, sans-serif",
 };
-const rulers = Object.fromEntries(
-  Object.entries(FONTS).map(([name, font]) => [name, Object.assign(document.createElement("canvas").getContext("2d"), { font })]),
-);
+// A canvas for each font, as changing a canvas's font is slow.
+const rulers = {};
 
 function textWidth(text, font) {
+  rulers[font] ??= Object.assign(document.createElement("canvas").getContext("2d"), { font: FONTS[font] });
   return Math.ceil(rulers[font].measureText(text).width);
 }
 
+// The first call of `toLocaleString` would take a tenth of the time to the first picture.
+function withCommas(count) {
+  return String(count).replace(/\B(?=(\d{3})+$)/g, ",");
+}
+
 function plural(count, noun) {
-  return `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+  return `${withCommas(count)} ${noun}${count === 1 ? "" : "s"}`;
 }
 
 function shortened(text, most = LONGEST_LABEL) {
@@ -90,15 +95,16 @@ function rowLines(item) {
     const classes = `${row.entry.role} ${row.entry.findings ? "error" : (row.problems?.[0].severity ?? row.change ?? "")}`;
     return { left: shortened(isShared ? row.name.split("/").slice(-2).join("/") : label, 24), right: shortened(text), classes, row };
   });
-  return shown === rows ? lines : [...lines, note(`and ${(rows.length - shown.length).toLocaleString("en")} more`)];
+  return shown === rows ? lines : [...lines, note(`and ${withCommas(rows.length - shown.length)} more`)];
 }
 
 // A scope's range is that of its last node. The raw graph's nodes are in no order, so its scopes have none.
 function rangeLines(item) {
-  if (!(item.graph ?? leavesOf(item)[0].graph).model.run) return [];
+  const { model, picture } = item.graph ?? leavesOf(item)[0].graph;
+  if (!model.run || (item.children && !picture)) return [];
   const traced = item.children ? leavesOf(item).filter((leaf) => leaf.entry.values) : [item];
-  if (traced.length && !traced[0].graph.picture && item.children) return [];
-  const { values = [], difference } = traced.reduce((last, leaf) => (leaf.index > last.index ? leaf : last), traced[0])?.entry ?? {};
+  if (!traced.length) return [];
+  const { values = [], difference } = traced.reduce((last, leaf) => (leaf.index > last.index ? leaf : last)).entry;
   const lines = values.slice(0, 2).map(({ port, range, nonfinite }) => ({
     left: values.some((value) => value.port) ? `range :${port}` : "range",
     right: range,
@@ -125,6 +131,10 @@ function badgesOf(item) {
   return [...counts, ...totals.findings.map((title) => ["finding", title])];
 }
 
+function badgeWidth(text) {
+  return Math.max(16, textWidth(text, "badge") + (text.length > 1 ? 12 : 0));
+}
+
 function linkLabel(link) {
   if (link.label === undefined) {
     const count = new Set(link.tensors.map(([leaf, port]) => `${leaf.index}:${port}`)).size;
@@ -142,8 +152,9 @@ function sizeOf(item, isOpen) {
   const lines = linesOf(item);
   // A marked line is bold, and so wider.
   const lineWidths = lines.map(({ left, right }) => Math.ceil(1.1 * textWidth(left + right, "small")) + 32);
+  const badgesWidth = badgesOf(item).reduce((sum, [, text]) => sum + badgeWidth(text) + 3, 0);
   return {
-    width: Math.max(Math.max(titleWidth, subtitleWidth, 36) + (item.children ? 52 : 28), ...lineWidths),
+    width: Math.max(Math.max(titleWidth, subtitleWidth, 36) + (item.children ? 52 : 28), badgesWidth, ...lineWidths),
     height: (item.children ? 46 : 40) + (lines.length && lines.length * LINE_HEIGHT + 6),
   };
 }

@@ -127,8 +127,8 @@ function arrange({ boxes, links }) {
     corners.set(item, { x: x - width / 2, y: y - height / 2 });
   }
   const routes = links.map((link) => {
-    const { points, x, y } = drawing.edge(ids.get(link.from), ids.get(link.to));
-    return { link, bends: points.slice(1, -1), label: { x, y } };
+    const { points, x, y, width } = drawing.edge(ids.get(link.from), ids.get(link.to));
+    return { link, bends: points.slice(1, -1), label: { x, y, width } };
   });
   return { width: drawing.graph().width, height: drawing.graph().height, corners, routes };
 }
@@ -158,7 +158,7 @@ function pack(blocks, leastWidth) {
 }
 
 function shifted({ corners, routes }, dx, dy) {
-  const move = ({ x, y }) => ({ x: x + dx, y: y + dy });
+  const move = (point) => ({ ...point, x: point.x + dx, y: point.y + dy });
   return {
     corners: new Map([...corners].map(([item, corner]) => [item, move(corner)])),
     routes: routes.map(({ link, bends, label }) => ({ link, bends: bends.map(move), label: move(label) })),

@@ -5,6 +5,7 @@
 
 const MOST_PORTS = 16;
 
+// Whether all its nodes only train, save, summarize or initialize.
 function isSupport(item) {
   return item.size > 0 && item.support === item.size;
 }
@@ -63,7 +64,7 @@ function portMaker(group) {
     const known = ports[direction];
     if (!known.has(neighbour) && known.size >= MOST_PORTS) neighbour = null;
     if (!known.has(neighbour)) {
-      known.set(neighbour, { kind: "port", direction, label: leaf.name, name: leaf.name, target: leaf });
+      known.set(neighbour, { kind: "port", direction, label: nameBeside(neighbour, leaf), name: leaf.name, target: leaf });
     }
     const port = known.get(neighbour);
     if (port.target !== leaf) {
@@ -73,6 +74,13 @@ function portMaker(group) {
     }
     return port;
   };
+}
+
+// A leaf's name without the scope that it shares with the group, which is the one around `neighbour`.
+function nameBeside(neighbour, leaf) {
+  const shared = neighbour && ancestorsOf(neighbour).find((group) => group.kind === "scope");
+  const prefix = `${shared?.name ?? leaf.graph.picture?.scope ?? ""}/`;
+  return leaf.name.startsWith(prefix) ? leaf.name.slice(prefix.length) : leaf.name;
 }
 
 // The items with producers first and near their consumers, and each one's depth in that flow.

@@ -1,6 +1,6 @@
 // The lists of matches, problems, changes and a run's findings.
 // A list is `{title, lines, notes}`, and a line is `{item, name, value, className}`.
-/* global plural */
+/* global plural, withCommas */
 /* exported matchList, problemList, changeList, findingList */
 "use strict";
 
@@ -37,7 +37,7 @@ function matchList(graph, raw, query) {
     const facts = [item.node?.op ?? item.kind, item.node?.oldName && `was ${item.node.oldName}`, isRaw && "raw"];
     return { item, name: item.name + (item.function ? `@${item.function}` : ""), value: facts.filter(Boolean).join(", ") };
   });
-  return { title: lines.length ? `${lines.length.toLocaleString("en")} found` : "Nothing matches", lines };
+  return { title: lines.length ? `${withCommas(lines.length)} found` : "Nothing matches", lines };
 }
 
 function problemList({ raw }) {

@@ -1,9 +1,9 @@
 // The page's state, and what the user and the editor can do to it.
-/* global acquireVsCodeApi, graphsOf, pathTo, layOut, draw, highlight, createCamera, plural, addressOf, readAddress */
+/* global acquireVsCodeApi, graphsOf, pathTo, layOut, draw, highlight, createCamera, addressOf, readAddress */
+/* global MOST_LAYERS, byId, showBar, showViews */
 /* global html, pagedRows, linkRow, detailsOf, matchList, problemList, changeList, findingList */
 "use strict";
 
-const byId = (id) => document.getElementById(id);
 const editor = typeof acquireVsCodeApi === "function" ? acquireVsCodeApi() : null;
 const camera = createCamera(byId("viewport"), byId("canvas"), freeArea);
 
@@ -16,9 +16,10 @@ let graph;
 let scene;
 // A node or a scope. Where a picture leaves a node out, it is the raw graph's.
 let selected = null;
-// The open list: `{make, lines, rowAt, current}`.
+// The open list: `{make, lines, rowAt, current, graph}`.
 let list = null;
 let focusBeforeDetails = null;
+let isModelAskedFor = false;
 
 // The picture
 
@@ -64,7 +65,7 @@ function redraw(anchorKey) {
   markSelection();
 }
 
-// Draws a graph from its start: an input, with the scopes around it open.
+// Draws a graph from its start: an input, with the scopes around it open, and a scope that holds all the layers.
 function drawFromStart() {
   const { root } = graph.tree;
   const inputs = graph.leaves.filter((leaf) => leaf.isInput && !leaf.support && !leaf.function && leaf.change !== "removed");
@@ -73,7 +74,7 @@ function drawFromStart() {
   const input = candidates.find((leaf) => leaf.parent === root) ?? candidates[0];
   passing = new Set(input ? pathTo(graph, input).map((group) => group.key) : []);
   const inner = root.children.filter((item) => !item.entry?.role);
-  if (inner.length === 1 && inner[0].children) passing.add(inner[0].key);
+  if (inner.length === 1 && inner[0].children?.length <= MOST_LAYERS) passing.add(inner[0].key);
   redraw(null);
   const places = candidates.map((leaf) => scene.shown.get(leaf)).filter(Boolean);
   camera.start(scene.bounds, places.sort((a, b) => a.y - b.y)[0] ?? scene.shown.get(scene.bounds.first?.item));
@@ -81,7 +82,7 @@ function drawFromStart() {
 
 function switchTo(target) {
   graph = target;
-  showViews();
+  showViews(graphs, graph);
   drawFromStart();
 }
 
@@ -169,6 +170,7 @@ function followCursor(name, functionName) {
 function chooseGraph(target) {
   if (target !== graph) go(counterpartIn(target, selected) ? selected : null, target);
   if (list?.make === listedMatches) showList(listedMatches);
+  else if (list) list.graph = graph;
 }
 
 // The details and the list
@@ -203,8 +205,11 @@ function showList(make, scrollTop = 0) {
   if (!make) return;
   const { title, lines, notes = [] } = make();
   const rows = pagedRows(lines, ({ item, name, value, className }, index) => {
-    // A click that the keyboard made has no count.
-    const choose = (event) => (goToLine(index, false), event.detail || focusDetails());
+    function choose(event) {
+      goToLine(index, false);
+      // A click that the keyboard made has no count.
+      if (!event.detail) focusDetails();
+    }
     return linkRow(item && choose, name, value, className);
   });
   list = { make, lines, rowAt: rows.rowAt, current: -1, graph };
@@ -212,7 +217,7 @@ function showList(make, scrollTop = 0) {
   byId("list").scrollTop = scrollTop;
 }
 
-// Each line is shown in the graph that was drawn when the list opened, if that has it.
+// Each line is shown in the graph that the user chose, if that has it.
 function goToLine(index, replacesAddress) {
   if (list.current >= 0) list.rowAt(list.current).ariaCurrent = null;
   list.current = index;
@@ -229,50 +234,33 @@ function step(direction) {
   return list.lines[index] && goToLine(index, list.current >= 0);
 }
 
-// The bar
-
-function showViews() {
-  const signatures = graphs.pictures.map(({ picture }) => picture.signature).filter((key) => key !== null);
-  const chosen = graph.picture?.signature ?? byId("signature").value;
-  byId("signature").replaceChildren(...signatures.map((key) => new Option(key, key, false, key === chosen)));
-  byId("signature").hidden = !signatures.length;
-  byId("views").hidden = !graphs.pictures.length;
-  byId("show-model").ariaPressed = String(graph !== graphs.raw);
-  byId("show-raw").ariaPressed = String(graph === graphs.raw);
-}
-
-function showBar(model) {
-  const present = model.nodes.filter((node) => node.change !== "removed");
-  const functions = new Set(present.map((node) => node.function).filter((name) => name !== undefined)).size;
-  const topLevel = functions ? present.filter((node) => node.function === undefined) : present;
-  document.title = byId("title").textContent = model.title;
-  byId("size").textContent = plural(topLevel.length, "node") + (functions ? `, ${plural(functions, "function")}` : "") + (model.note ? `; ${model.note}` : "");
-  byId("empty").hidden = model.nodes.length > 0;
-
-  const chip = (id, textContent, tone) => Object.assign(byId(id), { hidden: !textContent, textContent, className: `chip ${tone}` });
-  const { lines, errors } = listedProblems();
-  const counts = [[errors, "error"], [lines.length - errors, "warning"]].filter(([count]) => count);
-  chip("problems", counts.map(([count, noun]) => plural(count, noun)).join(", "), errors ? "error" : "warning");
-  const ignored = model.diff?.ignored ? `, ${model.diff.ignored.toLocaleString("en")} ignored` : "";
-  chip("changes", model.diff && plural(model.diff.changes.length, "change") + ignored, "changed");
-  chip("findings", model.run?.summary, model.run?.isSound ? "added" : "error");
-}
+// The editor
 
 // Takes a new model after an edit, and keeps the graph, the selection and the list.
 function reload(model) {
-  const [address, anchorKey, wasRaw] = [addressOf(graphs, graph, selected), selectedBox()?.key, graph === graphs.raw];
+  const address = addressOf(graphs, graph, selected);
+  const anchorKey = selectedBox()?.key;
   const previous = graph.id;
+  const staysRaw = graph === graphs.raw && !(isModelAskedFor && model.pictures.length);
+  isModelAskedFor &&= model.offersModel;
   graphs = graphsOf(model);
   const found = readAddress(graphs, address);
-  graph = wasRaw ? graphs.raw : found.graph;
-  selected = wasRaw ? counterpartIn(graph, found.item) : found.item;
+  graph = staysRaw ? graphs.raw : found.graph;
+  selected = staysRaw ? counterpartIn(graph, found.item) : found.item;
   if (!counterpartIn(graph, selected)) selected = null;
-  showBar(model);
-  showViews();
+  showBar(graphs, Boolean(editor));
+  showViews(graphs, graph);
   if (graph.id === previous) redraw(anchorKey);
   else drawFromStart();
   showDetails(Boolean(selected) && !byId("panel").hidden, byId("panel").scrollTop);
   showList(list?.make, byId("list").scrollTop);
+}
+
+// A huge graph comes without its picture, which the editor sends when asked.
+function askForModel() {
+  isModelAskedFor = true;
+  Object.assign(byId("show-model"), { disabled: true, textContent: "Finding the layers…" });
+  editor.postMessage({ type: "drawModel" });
 }
 
 // Mouse and keys
@@ -301,7 +289,7 @@ function switchTheme() {
 const toggleList = (make) => () => showList(list?.make === make ? null : make);
 const showPicture = () => chooseGraph(graphs.pictures[byId("signature").selectedIndex] ?? graphs.pictures[0]);
 const BUTTONS = {
-  "show-model": showPicture,
+  "show-model": () => (graphs.pictures.length ? showPicture() : askForModel()),
   "show-raw": () => chooseGraph(graphs.raw),
   problems: toggleList(listedProblems),
   changes: toggleList(listedChanges),
@@ -327,23 +315,34 @@ const KEYS = new Map([
 ]);
 const STEPS = { ArrowUp: -1, ArrowDown: 1 };
 
+function closeList() {
+  showList(null);
+  byId("search").blur();
+}
+
+function pressSearchKey(key) {
+  if (list?.make !== listedMatches) showList(listedMatches);
+  if (key in STEPS) return step(STEPS[key]);
+  if (!list.lines.length) return;
+  goToLine(Math.max(0, list.current), false);
+  focusDetails();
+}
+
+function pressItem(element) {
+  const isGroup = Boolean(scene.items.get(element).children);
+  activate(element);
+  if (!isGroup) focusDetails();
+}
+
 // What a key does where the focus is; nothing, to leave it to the browser.
 function actionOf({ key, target }) {
-  if (key === "Escape") return byId("panel").hidden ? () => (showList(null), byId("search").blur()) : closeDetails;
+  if (key === "Escape") return byId("panel").hidden ? closeList : closeDetails;
   if (target === byId("search")) {
-    if (!target.value.trim() || !(key === "Enter" || key in STEPS)) return null;
-    return () => {
-      if (list?.make !== listedMatches) showList(listedMatches);
-      if (key in STEPS) return step(STEPS[key]);
-      if (!list.lines.length) return;
-      goToLine(Math.max(0, list.current), false);
-      focusDetails();
-    };
+    return target.value.trim() && (key === "Enter" || key in STEPS) ? () => pressSearchKey(key) : null;
   }
   if (list && key in STEPS && target.closest("#list, .chip")) return () => step(STEPS[key])?.focus();
   if (target === byId("signature") || (key.startsWith("Arrow") && byId("panel").contains(target))) return null;
-  const item = scene.items.get(target);
-  if (item && (key === "Enter" || key === " ")) return () => (activate(target), item.children || focusDetails());
+  if (scene.items.has(target) && (key === "Enter" || key === " ")) return () => pressItem(target);
   return KEYS.get(key);
 }
 
@@ -363,7 +362,7 @@ document.addEventListener("keydown", (event) => {
 
 function start(model) {
   graphs = graphsOf(model);
-  showBar(model);
+  showBar(graphs, Boolean(editor));
   goToAddress();
   if (location.hash.length > 1 || !model.run?.findings.length) return;
   showList(listedFindings);

@@ -1,8 +1,11 @@
-// The elements that the list and the details are made of.
-/* exported html, pagedRows, section, textRow, linkRow */
+// The elements that the bar, the list and the details are made of.
+/* global withCommas */
+/* exported byId, html, pagedRows, section, textRow, linkRow */
 "use strict";
 
 const FIRST_PAGE = 100;
+
+const byId = (id) => document.getElementById(id);
 
 // Strings among the children become text, never markup.
 function html(tag, className, ...children) {
@@ -10,6 +13,11 @@ function html(tag, className, ...children) {
   if (className) element.className = className;
   element.append(...children.filter(Boolean));
   return element;
+}
+
+// A name in pieces, so that a line ends after a scope and not within a word.
+function breakable(name) {
+  return name.split(/(?<=\/)|(?=@)/).flatMap((piece) => [piece, html("wbr")]);
 }
 
 // Rows for the first values, and a button for more. `rowAt` gives any value's row, making it if need be.
@@ -23,7 +31,7 @@ function pagedRows(values, toRow) {
       rows.push(toRow(values[rows.length], rows.length));
       more.before(rows.at(-1));
     }
-    const [next, left] = [nextCount(), values.length].map((end) => (end - rows.length).toLocaleString("en"));
+    const [next, left] = [nextCount(), values.length].map((end) => withCommas(end - rows.length));
     more.textContent = next === left ? `Show the other ${left}` : `Show ${next} of the other ${left}`;
     if (rows.length === values.length) more.remove();
   }
@@ -33,7 +41,11 @@ function pagedRows(values, toRow) {
     rows[firstNew].focus();
   });
   showUpTo(Math.min(values.length, FIRST_PAGE));
-  return { element, rowAt: (index) => (showUpTo(index + 1), rows[index]) };
+  function rowAt(index) {
+    showUpTo(index + 1);
+    return rows[index];
+  }
+  return { element, rowAt };
 }
 
 function section(title, values, toRow) {
@@ -46,7 +58,7 @@ function textRow(name, value, className = "") {
 
 // A row that is a button, if it has an action.
 function linkRow(action, name, value, className = "") {
-  const cells = value === undefined ? [name] : [html("span", "name", name), html("span", "value", value)];
+  const cells = value === undefined ? [name] : [html("span", "name", ...breakable(name)), html("span", "value", value)];
   const element = html(action ? "button" : "div", `row ${className}`, ...cells);
   if (action) element.addEventListener("click", action);
   return element;

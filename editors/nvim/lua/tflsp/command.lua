@@ -32,7 +32,7 @@ local SUBCOMMANDS = {
   },
   summarize = { run = inspect.summarize, flags = {} },
   checkpoint = { run = inspect.checkpoint, operand = files, flags = { "--auto", "--buffer" } },
-  view = { run = inspect.view, operand = files, flags = { "--out=" } },
+  view = { run = inspect.view, operand = files, flags = { "--model", "--out=" } },
   abridge = { run = require("tflsp.abridged").open, operand = files, flags = {} },
   cancel = { run = server.cancel, flags = {} },
 }

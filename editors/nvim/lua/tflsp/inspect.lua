@@ -67,6 +67,7 @@ end
 function M.view(buffer, against, flags)
   local argument = {
     against = against ~= "" and ui.uri_of(against) or nil,
+    model = flags.model,
     out = vim.uri_to_fname(ui.uri_of(flags.out or vim.fn.tempname() .. ".html")),
   }
   server.execute(buffer, "view", argument, function(page)
