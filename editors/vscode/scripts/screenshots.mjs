@@ -1,22 +1,29 @@
-// Remakes docs/images from the shipped examples, in a real VS Code.
+// Remakes docs/images from the shipped examples and a Keras MobileNetV2, in a real VS Code.
+import { execFileSync } from "node:child_process";
 import { cpSync, mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { fileURLToPath } from "node:url";
+import { fileURLToPath, pathToFileURL } from "node:url";
+import { onPath } from "../test/browser.mjs";
+import { runFlowersToNaN } from "../test/scenarios.mjs";
 import { openWorkbench, placeOf, shows } from "../test/workbench.mjs";
 
 const WINDOW = { width: 1180, height: 720 };
+const SCALE = 1.5;
+const EXPORT = "import keras; keras.applications.MobileNetV2(weights=None).export('mobilenet', verbose=False)";
 const inRepository = (path) => fileURLToPath(new URL(`../../../${path}`, import.meta.url));
 const scratch = mkdtempSync(join(tmpdir(), "tflsp-screenshots-"));
 const folder = join(scratch, "classifier");
 cpSync(inRepository("examples/classifier"), folder, { recursive: true });
 cpSync(inRepository("examples/flowers"), join(folder, "flowers"), { recursive: true });
+const run = (program, ...words) => execFileSync(onPath(program), words, { cwd: folder, stdio: "pipe" });
+run("python", "-c", EXPORT);
 const text = readFileSync(join(folder, "graph.pbtxt"), "utf8");
 
 const code = await openWorkbench({
   home: join(scratch, "home"),
   folder,
-  screen: { viewport: WINDOW, deviceScaleFactor: 1.5 },
+  screen: { viewport: WINDOW, deviceScaleFactor: SCALE },
   settings: {
     "breadcrumbs.enabled": false,
     "workbench.activityBar.location": "hidden",
@@ -27,26 +34,25 @@ const { page } = code;
 
 async function shoot(name, area) {
   await code.status.locator(".codicon-type-hierarchy").waitFor();
+  await page.locator(".notification-toast").waitFor({ state: "hidden" });
   const { y } = await page.locator(".part.editor").boundingBox();
   const clip = area ?? { x: 0, y, width: WINDOW.width, height: WINDOW.height - y };
   await page.screenshot({ path: inRepository(`docs/images/${name}.png`), clip, animations: "disabled" });
 }
 
-try {
-  await code.open("graph.pbtxt");
-  await code.run("View: Toggle Primary Side Bar Visibility");
-
+async function shootHover() {
   // VS Code gives a hover a quarter of the editor's height, so this one is cut out of a tall window.
   await page.setViewportSize({ width: 900, height: 1900 });
-  const [line, column] = placeOf(text, 'conv1/Conv2D"');
-  await code.goTo(line, column);
+  await code.goTo(...placeOf(text, 'conv1/Conv2D"'));
   await shows(code.editor.locator(".view-line"), "[?,28,28,4]");
   await code.hover("float32[?,28,28,4]");
   const hover = await page.locator(".monaco-hover:visible").boundingBox();
   await shoot("hover", { x: 0, y: hover.y - 20, width: 760, height: hover.height + 116 });
   await page.keyboard.press("Escape");
   await page.setViewportSize(WINDOW);
+}
 
+async function shootDiagnostics() {
   await code.run("View: Focus Problems");
   await shows(page.locator(".markers-panel"), "model.ckpt-100");
   await code.goTo(...placeOf(text, "kernal/read"));
@@ -54,26 +60,45 @@ try {
   await shoot("diagnostics");
   await page.keyboard.press("Escape");
   await code.run("View: Toggle Panel Visibility");
+}
 
-  await code.goTo(line, column);
-  await code.run("tflsp: Show Graph");
-  await code.graphView.locator(".item.selected").waitFor();
-  await page.locator(".notification-toast").waitFor({ state: "hidden" });
-  await shoot("graph-view");
-  await code.closeEditors();
-
+async function shootRun() {
   await code.open("saved_model.pbtxt");
-  await code.run("tflsp: Run");
-  await code.pick("lengths");
-  await code.pick("Type it");
-  await code.answer("Value of lengths", "[5.1, 3.5, 1.4, -1]");
-  await shows(code.picker, "1.4, -1]");
-  await code.pick("Run");
-  await shows(page.locator(".view-line"), /first\sNaN/);
-  await shows(code.editor.locator(".view-line"), /=\sNaN/);
-  await code.run("View: Close Editors in Other Groups");
+  await runFlowersToNaN(code);
   await code.hover("makes NaN");
   await shoot("run");
+}
+
+async function shootGraphView() {
+  await code.open("saved_model.pb");
+  await shows(code.status, "nodes");
+  await code.run("tflsp: Show Graph");
+  await code.graphView.getByLabel(/\/Conv1(_\d+)?\/convolution$/).click();
+  await code.graphView.getByLabel("Close the details").click();
+  await shows(page.locator(".view-line"), /"Conv2D".*112/);
+  await shoot("graph-view");
+}
+
+async function shootPageOfRun() {
+  run("tflsp", "view", "flowers", "--run", "--input", "lengths=[[5.1, 3.5, 1.4, -1]]");
+  const other = await page.context().browser().newPage({ viewport: WINDOW, deviceScaleFactor: SCALE, colorScheme: "dark" });
+  await other.goto(pathToFileURL(join(folder, "flowers.html")).href);
+  await other.screenshot({ path: inRepository("docs/images/graph-run.png") });
+}
+
+try {
+  await code.open("graph.pbtxt");
+  await code.run("View: Toggle Primary Side Bar Visibility");
+  await shootHover();
+  await shootDiagnostics();
+  await code.closeEditors();
+  await shootRun();
+  await code.closeEditors();
+  await shootGraphView();
+  await shootPageOfRun();
+} catch (error) {
+  await page.screenshot({ path: inRepository("editors/vscode/test-results/screenshots.png") });
+  throw error;
 } finally {
   await code.close();
   rmSync(scratch, { recursive: true, maxRetries: 5 });

@@ -7,7 +7,7 @@ import { join } from "node:path";
 import { after, before } from "node:test";
 import { eventually, onPath } from "./browser.mjs";
 import { identity, LAYERS } from "./graphs.mjs";
-import { scenariosIn } from "./scenarios.mjs";
+import { runFlowersToNaN, scenariosIn } from "./scenarios.mjs";
 import { openWorkbench, placeOf, shows } from "./workbench.mjs";
 
 const scratch = mkdtempSync(join(tmpdir(), "tflsp-commands-"));
@@ -198,14 +198,7 @@ scenario("a run shows its values and its first NaN, until an edit outdates them"
   await shows(code.status, "common.ckpt");
   await choose("Find it automatically", "This graph");
   await shows(code.status, "variables");
-  await code.run("tflsp: Run");
-  await code.pick("lengths");
-  await code.pick("Type it");
-  await code.answer("Value of lengths", "[5.1, 3.5, 1.4, -1]");
-  await shows(code.picker, "1.4, -1]");
-  await code.pick("Run");
-  await shows(page.locator(".view-line"), /first\sNaN/);
-  await shows(lines, /"Log".*=\sNaN/);
+  await runFlowersToNaN(code);
   await squiggle.waitFor();
   await code.hover(/In the last run, Log "scale\/Log".*makes NaN/);
   await page.keyboard.press("Escape");

@@ -98,6 +98,9 @@ scenario("the diff against a file is side by side, with its changes", async () =
   assert.equal(await changes.count(), 1);
   await code.run("tflsp: Show Changes in Graph");
   await code.graphView.locator('.item.removed[aria-label="gone"]').waitFor();
+  // Nothing needs that node, so the two compute the same.
+  await code.run("tflsp: Show Changed Layers in Graph");
+  await code.graphView.getByRole("button", { name: "0 changes" }).waitFor();
   await code.run("View: Toggle Panel Visibility");
 });
 

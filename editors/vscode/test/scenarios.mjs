@@ -1,6 +1,7 @@
-// Tests that share one editor.
+// Tests that share one editor, and steps that the screenshots share with them.
 import { test } from "node:test";
 import { fileURLToPath } from "node:url";
+import { shows } from "./workbench.mjs";
 
 /** Gives `scenario(name, steps)`. Each ends with every editor closed, and leaves a screenshot if it fails. */
 export function scenariosIn(workbench) {
@@ -16,4 +17,16 @@ export function scenariosIn(workbench) {
         await workbench().closeEditors();
       }
     });
+}
+
+/** Runs the open `examples/flowers` on a negative length, and waits for its NaN in the report and in the text. */
+export async function runFlowersToNaN(code) {
+  await code.run("tflsp: Run");
+  await code.pick("lengths");
+  await code.pick("Type it");
+  await code.answer("Value of lengths", "[5.1, 3.5, 1.4, -1]");
+  await shows(code.picker, "1.4, -1]");
+  await code.pick("Run");
+  await shows(code.page.locator(".view-line"), /first\sNaN/);
+  await shows(code.editor.locator(".view-line"), /"Log".*=\sNaN/);
 }
