@@ -1,5 +1,6 @@
 import csv
 import os
+from contextlib import closing
 from itertools import pairwise
 from random import Random
 
@@ -8,7 +9,7 @@ from google.protobuf import text_format
 
 from tflsp.analysis.analyzer import Analyzer, analyze
 from tflsp.analysis.snapshot import Settings
-from tflsp.engine.client import shared_engine
+from tflsp.engine.client import Engine, shared_engine
 from tflsp.graph import examples
 from tflsp.graph.model import graph_defs, model_from_message, model_from_text
 from tflsp.graph.reading import read_model
@@ -106,6 +107,22 @@ def test_a_named_file_is_not_read(tf, cases, tmp_path):
 def test_a_huge_constant_is_not_expanded(cases):
     found = ours(analyze(read_model(cases / "huge_constant.pbtxt")))
     assert (found["big"], found["y"]) == ([(3, (500_000_000,))], [(1, (-1,))])
+
+
+def test_a_new_worker_computes_values_to_bound_a_size():
+    """Here TensorFlow first hands NumPy an array, which crashed 2.16."""
+    text = (
+        examples.constant("sizes", "2, 2", 2, dtype="DT_INT32")
+        + examples.constant("twice", "2", 1, dtype="DT_INT32")
+        + examples.node("unique", "Unique", "sizes", T=examples.INT)
+        + examples.node("tiled", "Tile", "unique", "twice", T=examples.INT)
+        + examples.node("y", "Reshape", "x", "tiled", T=examples.FLOAT)
+        + examples.placeholder("x")
+    )
+    told = []
+    with closing(Engine(told.append)) as engine:
+        found = ours(analyze(model_from_text(text), engine=engine))
+    assert (found["y"], told) == ([(1, (2, 2))], [])
 
 
 def test_a_long_chain_needs_no_recursion():

@@ -181,13 +181,12 @@ class NativeGraph:
 
     def value(self, tensor: Any) -> Any:
         """Return a tensor's value by running its ancestors; None if they are not constant."""
-        import numpy
-
+        _connect_numpy()
         try:
             value = _c.TF_TryEvaluateConstant_wrapper(self._graph, tensor._as_tf_output())
         except OpError:
             return None
-        return None if value is None else numpy.asarray(value)
+        return None if value is None else _as_array(value)
 
     def handle_data(self, tensor: Any) -> bytes:
         return bytes(_c.GetHandleShapeAndType(self._graph, tensor._as_tf_output()))
