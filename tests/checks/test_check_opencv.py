@@ -59,6 +59,53 @@ def test_a_text_graph_beside_its_weights(tmp_path, last, code):
     assert [f.code for f in errors(text)] == ([code] if code else [])
 
 
+@pytest.mark.parametrize(
+    ("nodes", "code"),
+    [
+        (float_node("k", "Identity", "w"), None),
+        (float_node("read", "Identity", "w") + float_node("k", "Square", "read"), "not-frozen"),
+        (float_node("k", "Mul", "w", "w"), "not-frozen"),
+    ],
+)
+def test_opencv_folds_no_constants_so_the_advice_is_to_fold_them(tmp_path, nodes, code):
+    file = binary(tmp_path, X + WEIGHTS + nodes + convolution("y", "x", "k"))
+    assert opencv_runs(file) == (code is None)
+    assert [(f.code, f.node) for f in errors(file)] == ([(code, "k")] if code else [])
+    tflsp.transform(file, "fold_constants").save(file)
+    assert opencv_runs(file) and errors(file) == []
+
+
+def test_a_batch_norm_that_opencv_fuses_may_compute_on_constants(tmp_path):
+    text = X + "".join(constant(name, "1, 2, 3", 3) for name in ("mean", "var", "gamma", "beta"))
+    text += constant("epsilon", "0.001") + float_node("sum", "Add", "var", "epsilon")
+    text += float_node("root", "Rsqrt", "sum") + float_node("scale", "Mul", "root", "gamma")
+    text += float_node("scaled", "Mul", "x", "scale") + float_node("moved", "Mul", "mean", "scale")
+    text += float_node("shift", "Sub", "beta", "moved") + float_node("y", "Add", "scaled", "shift")
+    file = binary(tmp_path, text)
+    assert opencv_runs(file) and errors(file) == []
+
+
+@pytest.mark.parametrize(
+    "last",
+    [
+        node("n", "IdentityN", "c", T="list { type: DT_FLOAT }"),
+        float_node("n", "CheckNumerics", "c", message='s: "c"'),
+    ],
+)
+def test_an_op_that_only_passes_its_input_on_is_to_be_removed(tmp_path, last):
+    file = binary(tmp_path, X + WEIGHTS + CONV + last + float_node("y", "Relu", "n"))
+    [finding] = errors(file)
+    assert not opencv_runs(file)
+    tflsp.transform(file, finding.message.partition("the transform ")[2]).save(file)
+    assert opencv_runs(file) and errors(file) == []
+
+
+def test_a_loop_gets_one_error(saved_models, tmp_path):
+    tflsp.freeze(saved_models["lstm"]).save(tmp_path / "frozen.pb")
+    [finding] = tflsp.check(tmp_path / "frozen.pb", target="opencv")
+    assert not opencv_runs(tmp_path / "frozen.pb") and "part of a loop" in finding.message
+
+
 def test_a_saved_model_gets_one_error_whose_advice_works(saved_models, tmp_path):
     assert not opencv_runs(saved_models["cnn"] / "saved_model.pb")
     [finding] = tflsp.check(saved_models["cnn"], target="opencv")

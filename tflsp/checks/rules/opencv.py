@@ -44,6 +44,8 @@ _FUSED = frozenset(
     SquaredDifference StopGradient Switch
     """.split()
 )
+# Ops that only pass their input on. Keras 3's swish has an `IdentityN`.
+_REMOVABLE = frozenset({"CheckNumerics", "IdentityN"})
 # Layers whose first input is data. Any other input of any layer may be a weight.
 _READING_DATA = LAYERS_WITH_WEIGHTS.union(
     ("AvgPool", "Elu", "Flatten", "MaxPool", "PriorBox", "Relu", "Relu6", "Sigmoid", "Softmax")
@@ -91,7 +93,9 @@ def _check_layer(scope: Scope, node: Node) -> Iterator[Diagnostic]:
         return
     ops = scope.snapshot.ops
     near = () if ops is not None and ops.get(node.op) else misspelled_ops(node.op, _LAYERS)
-    if node.op in _FUSED:
+    if node.op in _REMOVABLE:
+        way_out = f"remove it with the transform remove_nodes(op={node.op})"
+    elif node.op in _FUSED:
         way_out = "it loads only inside a pattern that OpenCV fuses, such as a batch norm"
     elif near:
         way_out = f"did you mean {quoted(near[0])}?"
