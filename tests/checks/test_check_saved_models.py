@@ -156,6 +156,65 @@ def test_a_classify_signature_whose_input_takes_no_examples(damaged):
     assert (found.code, found.severity) == ("signature-mismatch", "error")
 
 
+@pytest.mark.parametrize(("size", "codes"), [(3, []), (7, ["signature-mismatch"])])
+def test_a_signature_that_states_a_narrower_shape_than_its_placeholder(tf, tmp_path, size, codes):
+    module = tf.Module()
+    spec = tf.TensorSpec([None], name="x")
+    module.shift = tf.function(lambda x: x + tf.ones(3), [spec], autograph=False)
+    tf.saved_model.save(module, str(tmp_path), module.shift)
+
+    def narrow(victim, rng):
+        victim.meta.signature_def["serving_default"].inputs["x"].tensor_shape.dim[0].size = size
+
+    apply(narrow, tmp_path, None)
+    assert [f.code for f in verdict(tmp_path, "cnn")] == codes
+
+
+@pytest.mark.parametrize(("is_stated", "codes"), [(False, []), (True, ["signature-mismatch"])])
+def test_a_shape_without_dimensions_is_a_scalar_but_none_at_all_fits(damaged, is_stated, codes):
+    def empty(meta):
+        info = meta.signature_def["serving_default"].inputs["x"]
+        info.tensor_shape.Clear() if is_stated else info.ClearField("tensor_shape")
+
+    assert [f.code for f in damaged("loop", empty)] == codes
+
+
+def test_a_signature_whose_output_is_of_a_node_that_has_none(damaged):
+    def redirect(meta):
+        meta.graph_def.node.add(name="idle", op="NoOp")
+        meta.signature_def["serving_default"].outputs["scores"].name = "idle:0"
+
+    assert [f.code for f in damaged("tf1_table", redirect)] == ["dangling-reference"]
+
+
+@pytest.mark.parametrize(
+    ("name", "callee", "code"),
+    [
+        ("cnn", "signature_wrapper", "shape-mismatch"),
+        ("loop", "signature_wrapper", "stale-output-shapes"),
+        ("text", "creator", "attr-value"),
+        ("text", "destroyer", None),
+    ],
+)
+def test_the_call_that_saves_never_runs_but_may_stop_a_session(damaged, name, callee, code):
+    def redirect(meta):
+        saving = meta.saver_def.save_tensor_name.partition(":")[0]
+        [call] = [node for node in meta.graph_def.node if node.name == saving]
+        call.attr["f"].func.name = function(meta, callee).signature.name
+
+    errors = {f.code for f in damaged(name, redirect) if f.severity == "error"}
+    assert errors == ({code} if code else set())
+
+
+def test_a_function_that_nothing_calls_may_not_call_itself(damaged):
+    def add_function(meta):
+        unused = meta.graph_def.library.function.add(signature={"name": "again"})
+        unused.node_def.add(name="call", op="again")
+
+    [found] = damaged("loop", add_function)
+    assert found.code == "cycle" and "tf.saved_model.load fails" in found.message
+
+
 def test_a_list_that_contains_itself(damaged):
     def nest(meta):
         nodes = meta.object_graph_def.nodes

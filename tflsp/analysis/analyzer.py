@@ -10,11 +10,13 @@ from tflsp.analysis.inference import Inference
 from tflsp.analysis.opencv import BinaryFile, binaries_beside, find_weights, is_for_opencv
 from tflsp.analysis.runtime import runtime_for
 from tflsp.analysis.snapshot import Settings, Snapshot
+from tflsp.analysis.stated_shapes import refused_signatures
 from tflsp.checkpoint.files import stamp_of
 from tflsp.engine.client import Engine, shared_engine
 from tflsp.engine.registry import cached_ops, installed_ops
 from tflsp.errors import TflspError
 from tflsp.graph.model import Model
+from tflsp.graph.ops import Ops
 from tflsp.saved_model.folder import folder_of
 from tflsp.saved_model.meta_graph import meta_graph_of
 from tflsp.variables.tracker import CheckpointTracker
@@ -34,6 +36,7 @@ class Analyzer:
         self._inference = Inference(engine, use_recorded, assumes_fixes)
         self._inference_of_load = Inference(engine, use_recorded)
         self._inference_of_batch = Inference(engine, use_recorded=False)
+        self._inference_of_stated = Inference(engine, use_recorded=False)
         self._checkpoints = CheckpointTracker(engine)
         self._latest: Snapshot | None = None
         self._opencv_files: list[BinaryFile] | None = None
@@ -69,15 +72,22 @@ class Analyzer:
                     checkpoints = self._checkpoints.update(model, settings.checkpoints)
                     snapshot = replace(snapshot, checkpoints=checkpoints)
                 snapshot = self._inference.infer(snapshot, installed)
-                refused = refused_by_load(snapshot, self._inference_of_load, installed)
-                batches = refused_batches(snapshot, self._inference_of_batch, installed)
-                snapshot = replace(snapshot, refused_by_load=refused, refused_batches=batches)
+                snapshot = self._as_loaded_and_served(snapshot, installed)
             except TflspError as error:
                 snapshot = replace(snapshot, problems=(*snapshot.problems, str(error)))
         else:
             self._checkpoints = CheckpointTracker(self._engine)
         self._latest = snapshot
         return snapshot
+
+    def _as_loaded_and_served(self, snapshot: Snapshot, installed: Ops) -> Snapshot:
+        """Add the shape faults of a SavedModel that import does not meet."""
+        return replace(
+            snapshot,
+            refused_by_load=refused_by_load(snapshot, self._inference_of_load, installed),
+            refused_batches=refused_batches(snapshot, self._inference_of_batch, installed),
+            refused_signatures=refused_signatures(snapshot, self._inference_of_stated, installed),
+        )
 
     def is_outdated(self) -> bool:
         """Return whether a checkpoint, an asset or OpenCV's weights changed since the analysis."""
@@ -92,6 +102,7 @@ class Analyzer:
         self._inference.close()
         self._inference_of_load.close()
         self._inference_of_batch.close()
+        self._inference_of_stated.close()
 
 
 def _asset_files(model: Model) -> list[Path]:

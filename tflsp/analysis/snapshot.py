@@ -34,6 +34,16 @@ class BatchRefusal(NamedTuple):
     is_certain: bool
 
 
+class SignatureRefusal(NamedTuple):
+    """A node that refuses the input shapes that a signature states, and whether it surely runs."""
+
+    graph: Graph
+    key: str
+    node: Node
+    reason: str
+    is_certain: bool
+
+
 @dataclass(frozen=True, eq=False)
 class Snapshot:
     """A model with its op definitions, inferred types and checkpoints. Immutable.
@@ -42,8 +52,9 @@ class Snapshot:
 
     `arguments` holds the types of each function's arguments. `problems` are messages for the
     user about what could not be analysed, such as a TensorFlow that does not load.
-    `refused_by_load` has the nodes in functions whose shapes `tf.saved_model.load` refuses, and
-    `refused_batches` those that fail once a request has given the batch a size.
+    `refused_by_load` has the nodes in functions whose shapes `tf.saved_model.load` refuses,
+    `refused_batches` those that fail once a request has given the batch a size, and
+    `refused_signatures` those that fail on the shapes that a signature states.
     `weights` is None unless `check --deep` has read them, and only `check --target tflite` asks
     for `converter_refusals`.
     """
@@ -60,6 +71,7 @@ class Snapshot:
     opencv_weights: OpenCvWeights | None = None
     refused_by_load: Mapping[Node, NodeFacts] = field(default_factory=dict)
     refused_batches: Mapping[Node, BatchRefusal] = field(default_factory=dict)
+    refused_signatures: Sequence[SignatureRefusal] = ()
     weights: Weights | None = None
     converter_refusals: Sequence[ConverterRefusal] = ()
 

@@ -12,9 +12,11 @@ from tflsp.analysis.snapshot import Snapshot
 from tflsp.checks.diagnostic import Diagnostic, Severity
 from tflsp.checks.scope import Scope
 from tflsp.graph.body import Body
+from tflsp.graph.call_graph import Call, callee_name
 from tflsp.graph.model import Graph
 from tflsp.graph.op_kinds import CALL_OPS, IF_OPS
 from tflsp.graph.order import dependency_order
+from tflsp.graph.tensors import dtype_name
 from tflsp.saved_model.meta_graph import loaded_objects
 from tflsp.saved_model.session import executed_functions, executed_nodes, session_runs
 from tflsp.syntax.kind import Kind
@@ -84,12 +86,25 @@ class _Loaders:
         if code in _ABOUT_SHAPES or not (_is_fault(diagnostic) or diagnostic.fails_only_if_run):
             return False
         if not body.in_function:
-            # A Session looks up the function of every top-level call, even one that it never runs.
-            is_call = isinstance(owner, Node) and owner.op in CALL_OPS
-            return (is_call and code == "dangling-reference") or owner in self._executed
+            return self._stops_placement(diagnostic) or owner in self._executed
         # Neither loader compares a branch's results with the dtypes of its signature.
         is_about_result = code == "type-mismatch" and not isinstance(owner, Node)
         return body in self._executed and not (is_about_result and self._is_only_a_branch(body))
+
+    def _stops_placement(self, diagnostic: Diagnostic) -> bool:
+        """Return whether a `Session` fails on a top-level call even if it never runs it.
+
+        It looks up each call's function. If that returns a resource, it also counts its arguments
+        and results.
+        """
+        call = diagnostic.place.owner
+        if not isinstance(call, Node) or call.op not in CALL_OPS:
+            return False
+        callee = self._snapshot.model.owner_of(call)[0].functions.get(callee_name(call))
+        if callee is None or callee.function is None:
+            return diagnostic.code == "dangling-reference"
+        results = (dtype_name(result.type) for result in callee.function.signature.output_arg)
+        return diagnostic.code == "attr-value" and "resource" in results
 
     def _is_only_a_branch(self, function: Body) -> bool:
         calls = (call for graph in self._graphs for call in graph.calls.made_to(function))
@@ -136,13 +151,10 @@ def refused_calls(snapshot: Snapshot, graph: Graph) -> list[Node]:
     return [call for call in calls if call in snapshot.facts and snapshot.facts[call].refused_in]
 
 
-def expanded_calls(graph: Graph, body: Body) -> dict[Body, Node]:
-    """Return the functions that import looks into from a body, each with a node that calls it."""
-    return {
-        call.callee: call.node
-        for call in graph.calls.made_in(body)
-        if call.is_direct and not skips_shape_inference(call.node)
-    }
+def expanded_calls(graph: Graph, body: Body) -> list[Call]:
+    """Return the calls of a body whose functions import looks into."""
+    calls = graph.calls.made_in(body)
+    return [call for call in calls if call.is_direct and not skips_shape_inference(call.node)]
 
 
 def skips_shape_inference(call: Node) -> bool:
@@ -153,4 +165,4 @@ def skips_shape_inference(call: Node) -> bool:
 
 def _expanded_bodies(graph: Graph) -> list[Body]:
     """Return the top level, and the functions that import reads for the shapes of their calls."""
-    return dependency_order([graph.body], lambda body: expanded_calls(graph, body))[0]
+    return dependency_order([graph.body], lambda b: [c.callee for c in expanded_calls(graph, b)])[0]

@@ -28,11 +28,11 @@ def served_model(
     signature = meta.signature_def[DEFAULT_SIGNATURE]
     signature.method_name = "tensorflow/serving/predict"
     for infos, tensors in ((signature.inputs, inputs), (signature.outputs, outputs)):
-        for key, (name, (dtype, shape, _), _) in tensors.items():
-            info = protos.TensorInfo(name=name, dtype=dtype, tensor_shape=shape_to_proto(shape))
-            infos[key].CopyFrom(info)
-    for filename, tensor in assets:
-        meta.asset_file_def.add(filename=filename).tensor_info.name = tensor
+        for key, tensor in tensors.items():
+            infos[key].name, infos[key].dtype = tensor.name, tensor.type.dtype
+            infos[key].tensor_shape.CopyFrom(shape_to_proto(tensor.type.shape))
+    for asset in assets:
+        meta.asset_file_def.add(filename=asset.filename).tensor_info.name = asset.tensor
     if init_op is not None:
         meta.signature_def[INIT_OP_SIGNATURE].outputs[INIT_OP_SIGNATURE].name = init_op
     if saver is not None:

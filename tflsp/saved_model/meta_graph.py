@@ -15,7 +15,7 @@ from google.protobuf.message import DecodeError
 
 from tflsp.errors import TflspError
 from tflsp.graph.model import Graph, Model
-from tflsp.graph.tensors import TensorType, dtype_name, shape_from_proto
+from tflsp.graph.tensors import Shape, TensorType, dtype_name, shape_from_proto
 from tflsp.saved_model.object_graph import ObjectGraph
 from tflsp.support.names import quoted
 from tflsp.support.wording import listed_names
@@ -39,6 +39,12 @@ class SignatureTensor(NamedTuple):
     name: str
     type: TensorType
     components: tuple[str, ...]
+    has_shape: bool = True
+
+    @property
+    def stated_shape(self) -> Shape:
+        """Its shape; None if the signature leaves it out, which `type` reads as a scalar."""
+        return self.type.shape if self.has_shape else None
 
     def to_json(self) -> dict[str, object]:
         dtype, shape, _ = self.type
@@ -204,7 +210,9 @@ def tensor_names(tensors: Mapping[str, SignatureTensor]) -> dict[str, str]:
 
 def _tensors(infos: Proto) -> dict[str, SignatureTensor]:
     return {
-        key: SignatureTensor(info.name, _stated_type(info), tuple(_components(info)))
+        key: SignatureTensor(
+            info.name, _stated_type(info), tuple(_components(info)), info.HasField("tensor_shape")
+        )
         for key, info in sorted(infos.items())
     }
 

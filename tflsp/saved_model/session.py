@@ -6,7 +6,7 @@ from tflsp.graph.body import Body
 from tflsp.graph.model import Graph
 from tflsp.graph.order import dependency_order
 from tflsp.graph.places import Place
-from tflsp.saved_model.meta_graph import meta_graph_of, tensor_names
+from tflsp.saved_model.meta_graph import Signature, meta_graph_of, tensor_names
 from tflsp.saved_model.places import place_in
 from tflsp.support.names import quoted
 from tflsp.syntax.nodes import Node
@@ -44,10 +44,13 @@ def session_runs(graph: Graph) -> list[SessionRun]:
         runs.append(SessionRun("restore", [saver.restore_op], [saver.filename_tensor, *assets]))
     if meta.init_op is not None:
         runs.append(SessionRun("init", [meta.init_op], assets))
-    for key, signature in meta.signatures.items():
-        outputs, inputs = map(tensor_names, (signature.outputs, signature.inputs))
-        runs.append(SessionRun("request", list(outputs.values()), list(inputs.values()), key))
-    return runs
+    return [*runs, *map(request_to, meta.signatures.values())]
+
+
+def request_to(signature: Signature) -> SessionRun:
+    """Return the run that answers a request to a signature."""
+    outputs, inputs = map(tensor_names, (signature.outputs, signature.inputs))
+    return SessionRun("request", list(outputs.values()), list(inputs.values()), signature.key)
 
 
 def executed_nodes(graph: Graph, run: SessionRun) -> list[Node]:

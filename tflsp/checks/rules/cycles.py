@@ -103,8 +103,8 @@ def _edge(body: Body, user: Node, used: Node) -> Place:
 CYCLE = Rule(
     code="cycle",
     severity="error",
-    meaning="Nodes depend on each other outside a TensorFlow loop, or a called function calls"
-    " itself.",
+    meaning="Nodes depend on each other outside a TensorFlow loop, or a function calls itself where"
+    " import or `tf.saved_model.load` follows that.",
     way_out="Change one of the cycle's inputs. The related locations show each step.",
     example=Example(examples.node("a", "NoOp", "^b") + examples.node("b", "NoOp", "^a")),
     checks=(

@@ -1,7 +1,7 @@
 """The function library: names, calls, results and gradients. These report other rules' codes."""
 
-from collections.abc import Iterator
-from functools import cache, partial
+from collections.abc import Callable, Iterator
+from functools import partial
 
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.checks.diagnostic import Diagnostic, Fix, Related
@@ -15,39 +15,52 @@ from tflsp.checks.rules.inputs import output_problem, producer_note
 from tflsp.checks.rules.references import corrections, resolves, why_unresolved
 from tflsp.checks.scope import Scope
 from tflsp.graph.body import Body
-from tflsp.graph.call_graph import CALLING_CONVENTIONS, callee_name
-from tflsp.graph.model import Graph
+from tflsp.graph.call_graph import CALLING_CONVENTIONS, Call, callee_name
 from tflsp.graph.op_kinds import CALL_OPS
 from tflsp.graph.order import dependency_order
 from tflsp.graph.places import Place, attr_key_of, attr_value_of, op_of
 from tflsp.graph.references import data_inputs, named_functions
 from tflsp.graph.tensors import accepts, dtype_name
+from tflsp.saved_model.meta_graph import loaded_objects
 from tflsp.support.names import did_you_mean, quoted
 from tflsp.support.wording import how_many
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import Proto, protos
 
 
-def _recursion_diagnostics(graph: Graph) -> Iterator[Diagnostic]:
-    """Report recursion, which import follows until its stack overflows, except through an `If`."""
-    calls_of = cache(partial(expanded_calls, graph))
-    order, closing = dependency_order([graph.body], calls_of)
+def _check_recursion(scope: Scope) -> Iterator[Diagnostic]:
+    """Report recursion. Import follows it until its stack overflows, except through an `If`.
+
+    `tf.saved_model.load` refuses any, even in a function that nothing calls.
+    """
+    graph = scope.graph
+    if loaded_objects(scope.snapshot.model) is None:
+        found = _recursive_calls([graph.body], partial(expanded_calls, graph))
+        outcome = "which crashes TensorFlow's import; recurse only in a branch of an If"
+    else:
+        found = _recursive_calls(graph.bodies, graph.calls.made_in)
+        outcome = "so tf.saved_model.load fails; use a loop instead"
+    for call in found:
+        through = "" if call.callee is call.caller else f" through {quoted(call.callee.name or '')}"
+        yield Diagnostic(
+            "cycle",
+            "error",
+            f"function {quoted(call.caller.name or '')} calls itself{through} at"
+            f" {quoted(call.node.name)}, {outcome}",
+            op_of(call.node)
+            if call.attr is None
+            else attr_value_of(call.node, call.attr, "func", "name"),
+            (Related(_in_signature(call.callee, "name"), "the function that it calls"),),
+        )
+
+
+def _recursive_calls(roots: list[Body], calls_in: Callable[[Body], list[Call]]) -> Iterator[Call]:
+    """Yield a call that closes each cycle of functions."""
+    order, closing = dependency_order(roots, lambda body: [c.callee for c in calls_in(body)])
     ranks = {body: rank for rank, body in enumerate(order)}
     for body in dict.fromkeys(closing):
-        for callee, call in calls_of(body).items():
-            if ranks[callee] >= ranks[body]:
-                through = "" if callee is body else f" through {quoted(callee.name or '')}"
-                yield Diagnostic(
-                    "cycle",
-                    "error",
-                    f"function {quoted(body.name or '')} calls itself{through} at"
-                    f" {quoted(call.name)}, which crashes TensorFlow's import;"
-                    " recurse only in a branch of an If",
-                    attr_value_of(call, "f", "func", "name")
-                    if call.op in CALL_OPS
-                    else op_of(call),
-                    (Related(_in_signature(callee, "name"), "the function that it calls"),),
-                )
+        by_callee = {call.callee: call for call in calls_in(body)}
+        yield from (call for callee, call in by_callee.items() if ranks[callee] >= ranks[body])
 
 
 def check_arity(scope: Scope, call: Node) -> Iterator[Diagnostic]:
@@ -194,7 +207,7 @@ def _in_signature(body: Body, *steps: str | tuple[str, int]) -> Place:
 
 def _check_library(scope: Scope) -> Iterator[Diagnostic]:
     snapshot, graph = scope.snapshot, scope.graph
-    yield from _recursion_diagnostics(graph)
+    yield from _check_recursion(scope)
     firsts: dict[str, Body] = {}
     for body in graph.library:
         name = body.name or ""

@@ -88,7 +88,8 @@ def _check_references(scope: Scope) -> Iterator[Diagnostic]:
     for section in _sections_of(scope.graph):
         for reference in section.references:
             name, _, port = reference.partition(":")
-            if name in known and port in ("", "0"):
+            # A collection may name thousands of tensors, and nearly every node has an output 0.
+            if name in known and (not port or (port == "0" and not section.is_run)):
                 continue
             name = source_name(reference)
             near = nearest(name, known) if name not in known and found < _MOST_SUGGESTIONS else []

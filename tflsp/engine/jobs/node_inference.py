@@ -16,7 +16,7 @@ from tflsp.graph.op_kinds import CALL_OPS
 from tflsp.graph.ops import Binding, Ops
 from tflsp.graph.order import execution_order, is_loop_edge
 from tflsp.graph.references import data_inputs
-from tflsp.graph.tensors import TensorType, base_dtype
+from tflsp.graph.tensors import TensorType, accepts, base_dtype
 from tflsp.syntax.nodes import Node, node_reader
 from tflsp.syntax.schema import protos
 
@@ -185,12 +185,22 @@ class NodeInference:
         context = self._context._replace(library_version=0, arguments=None, use_recorded=False)
         key = (name, context, self._shapes, inputs)
         if key not in self._library.results:
-            arguments = dict(zip(body.arguments, inputs, strict=False))
+            arguments = self._as_arguments(body, inputs)
             inner = NodeInference(
                 self._shapes, self._library, context, arguments, (*self._callers, name)
             )
             self._library.results[key] = inner._infer_function(name, body)
         return self._library.results[key]
+
+    def _as_arguments(self, body: Body, inputs: tuple[Value, ...]) -> dict[str, Value]:
+        """Return a call's inputs by argument. Import passes their shapes on whatever the dtypes."""
+        assert body.function is not None
+        return {
+            argument.name: value
+            if accepts(argument.type, value.type.dtype)
+            else self._shapes.opaque(TensorType(argument.type, value.type.shape))
+            for argument, value in zip(body.function.signature.input_arg, inputs, strict=False)
+        }
 
     def _infer_function(self, name: str, body: Body) -> _Results:
         assert body.function is not None
