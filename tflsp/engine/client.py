@@ -17,7 +17,15 @@ from typing import IO, cast
 from weakref import WeakSet
 
 from tflsp.engine.limits import NODE_MARK, OUT_OF_MEMORY_STATUS, deadline_seconds
-from tflsp.engine.protocol import GRAPH_VERSION, Arguments, Job, Reply, Request, Result
+from tflsp.engine.protocol import (
+    GRAPH_VERSION,
+    PUBLIC_API_FLAG,
+    Arguments,
+    Job,
+    Reply,
+    Request,
+    Result,
+)
 from tflsp.errors import TensorFlowUnavailableError, TflspError
 
 _LOADING_SECONDS = 180
@@ -38,13 +46,14 @@ class WorkerDiedError(TflspError):
 
 
 class _Worker:
-    def __init__(self) -> None:
+    def __init__(self, uses_public_api: bool) -> None:
+        flags = [PUBLIC_API_FLAG] if uses_public_api else []
         self.log: IO[bytes] = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
         self.overran = self.is_loaded = False
         self._numbers = count()
         self.process = subprocess.Popen(
             # -P keeps the current folder, which is the user's workspace, off the import path.
-            [sys.executable, "-P", "-m", "tflsp.engine.worker"],
+            [sys.executable, "-P", "-m", "tflsp.engine.worker", *flags],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self.log,
@@ -134,8 +143,14 @@ class _Worker:
 class Engine:
     """Runs jobs in one worker, started on demand. Threads may share it; their jobs take turns."""
 
-    def __init__(self, notify: Callable[[str], None] = lambda message: None) -> None:
-        """`notify` is called with a message for the user, at the first restart."""
+    def __init__(
+        self, notify: Callable[[str], None] = lambda message: None, uses_public_api: bool = False
+    ) -> None:
+        """`notify` is called with a message for the user, at the first restart.
+
+        With `uses_public_api`, the worker starts more slowly, and may import all of TensorFlow.
+        """
+        self._uses_public_api = uses_public_api
         self.notify = notify
         self.has_answered = False
         self._notified = False
@@ -160,7 +175,7 @@ class Engine:
         """Start the worker, so that TensorFlow loads while the caller does other work."""
         with self._lock:
             if self._worker is None and not self._closed and self._unavailable is None:
-                self._worker = _Worker()
+                self._worker = _Worker(self._uses_public_api)
 
     def call(
         self, job: Job[Result, *Arguments], *arguments: *Arguments, weight: float = 1

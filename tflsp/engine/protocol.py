@@ -33,6 +33,9 @@ Feeds: TypeAlias = Mapping[str, Array]
 Result = TypeVar("Result")
 Arguments = TypeVarTuple("Arguments")
 
+# On the command line of a worker whose jobs import all of TensorFlow.
+PUBLIC_API_FLAG = "--public-api"
+
 _FAILED_NODE = re.compile(r"\{\{node (\S+?)\}\}|[Nn]ode '(\S+?)'")
 
 
@@ -173,7 +176,7 @@ TENSOR_STATISTICS: Job[list[Statistics | str], CheckpointRequest, Mapping[str, i
 WRITE_SHARD: Job[None, bytes, CheckpointRequest | None, Sequence[SavedTensor]] = Job("write_shard")
 # Takes the shards' prefixes, and that of the result.
 MERGE_SHARDS: Job[None, Sequence[bytes], bytes] = Job("merge_shards")
-# These two import all of TensorFlow. The first takes the folder and the tags.
+# These two need an `Engine` with `uses_public_api`. The first takes the folder and the tags.
 CONVERT_SAVED_MODEL: Job[list[ConverterRefusal], str, list[str]] = Job("convert_saved_model")
 CONVERT_FROZEN_GRAPH: Job[list[ConverterRefusal], FrozenGraphFile] = Job("convert_frozen_graph")
 # A serialized `GraphDef`.

@@ -5,11 +5,12 @@ import os
 import pickle
 import queue
 import signal
+import sys
 import threading
 from typing import IO
 
 from tflsp.engine.limits import OUT_OF_MEMORY_STATUS, cap_memory
-from tflsp.engine.protocol import Reply, Request, TensorFlowError
+from tflsp.engine.protocol import PUBLIC_API_FLAG, Reply, Request, TensorFlowError
 from tflsp.errors import TflspError
 from tflsp.support.garbage_collection import collect_rarely
 from tflsp.support.streams import take_standard_streams
@@ -49,6 +50,10 @@ def _receive(requests: IO[bytes], jobs: "queue.SimpleQueue[tuple[int, Request]]"
 def _load_tensorflow() -> Reply | None:
     """Return the reply that every job is to get, if the worker cannot do any."""
     os.environ.update(TF_CPP_MIN_LOG_LEVEL="3", CUDA_VISIBLE_DEVICES="-1")
+    # Binding all of TensorFlow's symbols at once, as Python would, is a third of its loading time.
+    # But without that, the rest of TensorFlow 2.20 crashes as it is imported.
+    if sys.platform != "win32" and PUBLIC_API_FLAG not in sys.argv:
+        sys.setdlopenflags(os.RTLD_LAZY)
     try:
         import tflsp.engine.jobs.handlers  # noqa: F401
     except Exception as error:

@@ -30,7 +30,7 @@ _DEADLINE_WEIGHT = 10
 @cache
 def _converter_engine() -> Engine:
     """Return a worker of its own, as loading a model runs its ops and the converter can abort."""
-    engine = Engine()
+    engine = Engine(uses_public_api=True)
     atexit.register(engine.close)
     return engine
 

@@ -5,7 +5,6 @@ Importing it loads the native code alone, in a tenth of the time of `import tens
 
 import importlib
 import importlib.util
-import os
 import sys
 from collections.abc import Iterable, Sequence
 from functools import cache
@@ -49,7 +48,10 @@ def _register_package() -> None:
 
 @cache
 def public_api() -> Any:
-    """Return the `tensorflow` package as `import tensorflow` gives it, which takes seconds."""
+    """Return the `tensorflow` package as `import tensorflow` gives it, which takes seconds.
+
+    Only for the worker of an `Engine` with `uses_public_api`.
+    """
     package = sys.modules["tensorflow"]
     assert package.__spec__ is not None and package.__spec__.loader is not None
     package.__spec__.loader.exec_module(package)
@@ -77,9 +79,6 @@ def missing_names() -> list[str]:
 
 
 _register_package()
-if sys.platform != "win32":
-    # Binding all of TensorFlow's symbols at once, as Python would, is a third of its loading time.
-    sys.setdlopenflags(os.RTLD_LAZY)
 _c = private("client.pywrap_tf_session")
 # Without this import, the first error that native code raises aborts the process.
 OpError: type[Exception] = private("framework.errors_impl").OpError
