@@ -109,6 +109,10 @@ class BodyEditor:
             )
         return node
 
+    def tensor(self, name: str) -> Tensor:
+        """Return the output that `name` or `name:1` means, or raise as `require` does."""
+        return self.require(name).output(self.source.parse_input(name).port)
+
     def operation(self, source: Node) -> Operation:
         """Return the operation that stands for a node of the source."""
         found = self._operations.get(source)

@@ -26,6 +26,7 @@ from tflsp.graph.op_kinds import VARIABLE_OPS
 from tflsp.graph.order import dependency_order
 from tflsp.graph.reference_fields import node_references
 from tflsp.saved_model.meta_graph import Signature, meta_graph_of, tensor_names
+from tflsp.saved_model.object_graph import SignatureFunction
 from tflsp.saved_model.specs import flat_specs
 from tflsp.support.names import quoted
 from tflsp.support.wording import counted_names
@@ -197,9 +198,10 @@ def _follow_signatures(
     objects = editor.meta.object_graph_def.nodes
     children, functions = objects[map_id].children, after.object_graph.signatures
     captured = _still_captured(edited)
-    gone = [f for key, f in functions.items() if key in before.signatures.keys() - after.signatures]
+    removed_keys = before.signatures.keys() - after.signatures
+    gone = [function for key, function in functions.items() if key in removed_keys]
     for index in reversed(range(len(children))):
-        if children[index].local_name in before.signatures.keys() - after.signatures:
+        if children[index].local_name in removed_keys:
             del children[index]
 
     for key, signature in after.signatures.items():
@@ -240,7 +242,13 @@ def _follow_signatures(
         node_id = free[0] if free else len(objects)
         (objects[node_id] if free else objects.add()).CopyFrom(rebuilt)
         children.add(local_name=key, node_id=node_id)
+    _remove_functions(editor, gone)
 
+
+def _remove_functions(editor: GraphEditor, gone: Sequence[SignatureFunction]) -> None:
+    """Remove the signatures' former functions. An empty object keeps each one's index."""
+    assert editor.meta is not None
+    objects = editor.meta.object_graph_def.nodes
     for node_id in _unreferenced(objects, (function.node_id for function in gone)):
         objects[node_id].Clear()
         objects[node_id].user_object.identifier = "_generic_user_object"
@@ -263,12 +271,11 @@ def _still_captured(edited: EditedGraph) -> Mapping[str, int]:
         if origin and origin.name in before and origin.op == node.op and node.op != "Const":
             captured[node.name] = before[origin.name]
     assert edited.graph.meta is not None
-    constants: dict[str, list[int]] = {}
     for node_id, saved in enumerate(edited.graph.meta.object_graph_def.nodes):
         held = edited.graph.body.by_name.get(saved.constant.operation)
         if held is not None and held.op == "Const":
-            constants.setdefault(held.name, []).append(node_id)
-    return captured | {name: node_ids[0] for name, node_ids in constants.items()}
+            captured.setdefault(held.name, node_id)
+    return captured
 
 
 def _keys(signature: Signature | None) -> tuple[list[str], list[str]] | None:

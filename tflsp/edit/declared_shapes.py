@@ -4,13 +4,12 @@ TensorFlow trusts them, and does not look into the functions, so they are worked
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Protocol
 
 from tflsp.analysis.function_arguments import common_shape
+from tflsp.edit.inferred_shapes import InferredShapes, shape_list
 from tflsp.edit.operation import Operation, Tensor
 from tflsp.graph.op_kinds import CONTROL_FLOW_OPS, WHILE_OPS
-from tflsp.graph.tensors import Shape, shape_from_proto, shape_to_proto
-from tflsp.syntax.schema import protos
+from tflsp.graph.tensors import Shape, shape_from_proto
 
 DECLARED_SHAPES_ATTR = "output_shapes"
 # A round infers the graph once, and takes the shapes one branch or loop further.
@@ -19,15 +18,9 @@ _MOST_ROUNDS = 24
 ShapeOf = Callable[[Tensor], Shape]
 
 
-class Inferred(Protocol):
-    """What one inference of the graph found."""
-
-    def of(self, tensor: Tensor) -> Shape: ...
-
-    def is_refused(self, node: Operation) -> bool: ...
-
-
-def refresh_declared_shapes(nodes: Iterable[Operation], infer: Callable[[], Inferred]) -> None:
+def refresh_declared_shapes(
+    nodes: Iterable[Operation], infer: Callable[[], InferredShapes]
+) -> None:
     """Declare what the branches and loops among `nodes` give now. `infer` infers the graph.
 
     A branch gives what its functions have in common. A loop is first taken to keep the shapes that
@@ -75,8 +68,7 @@ def _declared(node: Operation) -> list[Shape]:
 def _declare(node: Operation, shapes: list[Shape]) -> bool:
     if shapes == _declared(node):
         return False
-    value = protos.AttrValue(list={"shape": list(map(shape_to_proto, shapes))})
-    return node.update(attrs={DECLARED_SHAPES_ATTR: value})
+    return node.update(attrs={DECLARED_SHAPES_ATTR: shape_list(shapes)})
 
 
 def _results(node: Operation, names: Sequence[str], shape_of: ShapeOf) -> list[list[Shape]]:

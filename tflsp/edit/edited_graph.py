@@ -43,11 +43,7 @@ class EditedGraph:
     @property
     def is_changed(self) -> bool:
         old, new = self.source, self.graph
-        # Bytes are compared, as a message with a NaN does not equal itself.
-        fields = (
-            [deterministic_bytes(m) for m in (g.other_fields, g.meta) if m] for g in (old, new)
-        )
-        return old.bodies != new.bodies or next(fields) != next(fields)
+        return old.bodies != new.bodies or _other_bytes(old) != _other_bytes(new)
 
     @property
     def former_names(self) -> dict[str, str]:
@@ -86,6 +82,11 @@ class EditedGraph:
             {node: origin and nodes[origin] for node, origin in self.node_origins.items()},
             {body: origin and twins[origin] for body, origin in zip(bodies, origins, strict=True)},
         )
+
+
+def _other_bytes(graph: Graph) -> list[bytes]:
+    """Return all but the bodies as bytes, since a message with a NaN does not equal itself."""
+    return [deterministic_bytes(part) for part in (graph.other_fields, graph.meta) if part]
 
 
 def _chained(first: Mapping[T, T | None], second: Mapping[T, T | None]) -> dict[T, T | None]:

@@ -1,14 +1,11 @@
 """Checks of the names that a user gives as a graph's inputs and outputs."""
 
 from collections.abc import Collection
-from typing import TYPE_CHECKING
 
+from tflsp.edit.operation import Tensor
 from tflsp.errors import TflspError
 from tflsp.support.names import nearest, quoted
 from tflsp.support.wording import how_many
-
-if TYPE_CHECKING:
-    from tflsp.edit.editor import GraphEditor
 
 _NAMES_SHOWN = 3
 
@@ -26,13 +23,17 @@ def no_such_node(role: str, name: str, names: Collection[str]) -> TflspError:
     )
 
 
-def require_port(editor: "GraphEditor", role: str, name: str) -> None:
-    """Refuse `name:7` if the node is known to have fewer outputs. `name:0` stands for `name`."""
-    reference = editor.source.body.parse_input(name)
-    node = editor.top_level.get(reference.node) if reference.port else None
-    binding = node and node.binding
-    if binding and binding.outputs is not None and reference.port >= len(binding.outputs):
-        raise TflspError(
-            f"{role} {quoted(name)} names no tensor: {quoted(reference.node)} has"
-            f" {how_many(len(binding.outputs), 'output')}, and the first is numbered 0"
-        )
+def require_port(tensor: Tensor, given: str) -> Tensor:
+    """Return a tensor, unless its node is known to have fewer outputs. The first always passes.
+
+    `given` begins the message, as in `output "x:7"`.
+    """
+    node = tensor.node
+    if tensor.port:
+        outputs = node.binding and node.binding.outputs if node.is_node else [node.output()]
+        if outputs is not None and tensor.port >= len(outputs):
+            raise TflspError(
+                f"{given} names no tensor: {node.description} has"
+                f" {how_many(len(outputs), 'output')}, and the first is numbered 0"
+            )
+    return tensor

@@ -101,15 +101,16 @@ def rebuild_function(
     keys = sorted(signature.inputs, key=parameter_name)
     if composite := next((key for key in keys if not signature.inputs[key].name), None):
         raise TflspError(f"the input {quoted(composite)} is sparse or ragged")
-    inputs = [_tensor(editor, signature.inputs[key].name) for key in keys]
-    outputs = [_tensor(editor, name) for name in tensor_names(signature.outputs).values()]
+    inputs = [editor.top_level.tensor(signature.inputs[key].name) for key in keys]
+    outputs = list(map(editor.top_level.tensor, tensor_names(signature.outputs).values()))
     nodes, bound = _nodes_between(inputs, outputs, captured)
+    given = [*inputs, *(node.output() for node in bound)]
 
     function = protos.FunctionDef()
     function.signature.name = _unused_function_name(editor)
     function.signature.is_stateful = True
     taken = {node.name for node in nodes}
-    for index, tensor in enumerate([*inputs, *(node.output() for node in bound)]):
+    for index, tensor in enumerate(given):
         name = unused_name(f"argument_{index}", taken)
         function.signature.input_arg.add(name=name, type=base_dtype(tensor.dtype))
         attrs = function.arg_attr[index].attr
@@ -120,7 +121,7 @@ def rebuild_function(
         else:
             attrs[_NODE_ATTR].s = tensor.node.name.encode()
     body = BodyEditor(editor, Body([], function), is_copy=True)
-    results = _copy_into(body, nodes, [*inputs, *(node.output() for node in bound)], outputs)
+    results = _copy_into(body, nodes, given, outputs)
     for index, (result, output) in enumerate(zip(results, outputs, strict=True)):
         name = unused_name(f"result_{index}", taken)
         body.function.signature.output_arg.add(name=name, type=base_dtype(output.dtype))
@@ -146,20 +147,13 @@ def forget_function(editor: GraphEditor, name: str) -> None:
     assert editor.meta is not None
     objects = editor.meta.object_graph_def
     for saved in objects.nodes:
-        own = saved.bare_concrete_function.concrete_function_name
-        if name in (
-            own,
-            saved.captured_tensor.concrete_function,
-            *saved.function.concrete_functions,
-        ):
+        bare = saved.bare_concrete_function.concrete_function_name
+        capturing = saved.captured_tensor.concrete_function
+        if name in (bare, capturing, *saved.function.concrete_functions):
             return
     objects.concrete_functions.pop(name, None)
     if name.startswith(_REBUILT_PREFIX):
         editor.library = [body for body in editor.library if body.name != name]
-
-
-def _tensor(editor: GraphEditor, name: str) -> Tensor:
-    return editor.top_level.require(name).output(editor.source.body.parse_input(name).port)
 
 
 def _describe_composite(value: Proto, info: Proto) -> None:

@@ -4,11 +4,12 @@ import re
 
 from tflsp.edit.body import BodyEditor
 from tflsp.edit.editor import GraphEditor
+from tflsp.edit.endpoints import require_port
 from tflsp.edit.operation import Operation, Tensor
 from tflsp.errors import TflspError
 from tflsp.saved_model.meta_graph import meta_graph_of
 from tflsp.support.names import did_you_mean, quoted
-from tflsp.support.wording import how_many, inside_function
+from tflsp.support.wording import inside_function
 
 # The port may stand before the function or after it.
 _NAME = re.compile(r"(?P<node>[^@]*?)(?::(\d{1,9}))?(?:@(?P<function>.+?)(?::(\d{1,9}))?)?", re.S)
@@ -27,7 +28,7 @@ def named_tensor(editor: GraphEditor, name: str, signature: str | None = None) -
     own_name, function = (parts["node"], parts["function"]) if parts else (name, None)
     body = next((body for body in editor.bodies if body.name == function), None)
     if parts and body and (node := _node_or_argument(body, own_name)):
-        return _output(node, int(parts[2] or parts[4] or 0), name)
+        return require_port(node.output(int(parts[2] or parts[4] or 0)), quoted(name))
     entries = [
         (key, info.name)
         for found in signatures
@@ -43,17 +44,6 @@ def named_tensor(editor: GraphEditor, name: str, signature: str | None = None) -
 
 def _node_or_argument(body: BodyEditor, name: str) -> Operation | None:
     return body.get(name) or next((node for node in body.arguments if node.name == name), None)
-
-
-def _output(node: Operation, port: int, name: str) -> Tensor:
-    binding = node.binding
-    outputs = [node.output()] if not node.is_node else binding and binding.outputs
-    if port and outputs is not None and port >= len(outputs):
-        raise TflspError(
-            f"{quoted(name)} names no tensor: {node.description} has"
-            f" {how_many(len(outputs), 'output')}, and the first is numbered 0"
-        )
-    return node.output(port)
 
 
 def _signature_tensor(editor: GraphEditor, key: str, texts: set[str]) -> Tensor:

@@ -1,7 +1,7 @@
 """From a graph and its checkpoint to a graph of constants."""
 
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -120,7 +120,7 @@ def freeze(
     finder = GraphEditor(graph, ops=installed_ops(engine))
     names = [n if finder.top_level.find(n) else named_tensor(finder, n).name for n in outputs]
     bare = replace(graph, meta=None)
-    return Freezing(model, graph, options, engine, []).run(EditedGraph(bare, bare, outputs=names))
+    return Freezing(model, graph, options, engine).run(EditedGraph(bare, bare, outputs=names))
 
 
 @dataclass
@@ -131,7 +131,7 @@ class Freezing:
     graph: Graph
     options: FreezeOptions
     engine: Engine
-    notes: list[str]
+    notes: list[str] = field(default_factory=list)
 
     def run(self, part: EditedGraph, is_stateless: bool = False) -> Frozen:
         """Freeze what the outputs of `part`, an edit of the graph, need.
@@ -142,7 +142,7 @@ class Freezing:
         editor = GraphEditor(part.graph, outputs=part.outputs, ops=installed_ops(self.engine))
         kept = [editor.top_level.require(name) for name in part.outputs]
         for name in part.outputs:
-            require_port(editor, "output", name)
+            require_port(editor.top_level.tensor(name), f"output {quoted(name)}")
         editor.prune(kept)
         _require_inputs(editor.top_level)
         pruned = editor.commit()
@@ -262,7 +262,7 @@ def _require_room(variables: Collection[Node]) -> None:
 
 def _require_inputs(body: BodyEditor) -> None:
     for node in body.nodes:
-        for missing in (source.name for source in node.producers if not source.is_node):
+        if missing := next((source.name for source in node.producers if not source.is_node), None):
             hint = did_you_mean(missing, body.source.by_name)
             raise TflspError(
                 f"{quoted(missing)}, an input of {quoted(node.name)}, names no node{hint}"

@@ -19,7 +19,7 @@ from tflsp.graph.references import source_name
 from tflsp.operations.freeze import FreezeOptions, Freezing, Frozen, declared_snapshot, freeze
 from tflsp.operations.load import require_undamaged
 from tflsp.saved_model.folder import folder_of
-from tflsp.saved_model.meta_graph import meta_graph_of, tensor_names
+from tflsp.saved_model.meta_graph import Signature, meta_graph_of, tensor_names
 from tflsp.support.names import quoted
 from tflsp.support.progress import no_progress
 from tflsp.support.wording import as_clause, listed_names
@@ -55,54 +55,43 @@ def freeze_model(
     is_in_calls = any("@" in exact_name(finder, name, None) for name in searched)
     if key is None and (not meta.signatures or (outputs and not is_in_calls)):
         return freeze(model, graph, outputs, options, engine)
-    frozen = _freeze_signature(model, graph, key, outputs, options, engine)
+    require_undamaged(model)
+    signature = meta.signature(key)
+    frozen = _SignatureFreezing(model, graph, options, engine).run_signature(signature, outputs)
     if key is None and not outputs:
-        nodes = sorted(
-            {source_name(name) for name in tensor_names(meta.signature().outputs).values()}
-        )
+        nodes = sorted(set(map(source_name, tensor_names(signature.outputs).values())))
         frozen.notes.append(f"--output_node_names={','.join(nodes)} would keep the calls and names")
     return frozen
 
 
-def _freeze_signature(
-    model: Model,
-    graph: Graph,
-    key: str | None,
-    outputs: Sequence[str],
-    options: FreezeOptions,
-    engine: Engine,
-) -> Frozen:
-    """Return a `GraphDef` without calls, whose inputs and outputs are named by a signature's keys.
-
-    `outputs` are keys, layers or nodes, to keep in place of all the signature's outputs.
-    """
-    require_undamaged(model)
-    meta, ops = meta_graph_of(graph), installed_ops(engine)
-    signature = meta.signature(key)
-    part, notes = signature_part(graph, signature, ops)
-    part = without_calls(part, ops)
-    finder, flat = GraphEditor(graph, engine=engine), part.graph.body
-    outputs = [n if flat.producer(n) else flat_name(finder, n, signature.key) for n in outputs]
-    editor = GraphEditor(part.graph, part.inputs, outputs or part.outputs, ops=ops)
-    editor.prune(tensor.node for tensor in (*editor.inputs, *editor.outputs))
-    part = part.followed_by(editor.commit())
-    _require_no_asset(part, graph)
-    freezing = _SignatureFreezing(model, graph, options, engine, notes)
-
-    editor = GraphEditor(part.graph, part.inputs, part.outputs, ops=ops)
-    init = freeze_tables(editor, part, graph, freezing.after_loading)
-    part = part.followed_by(editor.commit())
-    kept = [*part.inputs, *part.outputs, *([init.name] if init else [])]
-    frozen = freezing.run(replace(part, inputs=(), outputs=kept), is_stateless=True)
-    takes, gives = (listed_names(names) for names in (part.inputs, part.outputs))
-    notes.append(f"{quoted(signature.key)} takes {takes or 'nothing'} and gives {gives}")
-    if init:
-        notes.append(f"run the node {quoted(init.name)} first: it fills the lookup tables")
-    return replace(frozen, model=_tidied(frozen.model, kept, engine))
-
-
 class _SignatureFreezing(Freezing):
     """Takes the values that a loader leaves: those of the checkpoint, after the init op."""
+
+    def run_signature(self, signature: Signature, outputs: Sequence[str]) -> Frozen:
+        """Return a `GraphDef` without calls, whose inputs and outputs are named by the keys.
+
+        `outputs` are keys, layers or nodes, to keep in place of all the signature's outputs.
+        """
+        graph, ops = self.graph, installed_ops(self.engine)
+        part, self.notes = signature_part(graph, signature, ops)
+        part = without_calls(part, ops)
+        finder, flat = GraphEditor(graph, engine=self.engine), part.graph.body
+        outputs = [n if flat.producer(n) else flat_name(finder, n, signature.key) for n in outputs]
+        editor = GraphEditor(part.graph, part.inputs, outputs or part.outputs, ops=ops)
+        editor.prune(tensor.node for tensor in (*editor.inputs, *editor.outputs))
+        part = part.followed_by(editor.commit())
+        _require_no_asset(part, graph)
+
+        editor = GraphEditor(part.graph, part.inputs, part.outputs, ops=ops)
+        init = freeze_tables(editor, part, graph, self.after_loading)
+        part = part.followed_by(editor.commit())
+        kept = [*part.inputs, *part.outputs, *([init.name] if init else [])]
+        frozen = self.run(replace(part, inputs=(), outputs=kept), is_stateless=True)
+        takes, gives = listed_names(part.inputs) or "nothing", listed_names(part.outputs)
+        self.notes.append(f"{quoted(signature.key)} takes {takes} and gives {gives}")
+        if init:
+            self.notes.append(f"run the node {quoted(init.name)} first: it fills the lookup tables")
+        return replace(frozen, model=_tidied(frozen.model, kept, self.engine))
 
     def after_loading(self, graph: Graph, fetches: Sequence[str]) -> list[Array]:
         """Return the values of `fetches`, computed under the guard. Only assets may be read."""

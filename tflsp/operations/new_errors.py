@@ -32,8 +32,8 @@ def new_errors(source: Model, graphs: Sequence[EditedGraph], engine: Engine) -> 
         model = Model(source.kind, graphs, path)
         if with_shapes:
             snapshot = analyze(model, engine=engine)
-            for problem in snapshot.problems:
-                raise TflspError(problem)
+            if snapshot.problems:
+                raise TflspError(snapshot.problems[0])
         else:
             snapshot = _as_declared(Snapshot(model, ops=installed_ops(engine)))
         return [found for found in diagnose(snapshot) if _is_grave(found, snapshot)]
@@ -62,7 +62,10 @@ def new_errors(source: Model, graphs: Sequence[EditedGraph], engine: Engine) -> 
 
 
 def _is_grave(diagnostic: Diagnostic, snapshot: Snapshot) -> bool:
-    """A file may mean a custom op, or need a certain batch size. An edit hardly does."""
+    """Return whether a diagnostic is an error, or a warning that is one if an edit has caused it.
+
+    A file may mean a custom op, or need a certain batch size. An edit hardly does.
+    """
     if diagnostic.code == "shape-mismatch" and diagnostic.place.owner in snapshot.refused_batches:
         return True
     return diagnostic.severity == "error" or diagnostic.code == "unknown-op"

@@ -86,8 +86,8 @@ def verify(
     new = analyze(after, engine=engine, use_recorded=False)
     verification = Verification()
     try:
-        for problem in (*old.problems, *new.problems):
-            raise TflspError(problem)
+        if problems := (*old.problems, *new.problems):
+            raise TflspError(problems[0])
         for checkpoint in old.checkpoints.found:
             if checkpoints and checkpoint.problem:
                 raise TflspError(checkpoint.problem)

@@ -1,1 +1,1 @@
-"""Graph transforms, their grammar, and their results as text edits."""
+"""The graph transforms, with their grammar and the pipeline that runs them."""

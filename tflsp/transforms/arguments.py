@@ -51,9 +51,9 @@ def argument(
 
 def describe_arguments(arguments_type: Any) -> list[Argument]:
     """Return the arguments that a dataclass declares: its own, then those that it inherits."""
-    own = inspect.get_annotations(arguments_type)
+    names = [name for each in arguments_type.__mro__ for name in inspect.get_annotations(each)]
     described = []
-    for declared in sorted(fields(arguments_type), key=lambda declared: declared.name not in own):
+    for declared in sorted(fields(arguments_type), key=lambda declared: names.index(declared.name)):
         given, repeated = declared.metadata, get_origin(declared.type) is list
         value_type, *others = get_args(declared.type) or [declared.type]
         is_optional = repeated or NoneType in others or given["default"] is not None

@@ -30,6 +30,7 @@ class Call(NamedTuple):
 
 
 def parse_calls(text: str) -> list[Call]:
+    """Return the calls in a list. Raises `TflspError`, with the place and a hint."""
     if stray := _NOT_TEXT.search(text):
         _refuse(text, stray.start(), "UTF-8")
     calls = []
@@ -73,7 +74,7 @@ def _parse_arguments(text: str, offset: int, call: Call) -> int:
 
 
 def print_call(name: str, arguments: Mapping[str, str] | Iterable[tuple[str, str]]) -> str:
-    """Give pairs where a key repeats."""
+    """Return the text of a call. If a key repeats, give the arguments as pairs."""
     pairs = arguments.items() if isinstance(arguments, Mapping) else arguments
     escaped = [(key, re.sub(r'(["\\])', r"\\\1", value)) for key, value in pairs]
     listed = ", ".join(f'{key}="{value}"' for key, value in escaped)

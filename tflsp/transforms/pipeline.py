@@ -41,7 +41,10 @@ class Step(NamedTuple):
 
 @dataclass
 class PipelineState:
-    """One graph after the steps so far. `start` is the graph with its ends at the top level."""
+    """One graph after the steps so far.
+
+    `start` is the graph before the first step, with its inputs and outputs at the top level.
+    """
 
     start: EditedGraph
     edited: EditedGraph
@@ -70,7 +73,9 @@ def run_steps(
     signature: str | None = None,
 ) -> tuple[list[PipelineState], list[Report]]:
     """Return the final state of each graph, and a report for each step."""
-    starts = [_with_endpoints(graph, inputs, outputs, signature, engine) for graph in model.graphs]
+    starts = [
+        _with_top_level_names(graph, inputs, outputs, signature, engine) for graph in model.graphs
+    ]
     states = [PipelineState(start, start) for start in starts]
     reports = []
     # A name that was a key or in a function has been found, and is now a top-level tensor's.
@@ -105,7 +110,7 @@ def _require_nodes(
             raise no_such_node(role, body.producer_name(name), known_names(editor, signature))
 
 
-def _with_endpoints(
+def _with_top_level_names(
     graph: Graph,
     inputs: Sequence[str],
     outputs: Sequence[str],
@@ -166,9 +171,12 @@ def _closest(name: str, names: list[str]) -> str:
 def _drop_seen_names(
     unseen: dict[str, list[str]], states: Sequence[PipelineState], engine: Engine
 ) -> None:
+    """Take out of `unseen` the names of nodes that a graph has now, after checking their ports."""
     for role, names in unseen.items():
         for name, state in product(names, states):
-            require_port(GraphEditor(state.edited.graph, engine=engine), role, name)
+            if state.has(name):
+                top_level = GraphEditor(state.edited.graph, engine=engine).top_level
+                require_port(top_level.tensor(name), f"{role} {quoted(name)}")
         names[:] = [name for name in names if not any(state.has(name) for state in states)]
 
 

@@ -11,15 +11,19 @@ from tflsp.support.names import did_you_mean, quoted
 from tflsp.transforms.arguments import argument
 from tflsp.transforms.definition import Context
 
-FUNCTION_HELP = "only inside this function"
+
+@dataclass(frozen=True)
+class FunctionFilter:
+    """The argument that narrows a transform to one function."""
+
+    function: str | None = argument("only inside this function")
 
 
 @dataclass(frozen=True)
-class NodeFilter:
+class NodeFilter(FunctionFilter):
     """The arguments that narrow a transform. Inherit from it to add more."""
 
     node_name: list[str] = argument("only this node, of the top level or of `function`")
-    function: str | None = argument(FUNCTION_HELP)
 
 
 def chosen_bodies(context: Context, function: str | None) -> list[BodyEditor]:

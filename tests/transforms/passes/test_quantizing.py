@@ -110,6 +110,7 @@ def test_dilated_convolution_stays_in_float(b):
         (lambda b: b.conv(b.input(1, 5, 5, 4), b.weights(3, 3, 2, 4)), "groups"),
         (lambda b: b.raw.Concat(concat_dim=-1, values=[b.input(2, 3)] * 2), "negative axis"),
         (lambda b: b.raw.Add(x=b.input(2), y=[0, -np.inf]), "infinity"),
+        (lambda b: b.raw.FakeQuantWithMinMaxVars(inputs=b.input(2), min=1.0, max=2.0), "lacks 0"),
         (lambda b: b.conv(b.input(1, None, None, 1), strides=[1, 5, 5, 1]), "stride of 5"),
     ],
 )

@@ -15,7 +15,10 @@ _PLAIN_END = re.compile(r"(?:\A|\n)[^#\n]*([}>])[ \t,;]*+\r?\n?\Z")
 
 @dataclass(eq=False)
 class Container:
-    """Its pieces run from `first`, the opening one, up to `stop`. `own` is None for the file."""
+    """A block whose pieces run from `first`, the opening one, up to `stop`.
+
+    `own` is its field, and None for the whole file.
+    """
 
     first: int
     stop: int
@@ -23,7 +26,7 @@ class Container:
     inner: list["Container"] = field(default_factory=list)
 
     def named(self, name: str) -> list["Container"]:
-        """At any depth, as in damaged text a `library` may stand twice."""
+        """Return the containers of that name at any depth; damaged text may nest them wrongly."""
         found = []
         for inner in self.inner:
             found += [inner] if inner.own and inner.own.name == name else inner.named(name)
@@ -31,6 +34,7 @@ class Container:
 
 
 def outline(document: Document) -> Container:
+    """Return the whole file's container."""
     stack = [Container(-1, len(document.pieces))]
     for index in document.structure:
         piece = document.pieces[index]

@@ -37,7 +37,7 @@ _CHILD = re.compile(
 
 
 class NodePatcher:
-    """Its memory lasts for one document."""
+    """Works out the edits of one document's nodes, and remembers those of each attr."""
 
     def __init__(self, document: Document) -> None:
         self._newline = document.buffer.newline
@@ -47,7 +47,7 @@ class NodePatcher:
         self._printers: dict[bytes, Callable[[bool], str]] = {}
 
     def edits(self, piece: Piece, new: Node) -> list[TextEdit]:
-        """With offsets in the piece's text."""
+        """Return the edits that turn a piece's node into `new`, with offsets in its text."""
         old = piece.node
         assert old is not None
         owner = (

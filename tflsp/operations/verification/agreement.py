@@ -11,7 +11,7 @@ from tflsp.graph.tensors import format_shape
 # Shares of the largest magnitude in the original's output.
 _ROUNDING = 1e-4
 _ROUNDING_IN_16_BITS = 2e-2
-_QUANTISING = 0.1
+_QUANTIZING = 0.1
 # For outputs that cancel to nearly nothing.
 _LEAST_TOLERANCE = 1e-6
 # Large inputs give large sums, whose rounding a softmax or a subtraction then magnifies.
@@ -91,9 +91,9 @@ def _type_of(values: NDArray[Any]) -> str:
 
 
 def _compare_labels(old: NDArray[Any], new: NDArray[Any], is_lossy: bool) -> Agreement:
-    """Count unequal indices or strings. Quantising may flip a few that were close calls."""
+    """Count unequal indices or strings. Quantizing may flip a few that were close calls."""
     unequal = old != new
-    differing, allowed = int(unequal.sum()), int(old.size * _QUANTISING) if is_lossy else 0
+    differing, allowed = int(unequal.sum()), int(old.size * _QUANTIZING) if is_lossy else 0
     finding = f"{differing:,} of {old.size:,} values differ ({allowed:,} may)"
     if old.dtype == object:
         return Agreement(differing <= allowed, finding)
@@ -106,7 +106,7 @@ def _compare_labels(old: NDArray[Any], new: NDArray[Any], is_lossy: bool) -> Agr
 def _compare_numbers(
     old: NDArray[Any], new: NDArray[Any], is_lossy: bool, tolerance: float | None
 ) -> Agreement:
-    share = _QUANTISING if is_lossy else _ROUNDING_IN_16_BITS if old.itemsize == 2 else _ROUNDING
+    share = _QUANTIZING if is_lossy else _ROUNDING_IN_16_BITS if old.itemsize == 2 else _ROUNDING
     old, new = _widened(old), _widened(new)
     finite = np.isfinite(old)
     if not np.array_equal(old[~finite], new[~finite], True) or not np.isfinite(new[finite]).all():

@@ -147,10 +147,9 @@ def _parts(tensors: Mapping[str, SignatureTensor]) -> list[tuple[str, str, Signa
 
 
 def _tensor(editor: GraphEditor, key: str, name: str) -> Tensor:
-    node = editor.top_level.find(name)
-    if node is None:
+    if editor.top_level.find(name) is None:
         raise TflspError(f"the key {quoted(key)} means {quoted(name)}, which names no node")
-    return node.output(editor.source.body.parse_input(name).port)
+    return editor.top_level.tensor(name)
 
 
 def _placeholder(editor: GraphEditor, tensor: Tensor, stated: SignatureTensor | None) -> Operation:

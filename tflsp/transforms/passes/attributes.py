@@ -17,8 +17,6 @@ from tflsp.transforms.arguments import NoArguments, argument
 from tflsp.transforms.definition import Context, Example, Transform
 from tflsp.transforms.selection import NodeFilter, chosen_nodes, note_absent_ops
 
-_OP_HELP = "only nodes of this op"
-
 
 def _attr_name(text: str) -> str:
     if not VALID_ATTR_NAME.fullmatch(text):
@@ -27,16 +25,19 @@ def _attr_name(text: str) -> str:
 
 
 @dataclass(frozen=True)
-class _RenameArguments(NodeFilter):
-    old_attribute_name: str = argument("the present key")
-    new_attribute_name: str = argument("the new key", read=_attr_name)
-    op_name: str = argument(_OP_HELP, "*")
+class _OpFilter(NodeFilter):
+    op_name: str = argument("only nodes of this op", "*")
 
 
 @dataclass(frozen=True)
-class _RemoveArguments(NodeFilter):
+class _RenameArguments(_OpFilter):
+    old_attribute_name: str = argument("the present key")
+    new_attribute_name: str = argument("the new key", read=_attr_name)
+
+
+@dataclass(frozen=True)
+class _RemoveArguments(_OpFilter):
     attribute_name: str = argument("the key")
-    op_name: str = argument(_OP_HELP, "*")
 
 
 def _rename(context: Context, arguments: _RenameArguments) -> None:
@@ -44,7 +45,7 @@ def _rename(context: Context, arguments: _RenameArguments) -> None:
     if old == new:
         context.note("the old and the new name are the same")
         return
-    nodes = _nodes_with(context, arguments, arguments.op_name, old)
+    nodes = _nodes_with(context, arguments, old)
     for node in nodes:
         if new in node.attrs:
             raise TflspError(
@@ -58,13 +59,14 @@ def _rename(context: Context, arguments: _RenameArguments) -> None:
 
 def _remove(context: Context, arguments: _RemoveArguments) -> None:
     key = arguments.attribute_name
-    nodes = _nodes_with(context, arguments, arguments.op_name, key)
+    nodes = _nodes_with(context, arguments, key)
     if labels := [node.label for node in nodes if node.update(attrs={key: None})]:
         context.changed(f"removed attr {quoted(key)} from {counted_names(labels)}")
 
 
-def _nodes_with(context: Context, chosen: NodeFilter, op: str, key: str) -> list[Operation]:
+def _nodes_with(context: Context, chosen: _OpFilter, key: str) -> list[Operation]:
     """Return the chosen nodes of that op that have the attr. If there are none, report why."""
+    op = chosen.op_name
     nodes = [n for n in chosen_nodes(context, chosen) if key in n.attrs and op in ("*", n.op)]
     if not nodes and not note_absent_ops(context, [op]):
         keys = {

@@ -53,8 +53,8 @@ def inline_every_call(editor: GraphEditor) -> None:
     for node in editor.nodes(editor.source.functions):
         _as_partitioned_call(node)
     for inlined in _Inliner(editor, True, _beside_call).run():
-        for name, reason in inlined.skipped:
-            where = inside_function(inlined.body.name)
+        if inlined.skipped:
+            (name, reason), where = inlined.skipped[0], inside_function(inlined.body.name)
             raise TflspError(f"the call {quoted(name)}{where} cannot be inlined: {reason}")
 
 
@@ -249,10 +249,9 @@ INLINE_PARTITIONEDCALL = Transform(
             f='func { name: "f" }',
         )
         + examples.float_node("y", "Identity", "call")
-        + 'library { function { signature { name: "f" input_arg { name: "a" type: DT_FLOAT }'
-        ' output_arg { name: "b" type: DT_FLOAT } } '
-        + examples.float_node("neg", "Neg", "a").replace("node", "node_def").strip()
-        + ' ret { key: "b" value: "neg:y:0" } } }\n',
+        + examples.library(
+            examples.function(examples.float_node("neg", "Neg", "a"), ret="neg:y:0")
+        ),
     ),
     details="Calls inside the function are inlined too. The call's name stays, on an `Identity`"
     " or an `IdentityN`, if it is an output or has effects. The function stays in the library,"

@@ -67,7 +67,7 @@ def _reason_to_skip(node: Operation) -> str | None:
 
 
 def _is_scalar_shape(node: Operation) -> bool:
-    """The scalar -1, for a shape of unknown rank, is accepted only straight from a constant."""
+    """Return whether a node is the -1 for an unknown rank, which must come from a `Const`."""
     if node.op != "Const" or node.attr("value").tensor.tensor_shape.dim:
         return False
     for consumer, position in node.uses:

@@ -53,7 +53,10 @@ def _equal_nodes(body: BodyEditor) -> list[list[Operation]]:
 
 
 def _is_pure(node: Operation) -> bool:
-    """Two placeholders are fed apart, and two updates of a variable both count."""
+    """Return whether a node's inputs and attrs are all that it depends on, and it has no effect.
+
+    Two placeholders are fed apart, and two updates of a variable both count.
+    """
     binding = node.binding
     return (
         binding is not None

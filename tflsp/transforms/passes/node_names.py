@@ -13,7 +13,7 @@ from tflsp.support.names import did_you_mean, quoted
 from tflsp.support.wording import counted_names, inside_function
 from tflsp.transforms.arguments import NoArguments, argument
 from tflsp.transforms.definition import Context, Example, Transform
-from tflsp.transforms.selection import FUNCTION_HELP, chosen_bodies
+from tflsp.transforms.selection import FunctionFilter, chosen_bodies
 
 _DIGITS = string.digits + string.ascii_lowercase + string.ascii_uppercase
 
@@ -31,17 +31,15 @@ def _scope_name(text: str) -> str:
 
 
 @dataclass(frozen=True)
-class _NodeArguments:
+class _NodeArguments(FunctionFilter):
     old_node_name: str = argument("the present name")
     new_node_name: str = argument("a name that no node has", read=_node_name)
-    function: str | None = argument(FUNCTION_HELP)
 
 
 @dataclass(frozen=True)
-class _ScopeArguments:
+class _ScopeArguments(FunctionFilter):
     old_scope_name: str = argument('the present scope; `""` for every node')
     new_scope_name: str = argument('the new one; `""` to drop it', read=_scope_name)
-    function: str | None = argument(FUNCTION_HELP)
 
 
 def _rename(context: Context, names: Mapping[Operation, str]) -> list[str]:

@@ -135,9 +135,11 @@ def _suitable(node: Operation, has_fallback: bool) -> dict[Operation, list[Tenso
     elif node.op == _FAKE:
         is_plain = node.attr("num_bits").i == 8 and not node.attr("narrow_range").b
         require(is_plain, "it does not use the whole of 8 bits")
-        low, high = (required_constant(node, position, "range").node for position in (1, 2))
+        low, high = (required_constant(node, position, "range") for position in (1, 2))
+        require((low.array() <= 0).all() and (high.array() >= 0).all(), "its range lacks 0")
         _require_hoistable(node)
-        return {low: [], high: [], node: [node.inputs[0], low.output(), high.output()]}
+        inputs = [node.inputs[0], low.node.output(), high.node.output()]
+        return {low.node: [], high.node: [], node: inputs}
     require(max(Counter(node.inputs).values(), default=0) <= 2, "it repeats an input")
     for position in range(len(node.inputs)):
         constant = find_constant(node, position)

@@ -90,6 +90,7 @@ def _bypass(editor: GraphEditor, node: Operation) -> None:
     for consumer in node.consumers if controls else ():
         consumer.add_control_inputs(controls)
     editor.replace_control_uses(node, [source.node])
+    # A named output of an unknown op is another tensor than `node.output()`.
     for output in node.used_outputs:
         editor.replace_all_uses(output, source)
     editor.replace_all_uses(node.output(), source)

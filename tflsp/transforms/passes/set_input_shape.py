@@ -69,7 +69,7 @@ def _follow_new_shapes(context: Context) -> None:
 
 
 def _require_same_channels(editor: GraphEditor) -> None:
-    """Given a multiple of its filter's channels, a convolution would become a grouped one."""
+    """Raise if a convolution gets a multiple of its channels, which would make it a grouped one."""
     convolutions = [node for node in editor.nodes({"Conv2D", "Conv3D"}) if len(node.inputs) == 2]
     if not convolutions:
         return

@@ -22,7 +22,13 @@ from tflsp.transforms.definition import Context, Example, Transform
 from tflsp.transforms.layer_names import exact_name, known_names
 from tflsp.transforms.lifting import Lifter, require_value_in_every_run
 
-_SIGNATURE_HELP = "the signature; by default `serving_default`, or the only one"
+
+@dataclass(frozen=True)
+class _InSignature:
+    signature: str | None = argument("the signature; by default `serving_default`, or the only one")
+
+    def chosen(self, context: Context) -> Signature:
+        return meta_graph_of(context.editor.source).signature(self.signature or context.signature)
 
 
 @dataclass(frozen=True)
@@ -32,17 +38,15 @@ class _RenameArguments:
 
 
 @dataclass(frozen=True)
-class _KeyArguments:
+class _KeyArguments(_InSignature):
     old_key: str = argument("the present key of an input or an output")
     new_key: str = argument("the new key", read=non_empty)
-    signature: str | None = argument(_SIGNATURE_HELP)
 
 
 @dataclass(frozen=True)
-class _OutputArguments:
+class _OutputArguments(_InSignature):
     name: str = argument('a layer, or a tensor: `name`, `"name:1"` or `"name@function"`')
     key: str = argument("the key of the new output", read=non_empty)
-    signature: str | None = argument(_SIGNATURE_HELP)
 
 
 @dataclass(frozen=True)
@@ -63,15 +67,14 @@ def _rename(context: Context, arguments: _RenameArguments) -> None:
 
 def _rename_key(context: Context, arguments: _KeyArguments) -> None:
     old, new = arguments.old_key, arguments.new_key
-    meta = meta_graph_of(context.editor.source)
-    name = meta.signature(arguments.signature or context.signature).key
+    name = arguments.chosen(context).key
     rename_signature_key(context.editor, name, old, new)
     context.changed(f"renamed {quoted(old)} to {quoted(new)} in signature {quoted(name)}")
 
 
 def _add_output(context: Context, arguments: _OutputArguments) -> None:
     editor, key = context.editor, arguments.key
-    signature = meta_graph_of(editor.source).signature(arguments.signature or context.signature)
+    signature = arguments.chosen(context)
     name = signature.key
     outputs = meta_of(editor).signature_def[name].outputs
     require_new_key(outputs, key, name)

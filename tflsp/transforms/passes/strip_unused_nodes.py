@@ -88,7 +88,9 @@ def _cut_signature(
     needed = needed_by(tensor.node for tensor in editor.outputs)
     for tensor in editor.outputs:
         require_value_in_every_run(tensor)
-    layers = layers_of(signature_graph(editor.snapshot(True), editor.source, signature.key))
+    layers = layers_of(
+        signature_graph(editor.snapshot(use_recorded=True), editor.source, signature.key)
+    )
     layer_names = {
         inlined.node: _layer_name(inlined, layer) for inlined, layer in layers.by_node.items()
     }
@@ -129,8 +131,8 @@ def _make_input(
 ) -> None:
     """Turn a node into a placeholder, and add one for each further output that is used."""
     editor = context.editor
-    read = {use.tensor for use in node.uses}
-    used = [t for t in node.used_outputs if t in read or t in (*editor.inputs, *editor.outputs)]
+    needed = {*(use.tensor for use in node.uses), *editor.inputs, *editor.outputs}
+    used = [tensor for tensor in node.used_outputs if tensor in needed]
     placeholder = None
     for tensor in sorted(used, key=lambda tensor: tensor.port):
         if placeholder is None:
