@@ -73,13 +73,13 @@ def test_dangling_inputs_cycles_and_recursion_are_no_obstacle():
     assert graph.outputs["z"] is None
 
 
-def test_calls_that_multiply_are_refused(monkeypatch):
-    monkeypatch.setattr(inlining, "_MOST_NODES", 1000)
+def test_calls_that_multiply_are_refused_before_they_are_expanded(monkeypatch):
+    monkeypatch.delattr(inlining._Inliner, "_follow_pending")
     functions = [
         function(
             node("p", f"f{n + 1}", "a"), node("r", f"f{n + 1}", "p:o:0"), ret="r:o:0", name=f"f{n}"
         )
         for n in range(40)
     ]
-    with pytest.raises(TooLargeError, match="more than 1,000 nodes"):
+    with pytest.raises(TooLargeError, match="more than 2,000,000 nodes"):
         behind(placeholder("x") + node("y", "f0", "x") + library(*functions), "y")

@@ -383,6 +383,20 @@ def test_an_unrestored_variable_in_a_branch(tf, tmp_path, branches, severity):
     assert [(f.code, f.severity) for f in found] == [("unrestored-variable", severity)]
 
 
+@pytest.mark.parametrize("reads_first", [False, True])
+def test_an_unrestored_variable_that_a_request_assigns(tf, tmp_path, reads_first):
+    module = tf.Module()
+    module.total = total = tf.Variable(0.0)
+
+    @tf.function(input_signature=[tf.TensorSpec([])], autograph=False)
+    def keep(x):
+        return total.assign(total + x if reads_first else x)
+
+    tf.saved_model.save(module, str(tmp_path), keep)
+    apply(lambda victim, rng: victim.meta.ClearField("saver_def"), tmp_path, None)
+    assert [f.code for f in verdict(tmp_path, "loop")] == ["unrestored-variable"] * reads_first
+
+
 def test_an_optimizer_with_slot_variables_needs_its_class(tf, tmp_path):
     module = tf.Module()
     module.weight = tf.Variable([2.0, 3.0])

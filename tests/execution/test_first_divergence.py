@@ -8,7 +8,7 @@ import tflsp
 from tests.execution.running import ran
 from tests.execution.seeded_faults import KINDS, outcomes
 from tests.saved_model.models import REQUESTS, cnn_model
-from tflsp.graph.examples import float_node, placeholder
+from tflsp.graph.examples import constant, float_node, node, placeholder
 from tflsp.graph.model import model_from_text
 
 SEEDS = int(os.environ.get("TFLSP_SEEDS", len(KINDS)))
@@ -71,6 +71,16 @@ def test_a_node_that_only_the_other_model_has_is_named_beside_its_reader():
     found = ran(one, against=other, x=[1, -1]).first_divergence
     assert found.node.label == "y"
     assert found.change == 'it reads "a", and in the other model Relu "cap"'
+
+
+def test_integers_that_a_float_cannot_tell_apart_diverge():
+    def adding(number):
+        offset = constant("offset", f"int64_val: {number}", dtype="DT_INT64")
+        added = node("y", "AddV2", "x", "offset", T="type: DT_INT64")
+        return model_from_text(placeholder("x", 1, dtype="DT_INT64") + offset + added)
+
+    found = ran(adding(-(2**60)), against=adding(1 - 2**60), x=[0]).first_divergence
+    assert (found.node.label, found.difference.largest) == ("offset", 1)
 
 
 def test_the_command_exits_with_1_and_gives_the_node_as_json(cli, tmp_path):

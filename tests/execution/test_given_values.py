@@ -5,7 +5,7 @@ import pytest
 
 from tests.execution.running import ran
 from tflsp.errors import TflspError
-from tflsp.graph.examples import float_node, node, placeholder
+from tflsp.graph.examples import float_node, node, placeholder, shape
 from tflsp.graph.model import model_from_text
 
 SUM = placeholder("x", -1, 2) + placeholder("z", -1, 2) + float_node("y", "AddV2", "x", "z")
@@ -21,8 +21,8 @@ def run(cli, tmp_path, monkeypatch):
     return lambda *arguments: cli("run", "sum.pbtxt", *arguments)
 
 
-def passed_on(dtype, *shape):
-    graph = placeholder("x", *shape, dtype=dtype) + node("y", "Identity", "x", T=f"type: {dtype}")
+def passed_on(dtype, *sizes):
+    graph = placeholder("x", *sizes, dtype=dtype) + node("y", "Identity", "x", T=f"type: {dtype}")
     return model_from_text(graph)
 
 
@@ -74,15 +74,23 @@ def test_a_value_is_never_cut_to_fit_an_integer(value):
         ran(passed_on("DT_INT32", 1), x=value)
 
 
+@pytest.mark.parametrize("op", ["Placeholder", "VariableV2"])
+@pytest.mark.parametrize("dtype", ["bfloat16", "half", "complex64", "int8", "quint8", "bool"])
+def test_a_value_is_made_up_for_an_input_or_a_variable_of_any_dtype(op, dtype):
+    stated = f"type: DT_{dtype.upper()}"
+    text = node("x", op, dtype=stated, shape=shape(2)) + node("y", "Identity", "x", T=stated)
+    assert ran(model_from_text(text), ["y"]).values["y"].shape == (2,)
+
+
 def test_an_image_is_decoded_to_the_inputs_size_or_given_as_bytes(tf, tmp_path):
     file = tmp_path / "picture.png"
     file.write_bytes(tf.io.encode_png(PIXELS).numpy())
     resized = tf.image.resize(PIXELS[np.newaxis], (5, 8)).numpy()
-    for dtype, shape, expected in (
+    for dtype, sizes, expected in (
         ("DT_UINT8", (-1, -1, -1, 3), PIXELS[np.newaxis]),
         ("DT_FLOAT", (-1, 5, 8, 3), resized),
         ("DT_FLOAT", (1, 3, 5, 8), resized.transpose(0, 3, 1, 2)),
         ("DT_STRING", (-1,), np.array([file.read_bytes()], object)),
     ):
-        actual = ran(passed_on(dtype, *shape), x=file).values["y"]
+        actual = ran(passed_on(dtype, *sizes), x=file).values["y"]
         np.testing.assert_array_equal(actual, expected, strict=True)

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -29,6 +32,22 @@ def test_a_value_is_reshaped_as_the_saver_does(reshaping):
     values = VariableValues.from_path(graph, str(reshaping), shared_engine())
     np.testing.assert_array_equal(values.get(graph.body.by_name["w"]), STORED.reshape(2, 3))
     assert values.get(graph.body.by_name["x"]) is None
+
+
+def test_a_value_is_cast_as_the_saver_does_in_a_process_that_has_not_met_bfloat16(
+    tf, reshaping, tmp_path
+):
+    with tf.Graph().as_default() as graph:
+        w = tf.raw_ops.VariableV2(shape=[6], dtype="bfloat16", name="w")
+        tf.cast(w, "float32", "y")
+        [stored] = tf.raw_ops.RestoreV2(
+            prefix=tf.constant("model"), tensor_names=["w"], shape_and_slices=[""], dtypes=["float"]
+        )
+        tf.raw_ops.Assign(ref=w, value=tf.cast(stored, "bfloat16"))
+    (tmp_path / "graph.pbtxt").write_text(str(graph.as_graph_def()))
+    flags = "run", tmp_path / "graph.pbtxt", "--outputs=y", f"--checkpoint={reshaping}"
+    run = subprocess.run([sys.executable, "-m", "tflsp", *flags], capture_output=True, text=True)
+    assert "[0, 1, 2, 3, 4, 5]" in run.stdout, run.stderr
 
 
 def test_verify_takes_the_checkpoint_of_a_saver_that_reshapes(reshaping, cli):

@@ -1,7 +1,7 @@
 """Builds a signature graph, by following each input through calls to its producer."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from tflsp.analysis.outputs import ranked_outputs
@@ -63,10 +63,8 @@ def graph_behind(
     named_inputs, named_outputs = ({name: name for name in names} for names in (inputs, outputs))
     built = _Inliner(snapshot, graph, inputs).build(None, named_inputs, named_outputs, inner)
     placeholders = (node for node in built.top_level.nodes if node.op in INPUT_OPS)
-    given = {tensor.node for tensor in built.inputs.values() if tensor}
-    others = {node.node.name: InlinedTensor(node) for node in placeholders if node not in given}
-    built.inputs = {**built.inputs, **others}
-    return built
+    others = {n.node.name: InlinedTensor(n) for n in placeholders if n not in built.input_nodes}
+    return replace(built, inputs={**built.inputs, **others})
 
 
 @dataclass(eq=False)
@@ -111,6 +109,7 @@ class _Inliner:
         self._pending: list[tuple[_Frame, InlinedNode | None]] = []
         self._frames: list[_Frame] = []
         self._size = 0
+        self._expanded_sizes: dict[Body, int] = {}
 
     def build(
         self,
@@ -237,7 +236,7 @@ class _Inliner:
         return frame.inner[node]
 
     def _new_frame(self, parent: _Frame, call: Call, region: Region) -> _Frame:
-        self._count()
+        self._count(ahead=self._expanded_size(call.callee))
         if len(parent.calls) == _DEEPEST_CALL:
             raise TooLargeError(f"the model's calls are nested more than {_DEEPEST_CALL} deep")
         self._frames.append(_Frame(call.callee, region, parent, call, (*parent.calls, call.node)))
@@ -251,9 +250,20 @@ class _Inliner:
             self._pending.append((frame, inlined))
         return frame.nodes[node]
 
-    def _count(self) -> None:
+    def _expanded_size(self, function: Body) -> int:
+        """Return how many nodes a function has with its calls expanded, recursion aside."""
+        sizes, calls = self._expanded_sizes, self._graph.calls
+        unsized = dependency_order([function], lambda f: [] if f in sizes else calls.callees(f))[0]
+        for body in unsized:
+            if body not in sizes:
+                inner = (sizes.get(call.callee, 0) for call in calls.made_in(body))
+                sizes[body] = len(body.nodes) + sum(inner)
+        return sizes[function]
+
+    def _count(self, ahead: int = 0) -> None:
+        """Count one node. Knowing how many more are `ahead` refuses too many without the wait."""
         self._size += 1
-        if self._size > _MOST_NODES:
+        if self._size + ahead > _MOST_NODES:
             raise TooLargeError(f"the model's calls expand to more than {_MOST_NODES:,} nodes")
 
     def _calls_of(self, frame: _Frame, node: Node) -> list[Call]:

@@ -46,6 +46,11 @@ def difference_of(value: Array, other: Array) -> Difference:
         return Difference(0, 0)
     if value.dtype.kind in "OV" and value.dtype.name != "bfloat16":
         return Difference(math.inf, math.inf)
+    if value.dtype == other.dtype and value.dtype.kind in "iu":
+        # As floats, large integers such as hashes would lose their last digits.
+        gaps = np.maximum(value, other).astype("uint64") - np.minimum(value, other).astype("uint64")
+        largest = float(gaps.max())
+        return Difference(largest, largest / float(np.abs(value.astype(float)).max() or largest))
     value, other = (v.astype(complex if v.dtype.kind == "c" else float) for v in (value, other))
     finite = np.isfinite(value)
     if not finite.all():

@@ -19,7 +19,15 @@ from tflsp.graph.body import Body
 from tflsp.graph.call_graph import callee_name
 from tflsp.graph.model import Graph
 from tflsp.graph.op_kinds import CALL_OPS
-from tflsp.graph.tensors import Shape, TensorType, dtype_name, shape_from_proto
+from tflsp.graph.tensors import (
+    FLOAT_DTYPES,
+    NUMBER_STORAGE,
+    Shape,
+    TensorType,
+    dtype_name,
+    shape_from_proto,
+)
+from tflsp.graph.values import numpy_dtype
 from tflsp.support.names import quoted
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import protos
@@ -83,20 +91,20 @@ def made_up_input(
     if dtype == "bool":
         # A lone flag is most often `is_training`.
         return random.random(shape) < 0.5 if shape else np.array(False)
-    if dtype.startswith(("float", "complex")):
+    if dtype in FLOAT_DTYPES or dtype.startswith("complex"):
         # Signs test activations; positive values pass through logarithms, and serve as rates.
         is_signed = trial % 2 and shape
-        return np.asarray(random.normal(size=shape) if is_signed else random.random(shape), dtype)
-    if dtype.startswith(("int", "uint", "qint", "quint")):
+        return as_dtype(random.normal(size=shape) if is_signed else random.random(shape), dtype)
+    if dtype in NUMBER_STORAGE:
         # Wider integers are mostly indices or lengths, which must stay small.
         values = random.integers(0, 256 if dtype.endswith("uint8") else 2, shape)
         return as_dtype(values if shape else np.array(1), dtype)
-    raise TflspError(f"no value can be made up for {quoted(node.name)}, which is {tensor}")
+    raise _cannot_make_up(node, tensor)
 
 
 def as_dtype(values: NDArray[Any], dtype: str) -> NDArray[Any]:
-    """Return integers as `dtype`. TensorFlow takes a quantized one as a record of one field."""
-    values = values.astype(dtype.removeprefix("q"))
+    """Return numbers as `dtype`. TensorFlow takes a quantized one as a record of one field."""
+    values = np.asarray(values).astype(numpy_dtype(dtype))
     return values.view([(dtype, values.dtype)]) if dtype.startswith("q") else values
 
 
@@ -106,11 +114,17 @@ def made_up_variable(node: Node, name: str, tensor: TensorType) -> NDArray[Any]:
     _require_room(node, shape)
     if dtype == "string":
         return np.full(shape, b"", object)
-    if not dtype.startswith("float"):
-        return np.zeros(shape, dtype if dtype in np.sctypeDict else "float32")
+    if dtype not in NUMBER_STORAGE:
+        raise _cannot_make_up(node, tensor)
+    if dtype not in FLOAT_DTYPES:
+        return as_dtype(np.zeros(shape), dtype)
     if len(shape) < 2:
-        return np.asarray(_generator(name).uniform(0.5, 1.5, shape), dtype)
-    return _generator(name).normal(0, math.prod(shape[:-1]) ** -0.5, shape).astype(dtype)
+        return as_dtype(_generator(name).uniform(0.5, 1.5, shape), dtype)
+    return as_dtype(_generator(name).normal(0, math.prod(shape[:-1]) ** -0.5, shape), dtype)
+
+
+def _cannot_make_up(node: Node, tensor: TensorType) -> TflspError:
+    return TflspError(f"no value can be made up for {quoted(node.name)}, which is {tensor}")
 
 
 def _require_room(node: Node, shape: tuple[int, ...]) -> None:

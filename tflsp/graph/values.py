@@ -111,16 +111,21 @@ def cast_numbers(array: NDArray[Any], name: str) -> NDArray[Any] | None:
     is_real = array.dtype.kind in "biuf" or array.dtype.name == "bfloat16"
     if not (is_real or (is_complex and array.dtype.kind == "c")):
         return None
-    if name == "bfloat16":
-        # It teaches NumPy that dtype, and is slow to load.
-        import ml_dtypes  # noqa: F401
     with np.errstate(all="ignore"):
-        cast = array.astype(name.removeprefix("q"))
+        cast = array.astype(numpy_dtype(name))
         if is_complex or name in FLOAT_DTYPES:
             is_kept = np.isfinite(cast) == np.isfinite(array)
         else:
             is_kept = cast == array
     return cast if is_kept.all() else None
+
+
+def numpy_dtype(name: str) -> np.dtype[Any]:
+    """Return NumPy's dtype for a name in `NUMBER_STORAGE`; for a quantized one, plain integers."""
+    if name == "bfloat16":
+        # It teaches NumPy that dtype, and is slow to load.
+        import ml_dtypes  # noqa: F401
+    return np.dtype(name.removeprefix("q"))
 
 
 def fill_tensor(tensor: Proto, values: NDArray[Any], dtype: int) -> None:

@@ -112,7 +112,10 @@ class VariableValues:
         if restore.slice is not None:
             value = value[restore.slice.selection].copy()
         if "Cast" in restore.steps:
-            value = value.astype(dtype_name(declared.dtype))
+            # Importing NumPy would slow the start of every command.
+            from tflsp.graph.values import numpy_dtype
+
+            value = value.astype(numpy_dtype(dtype_name(declared.dtype)))
         if "Reshape" in restore.steps and declared.shape is not None and not mismatches:
             value = value.reshape(declared.shape)
         return value

@@ -23,6 +23,7 @@ from tflsp.graph.op_kinds import (
     TABLE_INITIALIZER_PREFIXES,
     VARIABLE_OPS,
 )
+from tflsp.graph.order import dependency_order
 from tflsp.graph.places import name_of
 from tflsp.saved_model.meta_graph import meta_graph_of
 from tflsp.saved_model.object_graph import ObjectGraph
@@ -116,7 +117,7 @@ def _check_session(scope: Scope) -> Iterator[Diagnostic]:
         fed = set(map(graph.body.producer, run.feeds))
         # Each request may be the first, so it cannot count on what another one fills.
         filled = loaded.copy() if run.step == "request" else loaded
-        filled.update(_resource_of(state.node) for state in map(_filled_by, built.nodes) if state)
+        _fill(filled, built.nodes, run)
         reads = _empty_reads(built.top_level, filled)
         for tensor in built.outputs.values() if run.step == "request" else ():
             if tensor and tensor.node.op in REF_VARIABLE_OPS:
@@ -151,6 +152,22 @@ def _read_by(node: InlinedNode) -> list[InlinedNode]:
     state = _resource_input(node) if node.op.startswith(_READING) else None
     references = () if node.op in _NOT_READING else node.producers
     return [*filter(None, [state]), *(p for p in references if p.op in REF_VARIABLE_OPS)]
+
+
+def _fill(filled: set[_Resource], nodes: list[InlinedNode], run: SessionRun) -> None:
+    """Add the resources to which a run's nodes give a first value."""
+    for node in nodes:
+        state = _filled_by(node)
+        if state is None or (resource := _resource_of(state.node)) in filled:
+            continue
+        # As a counter does, a request may assign what it has computed from the old value.
+        if run.step != "request" or not _is_computed_from(node, resource):
+            filled.add(resource)
+
+
+def _is_computed_from(assignment: InlinedNode, resource: _Resource) -> bool:
+    sources = dependency_order(assignment.producers[1:], lambda node: node.producers)[0]
+    return any(_resource_of(state.node) == resource for node in sources for state in _read_by(node))
 
 
 def _empty_reads(region: Region, filled: set[_Resource]) -> _Reads:
