@@ -86,7 +86,7 @@ class SignatureChanges:
         fields.pop("problems", None)
         added = add_removed(self._new, old, index, fields, self._removed_name(index))
         self._counterparts[index] = added
-        for producer, _ in entry["inputs"]:
+        for producer in _producers(entry):
             if _is_row(old, producer) and self._counterparts[producer] is None:
                 self._remove(producer)
         return added
@@ -102,7 +102,8 @@ class SignatureChanges:
             scope = layers.pairs[layer].name
         else:
             scope = "/".join(filter(None, (self._new.model_scope, layer.short_name)))
-            scope += " (removed)" * (scope in self._layer_names)
+            if scope in self._layer_names:
+                scope += " (removed)"
         return scope + name.removeprefix(layer.name)
 
     def _mark_edges(self) -> None:
@@ -113,8 +114,8 @@ class SignatureChanges:
             before = earlier.get(index)
             if before is None and entry.get("change") != "added":
                 continue
-            had = (counterparts[p] for p, _ in (before["inputs"] if before else ()) if p >= 0)
-            producers = [*had, *(p for p, _ in entry["inputs"] if p != NO_PRODUCER)]
+            had = [counterparts[each] for each in _producers(before)] if before else []
+            producers = [*had, *_producers(entry)]
             tones = {entries[p].get("change") for p in producers if p is not None}
             if "change" in entry or tones & {"added", "removed"}:
                 mark_edges(entry, before, counterparts)
@@ -137,6 +138,10 @@ def _index(picture: Picture, subject: InlinedNode | SignatureKey | None) -> int 
         return picture.outputs.get(subject.key)
     tensor = picture.graph.inputs.get(subject.key)
     return picture.index_of.get(tensor.node) if tensor else None
+
+
+def _producers(entry: Entry) -> list[int]:
+    return [edge[0] for edge in entry["inputs"] if edge[0] != NO_PRODUCER]
 
 
 def _is_row(picture: Picture, index: int) -> bool:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from tflsp.analysis.signature_graph import InlinedNode, InlinedTensor
 from tflsp.view.picture import Picture
-from tflsp.view.raw_graph import Entry, RawGraph
+from tflsp.view.raw_graph import NO_PRODUCER, Entry, RawGraph
 
 if TYPE_CHECKING:
     from tflsp.execution.first_divergence import LayerDifference
@@ -35,7 +35,7 @@ def mark_ranges(raw: RawGraph, picture: Picture | None, tensors: Iterable[Traced
         return
     for output in (picture.entries[index] for index in picture.outputs.values()):
         producer, port = output["inputs"][0][:2]
-        values = picture.entries[producer].get("values", ()) if producer >= 0 else ()
+        values = picture.entries[producer].get("values", ()) if producer != NO_PRODUCER else ()
         if own := [value | {"port": 0} for value in values if value["port"] == port]:
             output["values"] = own
 

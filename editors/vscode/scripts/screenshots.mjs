@@ -15,7 +15,6 @@ const inRepository = (path) => fileURLToPath(new URL(`../../../${path}`, import.
 const scratch = mkdtempSync(join(tmpdir(), "tflsp-screenshots-"));
 const folder = join(scratch, "classifier");
 cpSync(inRepository("examples/classifier"), folder, { recursive: true });
-cpSync(inRepository("examples/flowers"), join(folder, "flowers"), { recursive: true });
 const run = (program, ...words) => execFileSync(onPath(program), words, { cwd: folder, stdio: "pipe" });
 run("python", "-c", EXPORT);
 const text = readFileSync(join(folder, "graph.pbtxt"), "utf8");
@@ -62,13 +61,6 @@ async function shootDiagnostics() {
   await code.run("View: Toggle Panel Visibility");
 }
 
-async function shootRun() {
-  await code.open("saved_model.pbtxt");
-  await runFlowersToNaN(code);
-  await code.hover("makes NaN");
-  await shoot("run");
-}
-
 async function shootGraphView() {
   await code.open("saved_model.pb");
   await shows(code.status, "nodes");
@@ -77,6 +69,19 @@ async function shootGraphView() {
   await code.graphView.getByLabel("Close the details").click();
   await shows(page.locator(".view-line"), /"Conv2D".*112/);
   await shoot("graph-view");
+}
+
+async function shootRun() {
+  // Copied only now, or "saved_model.pb" would have found this file too.
+  cpSync(inRepository("examples/flowers"), join(folder, "flowers"), { recursive: true });
+  await code.open("saved_model.pbtxt");
+  await runFlowersToNaN(code);
+  // The report names the scratch folder.
+  await page.locator(".tab").filter({ hasText: "Run of" }).click({ button: "middle" });
+  await page.locator(".editor-group-container").nth(1).waitFor({ state: "detached" });
+  await code.goTo(...placeOf(readFileSync(join(folder, "flowers/saved_model.pbtxt"), "utf8"), 'scale/Log"\n          op'));
+  await code.hover("makes NaN");
+  await shoot("run");
 }
 
 async function shootPageOfRun() {
@@ -92,9 +97,9 @@ try {
   await shootHover();
   await shootDiagnostics();
   await code.closeEditors();
-  await shootRun();
-  await code.closeEditors();
   await shootGraphView();
+  await code.closeEditors();
+  await shootRun();
   await shootPageOfRun();
 } catch (error) {
   await page.screenshot({ path: inRepository("editors/vscode/test-results/screenshots.png") });

@@ -17,7 +17,9 @@ function html(tag, className, ...children) {
 
 // A name in pieces, so that a line ends after a scope and not within a word.
 function breakable(name) {
-  return name.split(/(?<=\/)|(?=@)/).flatMap((piece) => [piece, html("wbr")]);
+  const pieces = document.createDocumentFragment();
+  for (const piece of name.split(/(?<=\/)|(?=@)/)) pieces.append(piece, html("wbr"));
+  return pieces;
 }
 
 // Rows for the first values, and a button for more. `rowAt` gives any value's row, making it if need be.
@@ -58,7 +60,7 @@ function textRow(name, value, className = "") {
 
 // A row that is a button, if it has an action.
 function linkRow(action, name, value, className = "") {
-  const cells = value === undefined ? [name] : [html("span", "name", ...breakable(name)), html("span", "value", value)];
+  const cells = value === undefined ? [name] : [html("span", "name", breakable(name)), html("span", "value", value)];
   const element = html(action ? "button" : "div", `row ${className}`, ...cells);
   if (action) element.addEventListener("click", action);
   return element;
