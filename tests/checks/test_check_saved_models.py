@@ -397,6 +397,16 @@ def test_an_unrestored_variable_that_a_request_assigns(tf, tmp_path, reads_first
     assert [f.code for f in verdict(tmp_path, "loop")] == ["unrestored-variable"] * reads_first
 
 
+def test_a_session_makes_an_anonymous_table_anew_for_each_run(tf, tmp_path):
+    module = tf.Module()
+    entries = tf.lookup.KeyValueTensorInitializer([1], [2])
+    module.table = table = tf.lookup.StaticHashTable(entries, 0, experimental_is_anonymous=True)
+    find = tf.function(lambda x: table.lookup(x), [tf.TensorSpec([2], tf.int32)], autograph=False)
+    tf.saved_model.save(module, str(tmp_path), find)
+    [found] = verdict(tmp_path, "loop")
+    assert found.code == "uninitialized-table" and "experimental_is_anonymous" in found.message
+
+
 def test_an_optimizer_with_slot_variables_needs_its_class(tf, tmp_path):
     module = tf.Module()
     module.weight = tf.Variable([2.0, 3.0])

@@ -34,8 +34,10 @@ from tflsp.support.names import quoted
 from tflsp.syntax.nodes import Node
 from tflsp.variables.key_pairing import shared_name
 
+# It makes a new table each time that it runs.
+_ANONYMOUS_TABLE_OP = "AnonymousHashTable"
 # Mutable tables may be read while they are empty.
-_STATIC_TABLE_OPS = frozenset({"HashTable", "HashTableV2"})
+_STATIC_TABLE_OPS = frozenset({"HashTable", "HashTableV2", _ANONYMOUS_TABLE_OP})
 _STATE_OPS = VARIABLE_OPS | _STATIC_TABLE_OPS
 _BRANCH_OPS = IF_OPS | CASE_OPS
 _READING = (
@@ -103,8 +105,9 @@ def _check_session(scope: Scope) -> Iterator[Diagnostic]:
     loaded: set[_Resource] = set()
     reported: set[_Resource] = set()
     objects = readable_objects(scope)
-    nodes = (node for body in graph.bodies for node in body.nodes)
-    resources = {_resource_of(node) for node in nodes if node.op in _STATE_OPS}
+    states = [node for body in graph.bodies for node in body.nodes if node.op in _STATE_OPS]
+    resources = set(map(_resource_of, states))
+    anonymous = {_resource_of(node) for node in states if node.op == _ANONYMOUS_TABLE_OP}
     for run in _sound_runs(scope):
         # Where loading fills everything, as is usual, no signature need be expanded.
         if run.step == "request" and resources <= loaded:
@@ -115,9 +118,11 @@ def _check_session(scope: Scope) -> Iterator[Diagnostic]:
         elif objects is not None and run.step == "init":
             yield from differing_tables(scope, objects, built)
         fed = set(map(graph.body.producer, run.feeds))
-        # Each request may be the first, so it cannot count on what another one fills.
-        filled = loaded.copy() if run.step == "request" else loaded
+        filled = loaded.copy()
         _fill(filled, built.nodes, run)
+        # Each request may be the first, so it cannot count on what another one fills.
+        if run.step != "request":
+            loaded = filled - anonymous
         reads = _empty_reads(built.top_level, filled)
         for tensor in built.outputs.values() if run.step == "request" else ():
             if tensor and tensor.node.op in REF_VARIABLE_OPS:
@@ -191,19 +196,26 @@ def _diagnostic(graph: Graph, state: InlinedNode, run: SessionRun, is_sure: bool
     subject = f"{run.title} reads {quoted(state.node.name)}{'' if is_sure else ' in a branch'}"
     outcome = f"so {_failing(run)} {'fails' if is_sure else 'may fail'}"
     severity: Severity = "error" if is_sure else "warning"
+    code = "uninitialized-table" if state.op in _STATIC_TABLE_OPS else "unrestored-variable"
+    cause, way_out = _why_empty(graph, state.node)
+    message = f"{subject}, {cause}, {outcome}; {way_out}"
+    return Diagnostic(code, severity, message, name_of(state.node))
+
+
+def _why_empty(graph: Graph, state: Node) -> tuple[str, str]:
+    """Return why a table or a variable has no value, and the way out."""
+    if state.op == _ANONYMOUS_TABLE_OP:
+        return "which is a new table in each run", "export it without experimental_is_anonymous"
     if state.op in _STATIC_TABLE_OPS:
-        message = (
-            f"{subject}, which the init op does not fill, {outcome};"
-            " export with the table's initializer, as in main_op=tf.compat.v1.tables_initializer()"
+        return (
+            "which the init op does not fill",
+            "export with the table's initializer, as in main_op=tf.compat.v1.tables_initializer()",
         )
-        return Diagnostic("uninitialized-table", severity, message, name_of(state.node))
     meta = meta_graph_of(graph)
     cause = "which loading does not restore" if meta.saver else "but the model has no saver"
-    way_out = "export the model again with a saver that has it"
-    if meta.object_graph is not None:
-        way_out = "export the model again, with model.export() if it is Keras 3"
-    message = f"{subject}, {cause}, {outcome}; {way_out}"
-    return Diagnostic("unrestored-variable", severity, message, name_of(state.node))
+    if meta.object_graph is None:
+        return cause, "export the model again with a saver that has it"
+    return cause, "export the model again, with model.export() if it is Keras 3"
 
 
 def _check_objects(scope: Scope) -> Iterator[Diagnostic]:
