@@ -48,6 +48,15 @@ def test_a_training_graph_keeps_only_the_weights_that_it_serves(v1, cli, tmp_pat
     assert tflsp.check(out) == []
 
 
+def test_a_variable_that_declares_no_shape_is_restored(v1, tmp_path):
+    def build():
+        return [v1.placeholder(v1.float32, [None, 3], "x") * v1.Variable(X, validate_shape=False)]
+
+    expected = train(v1, tmp_path, build, {"x:0": X})
+    tflsp.export(tmp_path / "graph.pbtxt", tmp_path / "out", outputs="head/y")
+    assert_same_answer(answer_of_both_loaders(tmp_path / "out", {"x": X}), {"head/y": expected})
+
+
 def test_a_frozen_graph_is_cut_at_its_inputs(v1, tmp_path):
     expected = train(v1, tmp_path, lambda: classifier(v1), {"x:0": X})
     frozen = tflsp.freeze(tmp_path / "graph.pbtxt", "head/y")

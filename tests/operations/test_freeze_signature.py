@@ -6,6 +6,7 @@ import pytest
 import tflsp
 from tests.saved_model.models import REQUESTS, SERVING, answer_of_session, assert_same_answer
 from tests.transforms import varied_models
+from tflsp.checkpoint.paths import follow_state
 from tflsp.graph.examples import FLOAT, node
 
 
@@ -99,6 +100,7 @@ def test_the_largest_variables_are_named(tmp_path):
         ("model.ckpt-100", "utf-16", "is UTF-16"),
         ("C:/Jos\xe9/model.ckpt-100", "cp1252", "is not UTF-8"),
         (r"C:\run\new", "utf-8", "has single backslashes"),
+        ("", "utf-8", "has no line"),
     ],
 )
 def test_an_unreadable_state_file_is_refused(example, path, encoding, cause):
@@ -106,3 +108,13 @@ def test_an_unreadable_state_file_is_refused(example, path, encoding, cause):
     for checkpoint in (None, example, example / "checkpoint"):
         with pytest.raises(tflsp.TflspError, match=f"state file .*checkpoint {cause}"):
             tflsp.freeze(example / "graph.pbtxt", "conv1/bias", checkpoint=checkpoint)
+
+
+def test_a_state_file_is_read_as_tensorflow_reads_it(tf, example):
+    state = example / "checkpoint"
+    state.write_text('model_checkpoint_path: "first"\nmodel_checkpoint_path: "model.ckpt-100"\n')
+    found = follow_state(state)
+    assert (str(found.files.path), found.dead_path) == (tf.train.latest_checkpoint(example), None)
+    state.unlink()
+    state.symlink_to("gone")
+    assert "is a link to a file that is not there" in follow_state(state).problem

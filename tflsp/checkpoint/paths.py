@@ -126,6 +126,8 @@ def _named(folder: Folder, name: str) -> CheckpointFiles | None:
 
 def _recorded_path(path: Path) -> str | None:
     """Return the path in a state file; None for any other file."""
+    if path.name == STATE_FILE and os.path.islink(path) and not os.path.exists(path):
+        raise _UnreadableStateError("is a link to a file that is not there")
     if stamp_of(path) is None or is_table(path):
         return None
     has_state_name = path.name == STATE_FILE and not stamp_of(path.with_suffix(".index"))
@@ -140,8 +142,9 @@ def _recorded_path(path: Path) -> str | None:
         if has_state_name or _STATE_FIELD.encode() in head.replace(b"\0", b""):
             raise _UnreadableStateError("is UTF-16, not UTF-8")
         return None
-    entry = _STATE_ENTRY.search(head.removeprefix(codecs.BOM_UTF8))
-    if entry is None:
+    # As for TensorFlow, the last of several lines counts.
+    *_, entry = None, *_STATE_ENTRY.finditer(head.removeprefix(codecs.BOM_UTF8))
+    if entry is None or not entry[2]:
         if has_state_name:
             raise _UnreadableStateError(f'has no line {_STATE_FIELD}: "PATH"')
         return None

@@ -73,8 +73,11 @@ def _read(editor: GraphEditor, variable: Operation) -> Tensor:
 
 
 def _assign(editor: GraphEditor, variable: Operation, value: Tensor) -> Operation:
-    op = "AssignVariableOp" if variable.op == "VarHandleOp" else "Assign"
-    return editor.add(op, [variable.output(), value], f"save/{variable.name}/{op}")
+    # A variable may declare no shape, and take that of its value.
+    op, attrs = "Assign", {"validate_shape": False}
+    if variable.op == "VarHandleOp":
+        op, attrs = "AssignVariableOp", {}
+    return editor.add(op, [variable.output(), value], f"save/{variable.name}/{op}", attrs)
 
 
 def _exported(editor: GraphEditor, table: Operation) -> list[Tensor]:

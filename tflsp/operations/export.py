@@ -25,7 +25,6 @@ from tflsp.graph.op_kinds import TEXT_INITIALIZER_OPS, VARIABLE_OPS
 from tflsp.graph.reading import SAVED_MODEL_NAMES, read_model
 from tflsp.graph.tensors import TensorType, base_dtype
 from tflsp.operations.check import check_model
-from tflsp.operations.freeze import checkpoint_values
 from tflsp.operations.load import require_graph, require_undamaged
 from tflsp.operations.save import serialized_message
 from tflsp.saved_model.building import served_model
@@ -78,7 +77,9 @@ def export(
     tables = {node: saved[node.name] for node in editor.top_level.nodes if node.name in saved}
     saver, stored = None, None
     if variables or tables:
-        stored, note = checkpoint_values(model, graph, checkpoint, "--checkpoint", engine)
+        stored, note = VariableValues.to_write_from(
+            model, graph, checkpoint, "--checkpoint", engine
+        )
         notes.append(note)
         saver = add_saver(editor, variables, tables)
     sources = [graph.body.by_name[variable.name] for variable in variables]

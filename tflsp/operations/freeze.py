@@ -10,8 +10,7 @@ from google.protobuf.message import DecodeError
 
 from tflsp.analysis.inlining import graph_behind
 from tflsp.analysis.snapshot import Snapshot
-from tflsp.checkpoint.finding import checkpoint_to_write_from
-from tflsp.checkpoint.reader import CheckpointReader, byte_count
+from tflsp.checkpoint.reader import byte_count
 from tflsp.edit.body import BodyEditor
 from tflsp.edit.edited_graph import EditedGraph
 from tflsp.edit.editor import GraphEditor
@@ -40,9 +39,7 @@ from tflsp.transforms.freezing.flattening import without_calls
 from tflsp.transforms.freezing.freezer import Freezer
 from tflsp.transforms.freezing.tables import unfilled_tables
 from tflsp.transforms.freezing.values import frozen_values
-from tflsp.variables.key_pairing import Checkpoint
 from tflsp.variables.restores import variable_type
-from tflsp.variables.tracker import declared_saver
 from tflsp.variables.values import VariableValues
 
 
@@ -166,7 +163,7 @@ class Freezing:
     @cached_property
     def stored(self) -> VariableValues:
         named, saver = self.options.checkpoint, self.options.saver
-        stored, note = checkpoint_values(
+        stored, note = VariableValues.to_write_from(
             self.model, self.graph, named, "--input_checkpoint", self.engine, saver
         )
         self.notes.append(note)
@@ -227,21 +224,6 @@ class Freezing:
             self.notes.append(
                 f"no kept node fills {counted_names(tables, 'lookup table')}; {advice}"
             )
-
-
-def checkpoint_values(
-    model: Model,
-    graph: Graph,
-    named: str | None,
-    flag: str,
-    engine: Engine,
-    saver: str | None = None,
-) -> tuple[VariableValues, str]:
-    """Return the values in the named checkpoint or the graph's own, and a line that says which."""
-    (rule, (files, _, _)), note = checkpoint_to_write_from(model, named, flag)
-    assert files is not None
-    checkpoint = Checkpoint(rule, files.path, CheckpointReader(files, engine))
-    return VariableValues(graph, [checkpoint], saver or declared_saver(graph)), note
 
 
 def declared_snapshot(graph: Graph, engine: Engine) -> Snapshot:

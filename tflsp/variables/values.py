@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from tflsp.checkpoint.finding import Candidate, Rule
+from tflsp.checkpoint.finding import checkpoint_to_write_from
 from tflsp.checkpoint.key_names import former_keys
-from tflsp.checkpoint.paths import look_up
+from tflsp.checkpoint.reader import CheckpointReader
 from tflsp.engine.client import Engine
 from tflsp.engine.protocol import Array
 from tflsp.errors import TflspError
-from tflsp.graph.model import Graph
+from tflsp.graph.model import Graph, Model
 from tflsp.graph.tensors import dtype_name, has_values
 from tflsp.support.names import quoted
 from tflsp.support.wording import counted_names
@@ -18,7 +18,6 @@ from tflsp.variables.key_pairing import (
     Pairing,
     pair_by_name,
     pair_up,
-    read_checkpoint,
     shared_name,
     wanted_type,
 )
@@ -52,12 +51,23 @@ class VariableValues:
         self._last_read: tuple[str, Checkpoint, Array] | None = None
 
     @classmethod
-    def from_path(cls, graph: Graph, path: str, engine: Engine) -> "VariableValues":
-        """Return the values of the checkpoint that the user named; raise if it is unreadable."""
-        checkpoint = read_checkpoint(Candidate(Rule.SETTING, look_up(path)), engine)
-        if checkpoint.problem:
-            raise TflspError(checkpoint.problem)
-        return cls(graph, [checkpoint])
+    def to_write_from(
+        cls,
+        model: Model,
+        graph: Graph,
+        named: str | None,
+        flag: str,
+        engine: Engine,
+        saver: str | None = None,
+    ) -> tuple["VariableValues", str]:
+        """Return the values in the named checkpoint or the graph's own, and a line that says which.
+
+        Raises `TflspError` if there is none. `flag` is how the user names one.
+        """
+        (rule, (files, _, _)), note = checkpoint_to_write_from(model, named, flag)
+        assert files is not None
+        checkpoint = Checkpoint(rule, files.path, CheckpointReader(files, engine))
+        return cls(graph, [checkpoint], saver or declared_saver(graph)), note
 
     def has(self, variable: Node) -> bool:
         """Return whether a checkpoint lists the variable's key."""

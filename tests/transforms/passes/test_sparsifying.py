@@ -42,7 +42,7 @@ def test_weights_from_a_checkpoint(b, tmp_path, keeps_saver):
     b.graph_def = b.graph_def if keeps_saver else plain
     b.skips("sparsify_gather", "input_checkpoint does not give")
     result = b.ours(f'sparsify_gather(input_checkpoint="{(tmp_path / "model").as_posix()}")')
-    assert ("weights" in by_name(result)) == keeps_saver
+    assert ("weights" in by_name(result)) == keeps_saver and "took the checkpoint" in b.said
     np.testing.assert_array_equal(b.run(result, first=["group_deps"], y_ids=IDS), WEIGHTS[IDS])
 
 

@@ -9,9 +9,11 @@ from tflsp.edit.operation import Operation, Tensor
 from tflsp.engine.protocol import Array
 from tflsp.errors import TflspError
 from tflsp.graph import examples
+from tflsp.graph.model import Model
 from tflsp.graph.op_kinds import REF_VARIABLE_OPS
 from tflsp.graph.tensors import dtype_name, parse_dtype
 from tflsp.support.names import quoted
+from tflsp.syntax.kind import Kind
 from tflsp.transforms.arguments import argument
 from tflsp.transforms.definition import Context, Example, Transform
 from tflsp.transforms.numeric.constants import Constant, required_constant
@@ -61,12 +63,18 @@ def _sparsify_gather(context: Context, arguments: _Arguments) -> None:
 
 
 def _stored_values(context: Context, path: str | None) -> VariableValues | None:
-    if path is None:
+    if not path:
         return None
+    graph = context.editor.source
+    model = Model(Kind.GRAPH_DEF, [graph])
     try:
-        return VariableValues.from_path(context.editor.source, path, context.engine)
+        stored, note = VariableValues.to_write_from(
+            model, graph, path, "input_checkpoint", context.engine
+        )
     except TflspError as error:
         raise TflspError(f"input_checkpoint: {error}") from None
+    context.note(note)
+    return stored
 
 
 def _values_of(weights: Operation, stored: VariableValues | None) -> Array:
