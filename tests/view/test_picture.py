@@ -63,12 +63,21 @@ def test_a_frozen_weight_is_a_row_and_its_read_takes_no_room():
     assert picture["scores"]["role"] == "output"
 
 
+@pytest.mark.parametrize(
+    ("name", "label"),
+    [("dense/weights/part_0", "weights/part_0"), ("dense/bias/Variable", "bias"), ("Const_3", "y")],
+)
+def test_a_row_has_the_part_of_its_name_that_tells_or_else_the_name_of_the_input(name, label):
+    text = IMAGE + constant(name, "float_val: 1", 2) + float_node("dense/Mul", "Mul", "image", name)
+    assert picture_of(model_of(text))[name]["row"] == [label, "float32[2]"]
+
+
 def test_a_node_with_a_problem_is_drawn_though_it_only_passes_a_value_on():
     text = IMAGE + float_node("read", "Identity", "imgae") + float_node("out", "Neg", "read")
     assert picture_of(model_of(text))["read"]["inputs"] == [(None, "imgae")]
 
 
-def test_a_training_graph_is_drawn_up_to_its_loss_whatever_its_name():
+def test_a_training_graph_is_drawn_up_to_its_loss_whatever_its_name_and_without_updates():
     shape = "shape { dim { size: 2 } }"
     picture = picture_of(
         model_of(
@@ -77,6 +86,8 @@ def test_a_training_graph_is_drawn_up_to_its_loss_whatever_its_name():
             + float_node("w/read", "Identity", "w")
             + float_node("net/mul", "Mul", "image", "w/read")
             + float_node("net/sum", "Square", "net/mul")
+            + node("net/mean", "VariableV2", dtype="type: DT_FLOAT", shape=shape)
+            + float_node("net/update", "AssignSub", "net/mean", "net/mul")
             + constant("count/sizes", "float_val: 1", 2)
             + float_node("count/total", "Neg", "count/sizes")
             + float_node("gradients/mul", "Mul", "net/sum", "image")

@@ -14,8 +14,9 @@ from tflsp.syntax.nodes import Node
 
 # Ops through which a training graph reads its data, instead of being fed.
 PIPELINE_OP = re.compile(r"IteratorGetNext\w*|QueueDequeue\w*")
+# Ops that change or report a variable's or a queue's state, and so compute no result.
+STATE_OP = re.compile(r"Assign\w*|(Resource)?Scatter(Nd)?(Update|Add|Sub)|QueueSize\w*|CountUpTo")
 
-_STATE_OP = re.compile(r"Assign\w*|(Resource)?Scatter(Nd)?(Update|Add|Sub)|QueueSize\w*|CountUpTo")
 _DATASET_OP = re.compile(r"\w+Dataset(V\d)?")
 _NEVER_OUTPUTS = frozenset({"Const", "Assign", "NoOp", "Placeholder", "PlaceholderV2"})
 # TensorFlow's Python builds many of these that nothing then uses.
@@ -93,7 +94,7 @@ def _sink_role(snapshot: Snapshot, graph: Graph, node: Node, reach: _Reach) -> R
     owners = (body.by_name.get(scope) for scope in accumulate(node.name.split("/"), "{}/{}".format))
     if (
         passed_on in (*VARIABLE_OPS, "ReadVariableOp")
-        or _STATE_OP.fullmatch(node.op)
+        or STATE_OP.fullmatch(node.op)
         or snapshot.outputs(graph, node) == ()
         or (not reach.has_input and any(owner and owner.op in VARIABLE_OPS for owner in owners))
     ):

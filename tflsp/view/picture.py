@@ -28,6 +28,7 @@ _LONGEST_VALUE = 24
 _GENERATED_NAME = re.compile(
     r"(resource|ReadVariableOp|Const|Variable|stack|unknown|_?\d*)(_\d+)?|.*_cf_.*"
 )
+_PARTITION_NAME = re.compile(r"part_\d+")
 
 
 class Picture:
@@ -222,6 +223,8 @@ def _path(node: InlinedNode) -> tuple[str, ...]:
 def _meaningful_name(name: str, reader: str) -> str | None:
     """Return the end of a value's name, or for a `Variable` its own scope; None if generated."""
     *scopes, last = name.split("/")
+    if scopes and _PARTITION_NAME.fullmatch(last):
+        return f"{scopes[-1]}/{last}"
     if not _GENERATED_NAME.fullmatch(last):
         return last
     is_own_scope = last.startswith("Variable") and scopes and scopes[-1] not in reader.split("/")

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from tflsp.analysis.inlining import graph_behind, signature_graph
-from tflsp.analysis.outputs import PIPELINE_OP, ranked_outputs
+from tflsp.analysis.outputs import PIPELINE_OP, STATE_OP, ranked_outputs
 from tflsp.analysis.signature_graph import SignatureGraph
 from tflsp.graph.op_kinds import SHAPE_OPS, VARIABLE_OPS
 from tflsp.graph.order import dependency_order
@@ -16,6 +16,7 @@ from tflsp.view.raw_graph import RawGraph
 # Beyond this, finding the layers takes longer than all else, so it waits until the user asks.
 MOST_MODEL_NODES = 40_000
 _FED_OPS = ("Placeholder", "Unstage")
+# A variable has the depth 1, and the node that reads it 2.
 _DEPTH_OF_A_READ = 2
 
 
@@ -74,12 +75,13 @@ def _trained_outputs(raw: RawGraph, likely: list[Node]) -> list[Node]:
             depths[node] = 1 + max(earlier, default=0)
     in_use = {source for node in order for source in raw.top_level.producers[node]}
     unread = (node for node in depths if node not in in_use and node.op not in SHAPE_OPS)
-    results = [node for node in unread if depths[node] > _DEPTH_OF_A_READ]
+    results = [n for n in unread if depths[n] > _DEPTH_OF_A_READ and not STATE_OP.fullmatch(n.op)]
     outputs = [node for node in likely if node in depths] + list(filter(is_measure, results))
 
     drawn: set[Node] = set()
 
     def draw(nodes: list[Node]) -> list[Node]:
+        """Add the nodes and all that they need to `drawn`, and return those that are new there."""
         found, _ = dependency_order(nodes, lambda n: [] if n in drawn else needs[n])
         new = [node for node in found if node not in drawn]
         drawn.update(new)
