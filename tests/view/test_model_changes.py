@@ -82,6 +82,17 @@ def test_a_renamed_input_is_marked(compared):
     assert tones(picture) == {"pixels": "changed"}
 
 
+def test_a_removed_output_names_no_node_of_the_old_graph(compared):
+    def served(*keys):
+        outputs = (f'outputs {{ key: "{key}" value {{ name: "scores:0" }} }}' for key in keys)
+        signature = f'signature_def {{ key: "serve" value {{ {" ".join(outputs)} }} }}'
+        return f"graph_def {{ {network('net', A)} }} {signature}"
+
+    _, picture = compared(served("kept", "gone"), served("kept"))
+    assert tones(picture) == {"gone": "removed"}
+    assert "hides" in picture["kept"] and "hides" not in picture["gone"]
+
+
 def test_each_signature_of_a_keras_export_shows_the_change(cli, saved_models, tmp_path):
     cnn_model("selu").export(tmp_path / "new", verbose=False)
     model = page_model(cli, tmp_path, tmp_path / "new", "--against", saved_models["cnn"], "--model")

@@ -17,7 +17,7 @@ from tflsp.variables.restores import Restore, Restores, Saver, Slice, variable_t
 
 Mismatch = Literal["missing", "dtype", "shape"]
 
-_PART = re.compile(r"/part_(\d{1,9})(?=/|$)")
+PARTITION_SCOPE = re.compile(r"/part_(\d{1,9})(?=/|$)")
 
 
 @dataclass(frozen=True, eq=False)
@@ -188,8 +188,8 @@ def pair_by_name(variables: Sequence[Node], checkpoints: Sequence[Checkpoint]) -
         if key not in stored and node.name in stored:
             key = node.name
         restores[node] = Restore(key, None, variable_type(node).dtype, variable=node)
-        if key not in stored and (part := _PART.search(key)):
-            parts[_PART.sub("", key, count=1)].append((int(part[1]), node))
+        if key not in stored and (part := PARTITION_SCOPE.search(key)):
+            parts[PARTITION_SCOPE.sub("", key, count=1)].append((int(part[1]), node))
     for key, numbered in parts.items():
         nodes = [node for _, node in sorted(numbered, key=lambda pair: pair[0])]
         for node, part_slice in zip(nodes, _slices(nodes, stored.get(key)), strict=True):

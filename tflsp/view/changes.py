@@ -126,7 +126,8 @@ def _tone(change: Change) -> str:
 
 def removed_entry(entry: Entry, node: Node | None, attrs: AttrTable) -> Entry:
     """Return an old entry as a removed one: with its attrs, but as yet without edges."""
-    own = {key: value for key, value in entry.items() if key != "calls"}
+    # These fields refer to the old graph, which the page does not have.
+    own = {key: value for key, value in entry.items() if key not in ("calls", "hides")}
     rows = [] if node is None else attrs.indexes(node)
     return {**own, "attrs": rows, "inputs": [], "change": "removed"}
 

@@ -83,7 +83,6 @@ class SignatureChanges:
         old, entry, node = self._old, self._old.entries[index], self._nodes_at.get(index)
         own = old.raw.entries[entry["of"]] if "of" in entry else entry
         fields = removed_entry(own, node.node if node else None, self._attrs)
-        fields.pop("problems", None)
         added = add_removed(self._new, old, index, fields, self._removed_name(index))
         self._counterparts[index] = added
         for producer in _producers(entry):

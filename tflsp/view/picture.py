@@ -13,6 +13,7 @@ from tflsp.graph.tensors import TensorType, tensor_type
 from tflsp.graph.value_text import constant_text
 from tflsp.support.names import without_scope
 from tflsp.syntax.nodes import Node
+from tflsp.variables.key_pairing import PARTITION_SCOPE
 from tflsp.variables.restores import variable_type
 from tflsp.view.hidden_nodes import STORING_OPS, HiddenNodes
 from tflsp.view.raw_graph import CONTROL_PORT, NO_PRODUCER, Edge, Entry, RawGraph, type_label
@@ -28,7 +29,6 @@ _LONGEST_VALUE = 24
 _GENERATED_NAME = re.compile(
     r"(resource|ReadVariableOp|Const|Variable|stack|unknown|_?\d*)(_\d+)?|.*_cf_.*"
 )
-_PARTITION_NAME = re.compile(r"part_\d+")
 
 
 class Picture:
@@ -223,7 +223,7 @@ def _path(node: InlinedNode) -> tuple[str, ...]:
 def _meaningful_name(name: str, reader: str) -> str | None:
     """Return the end of a value's name, or for a `Variable` its own scope; None if generated."""
     *scopes, last = name.split("/")
-    if scopes and _PARTITION_NAME.fullmatch(last):
+    if scopes and PARTITION_SCOPE.fullmatch(f"/{last}"):
         return f"{scopes[-1]}/{last}"
     if not _GENERATED_NAME.fullmatch(last):
         return last

@@ -4,12 +4,14 @@ import { execFileSync } from "node:child_process";
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { cpus, tmpdir } from "node:os";
 import { basename, join, resolve } from "node:path";
-import { pathToFileURL } from "node:url";
+import { fileURLToPath, pathToFileURL } from "node:url";
 import { parseArgs } from "node:util";
 import { launchBrowser, onPath, PATIENCE } from "../test/browser.mjs";
 import { op, placeholder } from "../test/graphs.mjs";
 
 const RUNS = 3;
+const THIS_CHECKOUT = fileURLToPath(new URL("../../..", import.meta.url));
+// An earlier node that looks chosen at random, by Knuth's multiplicative hash.
 const scattered = (index) => ((index * 2654435761) % 2 ** 32) % index;
 const SHAPES = {
   "one chain, no scopes": (index) => op("Neg", `n_${index}`, `n_${index - 1}`),
@@ -49,11 +51,18 @@ async function timePage(file) {
   return { nodes, draw, find };
 }
 
+/** Seconds on the clock that the tflsp in `checkout` takes to write a graph's page. */
+function timeWriting(checkout, graph, out) {
+  const start = performance.now();
+  execFileSync(onPath("python"), ["-m", "tflsp", "view", resolve(graph), "-o", out], { stdio: "pipe", cwd: checkout });
+  return (performance.now() - start) / 1000;
+}
+
 async function report(label, graph) {
   const out = join(folder, "page.html");
-  execFileSync(onPath("tflsp"), ["view", graph, "-o", out], { stdio: "pipe" });
   const other = flags.beside && join(folder, "other.html");
-  if (other) execFileSync(onPath("python"), ["-m", "tflsp", "view", resolve(graph), "-o", other], { stdio: "pipe", cwd: flags.beside });
+  const seconds = timeWriting(THIS_CHECKOUT, graph, out);
+  const writing = `${seconds.toFixed(1)} s${other ? `, ${(seconds / timeWriting(flags.beside, graph, other)).toFixed(2)} of the other's` : ""}`;
   const [runs, otherRuns] = [[], []];
   for (let run = 0; run < RUNS; run++) {
     runs.push(await timePage(out));
@@ -65,13 +74,13 @@ async function report(label, graph) {
     const ratio = other ? `, ${(cpu / median(otherRuns, step, "cpu")).toFixed(2)} of the other's CPU time` : "";
     return `${cpu.toFixed(1)} s (${wall.toFixed(1)} s)${ratio}`;
   }
-  console.log(`| ${label} | ${runs[0].nodes.toLocaleString("en")} | ${cell("draw")} | ${cell("find")} |`);
+  console.log(`| ${label} | ${runs[0].nodes.toLocaleString("en")} | ${writing} | ${cell("draw")} | ${cell("find")} |`);
 }
 
 try {
   console.log(`Chromium ${browser.version()}, ${cpus().length} x ${cpus()[0].model}; medians of ${RUNS}`);
-  console.log("CPU time of the page's main thread, and in brackets the time on the clock\n");
-  console.log("| graph | nodes | first picture | find and open a node |\n|---|---|---|---|");
+  console.log("In the browser: CPU time of the page's main thread, and in brackets the time on the clock\n");
+  console.log("| graph | nodes | writing the page, once | first picture | find and open a node |\n|---|---|---|---|---|");
   for (const file of files) await report(basename(file), file);
   for (const [label, nodeAt] of Object.entries(SHAPES)) {
     for (const count of [7000, 70_000]) {
