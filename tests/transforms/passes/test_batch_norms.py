@@ -177,3 +177,10 @@ def test_keyword_spotter_loses_all_its_norms(corpus, transforms):
     assert counts == [9, 0]
     assert not result.new_errors
     assert verify(model, result.model, outputs=outputs, tolerance=1e-4).agrees
+
+
+def test_weights_that_would_overflow_stay(b):
+    with b.graph():
+        weights = b.tf.constant(300, "float16", [1, 1])
+        (b.input(1, 1, dtype="float16") @ weights) * b.tf.constant([300], "float16")
+    b.skips("fold_batch_norms", "not finite in float16")

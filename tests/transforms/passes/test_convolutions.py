@@ -92,11 +92,12 @@ def test_valid_padding_stays_valid(b):
     assert "SpaceToBatchND" not in ops_of(b.holds("flatten_atrous_conv"))
 
 
-def test_computed_paddings_are_taken_for_same_and_said_to_be(b):
+@pytest.mark.parametrize("padding", ["SAME", "VALID"])
+def test_computed_paddings_are_worked_out(b, padding):
     with b.graph():
-        atrous(b, b.input(1, None, None, 2))
-    assert not {"Shape", "SpaceToBatchND"} & set(ops_of(b.holds("flatten_atrous_conv")))
-    assert "taken for SAME" in b.said
+        atrous(b, b.input(1, None, None, 2), padding)
+    result = b.holds("flatten_atrous_conv", x=b.random.normal(size=(1, 9, 8, 2)))
+    assert not {"Shape", "SpaceToBatchND"} & set(ops_of(result))
 
 
 def test_a_filter_that_is_no_constant_is_skipped(b):
@@ -127,3 +128,12 @@ def test_an_unknown_batch_is_fused_with_a_caution(b):
     result = transform_model(model_from_message(b.graph_def), "fuse_pad_and_conv")
     assert result.changed
     assert "one image at a time" in result.reports[0].notes[0]
+
+
+def test_a_batch_that_a_function_is_given_is_not_fused(b):
+    def layer(x):
+        return b.conv(b.tf.pad(x, [[0, 0], [1, 1], [1, 1], [0, 0]], "REFLECT"))
+
+    with b.graph():
+        b.tf.function(layer, autograph=False)(b.input(2, 4, 4, 1))
+    b.skips("fuse_pad_and_conv", "batch size is above 1")

@@ -301,3 +301,13 @@ def test_the_hint_for_outputs_leaves_out_the_entries_of_the_loader():
     """
     with pytest.raises(TflspError, match=r'the signatures have 1 output \("x:0"\)'):
         transform_model(model_from_text(text), "strip_unused_nodes")
+
+
+def test_a_tensor_array_that_a_loop_makes_is_backported(b):
+    def step(i, x):
+        return i + 1, b.tf.TensorArray("float32", 1).write(0, x).read(0) + 1
+
+    with b.graph():
+        b.tf.identity(b.tf.while_loop(lambda i, _: i < 2, step, (0, b.input(2)))[1], "y")
+    b.graph_def.versions.producer = 25
+    b.holds("backport_tensor_array_v3 remove_attribute(attribute_name=identical_element_shapes)")

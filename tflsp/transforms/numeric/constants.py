@@ -1,10 +1,15 @@
-"""Finds the `Const` behind an input."""
+"""Finds the `Const` behind an input, and computes tensors from constants."""
 
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from tflsp.edit.operation import Operation
+from tflsp.edit.editor import GraphEditor
+from tflsp.edit.operation import Operation, Tensor
+from tflsp.engine.client import Engine
 from tflsp.engine.protocol import Array
 from tflsp.graph.op_kinds import REF_VARIABLE_OPS
+from tflsp.graph.order import dependency_order
+from tflsp.syntax.schema import Proto
 from tflsp.transforms.numeric.patterns import UnsuitableError, require
 
 # A constant may write one value for any number of elements; a rewritten one writes them all.
@@ -48,6 +53,26 @@ def required_constant(node: Operation, position: int, role: str) -> Constant:
     if found and found.op in _VARIABLE_READS:
         raise UnsuitableError(f"a variable holds its {role}; run `tflsp freeze` first")
     raise UnsuitableError(f"no Const holds its {role}; fold_constants may help")
+
+
+def compute(
+    tensors: Sequence[Tensor], given: Mapping[Operation, Mapping[str, Proto]], engine: Engine
+) -> list[Array]:
+    """Run only the nodes that some tensors need. Those in `given` are a `Const` with such attrs."""
+    from tflsp.execution.runner import evaluate
+
+    def needs(node: Operation) -> list[Operation]:
+        return [] if node in given else [tensor.node for tensor in node.inputs]
+
+    part = GraphEditor.of_new_graph()
+    copies: dict[Operation, Operation] = {}
+    for node in dependency_order([tensor.node for tensor in tensors], needs)[0]:
+        if node in given:
+            copies[node] = part.add("Const", (), node.name, given[node])
+        else:
+            inputs = [copies[tensor.node].output(tensor.port) for tensor in node.inputs]
+            copies[node] = part.add(node.op, inputs, node.name, node.attrs)
+    return evaluate(part.commit().graph, [tensor.name for tensor in tensors], engine)
 
 
 def inherited_controls(*nodes: Operation) -> list[Operation]:

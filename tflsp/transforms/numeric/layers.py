@@ -51,10 +51,15 @@ class Layer(NamedTuple):
     def channels(self) -> int:
         return prod(self._channel_shape)
 
-    def scale(self, factors: Array, controls: Sequence[Operation]) -> None:
-        """Multiply each output channel by its factor."""
-        scaled = self.values.astype("float32") * factors.reshape(self._channel_shape)
-        set_weights(self.node, scaled.astype(self.values.dtype), controls)
+    def scaled(self, factors: Array) -> Array:
+        """Return the weights with each output channel multiplied by its factor."""
+        import numpy as np
+
+        with np.errstate(all="ignore"):
+            wide = self.values.astype("float32") * factors.reshape(self._channel_shape)
+            scaled: Array = wide.astype(self.values.dtype)
+        require(np.isfinite(scaled).all(), f"the scaled weights are not finite in {scaled.dtype}")
+        return scaled
 
 
 def set_weights(node: Operation, values: Array, controls: Sequence[Operation]) -> None:

@@ -4,13 +4,22 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from tflsp.edit.editor import GraphEditor
-from tflsp.edit.operation import Operation
+from tflsp.edit.editor import GraphEditor, constant_attrs
+from tflsp.edit.operation import Operation, Tensor
+from tflsp.engine.client import Engine
+from tflsp.engine.protocol import Array
+from tflsp.errors import TflspError
 from tflsp.graph import examples
+from tflsp.graph.order import dependency_order
 from tflsp.graph.tensors import dtype_name
 from tflsp.transforms.arguments import NoArguments
 from tflsp.transforms.definition import Context, Example, Transform
-from tflsp.transforms.numeric.constants import find_constant, inherited_controls, required_constant
+from tflsp.transforms.numeric.constants import (
+    compute,
+    find_constant,
+    inherited_controls,
+    required_constant,
+)
 from tflsp.transforms.numeric.layers import set_weights, take_place
 from tflsp.transforms.numeric.patterns import (
     UnsuitableError,
@@ -31,6 +40,7 @@ _FUSED = {
     "fuse_resize_and_conv": ("ResizeBilinear",),
     "fuse_resize_pad_and_conv": ("MirrorPad", "ResizeBilinear"),
 }
+_SOME_SIZE = 1000
 _ONE_IMAGE = "TensorFlow's fused op gives wrong values for every image of a batch but the first"
 
 
@@ -50,9 +60,9 @@ def _fuse(ops: Sequence[str], context: Context, conv: Operation) -> bool:
     require_whole(*chain)
     require_private(*chain[:-1])
     _require_fusable(chain)
-    batch = (conv.inputs[0].certain_shape or (-1,))[0]
-    require(batch <= 1, f"its batch size is above 1, and {_ONE_IMAGE}")
-    if batch < 0:
+    image = conv.inputs[0]
+    require((image.type.shape or (-1,))[0] <= 1, f"its batch size is above 1, and {_ONE_IMAGE}")
+    if (image.certain_shape or (-1,))[0] < 0:
         context.note(f"feed one image at a time: {_ONE_IMAGE}")
     _make_fused(context.editor, chain)
     note_cpu_only(context, [conv], "fused convolution")
@@ -136,13 +146,10 @@ def _flatten(context: Context, to_space: Operation) -> bool:
 def _padding(context: Context, to_batch: Operation, to_space: Operation, reach: list[int]) -> str:
     """Return the padding that is left once the crops are taken off."""
     paddings, crops = find_constant(to_batch, 2), find_constant(to_space, 2)
-    if paddings is None or crops is None:
-        context.note(
-            f"the paddings of {to_batch.description} are computed, and were taken for SAME;"
-            " --verify tells whether they are"
-        )
-        return "SAME"
-    added, removed = paddings.array(), crops.array()
+    if paddings and crops:
+        added, removed = paddings.array(), crops.array()
+    else:
+        added, removed = _for_some_image([to_batch.inputs[2], to_space.inputs[2]], context.engine)
     if added.shape == removed.shape:
         left = (added - removed).tolist()
         if left == [[total // 2, total - total // 2] for total in reach]:
@@ -150,6 +157,23 @@ def _padding(context: Context, to_batch: Operation, to_space: Operation, reach: 
         if left == [[0, 0], [0, 0]]:
             return "VALID"
     raise UnsuitableError("its paddings less its crops are neither SAME nor VALID")
+
+
+def _for_some_image(tensors: list[Tensor], engine: Engine) -> list[Array]:
+    """Return the values of tensors that are computed from shapes, with sizes made up."""
+
+    def needs(node: Operation) -> list[Operation]:
+        return [] if node.op == "Shape" else [tensor.node for tensor in node.inputs]
+
+    nodes, cycle = dependency_order([tensor.node for tensor in tensors], needs)
+    leaves = {node.op for node in nodes if not needs(node)}
+    require(leaves <= {"Const", "Shape"} and not cycle, "its paddings depend on more than shapes")
+    shapes = [node for node in nodes if node.op == "Shape"]
+    given = {node: constant_attrs([_SOME_SIZE] * 4, node.output().dtype) for node in shapes}
+    try:
+        return compute(tensors, given, engine)
+    except TflspError as error:
+        raise UnsuitableError(f"its paddings cannot be computed: {error}") from error
 
 
 _IMAGE = examples.placeholder("image", 1, 4, 4, 1)
@@ -207,5 +231,5 @@ FLATTEN_ATROUS_CONV = Transform(
         + examples.float_node("atrous", "BatchToSpaceND", "conv", "rates", "none"),
     ),
     details="For runtimes without `SpaceToBatchND` and `BatchToSpaceND`. The padding is `SAME` or"
-    " `VALID`, as the paddings and crops say. Where those are computed, `SAME` is assumed.",
+    " `VALID`, as the paddings and crops say.",
 )

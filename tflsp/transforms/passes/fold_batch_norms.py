@@ -16,6 +16,7 @@ from tflsp.transforms.numeric.layers import (
     biased_operand,
     channel_vector,
     layer_of,
+    set_weights,
     take_place,
 )
 from tflsp.transforms.numeric.patterns import (
@@ -64,7 +65,7 @@ def _fold_product(context: Context, mul: Operation) -> bool:
     require(fits and factors.dtype.kind == "f", "its factor is not one value for each channel")
     factors = factors.reshape(-1).astype("float32")
     bias = operand.bias(layer.channels)
-    layer.scale(factors, inherited_controls(mul, *operand.between))
+    set_weights(layer.node, layer.scaled(factors), inherited_controls(mul, *operand.between))
     if operand.bias_add:
         scaled = constant_attrs((bias * factors).astype(layer.values.dtype))
         context.editor.set_constant_input(Use(operand.bias_add, 1), scaled)
@@ -100,10 +101,11 @@ def _fold_norm(context: Context, node: Operation) -> bool:
     # A bias before the norm only shifts what the mean is taken from.
     mean = norm.mean - (outer.bias(channels) if join else 0)
     biases = [operand.bias(layer.channels) for operand, layer in zip(operands, layers, strict=True)]
+    weights = [layer.scaled(norm.factors[s]) for layer, s in zip(layers, shares, strict=True)]
     for position, (layer, share) in enumerate(zip(layers, shares, strict=True)):
-        factors = norm.factors[share]
-        layer.scale(factors, inherited_controls(node, *outer.between, *operands[position].between))
-        offsets = norm.offset[share] - (mean[share] - biases[position]) * factors
+        controls = inherited_controls(node, *outer.between, *operands[position].between)
+        set_weights(layer.node, weights[position], controls)
+        offsets = norm.offset[share] - (mean[share] - biases[position]) * norm.factors[share]
         bias_add = _add_bias(context.editor, layer, offsets, node, join, position)
         if join:
             replaced = join.inputs[position].node

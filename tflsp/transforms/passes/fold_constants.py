@@ -8,14 +8,13 @@ from typing import Any
 
 from tflsp.checkpoint.reader import byte_count
 from tflsp.edit.body import BodyEditor
-from tflsp.edit.editor import GraphEditor, constant_attrs
+from tflsp.edit.editor import constant_attrs
 from tflsp.edit.operation import Operation, Tensor
 from tflsp.engine.protocol import Array, TensorFlowError
 from tflsp.execution.guard import reaches_outside
 from tflsp.graph import examples
 from tflsp.graph.facts import RECORDED_SHAPES_ATTR
 from tflsp.graph.op_kinds import INPUT_OPS, SHAPE_OPS, SWITCH_OPS
-from tflsp.graph.order import dependency_order
 from tflsp.graph.tensors import (
     TensorType,
     dtype_name,
@@ -29,6 +28,7 @@ from tflsp.support.wording import as_clause, counted_names
 from tflsp.syntax.schema import Proto
 from tflsp.transforms.arguments import argument, at_least
 from tflsp.transforms.definition import Context, Example, Transform
+from tflsp.transforms.numeric.constants import compute
 from tflsp.transforms.numeric.patterns import (
     UnsuitableError,
     bodies_with,
@@ -130,7 +130,8 @@ class _Folding:
             self._find_known()
             wanted = self._wanted()
             try:
-                return dict(zip(wanted, self._compute(wanted) if wanted else [], strict=True))
+                values = compute(wanted, self._shapes, self._context.engine) if wanted else []
+                return dict(zip(wanted, values, strict=True))
             except TensorFlowError as error:
                 failed = self._body.get(error.node or "")
                 if failed not in self._known or len(self._failures) == _MOST_FAILURES:
@@ -196,10 +197,6 @@ class _Folding:
             require(size <= _MOST_ELEMENTS, "its value is too large to compute")
         return True
 
-    def _inputs_of(self, node: Operation) -> list[Tensor]:
-        """Return the inputs whose values a known node needs."""
-        return [] if node in self._shapes else node.inputs
-
     def _wanted(self) -> list[Tensor]:
         """Return the known tensors that are read by a node which will stay."""
         pending: list[Tensor] = []
@@ -218,29 +215,11 @@ class _Folding:
             size = byte_count(TensorType(tensor.dtype, tensor.certain_shape))
             if size > self._arguments.max_constant_size_in_bytes:
                 too_large[node] = None
-                pending += self._inputs_of(node)
+                pending += [] if node in self._shapes else node.inputs
             elif tensor.dtype:
                 wanted[tensor] = None
         self._skipped += [(node.name, _TOO_LARGE) for node in reversed(too_large)]
         return [tensor for tensor in reversed(wanted) if tensor.node not in too_large]
-
-    def _compute(self, wanted: list[Tensor]) -> list[Array]:
-        """Run a graph of only the nodes that these tensors need."""
-        from tflsp.execution.runner import evaluate
-
-        def needs(node: Operation) -> list[Operation]:
-            return [tensor.node for tensor in self._inputs_of(node)]
-
-        engine = self._context.engine
-        part = GraphEditor.of_new_graph()
-        copies: dict[Operation, Operation] = {}
-        for node in dependency_order([tensor.node for tensor in wanted], needs)[0]:
-            inputs = [copies[t.node].output(t.port) for t in self._inputs_of(node)]
-            op, attrs = (
-                ("Const", self._shapes[node]) if node in self._shapes else (node.op, node.attrs)
-            )
-            copies[node] = part.add(op, inputs, node.name, attrs)
-        return evaluate(part.commit().graph, [tensor.name for tensor in wanted], engine)
 
     def _replace(self, node: Operation, values: Mapping[Tensor, Array]) -> None:
         editor, controls, former = self._context.editor, list(self._known[node]), node.producers
