@@ -14,12 +14,6 @@ from tflsp.syntax.equality import deterministic_bytes
 from tflsp.syntax.stand_ins import STAND_IN
 
 
-@pytest.fixture(scope="module")
-def client():
-    with Client() as client:
-        yield client
-
-
 def model(op="Relu"):
     graph = weights()
     graph.node.add(name="out", op=op, input=["content5000"]).attr["T"].type = FLOAT

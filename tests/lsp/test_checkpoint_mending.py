@@ -7,17 +7,11 @@ import numpy as np
 import pytest
 
 import tflsp
-from tests.lsp.client import Client, ServerError
+from tests.lsp.client import ServerError
 from tests.variables.test_key_pairing import restores
 from tflsp.graph.examples import FLOAT, node, shape
 
 FIT = "Write a checkpoint that fits"
-
-
-@pytest.fixture(scope="module")
-def client():
-    with Client() as client:
-        yield client
 
 
 def errors(client, uri):

@@ -10,12 +10,6 @@ from tflsp.graph.examples import FLOAT, node, placeholder
 GRAPH = placeholder("x") + node("y", "LeakyRelu", "x", T=FLOAT, alpha="f: 0.5") + node("z", "NoOp")
 
 
-@pytest.fixture(scope="module")
-def client():
-    with Client() as client:
-        yield client
-
-
 @pytest.fixture
 def uri(client, tmp_path):
     (tmp_path / "é.pbtxt").write_text(GRAPH)

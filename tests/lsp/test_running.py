@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.lsp.client import Client, ServerError
+from tests.lsp.client import ServerError
 from tests.saved_model.models import as_text
 from tflsp.graph.examples import FLOAT, float_node, node
 
@@ -19,12 +19,6 @@ FORK = (
     + float_node("square", "Square", "y")
     + float_node("sum", "AddV2", "root", "square")
 )
-
-
-@pytest.fixture(scope="module")
-def client():
-    with Client() as client:
-        yield client
 
 
 @pytest.fixture

@@ -3,14 +3,7 @@
 import pytest
 
 import tflsp
-from tests.lsp.client import Client
 from tests.saved_model.models import REQUESTS, answer_of_both_loaders, assert_same_answer
-
-
-@pytest.fixture(scope="module")
-def client():
-    with Client() as client:
-        yield client
 
 
 @pytest.fixture

@@ -2,15 +2,8 @@
 
 import pytest
 
-from tests.lsp.client import Client
 from tests.saved_model.damages import LFS_POINTER
 from tests.saved_model.models import as_text
-
-
-@pytest.fixture(scope="module")
-def client():
-    with Client() as client:
-        yield client
 
 
 @pytest.fixture

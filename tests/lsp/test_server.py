@@ -16,12 +16,6 @@ node { name: "y" op: "Relu" attr { key: "_note" value { s: "é😀" } } input: "
 RENAME = "rename_attribute(old_attribute_name=_note, new_attribute_name=_remark)"
 
 
-@pytest.fixture(scope="module")
-def client():
-    with Client() as client:
-        yield client
-
-
 def marked(client, uri):
     return [(d["code"], client.text_in(uri, d["range"])) for d in client.diagnostics(uri)]
 
@@ -233,7 +227,12 @@ def test_a_command_knows_its_own_file_under_another_spelling(client, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("out", "words"), [("~no-such-user/a.pb", "cannot write"), ("a\0.pb", "no file name")]
+    ("out", "words"),
+    [
+        ("~no-such-user/a.pb", "cannot write"),
+        ("a\0.pb", "no file name"),
+        ("vscode-local:/a.pb", "not on the server's machine"),
+    ],
 )
 def test_an_impossible_output_is_refused_in_words(client, out, words):
     uri = client.open("untitled:out", GRAPH)

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import uuid
 from contextlib import suppress
 from pathlib import Path
@@ -17,7 +18,7 @@ from tflsp.graph.model import Model
 from tflsp.graph.reading import read_model
 from tflsp.lsp.positions import Positions
 from tflsp.lsp.server import Server
-from tflsp.lsp.uris import require_path
+from tflsp.lsp.uris import path_of, require_path
 from tflsp.operations.load import require_graph
 from tflsp.support.names import name_list
 
@@ -25,6 +26,8 @@ T = TypeVar("T")
 
 # A JavaScript string, and so a message to VS Code, ends at 512 MB.
 LONGEST_TEXT = 300_000_000
+# One letter before the colon is a drive on Windows.
+_URI = re.compile(r"[a-zA-Z][\w+.-]+:/")
 _KINDS = {str: "a string", bool: "true or false", int: "a number", dict: "an object"}
 
 
@@ -75,8 +78,10 @@ class CommandCall:
             return None
         if "\0" in out:
             raise TflspError(f"{self._command}: out is no file name")
-        if out.startswith("file:") or "://" in out:
-            return require_path(out)
+        if out.startswith("file:") or _URI.match(out):
+            if (path := path_of(out)) is None:
+                raise TflspError(f"cannot write {out}: it is not on the server's machine")
+            return path
         path = Path(os.path.expanduser(out))
         if str(path.parent).startswith("~"):
             raise TflspError(f"cannot write {out}: there is no home folder {path.parts[0]}")
