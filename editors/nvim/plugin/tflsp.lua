@@ -58,6 +58,16 @@ for _, buffer in ipairs(vim.api.nvim_list_bufs()) do
   end
 end
 
+vim.api.nvim_create_autocmd("BufReadPost", {
+  group = group,
+  nested = true,
+  callback = function(event)
+    if require("tflsp.write_guard").is_marked(event.buf) then
+      require("tflsp.abridged").adopt_recovered(event.buf)
+    end
+  end,
+})
+
 vim.api.nvim_create_autocmd({ "BufReadPost", "BufWritePost" }, {
   group = group,
   pattern = "saved_model.pbtxt",

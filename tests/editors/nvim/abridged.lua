@@ -91,7 +91,10 @@ end)
 t.scenario("no way of writing puts a stand-in in a file", function()
   open_copy("Relu.pb", "guarded.pb")
   replace('"Relu"', '"Tanh"')
-  t.contains(select(2, pcall(vim.cmd, "noautocmd write")), "E213")
+  for _, command in ipairs({ "write", "write!", "wall!", "write! >>", "write! part.pbtxt" }) do
+    t.contains(select(2, pcall(vim.cmd, "noautocmd " .. command)), "E513")
+  end
+  t.told("the file is unchanged")
   vim.cmd("write >> guarded.pb")
   vim.cmd("2,$write part.pbtxt")
   assert(bytes("guarded.pb") == bytes("Relu.pb") and vim.fn.filereadable("part.pbtxt") == 0)
@@ -100,6 +103,37 @@ t.scenario("no way of writing puts a stand-in in a file", function()
   vim.cmd("write other.pb")
   vim.cmd("edit! other.pb")
   t.contains(t.text(), 'op: "Tanh"')
+end)
+
+t.scenario("a filter takes the text, also through temporary files", function()
+  open_copy("Relu.pb", "filtered.pb")
+  vim.cmd("set shelltemp | silent %!sed s/Relu/Tanh/")
+  write("wall")
+  assert(bytes("filtered.pb") == bytes("Tanh.pb"))
+end)
+
+t.scenario("unsaved edits are recovered from a swap file", function()
+  vim.o.updatecount = 200
+  for _, suffix in ipairs({ ".pb", ".pbtxt" }) do
+    local name = "crashed" .. suffix
+    open_copy("Relu" .. suffix, name)
+    replace('"Relu"', '"Tanh"')
+    vim.cmd("silent preserve")
+    local text, swap = t.text(), bytes(vim.fn.swapname("%"))
+    vim.cmd("bwipeout!")
+    put("crashed.swp", swap)
+    vim.cmd("silent recover crashed.swp")
+    t.equal(t.text(), text)
+    vim.wait(0)
+    vim.b.tflsp_status = nil
+    t.eventually(function()
+      return require("tflsp").status() == "8 nodes"
+    end)
+    t.equal(t.errors(), {})
+    write("write!")
+    assert(bytes(name) == bytes("Tanh" .. suffix))
+  end
+  vim.o.updatecount = 0
 end)
 
 t.scenario("unsaved edits and a transform's constants outlive the server", function()

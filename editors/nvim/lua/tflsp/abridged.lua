@@ -1,11 +1,15 @@
 --- Binary and large graphs as abridged text: the server reads and writes their files.
 local server = require("tflsp.server")
 local ui = require("tflsp.ui")
+local write_guard = require("tflsp.write_guard")
 
 local M = {}
 
 local LARGE_TEXT = 20 * 1024 * 1024
 local HEAD_BYTES = 4096
+--- In Vimscript, as Neovim's question about an old swap file (E325) is an error inside Lua.
+local OPEN_SWAP_FILE =
+  "if exists('b:tflsp_swapfile') | let &l:swapfile = remove(b:, 'tflsp_swapfile') | endif"
 
 local reading = vim.api.nvim_create_augroup("tflsp.abridged.reading", {})
 local writing = vim.api.nvim_create_augroup("tflsp.abridged.writing", {})
@@ -99,6 +103,7 @@ local function write(buffer, target)
 end
 
 local function take_over_writing(buffer)
+  vim.api.nvim_clear_autocmds({ group = writing, buffer = buffer })
   vim.api.nvim_create_autocmd("BufWriteCmd", {
     group = writing,
     buffer = buffer,
@@ -124,21 +129,29 @@ local function read_plainly(buffer)
   fire("BufReadPost", buffer)
 end
 
+--- The server's reading of a buffer's file; or nil and the reason.
+local function request_reading(buffer)
+  return server.execute_now(buffer, "abridge", { uri = vim.uri_from_bufnr(buffer) })
+end
+
+--- Treat a buffer's text as abridged from its file, which had `stamp`.
+local function treat_as_abridged(buffer, stamp)
+  vim.b[buffer].tflsp_abridged = { path = vim.api.nvim_buf_get_name(buffer), stamp = stamp }
+  write_guard.protect(buffer)
+  take_over_writing(buffer)
+end
+
 local function read(buffer)
-  local path = vim.api.nvim_buf_get_name(buffer)
-  local result, failure = server.execute_now(buffer, "abridge", { uri = vim.uri_from_fname(path) })
+  local result, failure = request_reading(buffer)
   if not result then
     read_plainly(buffer)
     return vim.schedule_wrap(ui.info)(failure)
   end
-  vim.b[buffer].tflsp_abridged = { path = path, stamp = result.stamp }
-  -- Text that is recovered from a swap file would be written with its stand-ins.
-  vim.bo[buffer].swapfile = false
+  treat_as_abridged(buffer, result.stamp)
+  -- The first change would open the swap file, which is left to `OPEN_SWAP_FILE`.
+  vim.b[buffer].tflsp_swapfile, vim.bo[buffer].swapfile = vim.bo[buffer].swapfile, false
   set_text(buffer, result.text)
-  -- `:noautocmd write` would put the stand-ins in the file. It cannot convert to this, and stops.
-  vim.bo[buffer].fileencoding = "abridged"
   vim.bo[buffer].modified = false
-  take_over_writing(buffer)
   vim.bo[buffer].filetype = "pbtxt"
 end
 
@@ -158,6 +171,10 @@ local function take_over_reading(buffer, is_wanted)
       end
     end,
   })
+  vim.api.nvim_create_autocmd(
+    "BufReadCmd",
+    { group = reading, buffer = buffer, command = OPEN_SWAP_FILE }
+  )
 end
 
 local function always()
@@ -209,10 +226,32 @@ function M.open(buffer, path)
   take_over_reading(target, always)
   vim.bo[target].buflisted = true
   local was_loaded = vim.api.nvim_buf_is_loaded(target)
-  vim.cmd.buffer(target)
-  if was_loaded then
-    vim.cmd.edit()
+  local command = ("buffer %d"):format(target) .. (was_loaded and " | edit" or "")
+  local ok, failure = pcall(vim.cmd, command)
+  -- Neovim's messages about an old swap file arrive as errors, after the user has answered them.
+  if not ok and vim.bo[target].modified then
+    M.adopt_recovered(target)
+  elseif not ok and not failure:find("E325") then
+    ui.error(failure)
   end
+end
+
+--- Go on with abridged text that came from a swap file, even if the file was read whole.
+function M.adopt_recovered(buffer)
+  if not vim.b[buffer].tflsp_abridged then
+    -- An empty stamp matches no file, so the user is asked for `:w!`.
+    treat_as_abridged(buffer, (request_reading(buffer) or {}).stamp or "")
+    take_over_reading(buffer, always)
+  end
+  -- Recovery tells no server of its changes, so the text is opened there anew.
+  vim.schedule(function()
+    for _, client in ipairs(vim.lsp.get_clients({ name = "tflsp", bufnr = buffer })) do
+      vim.lsp.buf_detach_client(buffer, client.id)
+    end
+    if vim.api.nvim_buf_is_loaded(buffer) then
+      vim.bo[buffer].filetype = "pbtxt"
+    end
+  end)
 end
 
 --- After a plain `saved_model.pbtxt` was written to another folder, bring its other parts along.
