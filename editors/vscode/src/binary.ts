@@ -72,6 +72,10 @@ async function handOver(files: AbridgedFiles, file: vscode.Uri, panel: vscode.We
   const tab = { closed: false };
   panel.onDidDispose(() => (tab.closed = true));
   webview.options = { enableCommandUris: Object.keys(FROM_DISK) };
+  if (file.scheme !== "file") {
+    webview.html = notice(`${nameOf(file)} is not on the machine where the server runs. Copy it there to open it.`, false);
+    return;
+  }
   webview.html = notice("Reading the graph…", false);
   const isBinary = await looksBinary(file);
   const isExpected = SURE_NAME.test(file.path);

@@ -59,10 +59,27 @@ export function documentAt(uri: vscode.Uri): vscode.TextDocument | undefined {
   return vscode.workspace.textDocuments.find((document) => sameUri(document.uri, uri));
 }
 
+export function allTabs(): vscode.Tab[] {
+  return vscode.window.tabGroups.all.flatMap((group) => group.tabs);
+}
+
+/** Waits until the tabs are such that `holds`, or for at most `milliseconds`. */
+export function whenTabs(holds: () => boolean, milliseconds?: number): Promise<void> {
+  return new Promise((resolve) => {
+    const listener = vscode.window.tabGroups.onDidChangeTabs(() => holds() && stop());
+    const timer = milliseconds === undefined ? undefined : setTimeout(stop, milliseconds);
+    function stop() {
+      listener.dispose();
+      clearTimeout(timer);
+      resolve();
+    }
+    if (holds()) stop();
+  });
+}
+
 /** The tabs that show this text alone. */
 export function tabsOf(uri: vscode.Uri): vscode.Tab[] {
-  const tabs = vscode.window.tabGroups.all.flatMap((group) => group.tabs);
-  return tabs.filter(({ input }) => input instanceof vscode.TabInputText && sameUri(input.uri, uri));
+  return allTabs().filter(({ input }) => input instanceof vscode.TabInputText && sameUri(input.uri, uri));
 }
 
 export function sameUri(one: vscode.Uri, other: vscode.Uri): boolean {

@@ -88,9 +88,15 @@ export interface Reading {
   stamp: string;
 }
 
+export interface SaveRequest {
+  uri: string;
+  text: string;
+  stamp?: string;
+  out?: string;
+}
+
 export type SaveResult = { saved: true; uri: string; stamp: string; notes: string[] } | { saved: false; reason: string };
 
-/** Each command's argument and result. */
 export interface TensorType {
   dtype: string;
   shape: number[] | null;
@@ -110,6 +116,7 @@ export interface RunRequest {
   against?: string;
 }
 
+/** Each command's argument and result. */
 export interface Commands {
   "tflsp.transform": [TransformRequest, TransformResult];
   "tflsp.transforms": [object, Transform[]];
@@ -122,8 +129,8 @@ export interface Commands {
   "tflsp.variableOfKey": [{ uri: string; key: string }, NodeName | null];
   "tflsp.text": [{ uri: string; revision?: string; saved?: boolean }, { text: string }];
   "tflsp.abridge": [{ uri: string }, Reading];
-  "tflsp.save": [{ uri: string; text: string; stamp?: string; out?: string }, SaveResult];
   "tflsp.view": [{ uri: string; against?: string; revision?: string; model?: boolean; out?: string }, unknown];
+  "tflsp.save": [SaveRequest, SaveResult];
   "tflsp.nodeAt": [{ uri: string; position: Position }, NodeName | null];
   "tflsp.locate": [{ uri: string } & Partial<NodeName>, Location | null];
 }

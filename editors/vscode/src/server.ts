@@ -129,6 +129,8 @@ export class Server {
     const client = new Client("tflsp", "tflsp", executable, {
       documentSelector: ["file", "untitled", ABRIDGED_SCHEME].map((scheme) => ({ scheme, language: LANGUAGE })),
       initializationOptions: () => ({ tflsp: serverSettings() }),
+      // Without a handler, the client shows a bare "write EPIPE" beside the message of `start`.
+      initializationFailedHandler: () => false,
       outputChannel: this.log,
       revealOutputChannelOn: lsp.RevealOutputChannelOn.Never,
       middleware: {

@@ -1,6 +1,6 @@
 // Running a transform: preview it, then apply it or save the result elsewhere.
 import * as vscode from "vscode";
-import { bufferOf, chosenGraph, GRAPH_FILTERS, nameOf, requestText, sameUri, textOf } from "./graphs";
+import { allTabs, bufferOf, chosenGraph, GRAPH_FILTERS, nameOf, requestText, sameUri, textOf, whenTabs } from "./graphs";
 import { answered, command, inert, plural } from "./messages";
 import type { TransformPrompt, TransformRequest, TransformResult } from "./protocol";
 import { Reports } from "./reports";
@@ -94,23 +94,15 @@ function offerWhileOpen(preview: vscode.Uri, result: TransformResult): Thenable<
   return vscode.window.withProgress(options, (progress, token) => {
     progress.report({ increment: 100 });
     token.onCancellationRequested(() => vscode.window.tabGroups.close(tabsShowing(preview)));
-    return new Promise((resolve) => {
-      const listener = vscode.window.tabGroups.onDidChangeTabs(() => {
-        if (tabsShowing(preview).length) return;
-        listener.dispose();
-        resolve();
-      });
-    });
+    return whenTabs(() => tabsShowing(preview).length === 0);
   });
 }
 
 function tabsShowing(document: vscode.Uri): vscode.Tab[] {
-  return vscode.window.tabGroups.all
-    .flatMap((group) => group.tabs)
-    .filter(({ input }) => {
-      if (input instanceof vscode.TabInputTextDiff) return sameUri(input.modified, document);
-      return input instanceof vscode.TabInputText && sameUri(input.uri, document);
-    });
+  return allTabs().filter(({ input }) => {
+    if (input instanceof vscode.TabInputTextDiff) return sameUri(input.modified, document);
+    return input instanceof vscode.TabInputText && sameUri(input.uri, document);
+  });
 }
 
 function outcomeOf({ changed, reports, newErrors }: TransformResult): string {

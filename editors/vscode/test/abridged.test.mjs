@@ -156,8 +156,9 @@ scenario("a transform's unsaved constants outlive a server restart and a window 
   await activeTab().and(page.locator(".dirty")).waitFor();
   await code.run("tflsp: Restart Server");
   await shows(code.status, "8 nodes");
-  // VS Code backs up unsaved text a moment after the edit, and shows no sign of it.
-  await page.waitForTimeout(5000);
+  // Before the backup is there, the browser would ask whether to leave the page, and Playwright would say yes.
+  const text = /reloaded\.pb [^]*producer: 1000\n\}\n$/;
+  await eventually(() => assert.ok(code.backups().some((backup) => text.test(backup))));
   await Promise.all([page.waitForEvent("load"), code.run("Developer: Reload Window")]);
   await shows(code.status, "8 nodes");
   await activeTab().and(page.locator(".dirty")).waitFor();
@@ -182,6 +183,36 @@ scenario("after Save As, the tab and the graph view show the new file, in the fo
   await shows(activeTab(), "third.pbtxt");
   assert.match(bytes(folder, "third.pbtxt").toString(), /^node \{\n(?![^]*abridged)[^]{100000}/);
   await holds("first.pb", "Relu.pb");
+});
+
+scenario("Save As with Show Local leaves no stand-in in a file that the server cannot reach", async () => {
+  async function saveLocally(name) {
+    // The browser's own storage takes the place of the user's disk.
+    await page.evaluate((name) => {
+      globalThis.showSaveFilePicker = async () => (await navigator.storage.getDirectory()).getFileHandle(name, { create: true });
+    }, name);
+    await code.run("File: Save As");
+    await code.showLocal();
+  }
+
+  async function localBytes(name) {
+    const list = await page.evaluate(async (name) => {
+      const handle = await (await navigator.storage.getDirectory()).getFileHandle(name, { create: true });
+      return [...new Uint8Array(await (await handle.getFile()).arrayBuffer())];
+    }, name);
+    return Buffer.from(list);
+  }
+
+  await openCopy("Relu.pb", "remote.pb");
+  await replace('"Relu"', '"Tanh');
+  await saveLocally("faulty.pbtxt");
+  await code.notification(/was not saved.*closing quote/).waitFor();
+  assert.equal((await localBytes("faulty.pbtxt")).length, 0);
+  await replace('"Tanh', '"Tanh"');
+  await saveLocally("local.pb");
+  await code.notification("it is a copy").waitFor();
+  assert.ok((await localBytes("local.pb")).equals(bytes(small, "Tanh.pb")));
+  await shows(activeTab().and(page.locator(".dirty")), "remote.pb");
 });
 
 scenario("a file that is no graph opens as it did", async () => {

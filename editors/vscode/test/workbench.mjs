@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdirSync, writeFileSync } from "node:fs";
+import { mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { delimiter, dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { eventually, launchBrowser, onPath, PATIENCE } from "./browser.mjs";
@@ -67,11 +67,19 @@ export async function openWorkbench({ home, folder, settings = {}, trusted = tru
     page.setDefaultTimeout(PATIENCE);
     await page.goto(`${address}?folder=${encodeURIComponent(folder)}`);
     await page.locator(".explorer-folders-view .monaco-list-row").first().waitFor();
-    return { page, close, setMachineSettings, ...gestures(page) };
+    return { page, close, setMachineSettings, backups: () => backupsIn(home), ...gestures(page) };
   } catch (error) {
     await close();
     throw error;
   }
+}
+
+/** The unsaved texts that VS Code has put on disk, each after a line with its URI. */
+function backupsIn(home) {
+  const entries = readdirSync(join(home, "User", "Backups"), { recursive: true, withFileTypes: true });
+  // A name with a suffix is that of a backup that is still being written.
+  const files = entries.filter((entry) => entry.isFile() && !entry.name.includes("."));
+  return files.map((file) => readFileSync(join(file.parentPath, file.name), "utf8"));
 }
 
 function gestures(page) {
@@ -149,6 +157,16 @@ function gestures(page) {
       await eventually(async () => {
         if (await picker.isVisible()) await input.press("Enter", briefly);
         await picker.waitFor({ state: "hidden", ...briefly });
+      });
+    },
+
+    /** Leaves the file dialog for the browser's own. The button ignores a click while a folder is being listed. */
+    async showLocal() {
+      const button = picker.getByRole("button", { name: "Show Local" });
+      await button.waitFor();
+      await eventually(async () => {
+        if (await button.isVisible()) await button.click(briefly);
+        await button.waitFor({ state: "hidden", timeout: 500 });
       });
     },
 
