@@ -140,8 +140,3 @@ def test_a_pin_of_a_saved_model_has_a_quick_fix():
 def test_an_op_is_named_with_its_package(op, package):
     [finding] = findings(X + node("y", op, "x", T=FLOAT))
     assert finding.code == "unknown-op" and f"it is from {package}:" in finding.message
-
-
-@pytest.mark.parametrize("name", ["cnn", "text", "loop", "lstm"])
-def test_a_sound_export_gets_no_finding(saved_models, name):
-    assert tflsp.check(saved_models[name], deep=True) == []

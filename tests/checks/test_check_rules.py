@@ -16,7 +16,7 @@ from tests.contributing import printed_example
 from tflsp.analysis.analyzer import Analyzer, analyze
 from tflsp.analysis.snapshot import Settings
 from tflsp.checks import rules
-from tflsp.checks.catalog import CATALOG
+from tflsp.checks.catalog import CATALOG, RULES
 from tflsp.checks.diagnostic import Diagnostic
 from tflsp.checks.rule import BodyCheck, Cache, Check, GraphCheck, ModelCheck, NodeCheck, Rule
 from tflsp.checks.runner import Checker
@@ -45,10 +45,15 @@ def single_sum():
     return rule
 
 
+def checker_with(rule):
+    """A reader who tries the example has it in the catalog already."""
+    return Checker([*(entry for entry in CATALOG if entry is not RULES.get(rule.code)), rule])
+
+
 def test_the_example_rule_runs_as_printed(single_sum):
     text = single_sum.example.graph
     snapshot = analyze(model_from_text(text))
-    (found,) = Checker([*CATALOG, single_sum]).all_of(snapshot)
+    (found,) = checker_with(single_sum).all_of(snapshot)
     (fix,) = found.fixes(snapshot)
     after = apply_edits(text, fix.edits)
     assert found.code == single_sum.code
@@ -57,7 +62,7 @@ def test_the_example_rule_runs_as_printed(single_sum):
 
 def test_a_rule_is_not_skipped_for_a_node_that_resembles_an_earlier_one(single_sum):
     sums = float_node("a", "AddN", "x", "^x", N="i: 1") + float_node("b", "AddN", "x", N="i: 1")
-    found = Checker([*CATALOG, single_sum]).all_of(analyze(model_from_text(X + sums)))
+    found = checker_with(single_sum).all_of(analyze(model_from_text(X + sums)))
     assert [(d.code, d.place.owner.name) for d in found] == [("single-sum", "b")]
 
 

@@ -51,9 +51,9 @@ def function(meta, part):
     return next(f for f in meta.graph_def.library.function if part in f.signature.name)
 
 
-@pytest.mark.parametrize("name", (*MODELS, "cnn"))
+@pytest.mark.parametrize("name", (*MODELS, "cnn", "lstm"))
 def test_a_sound_export_has_no_finding(saved_models, name):
-    assert findings(saved_models[name]) == []
+    assert check_model(read_model(saved_models[name]), deep=True) == []
 
 
 @pytest.fixture(scope="module")

@@ -5,7 +5,7 @@ import pytest
 
 from tests.execution.running import ran
 from tflsp.errors import TflspError
-from tflsp.graph.examples import float_node, node, placeholder, shape
+from tflsp.graph.examples import FLOAT, float_node, node, placeholder, shape
 from tflsp.graph.model import model_from_text
 
 SUM = placeholder("x", -1, 2) + placeholder("z", -1, 2) + float_node("y", "AddV2", "x", "z")
@@ -80,6 +80,12 @@ def test_a_value_is_made_up_for_an_input_or_a_variable_of_any_dtype(op, dtype):
     stated = f"type: DT_{dtype.upper()}"
     text = node("x", op, dtype=stated, shape=shape(2)) + node("y", "Identity", "x", T=stated)
     assert ran(model_from_text(text), ["y"]).values["y"].shape == (2,)
+
+
+def test_no_value_is_made_up_in_place_of_the_checkpoint_that_a_comment_names(tmp_path):
+    text = "# tflsp: checkpoint=absent\n" + node("w", "VariableV2", dtype=FLOAT, shape=shape(2))
+    with pytest.raises(TflspError, match="there is no checkpoint at"):
+        ran(model_from_text(text, tmp_path / "graph.pbtxt"), ["w"])
 
 
 def test_an_image_is_decoded_to_the_inputs_size_or_given_as_bytes(tf, tmp_path):

@@ -28,6 +28,7 @@ from tflsp.checks.rules import (
     signatures,
     text,
     tflite,
+    versions,
     weights,
 )
 
@@ -62,7 +63,7 @@ CATALOG: tuple[Rule | Check, ...] = (
     shapes.STALE_OUTPUT_SHAPES,
     functions.RESULTS_CHECK,
     functions.LIBRARY_CHECK,
-    meta_graphs.VERSIONS_CHECK,
+    versions.VERSIONS_CHECK,
     devices.PINNED_DEVICE,
     portability.NOT_PORTABLE,
     saved_model_files.NOT_A_SAVED_MODEL,

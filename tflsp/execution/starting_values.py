@@ -30,14 +30,15 @@ def starting_values(
     graph, checkpoints = runner.graph, snapshot.checkpoints.found
     is_saved_model = folder_of(snapshot.model) is not None
     problems = [checkpoint.problem for checkpoint in checkpoints if checkpoint.problem]
-    if problems and runner.variables and (is_saved_model or snapshot.settings.checkpoints):
+    is_chosen = any(checkpoint.rule.is_users_choice for checkpoint in checkpoints)
+    if problems and runner.variables and (is_saved_model or is_chosen):
         raise TflspError(problems[0])
     stored = VariableValues(graph, checkpoints)
     places = {node: stored_as(snapshot, node) for node in runner.variables}
     restored = [node for node, place in places.items() if place and place.checkpoint]
     stored.require(restored, "Name another checkpoint with --checkpoint")
     values = stored.get_all(runner.variables)
-    is_obvious = is_saved_model and not snapshot.settings.checkpoints
+    is_obvious = is_saved_model and not is_chosen
     notes = []
     if values and not is_obvious:
         notes.append(f"variables are from {describe_checkpoints(snapshot)}")

@@ -1,4 +1,4 @@
-"""What stands around the nodes: a meta graph's references to them, and the graph's versions."""
+"""The nodes and tensors that a meta graph names: in signatures, collections and the saver."""
 
 from collections.abc import Iterator
 from copy import deepcopy
@@ -169,27 +169,6 @@ def _place(piece: Piece | None, reference: str) -> tuple[Place, bool]:
 
 def _correct(place: Place, references: list[str], snapshot: Snapshot) -> list[Fix]:
     return [Fix(f"Change to {quoted(s)}", set_string(snapshot, place, s)) for s in references]
-
-
-def _check_versions(scope: Scope) -> Iterator[Diagnostic]:
-    graph = scope.graph
-    versions, runtime = graph.other_fields.versions, scope.snapshot.runtime
-    reader = f"{runtime.name} is at graph version {runtime.graph_version}"
-    if versions.producer < 0:
-        field, message = "producer", "producer cannot be negative"
-    elif runtime.graph_version is None:
-        return
-    elif versions.min_consumer > runtime.graph_version:
-        field, message = "min_consumer", f"min_consumer is {versions.min_consumer}, but {reader}"
-    elif runtime.graph_version in versions.bad_consumers:
-        field, message = "bad_consumers", f"{reader}, which bad_consumers rules out"
-    else:
-        return
-    piece = next((piece for piece in graph.pieces if piece.field == "versions"), None)
-    yield Diagnostic("field-value", "error", message, Place(piece, (field,)))
-
-
-VERSIONS_CHECK = GraphCheck(_check_versions)
 
 
 DANGLING_REFERENCE = Rule(
