@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 from google.protobuf import text_format
 
-from tflsp.edit.editor import GraphEditor
+from tflsp.edit.editor import GraphEditor, constant_attrs
 from tflsp.edit.library import remove_unused_functions, rename_function
-from tflsp.edit.operation import Operation
+from tflsp.edit.operation import Operation, Use
 from tflsp.edit.writer.binary import edited_message, graph_def_of
 from tflsp.engine.client import shared_engine
 from tflsp.errors import TflspError
-from tflsp.graph.examples import float_node, function, library, node, placeholder
+from tflsp.graph.examples import constant, float_node, function, library, node, placeholder
 from tflsp.graph.model import model_from_message, model_from_text
 from tflsp.syntax.schema import protos
 
@@ -289,3 +289,23 @@ def test_one_rename_resolves_only_the_neighbours():
     assert {node.name for node in editor.commit().node_origins} == {"middle", "n1001"}
     made = [o for o in gc.get_objects() if type(o) is Operation and o.body is editor.top_level]
     assert 2 <= len(made) <= 3
+
+
+@pytest.mark.parametrize(
+    ("op", "others", "outputs", "is_in_place"),
+    [
+        ("Add", "", [], True),
+        ("Add", float_node("z", "Neg", "c"), [], False),
+        ("Add", "", ["read"], False),
+        ("Assign", "", ["c"], True),
+    ],
+)
+def test_a_constant_is_changed_in_place_unless_it_is_shared(op, others, outputs, is_in_place):
+    one = constant("c", "1").replace('"Const"', '"Const" input: "^x"')
+    nodes = X + one + float_node("read", "Identity", "c") + float_node("y", op, "x", "read")
+    editor = opened(nodes + others, outputs=outputs)
+    old, y = map(editor.top_level.get, "cy")
+    new = editor.set_constant_input(Use(y, 1), constant_attrs(2.0))
+    assert y.behind_identities(1)[0] is new and new.output().constant() == 2
+    assert old.output().constant() == (2 if is_in_place else 1)
+    assert [control.name for control in new.control_inputs] == ["x"]
