@@ -1,6 +1,7 @@
 """`diff --model`, on exports of Keras and of `tf.Module`s."""
 
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -12,6 +13,7 @@ import pytest
 import tflsp
 from tests.cli.test_cli_diff import git
 from tests.saved_model.models import cnn_model
+from tflsp.syntax.schema import protos
 
 
 def found(old, new):
@@ -248,3 +250,22 @@ def test_the_git_driver_on_the_files_of_a_saved_model(cli, saved_models):
     assert driver("fingerprint.pb").out.splitlines()[1:] == [
         "Binary files a/fingerprint.pb and b/fingerprint.pb differ"
     ]
+
+
+def test_an_asset_outside_the_model_is_never_looked_at(cli, saved_models, tmp_path, monkeypatch):
+    """Such a path could name a Windows share. This one is local, so that a failure is harmless."""
+    copy = shutil.copytree(saved_models["text"], tmp_path / "model")
+    message = protos.SavedModel.FromString((copy / "saved_model.pb").read_bytes())
+    message.meta_graphs[0].asset_file_def[0].filename = str(tmp_path / "elsewhere.txt")
+    (copy / "saved_model.pb").write_bytes(message.SerializeToString())
+    looked_at, stat = [], os.stat
+
+    def recording_stat(path, **options):
+        looked_at.append(str(path))
+        return stat(path, **options)
+
+    monkeypatch.setattr(os, "stat", recording_stat)
+    assert "lies outside assets/" in cli("check", copy).out
+    assert cli("diff", "--model", copy, copy).status == 0
+    assert any(path.endswith("variables.index") for path in looked_at)
+    assert not any(path.endswith("elsewhere.txt") for path in looked_at)

@@ -17,7 +17,7 @@ from tflsp.engine.registry import cached_ops, installed_ops
 from tflsp.errors import TflspError
 from tflsp.graph.model import Model
 from tflsp.graph.ops import Ops
-from tflsp.saved_model.folder import folder_of
+from tflsp.saved_model.folder import folder_of, lies_outside_assets
 from tflsp.saved_model.meta_graph import meta_graph_of
 from tflsp.variables.tracker import CheckpointTracker
 
@@ -109,7 +109,8 @@ def _asset_files(model: Model) -> list[Path]:
     folder = folder_of(model)
     if folder is None:
         return []
-    return [folder.asset(a.filename) for g in model.graphs for a in meta_graph_of(g).assets]
+    names = (asset.filename for graph in model.graphs for asset in meta_graph_of(graph).assets)
+    return [folder.asset(name) for name in names if not lies_outside_assets(name)]
 
 
 def _asset_stamp(asset: Path) -> object:

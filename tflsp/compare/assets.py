@@ -1,6 +1,7 @@
 """The differences between two models' assets."""
 
 import filecmp
+import os
 from pathlib import Path
 
 from tflsp.compare.changes import Change
@@ -24,7 +25,8 @@ def asset_changes(
     changes, gaps = [], []
     for name in before | after:
         text = "removed" if name not in after else "added" if name not in before else None
-        if text is None and folders is not None:
+        # An absolute path is the same file for both models, and may be on another machine.
+        if text is None and folders is not None and not os.path.isabs(name):
             files = [folder.asset(name) for folder in folders]
             problems = [f"the asset {file} is absent" for file in files if not file.is_file()]
             gaps += problems

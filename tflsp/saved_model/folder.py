@@ -1,5 +1,6 @@
 """The files of a SavedModel's folder."""
 
+import os
 from pathlib import Path
 from typing import NamedTuple
 
@@ -34,6 +35,15 @@ class SavedModelFolder(NamedTuple):
     def holds(self, file: Path) -> bool:
         """Return whether a file lies inside the folder, once links and `..` are resolved."""
         return file.resolve().is_relative_to(self.path.resolve())
+
+
+def lies_outside_assets(filename: str) -> bool:
+    """Return whether an asset's file name leads out of `assets/`.
+
+    Opening a model must not look at such a file: it may be on a Windows share, where even a look
+    sends the user's credentials to the host.
+    """
+    return os.path.isabs(filename) or ".." in Path(filename).parts
 
 
 def folder_of(model: Model) -> SavedModelFolder | None:

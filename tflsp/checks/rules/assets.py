@@ -15,7 +15,7 @@ from tflsp.graph.op_kinds import FILENAME_INPUTS, TEXT_INITIALIZER_OPS
 from tflsp.graph.places import name_of
 from tflsp.graph.reading import lfs_pointer_problem
 from tflsp.graph.tensors import dtype_name
-from tflsp.saved_model.folder import folder_of
+from tflsp.saved_model.folder import folder_of, lies_outside_assets
 from tflsp.saved_model.meta_graph import meta_graph_of
 from tflsp.saved_model.places import place_in
 from tflsp.saved_model.session import session_runs
@@ -36,7 +36,7 @@ def _check(scope: Scope) -> Iterator[Diagnostic]:
         file, readers = folder.asset(filename), assets.get(filename, [])
         severity: Severity = "warning"
         problem: str | None
-        if os.path.isabs(filename) or ".." in Path(filename).parts:
+        if lies_outside_assets(filename):
             problem = "lies outside assets/, so other machines may lack it; move it there"
         else:
             problem = _file_problem(file, readers)
