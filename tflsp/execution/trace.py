@@ -49,7 +49,7 @@ class TracedTensor(NamedTuple):
     @property
     def text_with_rounds(self) -> str:
         """Its type and statistics, and in a loop the number of rounds."""
-        return str(self) + f" ({self.runs:,} rounds)" * (self.runs > 1)
+        return f"{self} ({self.runs:,} rounds)" if self.runs > 1 else str(self)
 
     def __str__(self) -> str:
         return f"{self.type} {self.statistics}".rstrip() if self.runs else "not run"

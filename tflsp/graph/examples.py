@@ -7,7 +7,8 @@ INT = "type: DT_INT32"
 def node(name: str, op: str, *inputs: str, device: str = "", **attrs: str) -> str:
     """Return a node on one line. Each attr's value is the text inside its `value { }`."""
     fields = [f'name: "{name}"', f'op: "{op}"', *(f'input: "{source}"' for source in inputs)]
-    fields += [f'device: "{device}"'] * bool(device)
+    if device:
+        fields.append(f'device: "{device}"')
     fields += [f'attr {{ key: "{key}" value {{ {attrs[key]} }} }}' for key in sorted(attrs)]
     return f"node {{ {' '.join(fields)} }}\n"
 

@@ -149,7 +149,7 @@ def _string_text(data: bytes, exact: bool, longest: int = _LONGEST_STRING) -> st
         literal = print_string(text)
     except UnicodeDecodeError:
         literal = print_string(head)
-    return literal + "…" * is_cut
+    return f"{literal}…" if is_cut else literal
 
 
 def _list_text(shown: list[str], total: int, exact: bool = False) -> str:

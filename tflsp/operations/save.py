@@ -1,6 +1,5 @@
 """Writing a model as text or binary. A failure leaves the old file whole."""
 
-import codecs
 import os
 from collections.abc import Iterator
 from copy import deepcopy
@@ -155,7 +154,7 @@ def _is_shadowed(file: Path) -> bool:
 
 def encoded(text: str, with_bom: bool = False) -> bytes:
     """Return a text as UTF-8."""
-    return codecs.BOM_UTF8 * with_bom + text.encode()
+    return text.encode("utf-8-sig" if with_bom else "utf-8")
 
 
 def serialized(model: Model) -> bytes:

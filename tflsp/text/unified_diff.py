@@ -79,7 +79,7 @@ def _by_lines(text: str, edits: Sequence[TextEdit]) -> Iterator[tuple[int, int, 
 
 def _lines(text: str) -> list[str]:
     *whole, last = text.split("\n")
-    return [line + "\n" for line in whole] + [last] * bool(last)
+    return [line + "\n" for line in whole] + ([last] if last else [])
 
 
 def _marked(mark: str, lines: list[str]) -> list[str]:

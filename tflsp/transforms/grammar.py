@@ -90,5 +90,5 @@ def _refuse(text: str, offset: int, expected: str, hint: str = "") -> NoReturn:
     found = quoted(text[offset : offset + _SHOWN]) if offset < len(text) else "the end"
     raise TflspError(
         f"cannot read the transforms: expected {expected} at character {offset + 1},"
-        f" but found {found}{'; ' * bool(hint)}{hint}"
+        f" but found {found}{'; ' if hint else ''}{hint}"
     )

@@ -68,7 +68,7 @@ def large_value_tolerance(
         return None
     if before.dtype.kind in "biuO" or before.dtype.names:
         return 0 if np.array_equal(before, nudged) else None
-    share = max(_ROUNDING_OF_LARGE_VALUES, _ROUNDING_IN_16_BITS * (before.itemsize == 2))
+    share = _ROUNDING_IN_16_BITS if before.itemsize == 2 else _ROUNDING_OF_LARGE_VALUES
     before, nudged = _widened(before), _widened(nudged)
     if not (np.isfinite(before).all() and np.isfinite(nudged).all()):
         return None
