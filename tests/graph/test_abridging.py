@@ -9,10 +9,11 @@ from google.protobuf import text_format
 
 from tests.edit.layouts import scrambled
 from tflsp.errors import TflspError
+from tflsp.graph.fast_abridging import without_printed_constants
 from tflsp.graph.model import model_from_message, model_from_text
 from tflsp.graph.reading import read_model
 from tflsp.graph.value_text import constant_text
-from tflsp.operations.abridged import abridged_model
+from tflsp.operations.abridged import AbridgedFile, abridged_model
 from tflsp.operations.graph_files import files_in, read_found
 from tflsp.operations.save import serialized, text_of
 from tflsp.operations.transform import transform_model
@@ -20,7 +21,7 @@ from tflsp.syntax.equality import deterministic_bytes
 from tflsp.syntax.formatting import format_edits
 from tflsp.syntax.printer import print_message
 from tflsp.syntax.schema import protos
-from tflsp.syntax.stand_ins import STAND_IN
+from tflsp.syntax.stand_ins import STAND_IN, StandIns
 from tflsp.syntax.wire import delimited
 
 FLOAT, INT32, STRING = 1, 3, 7
@@ -111,6 +112,47 @@ def test_a_text_in_any_layout_comes_back_byte_for_byte(seed):
     assert text_format.Parse(text_of(formatted), protos.GraphDef()) == weights()
 
 
+LONG, BACKSLASH = "a" * 20_000, "\\"
+
+
+@pytest.mark.parametrize(
+    ("literal", "is_cut"),
+    [
+        *((f'"{LONG[:size]}"', size > 1020) for size in (1020, 1021, 16_381, 16_382)),
+        *((f'"{LONG}{BACKSLASH * count}"', count % 2 == 0) for count in range(1, 7)),
+        *((f'"{LONG}{BACKSLASH * count}"a"', count % 2 == 1) for count in range(1, 7)),
+        (f'"{LONG}" "b"', False),
+        (f'"{LONG}" # "', False),
+        (f'"{LONG}\n"', False),
+        (f'"{LONG}é"', False),
+        (f'"{LONG[:2000]}\\777"', False),
+    ],
+    ids=lambda value: str(value)[-12:],
+)
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_the_fast_path_cuts_what_the_parser_would(literal, is_cut, newline):
+    graph = protos.GraphDef()
+    add_constant(graph, "odd", FLOAT, 5000, tensor_content=b"?")
+    printed = print_message(graph)
+    commented = "".join(f"# {line}" for line in printed.splitlines(keepends=True))
+    whole = (commented + printed).replace('"?"', literal).replace("\n", newline)
+    cut = without_printed_constants(whole.encode(), StandIns()).decode()
+    assert cut == (text(abridged_model(model_from_text(whole))) if is_cut else whole)
+
+
+def test_a_file_is_read_to_the_text_and_the_values_of_its_model(tmp_path):
+    whole = model_from_text(print_message(weights()))
+    (tmp_path / "graph.pbtxt").write_text(text(whole))
+    file = AbridgedFile(tmp_path / "graph.pbtxt")
+    model = file.model_of(file.read().text)
+    assert text(model) == text(abridged_model(whole))
+    assert text_of(model) == text(whole)
+    assert serialized(model) == deterministic_bytes(weights())
+    one, other = (m.graphs[0].body.by_name["content5000"].attrs["value"] for m in (whole, model))
+    assert other.first_values(9) == one.first_values(9)
+    assert other.tensor_data_sizes == one.tensor_data_sizes
+
+
 @pytest.mark.parametrize("as_text", [False, True])
 def test_constants_read_as_in_the_whole_file(as_text):
     graph = weights()
@@ -189,3 +231,5 @@ def test_the_corpus_comes_back(corpus):
             assert serialized(abridged_model(model)) == deterministic_bytes(model.binary), path
         elif model is not None and not model.document.faults:
             assert text_of(abridged_model(model)) == text(model), path
+            if any(graph.body.nodes for graph in model.graphs):
+                assert AbridgedFile(path).read().text == text(abridged_model(model)), path

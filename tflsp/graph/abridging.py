@@ -121,7 +121,7 @@ class AbridgingPrinter:
         if wire is None:
             return None
         tensor = tensor_type(message) if owner == "TensorProto" else None
-        return self._stand_ins.add(Values(owner, field.name, wire), _described(tensor, len(wire)))
+        return self._stand_ins.add(Values(owner, field.name, wire), described(tensor, len(wire)))
 
 
 def _may_reach(field: FieldDescriptor, values: Sequence[Any], size: int) -> bool:
@@ -164,7 +164,7 @@ def _expanded_any(message: Proto, indent: str) -> list[str] | None:
     return text.split("\n")[:-1] if is_exact else None
 
 
-def _described(tensor: TensorType | None, length: int) -> list[str]:
+def described(tensor: TensorType | None, length: int) -> list[str]:
     """Return the type, shape and size that a stand-in shows for `length` bytes of data."""
     if tensor is None:
         return [_size_text(length)]
@@ -203,24 +203,28 @@ def _abridging(block: Field, text: str, stand_ins: StandIns) -> Iterator[TextEdi
     owner = block.message_type.name if block.message_type is not None else ""
     if owner not in ("TensorProto", "AttrValue"):
         return
-    children, tensor = block.children or [], None
-    if owner == "TensorProto":
-        header = encode(field for field in children if field.name in ("dtype", "tensor_shape"))
-        tensor = tensor_type(protos.TensorProto.FromString(header))
+    children = block.children or []
+    tensor = header_type(block) if owner == "TensorProto" else None
     runs = groupby(children, lambda field: (field.name, field.list_end, field.value is not None))
     for (name, list_end, is_read), run in runs:
         fields = list(run)
         for field in fields:
-            if field.is_deferred:
+            if field.is_deferred and not field.stand_in:
                 word = stand_ins.add(
-                    DeferredValues(field, text), _described(tensor, field.end - field.value_start)
+                    DeferredValues(field, text), described(tensor, field.end - field.value_start)
                 )
                 yield TextEdit(*field.value_span, word)
         smallest = _SMALLEST.get((owner, name))
         if is_read and smallest is not None and len(wire := encode(fields)) >= smallest:
             start, end = fields[0].value_start, fields[-1].end
             values = Values(owner, name, wire, Spelling(text, start, end, list_end is not None))
-            yield TextEdit(start, end, stand_ins.add(values, _described(tensor, len(wire))))
+            yield TextEdit(start, end, stand_ins.add(values, described(tensor, len(wire))))
+
+
+def header_type(tensor: Field) -> TensorType:
+    """Return the dtype and shape of a parsed `TensorProto`, without reading its values."""
+    header = (field for field in tensor.children or () if field.name in ("dtype", "tensor_shape"))
+    return tensor_type(protos.TensorProto.FromString(encode(header)))
 
 
 def whole_text(document: Document) -> str:
@@ -279,8 +283,8 @@ def _line_before(text: str, offset: int) -> str:
 
 def _spelled(values: Values, is_listed: bool, gap: str) -> str:
     """Return values as text. Outside a list, `gap` and the field's name go between two."""
-    if values.spelling is not None and values.spelling.is_listed == is_listed:
-        return values.spelling.text
+    if (spelling := values.spelling) is not None and spelling.is_listed == is_listed:
+        return spelling.text
     if values.name == UNKNOWN_FIELDS:
         raise TflspError(
             f"a {values.message} has fields that the installed TensorFlow does not know, which"

@@ -11,10 +11,12 @@ from tflsp.errors import TflspError
 from tflsp.graph.model import Model, graph_defs, model_from_message, model_from_text
 from tflsp.syntax.kind import Kind
 from tflsp.syntax.schema import Proto, protos
+from tflsp.syntax.stand_ins import StandIns
 
 # Protobuf cannot hold a larger message.
 MAX_FILE_SIZE = 1 << 31
 
+_HEAD_LENGTH = 4096
 _CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0e-\x1f]")
 _BARE_UTF16 = re.compile(rb"\0?(?:[\t-~]\0){4}")
 _LFS_POINTER = "version https://git-lfs."
@@ -41,15 +43,17 @@ def read_content(path: Path) -> bytes:
         raise TflspError(f"cannot read {path}: {error.strerror or error}") from error
 
 
-def model_from_bytes(content: bytes, path: Path | None = None) -> Model:
-    """Return the model of a file's content, text or binary."""
+def model_from_bytes(
+    content: bytes, path: Path | None = None, stand_ins: StandIns | None = None
+) -> Model:
+    """Return the model of a file's content, text or binary. Abridged text needs `stand_ins`."""
     label = path or "the content"
-    head = content[:4096]
+    head = content[:_HEAD_LENGTH]
     if problem := utf16_problem(head) or lfs_pointer_problem(head.decode("latin-1")):
         raise TflspError(f"{label} {problem}")
     if other := other_format(head, path):
         raise TflspError(f"{label} is {other.name}, not a TensorFlow graph; {other.advice}")
-    looks_binary = _CONTROL_BYTE.search(head) is not None
+    looks_binary = may_be_binary(head)
     if looks_binary and (message := _binary_message(content)) is not None:
         return model_from_message(message, path)
     not_a_graph = f"{label} is damaged, or is no GraphDef, MetaGraphDef or SavedModel"
@@ -64,7 +68,12 @@ def model_from_bytes(content: bytes, path: Path | None = None) -> Model:
     # A control character may also stand in a string or a comment of a text file.
     if looks_binary and not re.match(r"\s*(#|\w+\s*[:{<\[])", text):
         raise TflspError(not_a_graph)
-    return model_from_text(text, path, has_bom=head.startswith(codecs.BOM_UTF8))
+    return model_from_text(text, path, head.startswith(codecs.BOM_UTF8), stand_ins)
+
+
+def may_be_binary(content: bytes) -> bool:
+    """Return whether a file starts with a control character, as every binary graph does."""
+    return _CONTROL_BYTE.search(content, 0, _HEAD_LENGTH) is not None
 
 
 def lfs_pointer_problem(head: str) -> str | None:

@@ -131,8 +131,11 @@ class OpenFile:
     def _set_text(self, text: str) -> None:
         self._bom_width = text.startswith(_BOM) * (3 if self._encoding == "utf-8" else 1)
         with paused_collector():
-            text, path = text.removeprefix(_BOM), path_of(self.uri)
-            self.model = model_from_text(text, path, stand_ins=self.abridged)
+            text = text.removeprefix(_BOM)
+            if self.abridged is None:
+                self.model = model_from_text(text, path_of(self.uri))
+            else:
+                self.model = self.abridged.model_of(text)
             # A model has no cycles, and walking a large one would stall a keystroke.
             gc.freeze()
         self.update_bom()

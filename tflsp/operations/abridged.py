@@ -11,8 +11,9 @@ from typing import NamedTuple
 
 from tflsp.errors import TflspError
 from tflsp.graph.abridging import AbridgingPrinter, abridged_text
+from tflsp.graph.fast_abridging import without_printed_constants
 from tflsp.graph.model import Model, model_from_text
-from tflsp.graph.reading import model_from_bytes, read_content
+from tflsp.graph.reading import may_be_binary, model_from_bytes, read_content
 from tflsp.operations.load import require_graph, require_undamaged
 from tflsp.operations.save import Saved, destination, has_text_name, save_model
 from tflsp.operations.unsaved_values import load_values, store_values
@@ -64,13 +65,14 @@ def _stamp(blocks: Iterable[bytes]) -> str:
     return f"{size}-{checksum:08x}"
 
 
-def _read_with_stamp(path: Path) -> tuple[Model, str]:
-    """Return a file's model, and the stamp of those very bytes, which is computed meanwhile."""
-    # No variable may hold the bytes, so that they are freed as soon as they are decoded.
-    contents = [read_content(path)]
+def _content_with_stamp(path: Path, stand_ins: StandIns) -> tuple[bytes, str]:
+    """Return a file's content, partly abridged if it is text, and the stamp of the whole."""
+    content = read_content(path)
     with ThreadPoolExecutor(1) as pool:
-        stamp = pool.submit(_stamp, contents.copy())
-        return require_graph(model_from_bytes(contents.pop(), path)), stamp.result()
+        stamp = pool.submit(_stamp, [content])
+        if not may_be_binary(content):
+            content = without_printed_constants(content, stand_ins)
+        return content, stamp.result()
 
 
 class AbridgedFile(StandIns):
@@ -88,6 +90,7 @@ class AbridgedFile(StandIns):
         self._others = others
         self._lock = threading.RLock()
         self._reading: Reading | None = None
+        self._parsed: Model | None = None
         self._kind: Kind | None = None
         self._was_read = False
 
@@ -96,15 +99,31 @@ class AbridgedFile(StandIns):
         with self._lock:
             self._was_read = True
             if self._reading is None or self._reading.stamp != content_stamp(self.path):
-                (model, stamp), found = _read_with_stamp(self.path), StandIns()
-                if model.document is not None and not _has_graph(model):
-                    raise TflspError(f"{self.path} holds no graph")
-                self._reading = Reading(abridge(model, found), stamp)
-                self.is_binary, self._kind = model.document is None, model.kind
-                self.has_bom = model.has_bom
                 used = {match["key"] for match in STAND_IN.finditer(still_used)}
-                self.by_key = found.by_key | {k: v for k, v in self.by_key.items() if k in used}
+                self._reading = self._read_anew(used)
             return self._reading
+
+    def _read_anew(self, used_keys: set[str]) -> Reading:
+        found = StandIns()
+        # In a list, so that no variable keeps the bytes once they are decoded.
+        *content, stamp = _content_with_stamp(self.path, found)
+        self.by_key = self.by_key | found.by_key
+        model = require_graph(model_from_bytes(content.pop(), self.path, self))
+        if model.document is not None and not _has_graph(model):
+            raise TflspError(f"{self.path} holds no graph")
+        text = abridge(model, found)
+        self.is_binary, self._kind, self.has_bom = model.document is None, model.kind, model.has_bom
+        self.by_key = {k: v for k, v in self.by_key.items() if k in used_keys} | found.by_key
+        is_parsed = model.document is not None and model.document.buffer.text() == text
+        self._parsed = model if is_parsed else None
+        return Reading(text, stamp)
+
+    def model_of(self, text: str) -> Model:
+        """Return the model of an abridged text, which reading the file may have parsed already."""
+        parsed, self._parsed = self._parsed, None
+        if parsed is not None and parsed.document and parsed.document.buffer.text() == text:
+            return parsed
+        return model_from_text(text, self.path, self.has_bom, self)
 
     def read_once(self) -> None:
         """Read the file unless that was tried before: a new server may be given only the text."""

@@ -25,7 +25,7 @@ REST_OF_LINE = r"(?:[^\S\n]*+(?:#[^\n]*+)?\n)?"
 # A saver lists a dtype and a shape for each variable.
 _LONGEST_TAIL = 1 << 18
 # A string with many escapes is a constant, which the parser crosses faster.
-_STRING = r'"[^"\\\n]*+(?:\\.[^"\\\n]*+){0,128}+"'
+_STRING = r'"[^"\\\n]*+(?:\\.[^"\\\n]*+){0,1024}+"'
 
 
 def balanced_braces_pattern(depth: int) -> str:

@@ -29,6 +29,7 @@ from tflsp.syntax.wire import encode
 STAND_IN = re.compile(rf"{STAND_IN_PREFIX}[\w-]*-(?P<key>[0-9a-f]{{16}})(?P<sum>[0-9a-f]{{4}})")
 _KEY_LENGTH = 16
 _CHUNK_LENGTH = 1 << 16
+_LONGEST_ESCAPE = len(r"\U0010ffff")
 _NO_NUMBERS = ("string_val", UNKNOWN_FIELDS)
 _DAMAGED = "this stand-in is damaged; undo the change to it, or replace it with values"
 _LOST = (
@@ -61,16 +62,24 @@ class Values:
     def __init__(self, message: str, name: str, wire: bytes, spelling: Spelling | None = None):
         self.message = message
         self.name = name
-        self.spelling = spelling
+        self._spelling = spelling
         self._wire = wire
+
+    @property
+    def spelling(self) -> Spelling | None:
+        """The values as their text file writes them; None if they are from no text."""
+        return self._spelling
 
     @cached_property
     def key(self) -> str:
         """A hash of the field's name and its values."""
         digest = hashlib.sha256(f"{self.message}.{self.name} ".encode())
-        for chunk in [self._wire] if self.spelling is None else self.spelling.chunks():
+        for chunk in self._hashed():
             digest.update(chunk)
         return digest.hexdigest()[:_KEY_LENGTH]
+
+    def _hashed(self) -> Iterable[bytes | memoryview]:
+        return [self._wire] if self.spelling is None else self.spelling.chunks()
 
     @property
     def is_large_tensor(self) -> bool:
@@ -119,6 +128,40 @@ class DeferredValues(Values):
         if self._is_content:
             return content_prefix(self._field, self._text, count)
         return list(islice(run_values(self._field, self._text), count))
+
+
+class UndecodedContent(Values):
+    """A large `tensor_content` that stays in its file's bytes, as one ASCII string in quotes."""
+
+    is_large_tensor = True
+
+    def __init__(self, literal: memoryview) -> None:
+        super().__init__("TensorProto", "tensor_content", b"")
+        self._literal = literal
+
+    @property
+    def spelling(self) -> Spelling | None:
+        return self._deferred().spelling
+
+    def _hashed(self) -> Iterable[bytes | memoryview]:
+        return [self._literal]
+
+    def wire(self) -> bytes:
+        return self._deferred().wire()
+
+    @cached_property
+    def length(self) -> int:
+        return self._deferred().length
+
+    def first(self, count: int) -> Any:
+        return self._deferred(1 + count * _LONGEST_ESCAPE).first(count)
+
+    def _deferred(self, limit: int | None = None) -> DeferredValues:
+        """Decode the string, or its start. The text is not kept, as it would double the memory."""
+        text = str(self._literal[:limit], "ascii")
+        field = Field(self.name, protos.TensorProto.DESCRIPTOR.fields_by_name[self.name], 0, 0)
+        field.end, field.is_deferred = len(text), True
+        return DeferredValues(field, text)
 
 
 class StandIns:

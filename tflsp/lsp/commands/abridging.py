@@ -5,7 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from tflsp.errors import TflspError
-from tflsp.graph.model import model_from_text
 from tflsp.lsp.command_call import LONGEST_TEXT, CommandCall
 from tflsp.lsp.open_file import OpenFile
 from tflsp.lsp.server import Server
@@ -44,7 +43,7 @@ async def save(call: CommandCall) -> object:
     if shown is not None and shown.document.buffer.text() == text:
         model = shown.model
     else:
-        model = await asyncio.to_thread(model_from_text, text, path, stand_ins=file)
+        model = await asyncio.to_thread(file.model_of, text)
     try:
         saved = await asyncio.to_thread(file.save, replace(model, has_bom=file.has_bom), stamp, out)
     except FileChangedError as error:
