@@ -60,7 +60,7 @@ def _text_copy(text: str, copy: int) -> bytes:
     if copy:
         text = text[: text.rindex("library {")]
     text = re.sub(r'(\n  name: "|\n  input: "|"loc:@)', rf"\1copy{copy}/", text)
-    first_byte = r'(tensor_content: ")(?:\\\d{3}|\\?.)(?=[^\n]{256})'
+    first_byte = r'(tensor_content: ")(?>\\\d{3}|\\?.)(?=[^\n]{256})'
     return re.sub(first_byte, rf"\1\\{copy:03o}", text).encode()
 
 

@@ -114,6 +114,20 @@ def test_edits_and_new_constants_outlive_the_server(client, path, cli):
     assert read_model(path).message() == read_model(rounded).message()
 
 
+def test_an_undo_past_a_save_outlives_the_server(client, path):
+    tab = Tab(client, path)
+    original = tab.text
+    client.command("tflsp.transform", {"uri": tab.uri, "transforms": "round_weights"})
+    tab.save()
+    tab.replace(tab.text, original)
+    assert tab.errors() == []
+    with Client() as restarted:
+        restarted.open(tab.uri, tab.text)
+        tab.client = restarted
+        assert tab.save()["saved"]
+    assert read_model(path).message() == model()
+
+
 def test_a_stand_in_pasted_from_another_open_file_brings_its_values(client, path):
     donor = model()
     donor.node[4].attr["value"].tensor.tensor_content = floats(5000, seed=7).tobytes()

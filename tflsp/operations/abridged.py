@@ -78,8 +78,9 @@ def _content_with_stamp(path: Path, stand_ins: StandIns) -> tuple[bytes, str]:
 class AbridgedFile(StandIns):
     """A graph file, with the values behind the stand-ins of its abridged text.
 
-    Values that the file lacks, because a transform made them or they were pasted from one of the
-    `others`, are also kept on disk. So the text alone is enough to go on after a restart.
+    Values that the file lacks are also kept on disk: those that a transform made, that were pasted
+    from one of the `others`, or that an undo brought back after a save. So the text alone is enough
+    to go on after a restart.
     """
 
     def __init__(self, path: Path, others: Callable[[], Iterable[StandIns]] = tuple) -> None:
@@ -93,18 +94,20 @@ class AbridgedFile(StandIns):
         self._parsed: Model | None = None
         self._kind: Kind | None = None
         self._was_read = False
+        # The keys of the values that a save has left only in memory.
+        self._removed_keys: set[str] = set()
 
     def read(self, still_used: str = "") -> Reading:
         """Return the file's abridged text. Of earlier values, those of `still_used` stay."""
         with self._lock:
             self._was_read = True
             if self._reading is None or self._reading.stamp != content_stamp(self.path):
-                used = {match["key"] for match in STAND_IN.finditer(still_used)}
-                self._reading = self._read_anew(used)
+                self._reading = self._read_anew(_keys_in(still_used))
             return self._reading
 
     def _read_anew(self, used_keys: set[str]) -> Reading:
         found = StandIns()
+        self._removed_keys = self._removed_keys & used_keys
         # In a list, so that no variable keeps the bytes once they are decoded.
         *content, stamp = _content_with_stamp(self.path, found)
         self.by_key = self.by_key | found.by_key
@@ -137,6 +140,9 @@ class AbridgedFile(StandIns):
             self.by_key[key] = values
 
     def find(self, key: str) -> Values | None:
+        if key in self._removed_keys and key in self.by_key:
+            self._removed_keys.discard(key)
+            store_values(key, self.by_key[key])
         if key not in self.by_key:
             elsewhere = (other.by_key[key] for other in self._others() if key in other.by_key)
             values = next(elsewhere, None)
@@ -159,11 +165,14 @@ class AbridgedFile(StandIns):
             if None not in (stamp, now) and stamp != now:
                 raise FileChangedError(f"{self.path} has changed since its text was read")
             assert model.document is not None
-            if is_own and self._reading == (model.document.buffer.text(), now):
+            text = model.document.buffer.text()
+            if is_own and self._reading == Reading(text, now or ""):
                 return Saved(file, [])
             self._require_same_kind(require_undamaged(model))
             as_text = not self.is_binary if is_own else None
             saved = save_model(model, out or self.path, as_text)
+            if is_own:
+                self._removed_keys = self.by_key.keys() - _keys_in(text)
             if not destination(model, out or self.path, as_text).is_text and _has_comment(model):
                 saved.notes.append(f"{saved.file} is binary, so it does not keep the comments")
             return saved
@@ -174,6 +183,10 @@ class AbridgedFile(StandIns):
                 f"{self.path} holds a {self._kind.value}, but its text no longer does;"
                 " undo the last changes"
             )
+
+
+def _keys_in(text: str) -> set[str]:
+    return {match["key"] for match in STAND_IN.finditer(text)}
 
 
 def _has_graph(model: Model) -> bool:
