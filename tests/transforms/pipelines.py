@@ -297,7 +297,9 @@ def _original_answer(name, folder):
 
 def _assert_sound(pipeline, name, source, folder, graph):
     request = {pipeline.keys[key]: value for key, value in REQUESTS[name].items()}
-    failure = failure_of_loaders(folder, fitted_request(request, graph), graph.tags)
+    # The other signatures keep the old keys.
+    for_all = fitted_request(REQUESTS[name] | request, graph)
+    failure = failure_of_loaders(folder, for_all, graph.tags)
     assert failure is None, failure
     if pipeline.keeps_meaning:
         answer = answer_of_session(folder, request, pipeline.signature, graph.tags)
