@@ -135,6 +135,12 @@ t.scenario("the view opens a page with the graph", function()
   t.contains(t.page_of("Tflsp view"), "MaxPool")
 end)
 
+t.scenario("the view draws the layers that changed", function()
+  t.open(EXAMPLE)
+  vim.cmd('%substitute/op: "Relu"/op: "Selu"/')
+  t.contains(t.page_of("Tflsp view --model " .. EXAMPLE), 'layer \\"conv1\\": op changed from Relu to Selu')
+end)
+
 t.scenario("the summary and the checkpoint open in a window", function()
   t.open(EXAMPLE)
   t.contains(t.shown_by("Tflsp summarize", "summary"), "Found 1 possible input:\n  images")
