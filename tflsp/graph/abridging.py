@@ -227,19 +227,17 @@ def header_type(tensor: Field) -> TensorType:
     return tensor_type(protos.TensorProto.FromString(encode(header)))
 
 
-def whole_text(document: Document) -> str:
-    """Return a faultless text with the values in place of its stand-ins, even those in comments.
+def whole_text_parts(document: Document) -> Iterator[str]:
+    """Yield a faultless text with the values in place of its stand-ins, even those in comments.
 
     Raises `TflspError` for unknown fields, which no text can hold.
     """
-    parts: list[str] = []
     for piece in document.pieces:
         copied = 0
         for start, end, text in sorted(_expanding(document, piece)):
-            parts += (piece.text[copied:start], text)
+            yield from (piece.text[copied:start], text)
             copied = end
-        parts.append(piece.text[copied:])
-    return "".join(parts)
+        yield piece.text[copied:]
 
 
 def _expanding(document: Document, piece: Piece) -> Iterator[TextEdit]:

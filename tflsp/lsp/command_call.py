@@ -53,6 +53,10 @@ class CommandCall:
             raise TflspError(f"{self._command}: {key} must be {_KINDS[kind]}")
         return value
 
+    def flag(self, key: str) -> bool:
+        """Return an argument that is true or false, and false if it is absent."""
+        return bool(self.optional(key, bool))
+
     def raw(self, key: str) -> object:
         """Return an argument that may have several types, unchecked."""
         return self._argument.get(key)

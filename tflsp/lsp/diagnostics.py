@@ -28,9 +28,8 @@ class SpanCache:
         self._within = found
 
     def span(self, model: Model, place: Place) -> Span:
-        return span_of(model, place._replace(within=self._within.get(place, place.within))) or Span(
-            0, 0
-        )
+        within = self._within.get(place, place.within)
+        return span_of(model, place._replace(within=within)) or Span(0, 0)
 
 
 def _within_piece(model: Model, place: Place) -> Span:

@@ -70,7 +70,7 @@ class Scheduler:
         settings = server.settings.analysis_of(model.path)
         run = asyncio.get_running_loop().run_in_executor
         try:
-            snapshot = await run(self._thread, _analyse, file, model, settings)
+            snapshot = await run(self._thread, _analyze, file, model, settings)
             # Checking a text that is gone would only slow down the next keystroke.
             if not self._is_newest(file):
                 return
@@ -90,7 +90,7 @@ class Scheduler:
             file.analysed.set()
 
 
-def _analyse(file: OpenFile, model: Model, settings: Settings) -> Snapshot:
+def _analyze(file: OpenFile, model: Model, settings: Settings) -> Snapshot:
     # Without the schema no file is known as a graph; the user must hear why.
     find_message("tensorflow.GraphDef")
     if model.graphs:

@@ -1,5 +1,6 @@
 """Writing a model as text or binary. A failure leaves the old file whole."""
 
+import io
 import os
 from collections.abc import Iterator
 from copy import deepcopy
@@ -13,7 +14,7 @@ from google.protobuf.unknown_fields import UnknownFieldSet
 
 from tflsp.edit.writer.messages import changed_fields
 from tflsp.errors import TflspError
-from tflsp.graph.abridging import quoted_stand_in, whole_text
+from tflsp.graph.abridging import quoted_stand_in, whole_text_parts
 from tflsp.graph.model import Model
 from tflsp.graph.reading import MAX_FILE_SIZE, SAVED_MODEL_NAMES
 from tflsp.operations.graph_files import TEXT_SUFFIXES
@@ -59,7 +60,7 @@ class Saved(NamedTuple):
 def save_model(model: Model, path: str | Path, as_text: bool | None = None) -> Saved:
     """Write a model to the `destination` that a path means."""
     target = destination(model, path, as_text)
-    content = encoded(text_of(model), model.has_bom) if target.is_text else serialized(model)
+    content = _encoded_text(model) if target.is_text else serialized(model)
     return write_model(model, target, content)
 
 
@@ -157,6 +158,17 @@ def encoded(text: str, with_bom: bool = False) -> bytes:
     return text.encode("utf-8-sig" if with_bom else "utf-8")
 
 
+def _encoded_text(model: Model) -> bytes:
+    """Return a model's text as UTF-8. A part at a time, so that its weights are copied once."""
+    if model.document is None:
+        return encoded(text_of(model), model.has_bom)
+    _require_writable(model)
+    content = io.BytesIO()
+    content.write(encoded("", model.has_bom))
+    content.writelines(part.encode() for part in whole_text_parts(model.document))
+    return content.getvalue()
+
+
 def serialized(model: Model) -> bytes:
     """Return a model in binary format. Raises `TflspError` if it is damaged or too large."""
     if model.document is None:
@@ -191,7 +203,7 @@ def text_of(model: Model) -> str:
     """Return a model in text format. Raises `TflspError` if that would lose unknown fields."""
     if model.document is not None:
         _require_writable(model)
-        return whole_text(model.document)
+        return "".join(whole_text_parts(model.document))
     assert model.binary is not None
     known = deepcopy(model.binary)
     known.DiscardUnknownFields()

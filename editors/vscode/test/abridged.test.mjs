@@ -22,7 +22,8 @@ function models(...args) {
 before(async () => {
   models("make", folder, small);
   const settings = { "editor.inlayHints.enabled": "off" };
-  code = await openWorkbench({ home, folder, settings, variables: { TFLSP_CACHE: join(scratch, "cache") } });
+  const variables = { TFLSP_CACHE: join(scratch, "cache"), TFLSP_STATE: join(scratch, "state") };
+  code = await openWorkbench({ home, folder, settings, variables });
   page = code.page;
 });
 

@@ -60,4 +60,4 @@ async def _tell_of_mismatch(server: Server, shown: OpenFile, written: Path) -> N
     await shown.analysed.wait()
     errors = (d for d in shown.diagnostics if d.code in _MISMATCH_CODES and d.severity == "error")
     if shown.version == version and (error := next(errors, None)):
-        server.warn(f"{written} was saved, but {error.message} [{error.code}]")
+        server.warn(f"{written.name} was saved, but {error.message} [{error.code}]")

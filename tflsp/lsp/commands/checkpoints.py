@@ -43,9 +43,9 @@ async def fit(call: CommandCall) -> object:
             f"{model.label} is a SavedModel, or has not exactly one checkpoint that can be read;"
             " use `tflsp rewrite-checkpoint IN OUT --fit GRAPH`"
         )
-    out, is_dry_run = call.out() or unused_prefix(model, source), call.optional("dryRun", bool)
+    out, is_dry_run = call.out() or unused_prefix(model, source), call.flag("dryRun")
     await call.show_progress("Writing a checkpoint")
-    arguments = str(source), str(out), Changes(fit=model), bool(is_dry_run)
+    arguments = str(source), str(out), Changes(fit=model), is_dry_run
     report = await asyncio.to_thread(rewrite_checkpoint, *arguments, call.engine, call.report)
     reply = {"path": str(report.path), "decisions": report.decisions, "applied": False}
     if is_dry_run:

@@ -32,17 +32,18 @@ _FILE_START = {"start": {"line": 0, "character": 0}, "end": {"line": 0, "charact
 async def diff(call: CommandCall) -> object:
     """`tflsp.diff`: return the changes from another file or a revision, with their ranges."""
     uri, other = call.required("uri", str), call.optional("other", str)
-    snapshot = await call.snapshot(uri) if call.optional("model", bool) else None
+    snapshot = await call.snapshot(uri) if call.flag("model") else None
     new = await call.model(uri) if snapshot is None else snapshot.model
     old = await _older(call, uri, other)
     if old is None:
         raise TflspError("tflsp.diff needs other, a URI, or revision, a git revision")
     here, there = call.positions(uri, new), call.positions(other or "", old)
-    ignoring = [bool(call.optional(key, bool)) for key in ("ignoreLibrary", "ignoreDefaults")]
+    ignore_library, ignore_defaults = call.flag("ignoreLibrary"), call.flag("ignoreDefaults")
 
     def compare() -> object:
         if snapshot is None:
-            whole = diff_models(old, new, ignoring[0], ignoring[1], call.names("tags"), call.engine)
+            tags = call.names("tags")
+            whole = diff_models(old, new, ignore_library, ignore_defaults, tags, call.engine)
         else:
             whole = _model_diff(call, old, snapshot, other)
         shown = replace(whole, changes=whole.changes[:_MOST_CHANGES])
@@ -113,7 +114,7 @@ async def view(call: CommandCall) -> object:
     uri, out = call.required("uri", str), call.out()
     snapshot = await call.snapshot(uri)
     other, tags = call.optional("against", str), call.names("tags")
-    as_model, signature = bool(call.optional("model", bool)), call.optional("signature", str)
+    as_model, signature = call.flag("model"), call.optional("signature", str)
     old = await _older(call, uri, other)
     if out is not None:
         await asyncio.to_thread(require_no_graph_at, out)
@@ -141,7 +142,7 @@ async def view(call: CommandCall) -> object:
 async def text(call: CommandCall) -> object:
     """`tflsp.text`: return a file or a revision of it as text, even if it is binary."""
     uri = call.required("uri", str)
-    saved = uri if call.optional("saved", bool) else None
+    saved = uri if call.flag("saved") else None
     model = await _older(call, uri, saved) or await call.model(uri)
     if model.document is None:
         content = await asyncio.to_thread(print_message, model.binary)
@@ -154,10 +155,8 @@ async def text(call: CommandCall) -> object:
 
 async def node_at(call: CommandCall) -> object:
     """`tflsp.nodeAt`: return the node at a position."""
-    file, position = (
-        call.server.file_at(call.required("uri", str)),
-        call.required("position", dict),
-    )
+    file = call.server.file_at(call.required("uri", str))
+    position = call.required("position", dict)
     line, character = position.get("line"), position.get("character")
     if file is None or not isinstance(line, int) or not isinstance(character, int):
         return None

@@ -36,7 +36,7 @@ async def run(call: CommandCall) -> object:
     shown = file and await call.snapshot(uri)
     model = shown.model if shown else await call.model(uri)
     other = await call.model(against) if against else None
-    wants_tensors = bool(call.optional("trace", bool))
+    wants_tensors = call.flag("trace")
 
     def work() -> RunReport:
         options = RunOptions(

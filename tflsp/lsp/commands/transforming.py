@@ -16,7 +16,7 @@ _MOST_LINES = 1000
 async def transform(call: CommandCall) -> object:
     """`tflsp.transform`: run transforms, then edit the document, write `out` or preview."""
     uri, transforms = call.required("uri", str), call.required("transforms", str)
-    out, is_dry_run = call.out(), call.optional("dryRun", bool)
+    out, is_dry_run = call.out(), call.flag("dryRun")
     file = call.server.file_at(uri)
     if file is None and out is None and not is_dry_run:
         raise TflspError(f"{uri} is not open; open it, or name a file to write with `out`")
@@ -36,8 +36,7 @@ async def transform(call: CommandCall) -> object:
             out.parent.mkdir(parents=True, exist_ok=True)
         saved = await asyncio.to_thread(result.save, out)
         result.reports[-1].notes += saved.notes
-        reply = _outcome(result)
-        reply["applied"] = True
+        reply = _outcome(result) | {"applied": True}
     elif file is not None and await asyncio.to_thread(lambda: bool(result.edits)):
         await _apply(call, file, result)
         reply["applied"] = True

@@ -124,7 +124,8 @@ function M.execute_now(buffer, name, argument)
     return reply ~= nil or client:is_stopped()
   end, 10)
   if not reply then
-    return nil, client:is_stopped() and "the server has stopped" or "interrupted"
+    local interrupted = "interrupted, but the server may still finish it"
+    return nil, client:is_stopped() and "the server has stopped" or interrupted
   end
   return M.without_nulls(reply.result), reply.problem
 end
