@@ -1,5 +1,6 @@
 """Abridged text gives back the file that it was made from. The oracle is protobuf itself."""
 
+import re
 import struct
 from random import Random
 
@@ -192,6 +193,19 @@ def test_a_stand_in_is_refused_in_quotes_and_in_another_field():
             write(replaced(model, word, f'"{word}"'))
         with pytest.raises(TflspError, match="belongs after tensor_content"):
             write(replaced(model, f"tensor_content: {word}", f"float_val: {word}"))
+
+
+@pytest.mark.parametrize(
+    ("values", "damaged"),
+    [(r'(tensor_content: ".{2000,})"', r"\1"), ("int_val: 7\n", "int_val 7\n")],
+)
+def test_no_stand_in_hides_a_fault(values, damaged):
+    whole = model_from_text(re.sub(values, damaged, print_message(weights()), count=1))
+    messages = [
+        [fault.message for _, fault in model.document.faults]
+        for model in (whole, abridged_model(whole))
+    ]
+    assert messages[0] and messages[0] == messages[1]
 
 
 def test_a_node_that_is_commented_out_keeps_its_values():

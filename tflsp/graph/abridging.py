@@ -192,7 +192,9 @@ def abridged_text(document: Document, stand_ins: StandIns) -> str:
         ):
             (node,) = piece.tree or piece.fields(0)
             edits = [e for field in node.walk() for e in _abridging(field, piece.text, stand_ins)]
-            parts.append(apply_edits(piece.text, edits))
+            # A stand-in would hide a fault among the values, which every save would write back.
+            sound = [e for e in edits if not any(e.start <= f.start < e.end for f in piece.faults)]
+            parts.append(apply_edits(piece.text, sound))
         else:
             parts.append(piece.text)
     return "".join(parts)
