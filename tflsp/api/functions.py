@@ -16,7 +16,7 @@ from tflsp.graph.reading import read_model
 from tflsp.operations.check import Finding, check_model
 from tflsp.operations.checkpoint_diff import CheckpointDiff, diff_checkpoints, names_checkpoint
 from tflsp.operations.diff import Diff, diff_models
-from tflsp.operations.load import choose_graph, require_graph
+from tflsp.operations.load import choose_graph, choose_served, require_graph
 from tflsp.operations.model_diff import diff_computations, names_weights_alone
 from tflsp.operations.summarize import summarize as summarize_graph
 from tflsp.operations.summary import Summary
@@ -179,7 +179,7 @@ def freeze(
     )
     names, source = arguments.names("outputs", outputs), _graph("graph", graph)
     model = require_graph(source._model)
-    chosen, note = freezing.graph_to_freeze(model, source._tags(tags))
+    chosen, note = choose_served(model, source._tags(tags))
     key = None if signature is None else arguments.string("signature", signature)
     frozen = freeze_model(model, chosen, key, names, options, shared_engine())
     result = Graph(frozen.model)

@@ -11,13 +11,13 @@ def path(text: str) -> str:
     return os.path.expanduser(text)
 
 
-def add_tags(parser: argparse.ArgumentParser) -> None:
+def add_tags(parser: argparse.ArgumentParser, default: str = "the first") -> None:
     """Add `--tags`, which chooses a meta graph."""
     parser.add_argument(
         "--tags",
         type=name_list,
         default=[],
-        help="which of a SavedModel's meta graphs to take, such as serve,gpu (default: the first)",
+        help=f"which of a SavedModel's meta graphs to take, such as serve,gpu (default: {default})",
     )
 
 

@@ -27,8 +27,8 @@ from tflsp.graph.op_kinds import VARIABLE_OPS
 from tflsp.graph.reading import MAX_FILE_SIZE
 from tflsp.graph.references import COLOCATION_ATTR, colocations, source_name, without_colocations
 from tflsp.graph.values import fill_tensor
-from tflsp.operations.load import choose_graph, require_undamaged
-from tflsp.saved_model.meta_graph import SERVING_TAG, meta_graph_of
+from tflsp.operations.load import require_undamaged
+from tflsp.saved_model.meta_graph import meta_graph_of
 from tflsp.support.names import did_you_mean, quoted
 from tflsp.support.wording import counted_names, listed
 from tflsp.syntax.kind import Kind
@@ -66,15 +66,6 @@ class Frozen:
     model: Model
     variables: list[str]
     notes: list[str]
-
-
-def graph_to_freeze(model: Model, tags: Sequence[str]) -> tuple[Graph, str | None]:
-    """Like `choose_graph`, but `serve` is the default, and a graph without tags ignores them."""
-    if not any(graph.tags for graph in model.graphs):
-        tags = []
-    elif not tags and any(graph.tags == [SERVING_TAG] for graph in model.graphs):
-        tags = [SERVING_TAG]
-    return choose_graph(model, tags)
 
 
 def saver_filename_node(path: Path) -> str:

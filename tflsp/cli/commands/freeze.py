@@ -7,9 +7,9 @@ from tflsp.cli.arguments import add_tags, path
 from tflsp.cli.output import say
 from tflsp.engine.client import shared_engine
 from tflsp.errors import TflspError
-from tflsp.operations.freeze import FreezeOptions, graph_to_freeze, saver_filename_node
+from tflsp.operations.freeze import FreezeOptions, saver_filename_node
 from tflsp.operations.freeze_signature import freeze_model
-from tflsp.operations.load import load_graph_file
+from tflsp.operations.load import choose_served, load_graph_file
 from tflsp.operations.save import is_written_as_text, save_model
 from tflsp.support.names import name_list
 from tflsp.support.wording import counted
@@ -52,7 +52,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=True,
         help="remove the nodes' devices, unless given as =false",
     )
-    add_tags(parser)
+    add_tags(parser, "serve, else the first")
     add_names("--saved_model_tags", help="the same as --tags")
     for flag in _NEEDLESS:
         parser.add_argument(flag, nargs="?", help=argparse.SUPPRESS)
@@ -65,7 +65,7 @@ def run(args: argparse.Namespace) -> int:
         raise TflspError(f"{needed} is needed\nSee `tflsp freeze --help`.")
     shared_engine().start()
     model = load_graph_file(source)
-    graph, note = graph_to_freeze(model, args.tags or args.saved_model_tags)
+    graph, note = choose_served(model, args.tags or args.saved_model_tags)
     if note:
         say(note)
     options = FreezeOptions(

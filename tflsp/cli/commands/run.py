@@ -27,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--save", metavar="OUT.npz", type=path, help="write the outputs to this file"
     )
-    add_tags(parser)
+    add_tags(parser, "serve, else the first")
     parser.add_argument("--format", choices=("text", "json"), default="text")
 
 

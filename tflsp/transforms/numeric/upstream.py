@@ -22,7 +22,7 @@ from tflsp.transforms.definition import Context
 from tflsp.transforms.numeric.patterns import loop_controls
 
 # Stands for a node outside the match. No pass computes, merges or rewrites it, as it has state.
-_STAND_IN = "IdentityReaderV2"
+_OUTSIDE_OP = "IdentityReaderV2"
 _DEADLINE_WEIGHT = 10
 # Among more nodes than this, a message cannot guess at which the pass failed.
 _FEW_NODES = 8
@@ -43,14 +43,14 @@ def run_pass(
     try:
         wire = context.engine.call(TRANSFORM_GRAPH, request, weight=_DEADLINE_WEIGHT)
     except WorkerDiedError as error:
-        nodes = [node for node in part.nodes() if node.op != _STAND_IN]
+        nodes = [node for node in part.nodes() if node.op != _OUTSIDE_OP]
         where = f" near {quoted(nodes[-1].name)}" if len(nodes) <= _FEW_NODES else ""
         raise TflspError(f"{error} in its {name} pass{where}") from None
     return GraphEditor(model_from_message(protos.GraphDef.FromString(wire)).graphs[0]).top_level
 
 
 class Excerpt:
-    """A graph, `part`, of copies of some nodes, with a stand-in for each other tensor they read."""
+    """A graph, `part`, of copies of some nodes, and an `_OUTSIDE_OP` for each other tensor read."""
 
     def __init__(self, matched: Mapping[Operation, Sequence[Tensor]]) -> None:
         """Each node is given with the inputs that the pass is to see."""
@@ -62,8 +62,8 @@ class Excerpt:
             shown, seen = [], set[Tensor]()
             for tensor in inputs:
                 if tensor not in copies:
-                    stand_in = part.add(_STAND_IN, name=tensor.name.replace(":", "_"))
-                    copies[tensor], self._outside[stand_in.name] = stand_in.output(), tensor
+                    outside = part.add(_OUTSIDE_OP, name=tensor.name.replace(":", "_"))
+                    copies[tensor], self._outside[outside.name] = outside.output(), tensor
                 # `quantize_nodes` names new nodes after an input's text, and so fails on `x * x`.
                 copy = copies[tensor]
                 shown.append(copy.with_port_written() if copy in seen else copy)
@@ -72,7 +72,7 @@ class Excerpt:
         for node in matched:
             if node.is_needed_externally or any(other not in matched for other in node.consumers):
                 # A pass drops a node inside its pattern unless it sees another reader.
-                part.add(_STAND_IN, [copies[node.output()]], f"{node.name}/reader")
+                part.add(_OUTSIDE_OP, [copies[node.output()]], f"{node.name}/reader")
 
     def replace_with(
         self, result: BodyEditor, kept: Sequence[str], origin: Callable[[str], Operation]
@@ -91,7 +91,7 @@ class Excerpt:
             return self._outside.get(name) or (old.get(name) or placed[name]).output(tensor.port)
 
         def needs(node: Operation) -> list[Operation]:
-            return [source for source in node.producers if source.op != _STAND_IN]
+            return [source for source in node.producers if source.op != _OUTSIDE_OP]
 
         for node in dependency_order(map(result.require, kept), needs)[0]:
             inputs = list(map(moved, node.inputs))
