@@ -129,7 +129,8 @@ class OpenFile:
         return True
 
     def _set_text(self, text: str) -> None:
-        self._bom_width = text.startswith(_BOM) * (3 if self._encoding == "utf-8" else 1)
+        width = 3 if self._encoding == "utf-8" else 1
+        self._bom_width = width if text.startswith(_BOM) else 0
         with paused_collector():
             text = text.removeprefix(_BOM)
             if self.abridged is None:
