@@ -37,6 +37,21 @@ def save(v1):
 
 
 @pytest.fixture(scope="session")
+def save_floats(tf):
+    """Saves float32 tensors, each under its keyword, without a graph."""
+
+    def save_floats(prefix, **values):
+        tf.raw_ops.SaveV2(
+            prefix=str(prefix),
+            tensor_names=list(values),
+            shape_and_slices=[""] * len(values),
+            tensors=[tf.constant(value, tf.float32) for value in values.values()],
+        )
+
+    return save_floats
+
+
+@pytest.fixture(scope="session")
 def saved(tmp_path_factory, tf):
     """The same tensors as V1 and V2, whole and in two shards; `split` is saved in three parts."""
     folder = tmp_path_factory.mktemp("saved")

@@ -21,10 +21,14 @@ def faults(text, path=None, **settings):
     return [f"{f.severity} {f.code} {f.node}" for f in found if f.severity in ("error", "warning")]
 
 
+def quick_fixes(text, **settings):
+    snapshot = analyze(model_from_text(text), Settings(**settings))
+    return [fix for diagnostic in diagnose(snapshot) for fix in diagnostic.fixes(snapshot)]
+
+
 def fixed(text, title, **settings):
     """The text after the first fix whose title starts so."""
-    snapshot = analyze(model_from_text(text), Settings(**settings))
-    fixes = [fix for diagnostic in diagnose(snapshot) for fix in diagnostic.fixes(snapshot)]
+    fixes = quick_fixes(text, **settings)
     chosen = [fix for fix in fixes if fix.title.startswith(title)]
     assert chosen, [fix.title for fix in fixes]
     return apply_edits(text, chosen[0].edits)

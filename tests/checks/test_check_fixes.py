@@ -4,7 +4,7 @@ from collections import Counter
 import pytest
 
 from tests.checks import mutations
-from tests.checks.graphs import X, faults, findings, fixed
+from tests.checks.graphs import X, faults, findings, fixed, quick_fixes
 from tests.checks.test_check_verdicts import GRAPHS, relu
 from tflsp.analysis.analyzer import analyze
 from tflsp.checks.catalog import RULES
@@ -117,8 +117,7 @@ def test_a_cast_is_inserted_while_another_node_has_an_unknown_field():
 
 
 def titles(text):
-    snapshot = analyze(model_from_text(text))
-    return [fix.title for diagnostic in diagnose(snapshot) for fix in diagnostic.fixes(snapshot)]
+    return [fix.title for fix in quick_fixes(text)]
 
 
 def test_a_name_that_would_close_a_cycle_is_not_offered():

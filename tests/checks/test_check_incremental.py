@@ -96,9 +96,8 @@ def test_deep_findings_stay_until_their_node_is_edited():
     codes = [d.code for d in checker.at_once(analyzer.quick_snapshot(model, Settings()))]
     assert codes == ["dangling-input", "input-count"]
     model = model.edit(text.index("Mul"), text.index("Mul") + 3, "Neg")
-    assert [d.code for d in checker.at_once(analyzer.quick_snapshot(model, Settings()))] == codes[
-        :1
-    ]
+    codes = [d.code for d in checker.at_once(analyzer.quick_snapshot(model, Settings()))]
+    assert codes == ["dangling-input"]
 
 
 def test_an_editor_gets_the_most_severe_thousand_and_a_count():

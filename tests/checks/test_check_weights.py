@@ -13,13 +13,6 @@ from tflsp.graph.reading import read_model
 from tflsp.operations.check import check_model, report_on
 
 
-def save(tf, prefix, **tensors):
-    names, values = list(tensors), [np.float32(value) for value in tensors.values()]
-    tf.raw_ops.SaveV2(
-        prefix=str(prefix), tensor_names=names, shape_and_slices=[""] * len(names), tensors=values
-    )
-
-
 def flip_a_bit(file, offset):
     content = bytearray(file.read_bytes())
     content[offset] ^= 1
@@ -42,16 +35,16 @@ def test_a_wrong_checksum_fails_both_loaders_and_only_the_deep_check(
 
 
 @pytest.mark.parametrize(("offset", "severity"), [(0, "error"), (8, "warning")])
-def test_damage_is_an_error_only_in_a_restored_tensor(tf, tmp_path, offset, severity):
-    save(tf, tmp_path / "c", a=[1, 2], unused=[3, 4])
+def test_damage_is_an_error_only_in_a_restored_tensor(save_floats, tmp_path, offset, severity):
+    save_floats(tmp_path / "c", a=[1, 2], unused=[3, 4])
     flip_a_bit(tmp_path / "c.data-00000-of-00001", offset)
     (tmp_path / "g.pbtxt").write_text(node("a", "VariableV2", dtype=FLOAT, shape=shape(2)))
     found = tflsp.check(tmp_path / "g.pbtxt", checkpoint=tmp_path / "c", deep=True)
     assert [f.severity for f in found if f.code == "checkpoint-unreadable"] == [severity]
 
 
-def test_a_stored_nan_is_reported_on_its_variable_with_progress(tf, tmp_path):
-    save(tf, tmp_path / "c", a=[1, 2, 3], b=[np.nan, 1, np.inf])
+def test_a_stored_nan_is_reported_on_its_variable_with_progress(save_floats, tmp_path):
+    save_floats(tmp_path / "c", a=[1, 2, 3], b=[np.nan, 1, np.inf])
     variables = (node(name, "VariableV2", dtype=FLOAT, shape=shape(3)) for name in "ab")
     (tmp_path / "g.pbtxt").write_text("".join(variables))
     model, steps = read_model(tmp_path / "g.pbtxt"), []

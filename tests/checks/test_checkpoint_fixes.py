@@ -3,16 +3,17 @@
 import pytest
 from google.protobuf import text_format
 
+from tests.checks.graphs import quick_fixes
 from tflsp.analysis.analyzer import analyze
 from tflsp.analysis.snapshot import Settings
 from tflsp.checks.runner import diagnose
-from tflsp.graph.reading import model_from_text
+from tflsp.graph.model import model_from_text
 from tflsp.text.edits import apply_edits
 
 
 def fixed(text, prefix, title):
-    snapshot = analyze(model_from_text(text), Settings((prefix,)))
-    fixes = {fix.title: fix for found in diagnose(snapshot) for fix in found.fixes(snapshot)}
+    """The text after the fix of exactly this title."""
+    fixes = {fix.title: fix for fix in quick_fixes(text, checkpoints=(prefix,))}
     return apply_edits(text, fixes[title].edits)
 
 

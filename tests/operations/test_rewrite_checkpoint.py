@@ -202,16 +202,10 @@ def test_fit_runs_no_initializer_that_reads_a_file(v1, save, tf, cli, tmp_path):
     assert not (tmp_path / "new").exists()
 
 
-def test_many_tensors_need_no_round_trip_each(tf, cli, tmp_path, monkeypatch):
+def test_many_tensors_need_no_round_trip_each(save_floats, cli, tmp_path, monkeypatch):
     keys = [f"w{number}" for number in range(3000)]
     for name, last in (("old", 1.0), ("new", 2.0)):
-        tensors = [tf.constant(1.0)] * (len(keys) - 1) + [tf.constant(last)]
-        tf.raw_ops.SaveV2(
-            prefix=str(tmp_path / name),
-            tensor_names=keys,
-            shape_and_slices=[""] * len(keys),
-            tensors=tensors,
-        )
+        save_floats(tmp_path / name, **dict.fromkeys(keys[:-1], 1.0), **{keys[-1]: last})
     jobs, call = [], Engine.call_once
     monkeypatch.setattr(Engine, "call_once", lambda *a, **k: jobs.append(a[1]) or call(*a, **k))
     assert cli("checkpoint", tmp_path / "new", "--stats").out.count("mean 1\n") == len(keys) - 1
