@@ -104,10 +104,29 @@ def test_outputs_are_fetched_in_few_groups_with_reads_before_updates(b):
         shared = [(updated + n).name for n in range(50)]
         own = [b.v1.Variable(0.0).assign_add(1.0).value().name for _ in range(50)]
         read = (count + 1).name
-    graph = b.model().graphs[0]
-    assert fetch_groups(graph, [*shared, read], ()) == [[read], shared]
-    groups = fetch_groups(graph, own, ())
+    assert groups_of(b, [*shared, read]) == [[read], shared]
+    groups = groups_of(b, own)
     assert (len(groups), sorted(name for group in groups for name in group)) == (16, sorted(own))
+
+
+def test_every_kind_of_write_is_fetched_apart(b):
+    tf = b.tf
+    with b.graph():
+        generator = tf.random.Generator.from_seed(1)
+        table = tf.lookup.experimental.MutableHashTable(tf.int64, tf.int64, 0)
+        key = tf.constant([1], tf.int64)
+        draw = tf.function(lambda: generator.uniform([2]), autograph=False)
+        with tf.control_dependencies([table.remove(key)]):
+            removed = tf.identity(key)
+        array = tf.TensorArray(tf.int64, 1).write(0, key)
+        reads = [table.lookup(key).name, table.size().name, array.read(0).name]
+        writes = [draw().name, draw().name, removed.name]
+    assert groups_of(b, writes + reads) == [reads, *([name] for name in writes)]
+
+
+def groups_of(b, fetches):
+    snapshot = analyze(b.model(), engine=shared_engine())
+    return fetch_groups(snapshot, snapshot.model.graphs[0], fetches, ())
 
 
 class NumPyBackend:

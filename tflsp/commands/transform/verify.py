@@ -150,7 +150,7 @@ class _GraphPair:
         # An input of either graph is fed to both.
         fed = {*map(self._in_original, inputs), *given, *_placeholders(self.before)}
         fed |= set(map(expected.old_name, _placeholders(self.after)))
-        groups = fetch_groups(self.before.graph, fetches, set(map(source_name, fed)))
+        groups = fetch_groups(self.before.snapshot, self.before.graph, fetches, sorted(fed))
         in_order = [fetch for group in groups for fetch in group]
         original = self._load(self.before, {t: t for t in in_order}, fed, str)
         needed = original.feed_names.keys()

@@ -1,29 +1,35 @@
 """Splits the outputs of a graph that updates state into groups that can be fetched together.
 
 Fetched together, an output that reads a variable races with one that updates it, as a metric does
-with its update op, or one signature with another.
+with its update op, or two signatures that draw from one random generator.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
-from tflsp.execution.state import updates_state
-from tflsp.execution.subgraph import called_functions, needed_nodes, node_named
-from tflsp.graph.body import Body
+from tflsp.analysis.signatures.inlining import graph_behind
+from tflsp.analysis.signatures.signature_graph import SignatureGraph
+from tflsp.analysis.signatures.state import StateAccesses
+from tflsp.analysis.snapshot import Snapshot
+from tflsp.execution.state import state_ops
+from tflsp.execution.subgraph import needed_nodes, node_named
 from tflsp.graph.model import Graph
+from tflsp.graph.references import source_name
 from tflsp.syntax.nodes import Node
 
 # TensorFlow prepares the whole graph again for each group, so their number must not grow with it.
 _MOST_GROUPS = 16
 
 
-def fetch_groups(graph: Graph, fetches: Sequence[str], fed: Collection[str]) -> list[list[str]]:
+def fetch_groups(
+    snapshot: Snapshot, graph: Graph, fetches: Sequence[str], fed: Sequence[str]
+) -> list[list[str]]:
     """Group top-level tensors by the updates that they need. Those that need none come first."""
-    needed = needed_nodes(graph, [node_named(graph, fetch) for fetch in fetches], fed)
-    nodes = Body([node for node in needed if node.name not in fed])
-    updating = _updating_nodes(graph, nodes)
+    cut = set(map(source_name, fed))
+    needed = needed_nodes(graph, [node_named(graph, fetch) for fetch in fetches], cut)
+    updating = _updating_nodes(graph_behind(snapshot, graph, fetches, fed)) if fetches[1:] else ()
     bits = {node: 1 << index for index, node in enumerate(updating)}
     updates: dict[str, int] = {}
-    for node in nodes.nodes if bits else ():
+    for node in (node for node in needed if bits and node.name not in cut):
         updates[node.name] = bits.get(node, 0)
         for text in node.inputs:
             updates[node.name] |= updates.get(graph.body.producer_name(text), 0)
@@ -36,12 +42,10 @@ def fetch_groups(graph: Graph, fetches: Sequence[str], fed: Collection[str]) -> 
     return groups
 
 
-def _updating_nodes(graph: Graph, body: Body) -> list[Node]:
-    """Return the nodes that update state, themselves or in a function that they call."""
-    updating: set[Body] = set()
-    for function in called_functions(graph, body):
-        callees = graph.calls.callees(function)
-        if any(map(updates_state, function.op_names)) or not updating.isdisjoint(callees):
-            updating.add(function)
-    callers = {call.node for call in graph.calls.made_in(graph.body) if call.callee in updating}
-    return [node for node in body.nodes if node in callers or updates_state(node.op)]
+def _updating_nodes(run: SignatureGraph) -> dict[Node, None]:
+    """Return the top-level nodes that write state which outlives a run, unlike a tensor array."""
+    accesses = StateAccesses(run)
+    ops = state_ops(run.snapshot.ops_in(run.graph), {holder.op for holder in accesses.holders})
+    lasting = {state for holder, state in accesses.holders.items() if holder.op in ops}
+    writers = (node for node, states in accesses.written.items() if not lasting.isdisjoint(states))
+    return dict.fromkeys(node.top_level_node for node in writers)
