@@ -1,7 +1,11 @@
-"""Writes diagnostics.md: `python -m docs.generate_diagnostics`. Each example's output is real."""
+"""Writes reference/diagnostics.md: `python -m docs.generate_diagnostics`.
+
+Each message on the page is the real result of checking the rule's example.
+"""
 
 import contextlib
 import io
+import re
 import shutil
 import tempfile
 from pathlib import Path
@@ -13,8 +17,8 @@ from tflsp.checks.runner import Checker
 from tflsp.cli import main
 from tflsp.graph.model import model_from_text
 
-PAGE = Path(__file__).with_name("diagnostics.md")
-_CHECKPOINT_FOLDER = PAGE.parent.parent / "examples" / "classifier"
+PAGE = Path(__file__).parent / "reference" / "diagnostics.md"
+_CHECKPOINT_FOLDER = Path(__file__).parents[1] / "examples" / "classifier"
 _EDITOR_ONLY = "too-many-diagnostics"
 
 _INTRODUCTION = """\
@@ -22,15 +26,9 @@ _INTRODUCTION = """\
 
 <!-- Made by `python -m docs.generate_diagnostics` from tflsp/checks/rules. Do not edit. -->
 
-The editor and [`tflsp check`](check.md) report the same diagnostics. An error means that \
-TensorFlow, or the target, would reject the graph. Inside a function, a fault is an error only \
-where import rejects it, or [a SavedModel's loader](saved-models.md) does, and otherwise \
-a warning.
-
-A comment `# tflsp: ignore[code]` [silences a code](check.md#ignoring-a-diagnostic).
-
-| code | severity |
-|---|---|
+The editors and [`tflsp check`](../check.md) report these codes. Each entry gives the severity, \
+the cause, the fix and a sample message. Inside a function, a fault is an error only if import or \
+a SavedModel's loader rejects it, and otherwise a warning.
 """
 
 
@@ -56,25 +54,23 @@ def output_of(code: str, example: RuleExample) -> list[str]:
 
 
 def page() -> str:
-    rows = [f"| [`{name}`](#{name}) | {rule.severity} |\n" for name, rule in all_rules().items()]
-    return "\n".join([_INTRODUCTION + "".join(rows), *map(_section, all_rules().values())])
+    """Return the page's text."""
+    return "\n".join([_INTRODUCTION, *map(_section, all_rules().values())])
 
 
 def _section(rule: Rule) -> str:
-    name, example = rule.code, rule.example
-    output = output_of(name, example)
+    output = output_of(rule.code, rule.example)
     if not output:
-        raise ValueError(f"the example of {name} does not give that diagnostic")
-    graph = example.graph.removeprefix("\ufeff")
+        raise ValueError(f"the example of {rule.code} does not give that diagnostic")
+    line = next((line for line in output if "error: " in line), output[0])
+    message = re.split(r"(?:error|warning|information|hint): ", line, maxsplit=1)[1]
+    severity = rule.severity[0].upper() + rule.severity[1:]
     parts = [
-        f"## {name}",
-        rule.meaning,
-        example.introduction,
-        "" if name == _EDITOR_ONLY else f"```textproto\n{graph}```",
-        "```text\n" + "\n".join(output) + "\n```",
-        rule.way_out,
+        f"## {rule.code}",
+        f"*{severity}.* {rule.meaning} {rule.way_out}",
+        f"    {message.removesuffix(f' [{rule.code}]')}",
     ]
-    return "\n\n".join(filter(None, parts)) + "\n"
+    return "\n\n".join(parts) + "\n"
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Writes the reference part of transforms.md by running each transform's example.
+"""Writes reference/transforms.md by running each transform's example.
 
 Run `python -m docs.generate_transforms` after changing a transform.
 """
@@ -20,8 +20,28 @@ from tflsp.transforms.arguments import Argument
 from tflsp.transforms.catalog import TRANSFORMS
 from tflsp.transforms.definition import Transform, TransformExample
 
-PAGE = Path(__file__).with_name("transforms.md")
-MARK = "<!-- generate_transforms.py writes all that follows. -->\n"
+PAGE = Path(__file__).parent / "reference" / "transforms.md"
+_INTRODUCTION = """\
+# Transforms
+
+<!-- Made by `python -m docs.generate_transforms` from tflsp/transforms/passes. Do not edit. -->
+
+`tflsp transform`, the editors and `tflsp.transform` take a list of calls, such as \
+`remove_device remove_nodes(op=Identity, op=CheckNumerics)`. Spaces or line breaks separate \
+calls, and commas separate arguments. No space is allowed before `(`, `)` or `,`, or around `=`. \
+A value needs double quotes unless it has only letters, digits, `_`, `-`, `.` and `/`; inside \
+quotes, write `\\"` and `\\\\`.
+
+Every transform takes `ignore_errors=true`, which skips it if it fails. Some can be limited to \
+certain nodes: `function` names a function, and `node_name`, which may repeat, a node of that \
+function or of the top level. See also [what an edit updates](edits.md).
+
+An argument is listed with its default. An example shows the nodes that change, as \
+`name = Op(inputs, attrs)`.
+
+## General transforms"""
+# The introduction explains these arguments.
+_LIMITS = ("node_name", "function")
 _FOR_OLD_RUNTIMES = (
     "backport_concatv2 backport_tensor_array_v3 flatten_atrous_conv fuse_pad_and_conv"
     " fuse_resize_and_conv fuse_resize_pad_and_conv quantize_nodes freeze_requantization_ranges"
@@ -34,6 +54,7 @@ These are for early releases of TensorFlow 1 and for TensorFlow Mobile."""
 
 
 def run_example(example: TransformExample) -> EditedModel:
+    """Return the result of an example's call on its graph."""
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         for name, text in example.files.items():
             Path(name).write_text(text, encoding="utf-8")
@@ -42,17 +63,17 @@ def run_example(example: TransformExample) -> EditedModel:
 
 
 def page() -> str:
+    """Return the page's text."""
     by_name = {transform.name: transform for transform in TRANSFORMS}
     old = [by_name.pop(name) for name in _FOR_OLD_RUNTIMES]
-    introduction = PAGE.read_text(encoding="utf-8").partition(MARK)[0]
-    parts = [*_reference(list(by_name.values())), _OLD_RUNTIMES_INTRODUCTION, *_reference(old)]
-    return introduction + MARK + "\n" + "\n\n".join(parts) + "\n"
+    general = _reference(list(by_name.values()))
+    parts = [_INTRODUCTION, *general, _OLD_RUNTIMES_INTRODUCTION, *_reference(old)]
+    return "\n\n".join(parts) + "\n"
 
 
 def _reference(transforms: list[Transform[Any]]) -> Iterator[str]:
     """Yield an index, then each transform's section. Shared details are printed once."""
-    rows = [f"| [`{t.name}`](#{t.name}) | {t.summary} |" for t in transforms]
-    yield "\n".join(["| transform | does |", "|---|---|", *rows])
+    yield ", ".join(f"[`{each.name}`](#{each.name})" for each in transforms)
     for transform in transforms:
         details = transform.details
         first = next(other for other in transforms if other.details == details)
@@ -63,32 +84,32 @@ def _reference(transforms: list[Transform[Any]]) -> Iterator[str]:
 
 def _section(transform: Transform[Any], details: str) -> str:
     needs = "Needs `--outputs`." * transform.needs_outputs
+    limits = " and ".join(f"`{a.name}`" for a in transform.arguments if a.name in _LIMITS)
+    sentences = (transform.summary, needs, details, limits and f"Takes {limits}.")
+    example = transform.example
+    ends = {"inputs": example.inputs, "outputs": example.outputs}
+    flags = "".join(f" --{flag}={','.join(names)}" for flag, names in ends.items() if names)
+    lines = [f"# {example.call}{flags}", *_changes(run_example(example))]
     parts = [
         f"### {transform.name}",
-        " ".join(filter(None, (transform.summary, needs, details))),
+        " ".join(filter(None, sentences)),
+        "\n".join(_argument_line(a) for a in transform.arguments if a.name not in _LIMITS),
+        *(f"With `{text.strip()}` in `{name}`:" for name, text in example.files.items()),
+        "```diff\n" + "\n".join(lines) + "\n```",
     ]
-    if transform.arguments:
-        rows = map(_argument_row, transform.arguments)
-        parts.append("\n".join(["| argument | default | meaning |", "|---|---|---|", *rows]))
-    example = transform.example
-    for name, text in example.files.items():
-        parts.append(f"With this in `{name}`:\n\n```\n{text.strip()}\n```")
-    result = run_example(example)
-    ends = {"inputs": example.inputs, "outputs": example.outputs}
-    flags = [f"--{flag}={','.join(names)} " for flag, names in ends.items() if names]
-    lines = [f"# {''.join(flags)}--transforms='{example.call}'", *_changes(result)]
-    return "\n\n".join([*parts, "```diff\n" + "\n".join(lines) + "\n```"])
+    return "\n\n".join(filter(None, parts))
 
 
-def _argument_row(argument: Argument) -> str:
-    default = "required" if argument.required else argument.default and f"`{argument.default}`"
-    meaning = argument.help + "; may repeat" * argument.repeated
-    return f"| `{argument.name}` | {default or ''} | {meaning} |"
+def _argument_line(argument: Argument) -> str:
+    name = f"{argument.name}={argument.default}" if argument.default else argument.name
+    remarks = ", ".join(["required"] * argument.required + ["may repeat"] * argument.repeated)
+    return f"- `{name}`{remarks and f' ({remarks})'}: {argument.help}"
 
 
 def _changes(result: EditedModel) -> list[str]:
     before, after = _lines(result.source), _lines(result.model)
-    return [line for line in difflib.ndiff(before, after) if not line.startswith("?")]
+    lines = [line for line in difflib.ndiff(before, after) if line.startswith(("-", "+"))]
+    return [line[0] + line[2:] for line in sorted(lines, key=lambda line: line[0] == "+")]
 
 
 def _lines(model: Model) -> list[str]:

@@ -1,6 +1,7 @@
 """Check, summarize, diff, run, transform and edit TensorFlow graphs.
 
-The names in `__all__` are the public API; docs/python.md describes them. All else is internal.
+The names in `__all__` are the public API, described in docs/reference/python.md. All else is
+internal.
 """
 
 from typing import TYPE_CHECKING

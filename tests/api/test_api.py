@@ -81,7 +81,8 @@ def test_bad_input_raises_one_kind_of_error(call, words):
 @pytest.mark.slow
 def test_the_documented_example_runs_and_tensorflow_imports_after_it(tmp_path):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
-    example = re.search(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)[1]
+    page = (ROOT / "docs/reference/python.md").read_text("utf-8")
+    example = re.search(r"```python\n(.*?)```", page, re.DOTALL)[1]
     after = "import sys\nassert 'tensorflow' not in sys.modules\nfrom tensorflow import constant\n"
     env = os.environ | {"PYTHONPATH": str(ROOT)}
     command = [sys.executable, "-c", f"{example}{after}print(int(constant(42)))"]
@@ -93,7 +94,7 @@ def test_every_documented_example_runs(saved_models, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     shutil.copytree(saved_models["cnn"], tmp_path / "export")
     monkeypatch.chdir(tmp_path)
-    page = (ROOT / "docs/python.md").read_text()
+    page = (ROOT / "docs/reference/python.md").read_text("utf-8")
     for example in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
         exec(example, {"tflsp": tflsp})
     assert len(tflsp.load("export").nodes("Selu")) == 2

@@ -16,5 +16,5 @@ def test_the_example_changes_its_graph_into_a_valid_one(transform):
 
 def test_the_page_is_current():
     assert generate_transforms.PAGE.read_text(encoding="utf-8") == generate_transforms.page(), (
-        "run: python docs/generate_transforms.py"
+        "run `python -m docs.generate_transforms`"
     )

@@ -95,14 +95,13 @@ Check = NodeCheck | BodyCheck | GraphCheck | ModelCheck
 
 @dataclass(frozen=True)
 class RuleExample:
-    """A graph's text that gives a rule's diagnostic, and the sentence that introduces it.
+    """A graph's text that gives a rule's diagnostic. The reference quotes the message.
 
     `files` lie beside the graph, and with `checkpoint` so does that of `examples/classifier`.
     `arguments` are passed to `tflsp check`. `name` is that of the graph's file.
     """
 
     graph: str
-    introduction: str = ""
     checkpoint: bool = False
     files: tuple[tuple[str, str], ...] = ()
     arguments: tuple[str, ...] = ()
@@ -111,7 +110,7 @@ class RuleExample:
 
 @dataclass(frozen=True, kw_only=True)
 class Rule:
-    """A diagnostic code. `docs/diagnostics.md` and SARIF's rules are made from it.
+    """A diagnostic code. The reference of diagnostics and SARIF's rules are made from it.
 
     `severity`, `meaning` and `way_out` are documentation. Rules may share a check, which then runs
     once. `--fix` asks for a diagnostic's fixes only if its rule `has_safe_fix`. With

@@ -5,16 +5,19 @@ import os
 import sys
 from collections.abc import Sequence
 from pkgutil import resolve_name
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from tflsp.cli import serve
 from tflsp.cli.early_start import may_name_graph
 from tflsp.cli.output import drop_unwritable_output, prepare_streams, say
-from tflsp.commands.catalog import COMMANDS
+from tflsp.commands.catalog import COMMANDS, Command
 from tflsp.engine.client import shared_engine
 from tflsp.errors import TflspError
 from tflsp.support.garbage_collection import collect_rarely
 from tflsp.support.names import did_you_mean, quoted
+
+if TYPE_CHECKING:
+    from tflsp.cli.command_line import CommandLine
 
 # The commands that have flags or output of their own, with their class in `cli/commands`.
 _OWN_COMMAND_LINES = {
@@ -66,10 +69,15 @@ def _command(name: str, arguments: Sequence[str]) -> int:
     is_needed = is_needed and (name != "check" or may_name_graph(arguments))
     if is_needed and arguments and "--help" not in arguments:
         shared_engine().start()
-    own = _OWN_COMMAND_LINES.get(name)
+    return command_line_of(command).main(arguments)
+
+
+def command_line_of(command: Command) -> "CommandLine":
+    """Return a command's command line. Only now are its modules imported."""
+    own = _OWN_COMMAND_LINES.get(command.name)
     where = f"tflsp.cli.commands.{own}" if own else "tflsp.cli.command_line:CommandLine"
-    status: int = resolve_name(where)(command).main(arguments)
-    return status
+    found: CommandLine = resolve_name(where)(command)
+    return found
 
 
 def _without_command(word: str) -> int:

@@ -24,7 +24,7 @@ class Violation(NamedTuple):
 
 
 class DiagnosticCode(NamedTuple):
-    """A code's entry in `docs/diagnostics.md`. Checking `example`, beside `files`, must give it."""
+    """A code's entry in the reference. Checking `example`, beside `files`, must give it."""
 
     code: str
     severity: str

@@ -251,7 +251,6 @@ def _variable(name: str, dtype: str, size: int) -> str:
 
 
 _CHECKPOINT_CHECK = ModelCheck(checkpoint_diagnostics)
-_BESIDE = "With the checkpoint of `examples/classifier` beside it:"
 _BIAS = _variable("logits/bias", FLOAT, 10)
 
 
@@ -264,7 +263,7 @@ MISSING_VARIABLE = Rule(
     meaning="The checkpoint lacks a variable's key.",
     way_out="If the variable was renamed, a quick fix uses the checkpoint's key. Otherwise"
     " write a checkpoint that fits, by a quick fix or `tflsp rewrite-checkpoint --fit`.",
-    example=RuleExample(_variable("extra", FLOAT, 4), _BESIDE, checkpoint=True),
+    example=RuleExample(_variable("extra", FLOAT, 4), checkpoint=True),
     checks=(_CHECKPOINT_CHECK,),
 )
 
@@ -274,7 +273,7 @@ VARIABLE_SHAPE = Rule(
     severity=_RESTORING,
     meaning="A variable's shape differs from the one in the checkpoint.",
     way_out="Quick fixes use the checkpoint's shape, or write a checkpoint that fits.",
-    example=RuleExample(_variable("logits/bias", FLOAT, 7), _BESIDE, checkpoint=True),
+    example=RuleExample(_variable("logits/bias", FLOAT, 7), checkpoint=True),
     checks=(_CHECKPOINT_CHECK,),
 )
 
@@ -284,7 +283,7 @@ VARIABLE_DTYPE = Rule(
     severity=_RESTORING,
     meaning="A variable's dtype differs from the one in the checkpoint.",
     way_out="Use the checkpoint's dtype, or write a checkpoint that fits, as a quick fix does.",
-    example=RuleExample(_variable("logits/bias", INT, 10), _BESIDE, checkpoint=True),
+    example=RuleExample(_variable("logits/bias", INT, 10), checkpoint=True),
     checks=(_CHECKPOINT_CHECK,),
 )
 
@@ -294,9 +293,7 @@ CHECKPOINT_UNREADABLE = Rule(
     severity="error if you named it or it is a SavedModel's own, otherwise warning",
     meaning="The checkpoint is absent, damaged, or without its data.",
     way_out="Correct the path, or copy all of the checkpoint's files.",
-    example=RuleExample(
-        _BIAS, "With `--checkpoint absent.ckpt`:", arguments=("--checkpoint", "absent.ckpt")
-    ),
+    example=RuleExample(_BIAS, arguments=("--checkpoint", "absent.ckpt")),
     checks=(_CHECKPOINT_CHECK,),
 )
 
@@ -305,8 +302,8 @@ UNUSED_CHECKPOINT_TENSOR = Rule(
     code="unused-checkpoint-tensor",
     severity="information, one for the file",
     meaning="The checkpoint holds tensors that the graph does not restore.",
-    way_out="Nothing, unless one of them was meant to be restored.",
-    example=RuleExample(_BIAS, _BESIDE, checkpoint=True),
+    way_out="This matters only if one of them was meant to be restored.",
+    example=RuleExample(_BIAS, checkpoint=True),
     checks=(_CHECKPOINT_CHECK,),
 )
 
@@ -319,7 +316,6 @@ CHECKPOINT_MOVED = Rule(
     way_out="Correct the state file, or `tf.train.latest_checkpoint` will find nothing.",
     example=RuleExample(
         _BIAS,
-        _BESIDE.replace(":", ", and a state file that names `/mnt/run7/model.ckpt-100`:"),
         checkpoint=True,
         files=(("checkpoint", 'model_checkpoint_path: "/mnt/run7/model.ckpt-100"\n'),),
     ),

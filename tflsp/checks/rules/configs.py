@@ -61,7 +61,7 @@ REQUIRED_FIELDS_CHECK = ModelCheck(_check_required_fields, consumers=ANY_CONSUME
 NO_SCHEMA = Rule(
     code="no-schema",
     severity="information",
-    meaning="The file is not a graph, and [its schema](configs.md) is not known. Its fields and"
+    meaning="The file is not a graph, and [its schema](../configs.md) is not known. Its fields and"
     " values were not checked.",
     way_out="Name the schema in a header, or install the package that the message names.",
     example=RuleExample("retries: 3\n", name="job.textproto"),

@@ -30,7 +30,6 @@ TOO_MANY_DIAGNOSTICS = Rule(
     way_out="`tflsp check` lists them all.",
     example=RuleExample(
         examples.node("all", "NoOp", *(f"^gone_{number}" for number in range(1200))),
-        "In an editor, for a node with 1,200 dangling inputs:",
     ),
     checks=(),
 )

@@ -92,7 +92,6 @@ ONNX_CONVERSION = Rule(
     way_out="The message gives the fix: usually another op or dtype in the exported model.",
     example=RuleExample(
         examples.placeholder("x", 2) + examples.float_node("y", "Erfc", "x"),
-        "With `--target onnx`:",
         arguments=("--target", "onnx"),
     ),
     checks=(ModelCheck(_check),),

@@ -158,7 +158,7 @@ STAND_IN = Rule(
     code="stand-in",
     severity="error",
     meaning="A stand-in has no values: it was copied out of an editor's"
-    " [abridged text](abridged.md), or it is damaged. TensorFlow's parser rejects it.",
+    " [abridged text](../abridged.md), or it is damaged. TensorFlow's parser rejects it.",
     way_out="Use Save or Save As in the editor that shows the abridged text: both write the"
     " values. `tflsp convert` writes a whole text to copy from.",
     example=RuleExample(
@@ -179,8 +179,6 @@ BYTE_ORDER_MARK = Rule(
     severity="error in a SavedModel or a config with a schema, otherwise information",
     meaning="The file starts with a UTF-8 byte order mark, which protobuf's parsers reject.",
     way_out="Save the file as UTF-8 without the mark.",
-    example=RuleExample(
-        "\ufeff" + examples.node("init", "NoOp"), "Saved as UTF-8 with a byte order mark:"
-    ),
+    example=RuleExample("\ufeff" + examples.node("init", "NoOp")),
     checks=(_TEXT_CHECK,),
 )

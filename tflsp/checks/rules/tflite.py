@@ -88,7 +88,6 @@ TFLITE_CONVERSION = Rule(
     way_out="The message gives the fix: usually select TF ops, or a fixed batch size.",
     example=RuleExample(
         examples.placeholder("x", 2) + examples.float_node("y", "Erf", "x"),
-        "With `--target tflite`:",
         arguments=("--target", "tflite"),
     ),
     checks=(ModelCheck(_check),),

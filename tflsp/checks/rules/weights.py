@@ -101,8 +101,6 @@ NON_FINITE = Rule(
     meaning="With `--deep`: a tensor of the checkpoint, or a constant, holds NaN or infinity."
     " Constants of one value, and masks of infinity and one other value, are not reported.",
     way_out="If training diverged, take the weights of an earlier step.",
-    example=RuleExample(
-        examples.constant("bias", "0.5, nan, 2", 3), "With `--deep`:", arguments=("--deep",)
-    ),
+    example=RuleExample(examples.constant("bias", "0.5, nan, 2", 3), arguments=("--deep",)),
     checks=(ModelCheck(_check_weights, consumers=ANY_CONSUMER),),
 )
