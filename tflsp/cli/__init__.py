@@ -12,8 +12,9 @@ from tflsp.cli.early_start import may_name_graph
 from tflsp.cli.output import drop_unwritable_output, prepare_streams, say
 from tflsp.commands.catalog import COMMANDS, Command
 from tflsp.engine.client import shared_engine
+from tflsp.engine.limits import use_one_blas_thread
 from tflsp.errors import TflspError
-from tflsp.support.garbage_collection import collect_rarely
+from tflsp.support.garbage_collection import collect_rarely, exempt_from_collection
 from tflsp.support.names import did_you_mean, quoted
 
 if TYPE_CHECKING:
@@ -102,6 +103,9 @@ def run() -> NoReturn:
     """Run the command line of this process, and exit with its status."""
     prepare_streams()
     collect_rarely()
+    use_one_blas_thread()
     status = main(sys.argv[1:])
     drop_unwritable_output()
+    # Python would walk the whole model for garbage as it exits.
+    exempt_from_collection()
     sys.exit(status)

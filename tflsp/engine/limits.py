@@ -33,6 +33,14 @@ def cap_memory() -> None:
             resource.setrlimit(resource.RLIMIT_DATA, (cap, hard))
 
 
+def use_one_blas_thread() -> None:
+    """Keep NumPy from starting threads, which spin on every core as it is imported.
+
+    tflsp multiplies no large matrix in NumPy. Only for our own process, not one that imports tflsp.
+    """
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
 @contextmanager
 def keeping_freed_memory() -> Iterator[None]:
     """Reuse freed tensors during the block, as other programs do.

@@ -2,11 +2,8 @@
 
 import threading
 from collections.abc import Callable
-from contextlib import suppress
 
 from tflsp.engine.client import Engine
-from tflsp.engine.protocol import PREPARE_TO_RUN
-from tflsp.errors import TflspError
 
 IDLE_SECONDS = 300
 
@@ -34,7 +31,6 @@ class EnginePool:
                 engine = self.take()
                 engine.start()
                 self.give_back(engine)
-                threading.Thread(target=_prepare, args=[engine], daemon=True).start()
 
     def take(self) -> Engine:
         """Return an engine that nobody else uses: the spare, or else a new one."""
@@ -68,12 +64,6 @@ class EnginePool:
         with self._lock:
             for engine in filter(None, (*self._lent, self._spare)):
                 engine.close()
-
-
-def _prepare(engine: Engine) -> None:
-    # The command that meets the same failure reports it.
-    with suppress(TflspError):
-        engine.call_once(PREPARE_TO_RUN)
 
 
 class EngineLoan:

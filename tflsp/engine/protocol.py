@@ -206,8 +206,6 @@ TRANSFORM_GRAPH: Job[bytes, UpstreamPass] = Job("transform_graph")
 # These take the `module` attr of an `XlaCallModule`.
 PRINT_STABLEHLO: Job[str, bytes] = Job("print_stablehlo")
 STRIP_STABLEHLO: Job[bytes, bytes] = Job("strip_stablehlo")
-# Loads what the first run would have to.
-PREPARE_TO_RUN: Job[None] = Job("prepare_to_run")
 RUN_GRAPH: Job[list[RunResult], SessionRequest] = Job("run_graph")
 # With True, the graph is optimized as a server does it. Otherwise its steps are traced.
 TIME_GRAPH: Job[Timing, SessionRequest, bool] = Job("time_graph")

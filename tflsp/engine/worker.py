@@ -7,9 +7,11 @@ import queue
 import signal
 import sys
 import threading
+from collections.abc import Callable
+from contextlib import suppress
 from typing import IO
 
-from tflsp.engine.limits import OUT_OF_MEMORY_STATUS, cap_memory
+from tflsp.engine.limits import OUT_OF_MEMORY_STATUS, cap_memory, use_one_blas_thread
 from tflsp.engine.protocol import PUBLIC_API_FLAG, RUN_GRAPH, JobCall, JobReply, TensorFlowError
 from tflsp.errors import TflspError
 from tflsp.support.garbage_collection import collect_rarely
@@ -25,6 +27,8 @@ def main() -> None:
     jobs: queue.SimpleQueue[tuple[int, JobCall]] = queue.SimpleQueue()
     threading.Thread(target=_receive, args=(requests, jobs), daemon=True).start()
     failure = _load_tensorflow()
+    if failure is None:
+        _warm_up(jobs.empty)
     while True:
         number, request = jobs.get()
         # Native code that hangs keeps `_receive` from running; this watchdog needs no Python.
@@ -49,6 +53,7 @@ def _receive(requests: IO[bytes], jobs: "queue.SimpleQueue[tuple[int, JobCall]]"
 
 def _load_tensorflow() -> JobReply | None:
     """Return the reply that every job is to get, if the worker cannot do any."""
+    use_one_blas_thread()
     os.environ.update(TF_CPP_MIN_LOG_LEVEL="3", CUDA_VISIBLE_DEVICES="-1")
     # Binding all of TensorFlow's symbols at once, as Python would, is a third of its loading time.
     # But without that, the rest of TensorFlow 2.20 crashes as it is imported.
@@ -66,6 +71,16 @@ def _load_tensorflow() -> JobReply | None:
     except TflspError as error:
         return JobReply(error=error)
     return None
+
+
+def _warm_up(is_idle: Callable[[], bool]) -> None:
+    from tflsp.engine.jobs.handlers import WARM_UP_STEPS
+
+    for step in WARM_UP_STEPS:
+        # The job that meets the same failure reports it.
+        with suppress(Exception):
+            if is_idle():
+                step()
 
 
 def _run(request: JobCall) -> JobReply:

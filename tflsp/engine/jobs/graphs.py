@@ -4,7 +4,6 @@ import time
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
-from importlib import import_module
 from statistics import median
 
 from tflsp.engine.jobs import native
@@ -34,11 +33,6 @@ def transform_graph(request: UpstreamPass) -> bytes:
         return native.transform_graph(request.graph_def, inputs, outputs, request.transforms)
     except (ValueError, RuntimeError) as error:
         raise TflspError(" ".join(str(error).split())) from None
-
-
-def prepare_to_run() -> None:
-    """Import the NumPy types that TensorFlow needs for its first array. That is slow."""
-    import_module("ml_dtypes")
 
 
 def run_graph(request: SessionRequest) -> list[RunResult]:

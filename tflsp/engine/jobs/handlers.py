@@ -9,12 +9,19 @@ from tflsp.engine.jobs import (
     converted,
     graphs,
     native,
+    node_inference,
     onnx_conversion,
     tflite,
 )
 from tflsp.engine.protocol import Arguments, Job, Result
 
 HANDLERS: dict[str, Callable[..., object]] = {}
+# What the first jobs would otherwise have to set up. The worker does these while it has no job.
+WARM_UP_STEPS: tuple[Callable[[], object], ...] = (
+    lambda: native.NativeGraph(0),
+    node_inference.registered_ops,
+    native.connect_numpy,
+)
 
 
 def _handle(job: Job[Result, *Arguments], function: Callable[[*Arguments], Result]) -> None:
@@ -38,6 +45,5 @@ _handle(protocol.TRACE_CONVERTED, converted.trace_converted)
 _handle(protocol.TRANSFORM_GRAPH, graphs.transform_graph)
 _handle(protocol.PRINT_STABLEHLO, native.print_stablehlo)
 _handle(protocol.STRIP_STABLEHLO, native.strip_stablehlo)
-_handle(protocol.PREPARE_TO_RUN, graphs.prepare_to_run)
 _handle(protocol.RUN_GRAPH, graphs.run_graph)
 _handle(protocol.TIME_GRAPH, graphs.time_graph)

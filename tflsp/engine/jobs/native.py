@@ -183,7 +183,7 @@ class NativeGraph:
 
     def value(self, tensor: Any) -> Any:
         """Return a tensor's value by running its ancestors; None if they are not constant."""
-        _connect_numpy()
+        connect_numpy()
         try:
             value = _c.TF_TryEvaluateConstant_wrapper(self._graph, tensor._as_tf_output())
         except OpError:
@@ -219,7 +219,7 @@ class NativeSession:
         """Return the values of `fetches`, and run `targets` with them."""
         options = protos.CallableOptions(feed=feeds, fetch=fetches, target=targets)
         handle = self._callable(options.SerializeToString())
-        _connect_numpy()
+        connect_numpy()
         values = _c.TF_SessionRunCallable(self._session, handle, list(feeds.values()), None)
         return list(map(_as_array, values))
 
@@ -292,14 +292,15 @@ class NativeCheckpoint:
         return {key: TensorType(int(dtypes[key]), tuple(shapes[key])) for key in sorted(shapes)}
 
     def tensor(self, key: str) -> Array:
-        _connect_numpy()
+        connect_numpy()
         return _as_array(self._reader.CheckpointReader_GetTensor(self._reader, key))
 
 
 @cache
-def _connect_numpy() -> None:
-    """Load the module that sets up NumPy's C API. Without it, TensorFlow 2.16 crashes on arrays."""
+def connect_numpy() -> None:
+    """Load the modules that TensorFlow needs for arrays. Without the first, 2.16 crashes."""
     private("pywrap_tfe")
+    importlib.import_module("ml_dtypes")
 
 
 def _as_array(value: Any) -> Array:

@@ -174,7 +174,7 @@ class NodeInference:
         return outcome
 
     def _binding(self, node: Node) -> Binding | None:
-        for ops in (self._library.ops, _registered(), self._custom):
+        for ops in (self._library.ops, registered_ops(), self._custom):
             if binding := ops.bind(node.op, node.attrs):
                 return binding
         return None
@@ -266,7 +266,8 @@ class NodeInference:
 
 
 @cache
-def _registered() -> Ops:
+def registered_ops() -> Ops:
+    """Return the ops that this TensorFlow can build."""
     return Ops(protos.OpList.FromString(native.registered_ops()).op)
 
 
