@@ -179,3 +179,11 @@ def test_before_inference_it_says_so():
 def test_nothing_between_nodes_or_in_a_foreign_file():
     assert shown("# a $0comment\n" + PRODUCT) is None
     assert shown('animal { name: "c$0at" legs: 4 }') is None
+
+
+def test_a_checkpoint_comment_that_names_a_network_share_is_not_followed(cases, monkeypatch):
+    # Only on Windows does a path name a share, so a local one stands in for it.
+    monkeypatch.setattr("tflsp.checkpoint.finding.is_local", lambda path: False)
+    path = cases / "saver_keys/other.pbtxt"
+    text = shown("# tflsp: checkpoint=model.$0ckpt-100\n" + PRODUCT, path=path)
+    assert "No checkpoint" in text and "not a local path" in text

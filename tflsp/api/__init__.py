@@ -9,13 +9,13 @@ from tflsp.api.functions import (
     freeze,
     load,
     rewrite_checkpoint,
+    run,
     summarize,
     transform,
 )
 from tflsp.api.graph import Graph
 from tflsp.api.nodes import Node, Tensor
 from tflsp.api.requests import execute
-from tflsp.api.running import run
 from tflsp.commands.check.findings import Finding
 
 __all__ = [

@@ -71,8 +71,8 @@ class GraphEditor(NodeLookup, Generic[G]):
         listed = arguments.items("inputs", inputs, "a list of tensors")
         tensors = [self._input(f"inputs[{index}]", item) for index, item in enumerate(listed)]
         controls = self._control_inputs(control_inputs)
-        model = None if like is None else self._operation("like", like)
-        neighbors = [*filter(None, [model]), *(tensor.node for tensor in tensors), *controls]
+        anchor = None if like is None else self._operation("like", like)
+        neighbors = [*filter(None, [anchor]), *(tensor.node for tensor in tensors), *controls]
         _require_one_body(neighbors)
         editor = self._change()
         node = editor.add(
@@ -81,8 +81,8 @@ class GraphEditor(NodeLookup, Generic[G]):
             None if name is None else _valid_name(name),
             attrs,
             control_inputs=controls,
-            device=model.device if model else "",
-            before=None if tensors else model,
+            device=anchor.device if anchor else "",
+            before=None if tensors else anchor,
             after=controls[-1] if controls and not tensors else None,
         )
         if problem := _problem_of_new_node(node, op_def):

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     # These load NumPy, which the other functions seldom need.
     from tflsp.commands.checkpoint.rewrite import RewriteResult
     from tflsp.commands.freeze.command import FreezeResult
+    from tflsp.commands.run.report import RunReport
 
 
 def load(path: StrPath, *, tags: Names = ()) -> Graph:
@@ -83,6 +84,27 @@ def diff(
     """
     result: Diff = result_of("diff", locals())
     return result
+
+
+def run(
+    graph: Graph | StrPath,
+    inputs: Mapping[str, object] | StrPath | Sequence[StrPath] = (),
+    outputs: Names = (),
+    *,
+    signature: str | None = None,
+    trace: bool = False,
+    profile: bool = False,
+    request: StrPath | None = None,
+    against: Graph | StrPath | None = None,
+    tolerance: float | None = None,
+    checkpoint: StrPath | Sequence[StrPath] = (),
+    initialize: bool = False,
+    save: StrPath | None = None,
+    tags: Names = (),
+) -> "RunReport":
+    """Run a model, as `tflsp run` does. `inputs` has an array, a list or a `Path` by name."""
+    report: RunReport = result_of("run", locals())
+    return report
 
 
 def transform(

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from google.protobuf.message import DecodeError
 
-from tflsp.checkpoint.table import DamagedError, read_varints, table_entries
+from tflsp.checkpoint.table import DamagedError, table_entries
 from tflsp.engine.protocol import Array
 from tflsp.graph.tensors import (
     TensorType,
@@ -26,6 +26,7 @@ from tflsp.graph.tensors import (
 )
 from tflsp.support.checksums import extend_crc32c, masked
 from tflsp.syntax.schema import protos
+from tflsp.syntax.wire import read_varints
 
 # Two chunks, and the arrays computed from them, fit in a processor's cache. With larger ones, the
 # allocator also gives the memory back to the system after each, which doubles the time of a diff.

@@ -54,6 +54,11 @@ class Directive(NamedTuple):
     path: str
     span: Span
 
+    def look_up(self, model: Model) -> Lookup:
+        """Find the checkpoint. The path is a stranger's, so a network share is not looked at."""
+        base = Path() if model.path is None else model.path.parent
+        return look_up(self.path, base) if is_local(self.path) else not_local(self.path)
+
 
 class CheckpointCandidate(NamedTuple):
     """The files that a rule led to, which have not been read yet."""
@@ -83,11 +88,8 @@ def find_checkpoints(
     """Return the checkpoints in `named`, else one for each directive, else the one nearby."""
     if named:
         return tuple(CheckpointCandidate(SearchRule.SETTING, look_up(path)) for path in named)
-    base = Path() if model.path is None else model.path.parent
     if comments := directives(model):
-        return tuple(
-            CheckpointCandidate(SearchRule.COMMENT, _from_comment(c.path, base)) for c in comments
-        )
+        return tuple(CheckpointCandidate(SearchRule.COMMENT, c.look_up(model)) for c in comments)
     if model.path is None or not has_variables:
         return ()
     found = _beside(model.path, model.kind)
@@ -104,9 +106,8 @@ def checkpoint_to_write_from(
     found = find_checkpoints(model, named, True)
     if len(found) != 1:
         raise TflspError(f"name the checkpoint with {flag}")
-    [(rule, (files, problem, dead_path))] = found
-    if files is None:
-        raise TflspError(problem)
+    [(rule, lookup)] = found
+    files, dead_path = lookup.require(), lookup.dead_path
     reason = f"named by {flag}" if named else rule.value
     if dead_path is not None:
         reason = f"as {dead_path} is not there"
@@ -119,10 +120,6 @@ def nearby_checkpoints(graph: Path) -> list[CheckpointFiles]:
     fitted = sorted(name for name in beside.names if name.startswith(FITTED_FOLDER))
     folders = Folder(beside.path / "variables"), beside, *(Folder(beside.path / n) for n in fitted)
     return [files for folder in folders for files in folder.checkpoints()]
-
-
-def _from_comment(path: str, base: Path) -> Lookup:
-    return look_up(path, base) if is_local(path) else not_local(path)
 
 
 def _beside(graph: Path, kind: Kind) -> CheckpointCandidate | None:

@@ -2,13 +2,14 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from copy import deepcopy
 
 from google.protobuf.message import DecodeError
 
 from tflsp.errors import TflspError
 from tflsp.support.wording import listed_names
+from tflsp.syntax.repeated_fields import keep_only
 from tflsp.syntax.schema import Proto, protos
 
 # The attributes by which an optimizer of each generation of Keras is recognized.
@@ -109,14 +110,14 @@ def with_keys(
     emptied = set()
     for number, node in enumerate(result.nodes):
         had_values = bool(node.attributes)
-        _keep(node.attributes, lambda attribute: renamed[attribute.checkpoint_key] is not None)
+        keep_only(node.attributes, lambda attribute: renamed[attribute.checkpoint_key] is not None)
         for attribute in node.attributes:
             attribute.checkpoint_key = renamed[attribute.checkpoint_key]
         if had_values and not node.attributes and not node.children:
             emptied.add(number)
     for node in result.nodes:
-        _keep(node.children, lambda child: child.node_id not in emptied)
-        _keep(
+        keep_only(node.children, lambda child: child.node_id not in emptied)
+        keep_only(
             node.slot_variables,
             lambda slot: not {slot.slot_variable_node_id, slot.original_variable_node_id} & emptied,
         )
@@ -169,9 +170,3 @@ def _attribute_names(key: str) -> list[str]:
     """Return the names on a key's object path, in which `.S` is a slash and `..` a dot."""
     parts = split_key(key)[0].split("/")
     return [re.sub(r"\.[.S]", lambda m: "/" if m[0] == ".S" else ".", part) for part in parts]
-
-
-def _keep(field: Proto, is_kept: Callable[[Proto], bool]) -> None:
-    for index in reversed(range(len(field))):
-        if not is_kept(field[index]):
-            del field[index]

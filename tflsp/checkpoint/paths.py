@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tflsp.checkpoint.files import CheckpointFiles, Folder, is_table, prefix_of, stamp_of
+from tflsp.errors import TflspError
 from tflsp.graph.reading import utf16_problem
 from tflsp.support.names import did_you_mean, quoted
 from tflsp.syntax.scalars import unescape
@@ -35,6 +36,12 @@ class Lookup(NamedTuple):
     files: CheckpointFiles | None
     problem: str | None = None
     dead_path: str | None = None
+
+    def require(self, error: type[TflspError] = TflspError) -> CheckpointFiles:
+        """Return the files, or raise the problem as `error`."""
+        if self.files is None:
+            raise error(self.problem)
+        return self.files
 
 
 def look_up(text: str, base: Path = Path()) -> Lookup:

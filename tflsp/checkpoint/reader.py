@@ -25,7 +25,7 @@ from tflsp.graph.statistics import Statistics, statistics_of_chunks
 from tflsp.graph.tensors import (
     TensorType,
     byte_count,
-    dtype_enum,
+    dtype_enum_name,
     dtype_name,
     dtype_number,
     format_shape,
@@ -65,7 +65,9 @@ class CheckpointReader:
     def __init__(
         self, path: str | os.PathLike[str] | CheckpointFiles, engine: Engine | None = None
     ) -> None:
-        self.files = path if isinstance(path, CheckpointFiles) else _files_at(os.fspath(path))
+        if not isinstance(path, CheckpointFiles):
+            path = look_up(os.fspath(path)).require(UnreadableCheckpointError)
+        self.files = path
         # The worker has a current folder of its own, and ours may change.
         self._anchored = replace(self.files, folder=self.files.folder.absolute())
         self.engine = engine or shared_engine()
@@ -82,9 +84,8 @@ class CheckpointReader:
 
     def debug_string(self) -> str:
         """Return a line for each tensor, as TensorFlow writes it: `name (DT_FLOAT) [3,3,64]`."""
-        names = {value.number: value.name for value in dtype_enum().values}
         return "".join(
-            f"{key} ({names.get(tensor.dtype, tensor.dtype)}) {format_shape(tensor.shape)}\n"
+            f"{key} ({dtype_enum_name(tensor.dtype)}) {format_shape(tensor.shape)}\n"
             for key, tensor in self.tensors.items()
         )
 
@@ -332,13 +333,6 @@ def batches(items: Iterable[_Item], size_of: Callable[[_Item], int]) -> Iterator
         held += size
     if batch:
         yield batch
-
-
-def _files_at(path: str) -> CheckpointFiles:
-    files, problem, _ = look_up(path)
-    if files is None:
-        raise UnreadableCheckpointError(problem)
-    return files
 
 
 def _link(target: str, link: str) -> None:

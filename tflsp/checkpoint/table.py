@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from tflsp.support.checksums import masked_crc32c
+from tflsp.syntax.wire import read_varints
 
 _FOOTER_LENGTH = 48
 
@@ -20,21 +21,6 @@ def table_entries(table: bytes) -> Iterator[tuple[bytes, bytes]]:
             yield from _block_entries(_block(table, *read_varints(handle, 0, 2)[0]))
     except IndexError:
         raise DamagedError("its index is damaged") from None
-
-
-def read_varints(data: bytes, offset: int, count: int) -> tuple[list[int], int]:
-    """Return `count` variable-length integers, and the offset after them."""
-    numbers = []
-    for _ in range(count):
-        number = 0
-        for shift in range(0, 64, 7):
-            byte = data[offset]
-            number |= (byte & 0x7F) << shift
-            offset += 1
-            if byte < 0x80:
-                break
-        numbers.append(number)
-    return numbers, offset
 
 
 def _block(table: bytes, start: int, size: int) -> bytes:

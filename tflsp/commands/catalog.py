@@ -10,9 +10,9 @@ if TYPE_CHECKING:
 class Command(NamedTuple):
     """A command's name and summary, and its request class as `module:Class` in this package.
 
-    The class is imported only when needed, so that each command starts quickly. TensorFlow takes
-    longer to load than all else, so the command line starts the worker before that import: always
-    if `starts_worker` is true, or when it is a flag, if that flag is given.
+    The class is imported only when needed, so that each command starts quickly. TensorFlow is the
+    slowest to load, so the command line starts the worker before that import. `starts_worker` says
+    when: always, never, or only if the flag that it names is given.
     """
 
     name: str

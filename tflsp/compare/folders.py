@@ -1,6 +1,5 @@
 """The differences between two SavedModels' assets, and the other files beside their graphs."""
 
-import filecmp
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,6 +13,7 @@ from tflsp.saved_model.meta_graph import meta_graph_of
 from tflsp.saved_model.parts import PARTS, WARMUP_FILE, treatment_of_file
 from tflsp.saved_model.places import place_in
 from tflsp.saved_model.warmup import has_same_requests
+from tflsp.support.files import is_same_content
 from tflsp.support.names import quoted
 from tflsp.support.wording import counted
 
@@ -82,13 +82,6 @@ def _compared_files(folder: Path) -> Iterator[str]:
                 # An op may read the whole of `assets/`, as those of decision forests do.
                 if (is_bytes or path.startswith("assets/")) and file.is_file():
                     yield path
-
-
-def is_same_content(old: Path, new: Path) -> bool:
-    """Return whether two files hold the same bytes."""
-    # Its cache goes by size and time, which a quick rewrite can keep.
-    filecmp.clear_cache()
-    return old.samefile(new) or filecmp.cmp(old, new, shallow=False)
 
 
 def _content_change(old: Path, new: Path) -> str | None:

@@ -12,11 +12,10 @@ from tflsp.graph.model import Graph
 from tflsp.graph.tensors import TensorType, shape_from_proto
 from tflsp.saved_model.meta_graph import meta_graph_of
 from tflsp.saved_model.places import place_in
-from tflsp.support.names import quoted
+from tflsp.support.names import quoted, without_numbers
 from tflsp.syntax.equality import deterministic_bytes
 from tflsp.syntax.schema import Proto, protos
 
-_NUMBER = re.compile(r"_\d+")
 # The keys that Keras generates for an input without a name.
 _GENERATED_INPUT = re.compile(r"keras_tensor|input_layer|input|\w+_input")
 
@@ -57,7 +56,7 @@ class KeyComparison:
             olds, news = (sorted(side, key=lambda key: (len(key), key)) for side in left)
             pairs.update(matches(olds, news, trait, only_unique))
 
-        pair_by(lambda key: _NUMBER.sub("", key))
+        pair_by(without_numbers)
         pair_by(types.__getitem__)
         pair_by(lambda key: None, only_unique=True)
         return cls(role, before, after, pairs)
@@ -68,7 +67,7 @@ class KeyComparison:
             before: after
             for before, after in self.pairs.items()
             if before != after
-            and (stem := _NUMBER.sub("", after)) == _NUMBER.sub("", before)
+            and (stem := without_numbers(after)) == without_numbers(before)
             and (_GENERATED_INPUT.fullmatch(stem) if self.role == "input" else stem in layer_names)
         }
 

@@ -2,14 +2,11 @@
 
 from collections.abc import Collection, Iterator
 from functools import cache
-from typing import Any
-
-from google.protobuf.descriptor_pb2 import FieldDescriptorProto, FileDescriptorProto
-from google.protobuf.descriptor_pool import DescriptorPool
 
 from tflsp.dialects.config import Config
 from tflsp.dialects.dialect import DiagnosticCode, Dialect, Violation
 from tflsp.support.names import quoted
+from tflsp.syntax.declared_types import declared_types
 from tflsp.syntax.schema import Descriptor
 from tflsp.syntax.tree import Field
 from tflsp.text.edits import Fix, TextEdit
@@ -41,23 +38,12 @@ _FREQUENCIES = ("UNSPECIFIED", "FREQUENT", "COMMON", "RARE")
 
 @cache
 def _find_schema(message_name: str) -> Descriptor:
-    file: Any = FileDescriptorProto(name="string_int_label_map.proto", package=_PACKAGE)
-    values = [{"name": name, "number": number} for number, name in enumerate(_FREQUENCIES)]
-    file.enum_type.add(name="LVISFrequency", value=values)
-    for message, fields in _MESSAGES.items():
-        declared = file.message_type.add(name=message).field
-        for number, (name, written, _) in enumerate(fields, 1):
-            label, _, kind = written.rpartition(" ")
-            field = declared.add(
-                name=name, number=number, label=f"LABEL_{label or 'optional'}".upper()
-            )
-            if kind.islower():
-                field.type = FieldDescriptorProto.Type.Value(f"TYPE_{kind.upper()}")
-            else:
-                field.type = field.TYPE_MESSAGE if kind in _MESSAGES else field.TYPE_ENUM
-                field.type_name = f".{_PACKAGE}.{kind}"
-    pool: Any = DescriptorPool()
-    pool.AddSerializedFile(file.SerializeToString())
+    messages = {
+        message: [(name, number, kind) for number, (name, kind, _) in enumerate(fields, 1)]
+        for message, fields in _MESSAGES.items()
+    }
+    enums = {"LVISFrequency": _FREQUENCIES}
+    pool = declared_types(_PACKAGE, messages, enums, file_name="string_int_label_map.proto")
     return pool.FindMessageTypeByName(message_name)
 
 

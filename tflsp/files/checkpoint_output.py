@@ -9,7 +9,7 @@ from tflsp.checkpoint.archives import ARCHIVE_DTYPES
 from tflsp.checkpoint.files import is_table, prefix_of
 from tflsp.errors import TflspError
 from tflsp.files.links import paths_on_the_way
-from tflsp.graph.reading import SAVED_MODEL_NAMES
+from tflsp.graph.reading import saved_model_file
 from tflsp.saved_model.folder import SavedModelFolder
 from tflsp.support.files import (
     explaining_failure,
@@ -72,9 +72,7 @@ def placing_checkpoint(destination: Path, notes: list[str]) -> Iterator[Path]:
 def _graph_restoring(prefix: Path) -> Path | None:
     """Return the graph file of the SavedModel whose checkpoint has this prefix, if any."""
     folder = prefix.parent.parent
-    files = (folder / name for name in SAVED_MODEL_NAMES)
-    is_variables = SavedModelFolder(folder).variables == prefix
-    return next((file for file in files if is_variables and file.is_file()), None)
+    return saved_model_file(folder) if SavedModelFolder(folder).variables == prefix else None
 
 
 def _has_linked_variables(prefix: Path) -> bool:

@@ -91,9 +91,8 @@ def _require_writable(model: Model) -> Model:
     """Return the model, or raise `TflspError` if its text is damaged or quotes a stand-in."""
     document = require_undamaged(model).document
     if document is not None and (offset := quoted_stand_in(document)) is not None:
-        line, column = document.buffer.position(offset)
         raise TflspError(
-            f"{model.label}:{line + 1}:{column + 1}: a stand-in inside quotes would be written"
+            f"{model.location(offset)}: a stand-in inside quotes would be written"
             " in place of its values; remove the quotes"
         )
     return model

@@ -11,7 +11,7 @@ from tflsp.errors import TflspError
 from tflsp.files.revisions import content_at_revision, graph_file_at_revision
 from tflsp.graph.file_kinds import is_empty_file
 from tflsp.graph.model import Graph, Model
-from tflsp.graph.reading import SAVED_MODEL_NAMES, model_from_bytes, read_model
+from tflsp.graph.reading import model_from_bytes, read_model, saved_model_file
 from tflsp.saved_model.meta_graph import SERVING_TAG
 from tflsp.support.option_names import option_name
 from tflsp.syntax.kind import Kind
@@ -100,10 +100,10 @@ def _find_graph_file(path: Path) -> tuple[Path, str | None]:
         if not path.exists() and look_up(str(path)).files is not None:
             raise _only_a_checkpoint(path, "is a checkpoint")
         return path, None
-    if file := _saved_model_file(path) or _training_graph(path):
+    if file := _graph_of_version(path) or _training_graph(path):
         return file, None
     for version in (versions := _versions(path)):
-        if file := _saved_model_file(version):
+        if file := _graph_of_version(version):
             note = f"{path} has {len(versions)} versions; using {version}"
             return file, note if len(versions) > 1 else None
     if look_up(str(path)).files is not None:
@@ -116,7 +116,7 @@ def _find_graph_file(path: Path) -> tuple[Path, str | None]:
 
 def served_file(folder: Path) -> Path | None:
     """Return the graph file that a server loads from a folder, or from one of its versions."""
-    return next(filter(None, map(_saved_model_file, (folder, *_versions(folder)))), None)
+    return next(filter(None, map(_graph_of_version, (folder, *_versions(folder)))), None)
 
 
 def _versions(folder: Path) -> list[Path]:
@@ -125,10 +125,11 @@ def _versions(folder: Path) -> list[Path]:
     return sorted(versions, key=lambda child: -int(child.name))
 
 
-def _saved_model_file(folder: Path) -> Path | None:
-    places = (folder, folder / _SERVED_NAMES[0])
-    files = [place / name for place in places for name in SAVED_MODEL_NAMES]
-    return next((file for file in (*files, folder / _SERVED_NAMES[1]) if file.is_file()), None)
+def _graph_of_version(folder: Path) -> Path | None:
+    """Return the graph file of one version of a model, for TensorFlow Serving or Triton."""
+    found = saved_model_file(folder) or saved_model_file(folder / _SERVED_NAMES[0])
+    graph_def = folder / _SERVED_NAMES[1]
+    return found or (graph_def if graph_def.is_file() else None)
 
 
 def _training_graph(folder: Path) -> Path | None:
@@ -151,8 +152,7 @@ def _only_a_checkpoint(path: Path, verb: str) -> TflspError:
 
 
 def _at_revision(path: Path, revision: str) -> Model:
-    is_saved_model = any((path / name).exists() for name in SAVED_MODEL_NAMES)
-    if path.is_dir() and not is_saved_model and any(path.iterdir()):
+    if path.is_dir() and not saved_model_file(path) and any(path.iterdir()):
         path = graph_file(path)
     path = graph_file_at_revision(path, revision)
     return model_from_bytes(content_at_revision(path, revision), Path(f"{path}@{revision}"))
@@ -195,9 +195,8 @@ def require_undamaged(model: Model) -> Model:
     """Return the model, or raise `TflspError` if part of its text could not be parsed."""
     if model.document is not None and model.document.faults:
         _, fault = model.document.faults[0]
-        line, column = model.document.buffer.position(fault.start)
         raise TflspError(
-            f"{model.label}:{line + 1}:{column + 1}: {fault.message}. Fix the text first;"
+            f"{model.location(fault.start)}: {fault.message}. Fix the text first;"
             " `tflsp check` lists every fault"
         )
     return model

@@ -1,6 +1,5 @@
 """Writes a SavedModel's graph file into a folder, with the other parts of the model."""
 
-import filecmp
 import os
 import shutil
 from collections.abc import Collection, Iterator, Mapping
@@ -12,11 +11,11 @@ from tflsp.edit.saved_model.edited_folder import EditedFolder, edited_folder
 from tflsp.errors import TflspError
 from tflsp.files.links import paths_on_the_way, real, require_own_files
 from tflsp.graph.model import Model
-from tflsp.graph.reading import SAVED_MODEL_NAMES
+from tflsp.graph.reading import SAVED_MODEL_NAMES, saved_model_file
 from tflsp.saved_model.folder import SavedModelFolder, folder_of
 from tflsp.saved_model.meta_graph import meta_graph_of
 from tflsp.saved_model.parts import FINGERPRINT, PARTS
-from tflsp.support.files import folder_draft, is_same_file, write_atomically
+from tflsp.support.files import folder_draft, is_same_content, is_same_file, write_atomically
 from tflsp.support.wording import counted, listed
 from tflsp.variables.restores import Restores
 from tflsp.variables.tracker import loads_checkpoint
@@ -39,7 +38,7 @@ def write_saved_model(
     """
     folder, own_file = file.parent, _own_graph_file(model)
     # A lone graph file has no parts, and takes those of the folder that it is put into.
-    model = replace(model, path=own_file or _graph_file_in(folder) or file)
+    model = replace(model, path=own_file or saved_model_file(folder) or file)
     assert model.path is not None
     source = model.path.parent
     is_in_place = own_file is None or is_same_file(source, folder)
@@ -56,11 +55,7 @@ def _own_graph_file(model: Model) -> Path | None:
         return model.path
     folder = model.path.parent
     has_weights = saved_model_variables(folder) is not None
-    return _graph_file_in(folder) or (folder / SAVED_MODEL_NAMES[0] if has_weights else None)
-
-
-def _graph_file_in(folder: Path) -> Path | None:
-    return next((folder / name for name in SAVED_MODEL_NAMES if (folder / name).is_file()), None)
+    return saved_model_file(folder) or (folder / SAVED_MODEL_NAMES[0] if has_weights else None)
 
 
 def _require_weights(model: Model, source: Path) -> None:
@@ -118,7 +113,7 @@ def _write_copy(
         contents = {path: c for path, c in contents.items() if path.parts[0] != _VARIABLES}
     contents = {path: each for path, each in contents.items() if path.parts[0] in differing}
     replaced = [name for name in differing if _has_content(folder / name)]
-    if replaced and _graph_file_in(folder) is None:
+    if replaced and saved_model_file(folder) is None:
         raise TflspError(
             f"{folder} is not a SavedModel, and its {listed(replaced)} would be replaced;"
             " name a new folder"
@@ -228,7 +223,7 @@ def _has(path: Path, content: Path | bytes | None) -> bool:
         return content is None and path.is_dir()
     if isinstance(content, bytes):
         return path.read_bytes() == content
-    return is_same_file(path, content) or filecmp.cmp(path, content, shallow=False)
+    return is_same_content(path, content)
 
 
 def _has_content(part: Path) -> bool:

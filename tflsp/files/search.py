@@ -10,7 +10,8 @@ from tflsp.errors import TflspError
 from tflsp.graph.file_kinds import is_protobuf_config
 from tflsp.graph.model import Model
 from tflsp.graph.reading import SAVED_MODEL_NAMES, read_model
-from tflsp.support.files import SKIPPED_FOLDERS
+from tflsp.saved_model.parts import FINGERPRINT, KERAS_METADATA
+from tflsp.support.files import SKIPPED_FOLDERS, reading_error
 from tflsp.syntax.schema import find_message
 
 TEXT_SUFFIXES = (".pbtxt", ".txtpb", ".textproto", ".textpb", ".pbtext")
@@ -19,7 +20,7 @@ _SHARED_SUFFIXES = (".pb", ".meta", ".graphdef")
 GRAPH_SUFFIXES = TEXT_SUFFIXES + _SHARED_SUFFIXES
 _CONFIG_SUFFIX = ".config"
 # The loaders do without these, even if they are damaged.
-SAVED_MODEL_METADATA = ("fingerprint.pb", "keras_metadata.pb")
+SAVED_MODEL_METADATA = (FINGERPRINT, KERAS_METADATA)
 _SAVERS_SCRATCH = re.compile(r"_temp(_[0-9a-f]{32})?$")
 
 
@@ -55,7 +56,7 @@ def _walk(folder: Path) -> Iterator[tuple[Path, list[str]]]:
     """Yield each folder to search, with the names of its files."""
 
     def refuse(error: OSError) -> None:
-        raise TflspError(f"cannot read {error.filename}: {error.strerror or error}")
+        raise reading_error(error.filename, error)
 
     for parent, folders, names in os.walk(folder, onerror=refuse):
         folders[:] = sorted(f for f in folders if f[0] != "." and f not in SKIPPED_FOLDERS)

@@ -17,6 +17,7 @@ from tflsp.errors import TflspError
 from tflsp.graph.tensors import (
     NUMBER_STORAGE,
     TensorType,
+    byte_count,
     dtype_name,
     element_count,
     tensor_type,
@@ -208,7 +209,7 @@ def described(tensor: TensorType | None, length: int) -> list[str]:
         return [_size_text(length)]
     dtype, count = dtype_name(tensor.dtype), element_count(tensor.shape)
     if dtype in NUMBER_STORAGE and count is not None:
-        length = count * int(NUMBER_STORAGE[dtype][1].lstrip("<cfiu?") or 1)
+        length = byte_count(tensor)
     shape = "x".join(map(str, tensor.shape or ())) if count is not None else ""
     return [*filter(str.isidentifier, [dtype]), *filter(None, [shape]), _size_text(length)]
 

@@ -82,8 +82,14 @@ class Model:
         """Whether the file is binary, even if this is its abridged text."""
         return self.document is None or (self.stand_ins is not None and self.stand_ins.is_binary)
 
+    def location(self, offset: int) -> str:
+        """Return `file:line:column` for an offset in the text, with both counted from 1."""
+        assert self.document is not None
+        line, column = self.document.buffer.position(offset)
+        return f"{self.label}:{line + 1}:{column + 1}"
+
     def message(self, tensor_data: bool = True) -> Proto:
-        """A fresh message of the file's kind. Without `tensor_data`, large constants are empty."""
+        """Return a new message of the file's kind; without `tensor_data`, large constants empty."""
         if self.kind is Kind.OTHER:
             raise TflspError(f"{self.label} holds no GraphDef, MetaGraphDef or SavedModel")
         message = getattr(protos, self.kind.value)()
@@ -191,7 +197,7 @@ class _Part:
     after_edit: int = 0
 
     def add(self, run: list[Any], first: int, edited: range | None) -> None:
-        """Nodes whose pieces follow each other, from the index `first` on."""
+        """Add nodes whose pieces follow each other, from the index `first` on."""
         if edited is not None:
             self.before_edit += max(min(edited.start - first, len(run)), 0)
             self.after_edit += max(min(first + len(run) - edited.stop, len(run)), 0)

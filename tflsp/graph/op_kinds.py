@@ -42,3 +42,12 @@ CONTROL_FLOW_OPS = IF_OPS | CASE_OPS | WHILE_OPS
 # Control flow by dead tensors, as TensorFlow 1 builds it.
 SWITCH_OPS = frozenset({"Switch", "RefSwitch"})
 MERGE_OPS = frozenset({"Merge", "RefMerge"})
+# These carry a tensor into a loop, out of it, and into its next round.
+ENTER_OPS = frozenset({"Enter", "RefEnter"})
+EXIT_OPS = frozenset({"Exit", "RefExit"})
+NEXT_ITERATION_OPS = frozenset({"NextIteration", "RefNextIteration"})
+
+
+def is_table_op(op: str) -> bool:
+    """Return whether an op creates a lookup table of any kind, also one that `TABLE_OPS` lacks."""
+    return "HashTable" in op

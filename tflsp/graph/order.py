@@ -4,13 +4,12 @@ from collections.abc import Callable, Hashable, Iterable
 from typing import Protocol, TypeVar
 
 from tflsp.graph.body import Body
-from tflsp.graph.op_kinds import MERGE_OPS
+from tflsp.graph.op_kinds import MERGE_OPS, NEXT_ITERATION_OPS
 from tflsp.syntax.nodes import Node
 
 T = TypeVar("T", bound=Hashable)
 
 _MERGES = MERGE_OPS | {"_XlaMerge"}
-_NEXT_ITERATIONS = frozenset({"NextIteration", "RefNextIteration"})
 
 
 class _HasOp(Protocol):
@@ -19,7 +18,7 @@ class _HasOp(Protocol):
 
 def is_loop_edge(producer: _HasOp, consumer: _HasOp) -> bool:
     """Return whether an edge runs from `NextIteration` to `Merge`, the only legal back edge."""
-    return consumer.op in _MERGES and producer.op in _NEXT_ITERATIONS
+    return consumer.op in _MERGES and producer.op in NEXT_ITERATION_OPS
 
 
 def prerequisites(body: Body, node: Node) -> list[Node]:

@@ -9,6 +9,7 @@ from google.protobuf.message import DecodeError
 from tflsp.errors import TflspError
 from tflsp.graph.file_kinds import TABLE_MAGIC, other_format
 from tflsp.graph.model import Model, graph_defs, model_from_message, model_from_text
+from tflsp.support.files import reading_error
 from tflsp.syntax.kind import Kind
 from tflsp.syntax.schema import Descriptor, Proto, protos
 from tflsp.syntax.stand_ins import StandIns
@@ -26,11 +27,15 @@ SAVED_MODEL_NAMES = ("saved_model.pb", "saved_model.pbtxt")
 def read_model(path: Path, schema: Descriptor | None = None) -> Model:
     """Read a graph file, or the one in a SavedModel folder. Commands use `open_model`."""
     if path.is_dir():
-        found = [path / name for name in SAVED_MODEL_NAMES if (path / name).is_file()]
-        if not found:
+        if (file := saved_model_file(path)) is None:
             raise TflspError(f"{path} is a folder without a saved_model.pb; name a graph file")
-        path = found[0]
+        path = file
     return model_from_bytes(read_content(path), path, schema=schema)
+
+
+def saved_model_file(folder: Path) -> Path | None:
+    """Return the graph file that TensorFlow would load from a folder; None if it has none."""
+    return next((folder / name for name in SAVED_MODEL_NAMES if (folder / name).is_file()), None)
 
 
 def read_content(path: Path) -> bytes:
@@ -40,7 +45,7 @@ def read_content(path: Path) -> bytes:
             raise TflspError(f"{path} is larger than 2 GiB, the most that protobuf can hold")
         return path.read_bytes()
     except OSError as error:
-        raise TflspError(f"cannot read {path}: {error.strerror or error}") from error
+        raise reading_error(path, error) from error
 
 
 def model_from_bytes(

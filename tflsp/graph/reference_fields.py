@@ -7,6 +7,7 @@ from google.protobuf.message import DecodeError
 
 from tflsp.support.names import quoted
 from tflsp.syntax.equality import deterministic_bytes
+from tflsp.syntax.repeated_fields import keep_only
 from tflsp.syntax.schema import FieldDescriptor, Proto, is_map, is_repeated, protos
 
 Referent = Literal["tensor", "node", "function"]
@@ -102,7 +103,7 @@ def rewrite_node_references(meta: Proto, visit: Visit) -> list[str]:
     if not _rewrite(meta.saver_def, visit, "needed"):
         meta.ClearField("saver_def")
         dropped.append(SAVER)
-    if lost := _filter(meta.asset_file_def, lambda asset: _rewrite(asset, visit, "fed")):
+    if lost := keep_only(meta.asset_file_def, lambda asset: _rewrite(asset, visit, "fed")):
         dropped.append(f"{lost} of the assets")
     for key in sorted(meta.collection_def):
         lost, left = _rewrite_collection(key, meta.collection_def[key], visit)
@@ -185,7 +186,7 @@ def _rewrite_collection(key: str, collection: Proto, visit: Visit) -> tuple[int,
             values, lambda wire: _rewrite_serialized(message_class, wire, visit, usage)
         )
     elif kind == "any_list":
-        lost = _filter(values, lambda packed: _rewrite_packed(packed, visit))
+        lost = keep_only(values, lambda packed: _rewrite_packed(packed, visit))
     return lost, len(values)
 
 
@@ -245,10 +246,3 @@ def _rewrite_list(values: Any, visit: Callable[[Any], Any]) -> int:
     lost = len(values) - len(kept)
     values[:] = kept
     return lost
-
-
-def _filter(messages: Any, keep: Callable[[Proto], bool]) -> int:
-    gone = [index for index, message in enumerate(messages) if not keep(message)]
-    for index in reversed(gone):
-        del messages[index]
-    return len(gone)

@@ -53,6 +53,12 @@ def source_name(input_name: str, in_function: bool = False) -> str:
     return input_name
 
 
+def with_port(name: str) -> str:
+    """Return a top-level tensor's name with its port: `x:0` for `x`."""
+    reference = parse_reference(name)
+    return f"{reference.node}:{reference.port}"
+
+
 def is_control_input(text: str) -> bool:
     """Return whether an input is written as `^name`."""
     return text.startswith("^")

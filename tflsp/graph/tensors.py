@@ -48,6 +48,11 @@ class TensorType(NamedTuple):
     def __str__(self) -> str:
         return dtype_name(self.dtype) + format_shape(self.shape)
 
+    def to_json(self) -> dict[str, object]:
+        """Return the `dtype` by name, and the `shape` as a list, or None for an unknown rank."""
+        shape = None if self.shape is None else list(self.shape)
+        return {"dtype": dtype_name(self.dtype), "shape": shape}
+
 
 def base_dtype(dtype: int) -> int:
     """Return the dtype without `_REF`."""
@@ -62,6 +67,16 @@ def is_ref(dtype: int) -> bool:
 def ref_dtype(dtype: int) -> int:
     """Return the `_REF` form of a dtype."""
     return base_dtype(dtype) + _REF_OFFSET if dtype else dtype
+
+
+def is_resource(dtype: int) -> bool:
+    """Return whether a dtype is `resource`, that of the handle of a variable or a table."""
+    return dtype_name(dtype) == "resource"
+
+
+def refers_to_state(dtype: int) -> bool:
+    """Return whether a tensor of this dtype is a resource handle or a reference."""
+    return is_ref(dtype) or is_resource(dtype)
 
 
 def is_handle(dtype: int) -> bool:
@@ -157,9 +172,14 @@ def tensor_type(tensor: Proto) -> TensorType:
     return TensorType(tensor.dtype, shape_from_proto(tensor.tensor_shape))
 
 
+def value_count(tensor: Proto) -> int | None:
+    """Return how many values a `TensorProto` has by its shape; None if that is not fully known."""
+    return element_count(shape_from_proto(tensor.tensor_shape))
+
+
 def small_integers(tensor: Proto) -> list[int] | None:
     """Return the values of a short `int32` or `int64` tensor, without loading NumPy."""
-    count = element_count(shape_from_proto(tensor.tensor_shape))
+    count = value_count(tensor)
     layout = {"int32": "i", "int64": "q"}.get(dtype_name(tensor.dtype))
     if layout is None or count is None or count > _MOST_SMALL_INTEGERS:
         return None
@@ -207,3 +227,11 @@ def merge_shapes(one: Shape, other: Shape) -> Shape:
     if one is None or other is None:
         return other if one is None else one
     return tuple(map(max, one, other))
+
+
+def common_shape(shapes: Sequence[Shape]) -> Shape:
+    """Return the most specific shape that fits each of these; None if their ranks differ."""
+    known = [shape for shape in shapes if shape is not None]
+    if len(known) < len(shapes) or len({len(shape) for shape in known}) != 1:
+        return None
+    return tuple(sizes[0] if len(set(sizes)) == 1 else -1 for sizes in zip(*known, strict=True))

@@ -14,8 +14,10 @@ from tflsp.graph.tensors import (
     plain_numbers,
     shape_from_proto,
     shape_to_proto,
+    value_count,
 )
 from tflsp.syntax.schema import Proto, protos
+from tflsp.syntax.wire import read_varints
 
 
 def stored_values(tensor: Proto, limit: int | None = None) -> NDArray[Any] | None:
@@ -25,7 +27,7 @@ def stored_values(tensor: Proto, limit: int | None = None) -> NDArray[Any] | Non
     float32. None if the data does not fit the shape, or NumPy has no such dtype. With `limit`, only
     that many are read, and the others may be absent.
     """
-    count = element_count(shape_from_proto(tensor.tensor_shape))
+    count = value_count(tensor)
     name = dtype_name(tensor.dtype)
     if count is None or (name != "string" and name not in NUMBER_STORAGE):
         return None
@@ -80,11 +82,9 @@ def make_tensor(values: Any, dtype: int | None = None) -> Proto:
     if array.dtype.names:
         dtype, array = dtype or parse_dtype(array.dtype.names[0]), plain_numbers(array)
     if array.dtype.kind in "OSU" or (not array.size and dtype_name(dtype or 0) == "string"):
-        strings = np.asarray(values, object)
-        if not all(isinstance(item, str | bytes) for item in strings.flat):
+        if (strings := encoded_strings(np.asarray(values, object))) is None:
             raise ValueError("must be numbers or strings, in rows of equal length")
-        encoded = [item.encode() if isinstance(item, str) else item for item in strings.flat]
-        array = np.array(encoded, object).reshape(strings.shape)
+        array = strings
     elif not isinstance(values, np.ndarray | np.generic) and dtype is None:
         if array.dtype.kind == "f":
             array = array.astype("float32")
@@ -100,6 +100,17 @@ def make_tensor(values: Any, dtype: int | None = None) -> Proto:
     tensor = protos.TensorProto()
     fill_tensor(tensor, array.astype(array.dtype.newbyteorder("<"), copy=False), dtype)
     return tensor
+
+
+def encoded_strings(array: NDArray[Any]) -> NDArray[Any] | None:
+    """Return an array of strings as `bytes` objects; None if it holds anything else."""
+    if not all(isinstance(item, str | bytes) for item in array.flat):
+        return None
+    encoded = [
+        item.encode(errors="surrogateescape") if isinstance(item, str) else bytes(item)
+        for item in array.flat
+    ]
+    return np.array(encoded, object).reshape(array.shape)
 
 
 def cast_numbers(array: NDArray[Any], name: str) -> NDArray[Any] | None:
@@ -155,15 +166,10 @@ def _packed_strings(content: bytes, count: int) -> list[bytes] | None:
     """Return the strings in `tensor_content`: all the lengths as varints, then all the bytes."""
     if not content:
         return []
-    lengths: list[int] = []
-    offset = length = shift = 0
-    while len(lengths) < count and offset < len(content) and shift < 35:
-        length |= (content[offset] & 127) << shift
-        shift += 7
-        if content[offset] < 128:
-            lengths.append(length)
-            length = shift = 0
-        offset += 1
-    if len(lengths) < count or offset + sum(lengths) != len(content):
+    try:
+        lengths, offset = read_varints(content, 0, count)
+    except IndexError:
+        return None
+    if offset + sum(lengths) != len(content):
         return None
     return [content[offset : (offset := offset + length)] for length in lengths]

@@ -10,9 +10,9 @@ from tflsp.errors import TflspError
 from tflsp.ide.markup import Markup
 from tflsp.ide.occurrences import scalars_in
 from tflsp.ide.schema_markup import describe_field, describe_meaning
-from tflsp.ide.snippets import escaped
 from tflsp.ide.trees import tree_at, trees_in
 from tflsp.syntax.document import Document
+from tflsp.syntax.printer import escaped
 from tflsp.syntax.tree import Field
 from tflsp.text.edits import Fix, Span, TextEdit
 

@@ -8,7 +8,7 @@ from google.protobuf.descriptor import FieldDescriptor as Types
 
 from tflsp.graph.attr_definitions import element_type, is_list
 from tflsp.graph.tensors import dtype_enum_name, dtype_number
-from tflsp.syntax.printer import print_string
+from tflsp.syntax.printer import escaped
 from tflsp.syntax.scalars import TEXT_TYPES
 from tflsp.syntax.schema import FieldDescriptor, Proto, is_map
 
@@ -44,11 +44,6 @@ def compact_template(template: str) -> str:
         lambda entry: entry[1] + re.sub(r"\n *", " ", entry[0].lstrip()), template
     )
     return _NODE_TITLE.sub(r"{ \1 \2", template)
-
-
-def escaped(text: str | bytes) -> str:
-    """Return a string as it is written between quotes."""
-    return print_string(text)[1:-1]
 
 
 def field_template(field: FieldDescriptor) -> str:

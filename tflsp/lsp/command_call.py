@@ -20,7 +20,8 @@ from tflsp.lsp.command_requests import EditorCaller, EditorEnvironment
 from tflsp.lsp.positions import Positions
 from tflsp.lsp.server import Server
 from tflsp.lsp.uris import require_path
-from tflsp.support.names import did_you_mean, name_list, quoted
+from tflsp.support import arguments
+from tflsp.support.names import did_you_mean, quoted
 from tflsp.support.option_names import as_keyword, camel_case, spelling_options
 
 T = TypeVar("T")
@@ -57,10 +58,6 @@ class CommandCall:
         """Return an argument that is true or false, and false if it is absent."""
         return bool(self.optional(key, bool))
 
-    def raw(self, key: str) -> object:
-        """Return an argument that may have several types, unchecked."""
-        return self._argument.get(key)
-
     def required(self, key: str, kind: type[T]) -> T:
         value = self.optional(key, kind)
         if value is None:
@@ -69,11 +66,7 @@ class CommandCall:
 
     def names(self, key: str) -> list[str]:
         """Return an argument that is a list of names, or names joined by commas."""
-        value = self._argument.get(key) or []
-        listed = name_list(value) if isinstance(value, str) else value
-        if not isinstance(listed, list) or not all(isinstance(name, str) for name in listed):
-            raise TflspError(f"{self._command}: {key} must be a list of names")
-        return name_list(listed)
+        return arguments.names(key, self._argument.get(key) or [])
 
     def require_known_keys(self, keys: Collection[str]) -> None:
         """Raise `TflspError` for a key that the command does not take."""

@@ -44,4 +44,9 @@ def markup_kind(server: Server, capability: str) -> types.MarkupKind:
 def require_version(file: OpenFile, version: int) -> None:
     """Raise `TflspError` if the document has changed since `version`."""
     if file.version != version:
-        raise TflspError("the text has changed in the meantime; try again")
+        raise text_changed_error()
+
+
+def text_changed_error() -> TflspError:
+    """Return the error for a request whose document was edited while it was being answered."""
+    return TflspError("the text has changed in the meantime, so nothing was done; try again")

@@ -20,7 +20,7 @@ from tflsp.graph.model import Graph, Model
 from tflsp.graph.reading import lfs_pointer_problem, read_content
 from tflsp.saved_model.folder import folder_of
 from tflsp.saved_model.parts import DEBUG_INFO_FILE
-from tflsp.support.names import quoted
+from tflsp.support.names import printable
 from tflsp.syntax.kind import Kind
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import Proto, protos
@@ -41,8 +41,8 @@ class Frame(NamedTuple):
     function: str
 
     def __str__(self) -> str:
-        text = f"{self.file}:{self.line}" + (f" in {self.function}" if self.function else "")
-        return text if text.isprintable() else quoted(text)
+        where = f" in {self.function}" if self.function else ""
+        return printable(f"{self.file}:{self.line}{where}")
 
     def local_file(self, root: Path | None) -> Path | None:
         """Return the file, if it is a Python file on this machine. `root` is for a relative path.

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from tflsp.graph.model import Model
 from tflsp.graph.reading import SAVED_MODEL_NAMES
+from tflsp.saved_model.parts import FINGERPRINT
 from tflsp.syntax.kind import Kind
 
 
@@ -26,7 +27,7 @@ class SavedModelFolder(NamedTuple):
     @property
     def fingerprint(self) -> Path:
         """The optional file that identifies the model, and so is stale after any edit."""
-        return self.path / "fingerprint.pb"
+        return self.path / FINGERPRINT
 
     def asset(self, filename: str) -> Path:
         """Return the file that the loaders read for an asset. An absolute name stands as it is."""

@@ -5,7 +5,7 @@ assets and the init op. `tf.saved_model.load` reads the object graph instead, if
 use the function library.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
@@ -15,7 +15,7 @@ from google.protobuf.message import DecodeError
 
 from tflsp.errors import TflspError
 from tflsp.graph.model import Graph, Model
-from tflsp.graph.tensors import Shape, TensorType, dtype_name, tensor_type
+from tflsp.graph.tensors import Shape, TensorType, tensor_type
 from tflsp.saved_model.object_graph import ObjectGraph
 from tflsp.support.names import quoted
 from tflsp.support.option_names import option_name
@@ -57,9 +57,7 @@ class SignatureTensor(NamedTuple):
         return self.type.shape if self.has_shape else None
 
     def to_json(self) -> dict[str, object]:
-        dtype, shape, _ = self.type
-        sizes = None if shape is None else list(shape)
-        return {"tensor": self.name or None, "dtype": dtype_name(dtype), "shape": sizes}
+        return {"tensor": self.name or None, **self.type.to_json()}
 
 
 class Signature(NamedTuple):
@@ -123,6 +121,10 @@ class MetaGraph:
         """Return the signatures that a user may mean: the named one, else the default, else all."""
         is_chosen = key is not None or DEFAULT_SIGNATURE in self.signatures
         return [self.signature(key)] if is_chosen else list(self.signatures.values())
+
+    def main_signature_key(self, key: str | None = None) -> str | None:
+        """Return the key of the first of `candidate_signatures`; None if there is no signature."""
+        return next((signature.key for signature in self.candidate_signatures(key)), None)
 
     def signature(self, key: str | None = None) -> Signature:
         """Return the signature of that key: by default `serving_default`, else the only one."""
@@ -210,6 +212,11 @@ def loaded_objects(model: Model) -> ObjectGraph | None:
     if model.kind is not Kind.SAVED_MODEL or len(model.graphs) != 1:
         return None
     return meta_graph_of(model.graphs[0]).object_graph
+
+
+def default_first(keys: Iterable[str]) -> list[str]:
+    """Return the keys of signatures in sorted order, but with the default one first."""
+    return sorted(keys, key=lambda key: (key != DEFAULT_SIGNATURE, key))
 
 
 def tensor_names(tensors: Mapping[str, SignatureTensor]) -> dict[str, str]:

@@ -15,7 +15,8 @@ from tflsp.saved_model.specs import flat_specs
 from tflsp.support.names import quoted
 from tflsp.syntax.schema import Proto
 
-_SIGNATURES = "signatures"
+# The root object's attribute that holds the signatures.
+SIGNATURES_ATTRIBUTE = "signatures"
 
 
 class SavedVariable(NamedTuple):
@@ -146,7 +147,7 @@ class ObjectGraph:
     def signatures(self) -> dict[str, SignatureFunction]:
         """The signatures, by their key."""
         found = {}
-        for key, node_id in self.children(self.children(0).get(_SIGNATURES, -1)).items():
+        for key, node_id in self.children(self.children(0).get(SIGNATURES_ATTRIBUTE, -1)).items():
             saved = self.get(node_id)
             if saved is not None and saved.HasField("bare_concrete_function"):
                 found[key] = self._signature(node_id, saved.bare_concrete_function)

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from tflsp.graph.tensors import TensorType, shape_from_proto
-from tflsp.saved_model.object_graph import ObjectGraph
+from tflsp.saved_model.object_graph import SIGNATURES_ATTRIBUTE, ObjectGraph
 from tflsp.syntax.schema import Proto
 
 # Keras 2 saves a function of this name with every layer, for its own loader.
@@ -30,7 +30,7 @@ def saved_functions(objects: ObjectGraph) -> list[FunctionTrace]:
     found = []
     for node_id, path in objects.paths.items():
         saved = objects.get(node_id)
-        if saved is None or not path or path[0] == "signatures" or not _is_public(path[-1]):
+        if saved is None or not path or path[0] == SIGNATURES_ATTRIBUTE or not _is_public(path[-1]):
             continue
         function = saved.function if saved.HasField("function") else saved.bare_concrete_function
         names = _parameter_names(function.function_spec)

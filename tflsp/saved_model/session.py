@@ -7,7 +7,7 @@ from tflsp.graph.body import Body
 from tflsp.graph.model import Graph
 from tflsp.graph.order import dependency_order
 from tflsp.graph.places import Place
-from tflsp.saved_model.meta_graph import DEFAULT_SIGNATURE, Signature, meta_graph_of, tensor_names
+from tflsp.saved_model.meta_graph import Signature, default_first, meta_graph_of, tensor_names
 from tflsp.saved_model.places import place_in
 from tflsp.support.names import quoted
 from tflsp.syntax.nodes import Node
@@ -84,7 +84,7 @@ def serving_functions(graph: Graph) -> dict[Body, list[str]]:
     """
     signatures = meta_graph_of(graph).signatures if graph.library else {}
     served: dict[Body, list[str]] = {}
-    for key in sorted(signatures, key=lambda key: key != DEFAULT_SIGNATURE):
+    for key in default_first(signatures):
         _, functions = executed_by(graph, [request_to(signatures[key])])
         for body in sorted(functions, key=lambda body: -len(body.nodes)):
             served.setdefault(body, []).append(key)

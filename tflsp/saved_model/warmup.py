@@ -9,13 +9,13 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+from google.protobuf import message_factory
 from google.protobuf.message import DecodeError
 
 from tflsp.errors import TflspError
 from tflsp.graph.model import Graph, Model
 from tflsp.graph.reading import read_content, read_model
-from tflsp.graph.tensors import TensorType, shape_from_proto
+from tflsp.graph.tensors import tensor_type
 from tflsp.saved_model.folder import folder_of
 from tflsp.saved_model.meta_graph import (
     DEFAULT_SIGNATURE,
@@ -28,6 +28,7 @@ from tflsp.saved_model.parts import WARMUP_FILE
 from tflsp.support.names import quoted
 from tflsp.support.tfrecord import framed, records_in
 from tflsp.support.wording import listed_names
+from tflsp.syntax.declared_types import declared_types
 from tflsp.syntax.equality import deterministic_bytes
 from tflsp.syntax.schema import Proto, protos
 
@@ -175,7 +176,7 @@ def _problem(request: Proto, graph: Graph) -> str | None:
             tensor = protos.TensorProto.FromString(wire)
         except DecodeError:
             return f"sends a damaged tensor as {quoted(key)}"
-        given = TensorType(tensor.dtype, shape_from_proto(tensor.tensor_shape))
+        given = tensor_type(tensor)
         stated = signature.inputs[key]
         # A session checks the dtype of a fed tensor, but not its shape.
         if given.dtype != stated.type.dtype:
@@ -213,17 +214,5 @@ def _records(file: Path) -> Iterator[bytes]:
 
 @cache
 def _log_class() -> Any:
-    file = descriptor_pb2.FileDescriptorProto(name="warmup.proto", syntax="proto3")
-    for message_name, fields in _SCHEMA.items():
-        message = file.message_type.add(name=message_name)
-        for name, number, declared in fields:
-            *repeated, kind = declared.split()
-            label: Any = "LABEL_REPEATED" if repeated else "LABEL_OPTIONAL"
-            field = message.field.add(name=name, number=number, label=label)
-            if kind in _SCHEMA:
-                field.type, field.type_name = field.TYPE_MESSAGE, f".{kind}"
-            else:
-                field.type = getattr(field, f"TYPE_{kind.upper()}")
-    pool: Any = descriptor_pool.DescriptorPool()
-    pool.Add(file)
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName("PredictionLog"))
+    pool = declared_types("serving", _SCHEMA, syntax="proto3")
+    return message_factory.GetMessageClass(pool.FindMessageTypeByName("serving.PredictionLog"))

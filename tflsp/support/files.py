@@ -1,5 +1,6 @@
-"""Writing a file or a folder so that a failure leaves the old one whole."""
+"""Comparing files, and writing a file or a folder so that a failure leaves the old one whole."""
 
+import filecmp
 import os
 import re
 import secrets
@@ -30,6 +31,18 @@ def is_same_file(one: Path, other: Path | None) -> bool:
         return other is not None and one.samefile(other)
     except (OSError, ValueError):
         return False
+
+
+def is_same_content(one: Path, other: Path) -> bool:
+    """Return whether two files hold the same bytes. Raises `OSError`."""
+    # The cache goes by size and time, which a quick rewrite can leave unchanged.
+    filecmp.clear_cache()
+    return one.samefile(other) or filecmp.cmp(one, other, shallow=False)
+
+
+def reading_error(path: Path | str, error: OSError) -> TflspError:
+    """Return the user's error for a file that could not be read."""
+    return TflspError(f"cannot read {path}: {error.strerror or error}")
 
 
 def is_stream(path: Path) -> bool:

@@ -1,7 +1,9 @@
 """Names from a user: quoting them, splitting a list of them, and finding the one that was meant."""
 
 import json
-from collections.abc import Collection, Iterable
+import re
+from collections.abc import Collection, Iterable, Sequence
+from itertools import takewhile
 
 from tflsp.errors import TflspError
 
@@ -15,9 +17,30 @@ def quoted(name: str) -> str:
     return json.dumps(name, ensure_ascii=not name.isprintable())
 
 
+def printable(name: str) -> str:
+    """Return a name as it is, or quoted if it has characters that a terminal would act on."""
+    return name if name.isprintable() else quoted(name)
+
+
+def node_label(name: str, function: str | None) -> str:
+    """Return a node's name as users type it: `name`, or `name@function`."""
+    return name if function is None else f"{name}@{function}"
+
+
+def without_numbers(name: str) -> str:
+    """Return a name without any number that TensorFlow or Keras added: `a/b` for `a_1/b_2`."""
+    return re.sub(r"_\d+", "", name)
+
+
 def without_scope(name: str) -> str:
     """Return `kernel` for `net/dense/kernel`."""
     return name.rpartition("/")[2]
+
+
+def shared_scopes(paths: Iterable[Sequence[str]]) -> list[str]:
+    """Return the scopes with which all of these lists of scopes begin."""
+    levels = takewhile(lambda level: len(set(level)) == 1, zip(*paths, strict=False))
+    return [level[0] for level in levels]
 
 
 def name_list(names: str | Iterable[str]) -> list[str]:

@@ -32,6 +32,11 @@ def print_scalar(field: FieldDescriptor, value: Any) -> str:
     return out.getvalue()
 
 
+def escaped(text: str | bytes) -> str:
+    """Return a string as it is written between quotes."""
+    return print_string(text)[1:-1]
+
+
 def print_string(value: str | bytes) -> str:
     """Return a string literal, with its quotes. Text outside ASCII stays readable."""
     if isinstance(value, str):

@@ -23,6 +23,7 @@ _FIXED = {
 
 
 def varint(value: int) -> bytes:
+    """Return an integer in protobuf's variable-length encoding."""
     if 0 <= value < 128:
         return _SMALL[value]
     value &= (1 << 64) - 1
@@ -32,6 +33,21 @@ def varint(value: int) -> bytes:
         value >>= 7
     digits.append(value)
     return bytes(digits)
+
+
+def read_varints(data: bytes, offset: int, count: int) -> tuple[list[int], int]:
+    """Return `count` varints, and the offset after them. Raises `IndexError`."""
+    numbers = []
+    for _ in range(count):
+        number = 0
+        for shift in range(0, 64, 7):
+            byte = data[offset]
+            number |= (byte & 0x7F) << shift
+            offset += 1
+            if byte < 0x80:
+                break
+        numbers.append(number)
+    return numbers, offset
 
 
 def delimited(number: int, payload: bytes) -> bytes:

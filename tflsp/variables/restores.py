@@ -15,7 +15,7 @@ from tflsp.graph.call_graph import callee_name
 from tflsp.graph.identities import look_through
 from tflsp.graph.model import Graph
 from tflsp.graph.op_kinds import ASSIGN_OPS, RESTORE_OPS, VARIABLE_OPS
-from tflsp.graph.tensors import TensorType, base_dtype, element_count, shape_from_proto
+from tflsp.graph.tensors import TensorType, base_dtype, shape_from_proto, value_count
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import protos
 
@@ -96,7 +96,7 @@ def constant_strings(node: Node | None) -> tuple[str, ...] | None:
 def _strings(wire: bytes) -> tuple[str, ...] | None:
     # `graph.values` would load NumPy, and so slow down checking every graph that has a saver.
     tensor = protos.AttrValue.FromString(wire).tensor
-    count = element_count(shape_from_proto(tensor.tensor_shape))
+    count = value_count(tensor)
     if count is None or count > 1 << 24 or tensor.tensor_content or count < len(tensor.string_val):
         return None
     strings = [value.decode(errors="replace") for value in tensor.string_val]

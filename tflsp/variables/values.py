@@ -64,8 +64,8 @@ class VariableValues:
 
         Raises `TflspError` if there is none. `flag` is how the user names one.
         """
-        (rule, (files, _, _)), note = checkpoint_to_write_from(model, named, flag)
-        assert files is not None
+        (rule, lookup), note = checkpoint_to_write_from(model, named, flag)
+        files = lookup.require()
         checkpoint = Checkpoint(rule, files.path, CheckpointReader(files, engine))
         return cls(graph, [checkpoint], saver or declared_saver(graph)), note
 

@@ -47,17 +47,12 @@ class TensorListing:
     def to_json(self) -> list[dict[str, object]]:
         listing = []
         for key, reader in self.readers.items():
-            dtype, shape, _ = reader.tensors[key]
-            entry: dict[str, object] = {
-                "name": key,
-                "dtype": dtype_name(dtype),
-                "shape": list(shape or ()),
-                "variable": reader.variable_names.get(key),
-            }
+            tensor, variable = reader.tensors[key], reader.variable_names.get(key)
+            entry = {"name": key, **tensor.to_json(), "variable": variable}
             if key in self.statistics:
                 entry |= self.statistics[key].to_json()
             if self.shows_values:
-                values = reader.get_tensor(key).tolist() if has_values(dtype) else None
+                values = reader.get_tensor(key).tolist() if has_values(tensor.dtype) else None
                 entry["values"] = None if values is None else json_values(values)
             listing.append(entry)
         return listing
@@ -127,9 +122,8 @@ class CheckpointRequest(Request):
     def _readers(self, environment: Environment, notes: list[str]) -> list[CheckpointReader]:
         if self.graph:
             return _readers_of_graph(environment, self.graph)
-        files, problem, dead_path = look_up(self.path or "")
-        if files is None:
-            raise TflspError(problem)
+        lookup = look_up(self.path or "")
+        files, dead_path = lookup.require(), lookup.dead_path
         if dead_path is not None:
             notes.append(
                 f"the state file names {quoted(dead_path)}, which is not there; using {files.path}"

@@ -11,7 +11,7 @@ from tflsp.engine.client import Engine
 from tflsp.errors import TflspError
 from tflsp.files.open import graph_file
 from tflsp.files.revisions import checkout
-from tflsp.graph.reading import SAVED_MODEL_NAMES
+from tflsp.graph.reading import saved_model_file
 from tflsp.support.names import quoted
 
 
@@ -23,7 +23,7 @@ def names_checkpoint(path: Path, unless_with_graph: bool) -> bool:
     if stamp_of(path) is not None:
         is_part = prefix_of(path.name) != path.name and path.suffix != ".meta"
         return is_part or is_table(path) or follow_state(path) is not None
-    if path.suffix == ".meta" or any(stamp_of(path / name) for name in SAVED_MODEL_NAMES):
+    if path.suffix == ".meta" or saved_model_file(path):
         return False
     if look_up(str(path)).files is None:
         return False
@@ -52,9 +52,7 @@ def diff_checkpoint_revision(path: str, revision: str, engine: Engine) -> Diff:
 
     A folder or a state file stands for the checkpoint that was its latest at the time.
     """
-    files, problem, _ = look_up(path)
-    if files is None:
-        raise TflspError(problem)
+    files = look_up(path).require()
     is_latest = Path(path).is_dir() or follow_state(Path(path)) is not None
     with checkout(revision) as copies:
         copy = copies.checkpoint(files, is_latest)

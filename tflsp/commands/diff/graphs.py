@@ -5,9 +5,9 @@ from dataclasses import replace
 from tflsp.checkpoint.key_names import OBJECT_GRAPH_KEY
 from tflsp.checkpoint.paths import look_up
 from tflsp.checkpoint.reader import CheckpointReader, UnreadableCheckpointError
-from tflsp.commands.diff.result import Diff, notes_on_gaps
+from tflsp.commands.diff.result import FILES_NOT_COMPARED, Diff, notes_on_gaps
 from tflsp.compare.changes import Change
-from tflsp.compare.folders import Folders, file_changes, is_same_content
+from tflsp.compare.folders import Folders, file_changes
 from tflsp.compare.graphs.graph_changes import compare_graphs
 from tflsp.compare.graphs.meta_graphs import differing_parts, signature_changes
 from tflsp.compare.unknown_fields import unknown_field_changes
@@ -16,6 +16,7 @@ from tflsp.files.open import OpenedModel, require_undamaged
 from tflsp.graph.model import Graph
 from tflsp.saved_model.folder import folders_of
 from tflsp.saved_model.places import place_in
+from tflsp.support.files import is_same_content
 from tflsp.support.option_names import option_name
 from tflsp.support.wording import listed
 
@@ -48,7 +49,7 @@ def diff_graphs(
         in_files, gaps = file_changes(before, after, folders, needs_assets=False)
         changes += in_files
         if folders is None:
-            notes.append("the values of variables and the content of assets were not compared")
+            notes.append(FILES_NOT_COMPARED)
         else:
             try:
                 changes += _weight_changes(folders, engine)
@@ -85,8 +86,7 @@ def _weight_changes(folders: Folders, engine: Engine | None) -> list[Change]:
     if old is None or new is None:
         message = f"weights in variables/ {'removed' if new is None else 'added'}"
         return [] if old is new else [Change("weights", None, None, message)]
-    olds, news = ([f.folder / part.name for part in (*f.tables, *f.data)] for f in (old, new))
-    if len(olds) == len(news) and all(map(is_same_content, olds, news)):
+    if len(old.paths) == len(new.paths) and all(map(is_same_content, old.paths, new.paths)):
         return []
     # NumPy loads with it, which comparing graphs mostly does without.
     from tflsp.compare.checkpoints import compare_checkpoints

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.checks.diagnostic import Diagnostic
 from tflsp.checks.runner import diagnose
-from tflsp.commands.diff.result import Diff, notes_on_gaps
+from tflsp.commands.diff.result import FILES_NOT_COMPARED, Diff, notes_on_gaps
 from tflsp.compare.changes import Change
 from tflsp.compare.models.cost_change import cost_change
 from tflsp.compare.models.model_changes import compare_models
@@ -34,7 +34,7 @@ def diff_models(
     found = compare_models(snapshots, graphs, with_files, engine)
     notes += (*notes_on_gaps(found.gaps, found.changes), *found.notes)
     if not with_files and any(graph.meta is not None for graph in graphs):
-        notes.append("the values of variables and the content of assets were not compared")
+        notes.append(FILES_NOT_COMPARED)
     changes = found.changes or [*unknown_field_changes(models, graphs), *_errors_of_one(*snapshots)]
     unique = tuple(dict.fromkeys(notes))
     cost = cost_change(found.signatures[0].layers) if changes and found.signatures else None

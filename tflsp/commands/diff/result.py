@@ -16,6 +16,9 @@ if TYPE_CHECKING:
     from tflsp.compare.models.model_changes import SignatureComparison
 
 
+FILES_NOT_COMPARED = "the values of variables and the content of assets were not compared"
+
+
 @dataclass(frozen=True)
 class Diff:
     """The changes between two graphs or two models, or between the checkpoints at two paths.

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from tflsp.analysis.inference.request_shapes import placeholder_shape
 from tflsp.analysis.outputs import PIPELINE_OP, ranked_outputs
 from tflsp.analysis.roles import own_role
 from tflsp.analysis.signatures.example_features import features_by_signature
@@ -13,7 +14,7 @@ from tflsp.commands.summarize.summary import NodeSummary, PipelineSummary, Summa
 from tflsp.graph.model import Graph, Model
 from tflsp.graph.op_kinds import INPUT_OPS, VARIABLE_OPS
 from tflsp.graph.references import control_inputs
-from tflsp.graph.tensors import TensorType, element_count, shape_from_proto
+from tflsp.graph.tensors import TensorType, element_count, value_count
 from tflsp.saved_model.folder import folder_of
 from tflsp.saved_model.meta_graph import MetaGraph, meta_graph_of
 from tflsp.saved_model.parts import KERAS_METADATA
@@ -30,7 +31,7 @@ def summarize(
     The layers are those of `signature`: by default `serving_default`, else the first.
     """
     meta = meta_graph_of(graph)
-    signature = next((entry.key for entry in meta.candidate_signatures(signature)), None)
+    signature = meta.main_signature_key(signature)
     problems: tuple[str, ...] = ()
     try:
         layers = layer_table(signature_graph(snapshot, graph, signature), depth)
@@ -74,9 +75,7 @@ def summarize(
         outputs=[listed(node, role) for node, role in ranked_outputs(snapshot, graph)],
         variables=variables,
         const_parameters=sum(
-            element_count(shape_from_proto(value.tensor.tensor_shape)) or 0
-            for value in constants
-            if value is not None
+            value_count(value.tensor) or 0 for value in constants if value is not None
         ),
         variable_parameters=sum(element_count(v.type.shape) or 0 for v in variables if v.type),
         control_edges=len(control_inputs(*everywhere)),
@@ -108,10 +107,8 @@ def _input_type(snapshot: Snapshot, node: Node) -> TensorType:
     facts = snapshot.facts.get(node)
     if facts is not None and facts.outputs and facts.refusal is None:
         return facts.outputs[0]
-    dtype, shape = node.attr("dtype"), node.attr("shape")
-    return TensorType(
-        0 if dtype is None else dtype.type, None if shape is None else shape_from_proto(shape.shape)
-    )
+    dtype = node.attr("dtype")
+    return TensorType(0 if dtype is None else dtype.type, placeholder_shape(node))
 
 
 def _by_count(counts: Counter[str]) -> dict[str, int]:

@@ -7,8 +7,9 @@ from tflsp.analysis.cost.costs import Cost, Costs
 from tflsp.analysis.signatures.layer_kinds import LAYOUT_OPS
 from tflsp.analysis.signatures.layers import Layer, layers_of
 from tflsp.analysis.signatures.signature_graph import InlinedNode, SignatureGraph, origin
-from tflsp.commands.summarize.formatting import columns, shown, type_json
+from tflsp.commands.summarize.formatting import columns, type_json
 from tflsp.graph.tensors import TensorType
+from tflsp.support.names import printable
 from tflsp.support.wording import and_more, byte_size, counted, listed, magnitude
 
 _MOST_OPS = 2
@@ -70,7 +71,7 @@ class LayerTable(NamedTuple):
     def lines(self, signature: str | None) -> Iterator[str]:
         if not self.layers:
             return
-        where = "" if signature is None else f" in {shown(signature)}"
+        where = "" if signature is None else f" in {printable(signature)}"
         parameters = counted(sum(layer.parameters for layer in self.layers), "parameter")
         yield f"Found {counted(len(self.layers), 'layer')}{where}, with {parameters}:"
         rows = [HEADINGS, *(layer.row() for layer in self.layers)]
@@ -82,7 +83,7 @@ class LayerTable(NamedTuple):
         yield f"In all: {flops}, and {weights} of weights. An unknown batch size counts as 1."
         by_reason: dict[str, dict[str, None]] = {}
         for node, reason in self.uncounted:
-            by_reason.setdefault(reason, {})[shown(node.op)] = None
+            by_reason.setdefault(reason, {})[printable(node.op)] = None
         for reason, ops in by_reason.items():
             yield f"Not counted ({reason}): {listed(list(ops))}"
 

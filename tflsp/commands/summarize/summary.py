@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 from tflsp.analysis.signatures.example_features import Feature
 from tflsp.commands.summarize.file_bytes import LargeConstant, Unneeded
-from tflsp.commands.summarize.formatting import columns, shown, type_json
+from tflsp.commands.summarize.formatting import columns, type_json
 from tflsp.commands.summarize.layer_table import LayerSummary, LayerTable
 from tflsp.graph.body import Body
 from tflsp.graph.order import execution_order
 from tflsp.graph.tensors import TensorType
 from tflsp.saved_model.meta_graph import Signature
 from tflsp.saved_model.saved_functions import FunctionTrace
-from tflsp.support.names import quoted
+from tflsp.support.names import node_label, printable, quoted
 from tflsp.support.wording import byte_size, plural
 
 _WIDTH = 100
@@ -192,9 +192,9 @@ class Summary:
     def _origin(self) -> str:
         parts = [self.kind]
         if self.tags:
-            parts.append(f"tags {shown(','.join(self.tags))}")
+            parts.append(f"tags {printable(','.join(self.tags))}")
         if self.tensorflow_version:
-            parts.append(f"written by TensorFlow {shown(self.tensorflow_version)}")
+            parts.append(f"written by TensorFlow {printable(self.tensorflow_version)}")
         return ", ".join([*parts, f"producer version {self.producer}"])
 
     def _feature_tables(self) -> Iterator[list[str]]:
@@ -202,7 +202,11 @@ class Summary:
         inputs: dict[tuple[Feature, ...], list[str]] = {}
         for signature, by_input in self.features.items():
             for key, features in by_input.items():
-                where = shown(key) if signature is None else f"{shown(key)} of {shown(signature)}"
+                where = (
+                    printable(key)
+                    if signature is None
+                    else f"{printable(key)} of {printable(signature)}"
+                )
                 inputs.setdefault(tuple(features), []).append(where)
         for each, names in inputs.items():
             rows = columns([(feature.name, str(feature.type), feature.remark) for feature in each])
@@ -229,7 +233,7 @@ class Summary:
             yield "The largest constants:"
             yield from columns(
                 [
-                    (name if function is None else f"{name}@{function}", str(kind), byte_size(size))
+                    (node_label(name, function), str(kind), byte_size(size))
                     for name, function, kind, size in large
                 ],
                 right_aligned=range(2, 3),
@@ -250,7 +254,7 @@ class Summary:
         by_role: dict[str, list[str]] = {}
         for entry in self.outputs:
             if entry.role is not None:
-                by_role.setdefault(entry.role, []).append(shown(entry.name))
+                by_role.setdefault(entry.role, []).append(printable(entry.name))
         for role, names in by_role.items():
             example = ", such as" if len(names) > 1 else ":"
             yield f"Set aside {_counted(len(names), f'{role} node')}{example} {names[0]}"
@@ -262,11 +266,11 @@ class Summary:
             f" and {self.control_edges} control_edges"
         )
         for device, count in self.devices.items():
-            yield f"{_counted(count, 'node')} assigned to device '{shown(device)}'"
+            yield f"{_counted(count, 'node')} assigned to device '{printable(device)}'"
 
     def _op_counts(self) -> list[str]:
         # No-break spaces keep each count on the line of its op.
-        counts = ", ".join(f"{count}\xa0{shown(op)}" for op, count in self.ops.items())
+        counts = ", ".join(f"{count}\xa0{printable(op)}" for op, count in self.ops.items())
         lines = textwrap.wrap(f"Op types used: {counts}", _WIDTH, subsequent_indent="  ")
         return [line.replace("\xa0", " ") for line in lines if counts]
 
@@ -274,10 +278,10 @@ class Summary:
 def _structure(body: Body) -> Iterator[str]:
     indent = "" if body.name is None else "  "
     if body.name is not None:
-        yield f"function {shown(body.name)}({', '.join(map(shown, body.arguments))}):"
+        yield f"function {printable(body.name)}({', '.join(map(printable, body.arguments))}):"
     for node in execution_order(body)[0]:
-        inputs = ", ".join(map(shown, node.inputs))
-        yield f"{indent}{shown(node.name)} ({shown(node.op)}): [{inputs}]"
+        inputs = ", ".join(map(printable, node.inputs))
+        yield f"{indent}{printable(node.name)} ({printable(node.op)}): [{inputs}]"
 
 
 def _structure_json(bodies: Sequence[Body]) -> dict[str, object]:
@@ -306,7 +310,7 @@ def _signature(signature: Signature, examples: Container[str]) -> Iterator[str]:
         is_example = side == "input" and key in examples
         return str(type).replace("string", "Example") if is_example else str(type)
 
-    yield f"Signature {shown(signature.key)}:"
+    yield f"Signature {printable(signature.key)}:"
     rows = [
         (side, key, type_text(side, key, tensor.type), ", ".join(tensor.components))
         for side, tensors in (("input", signature.inputs), ("output", signature.outputs))

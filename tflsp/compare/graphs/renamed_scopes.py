@@ -2,13 +2,12 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from itertools import takewhile
 from typing import NamedTuple
 
 from tflsp.compare.changes import Change
 from tflsp.graph.body import Body
 from tflsp.graph.places import name_of
-from tflsp.support.names import quoted
+from tflsp.support.names import quoted, shared_scopes
 from tflsp.syntax.nodes import Node
 
 
@@ -60,8 +59,7 @@ def rename_changes(old: Body, new: Body, renamed: list[tuple[Node, Node]]) -> It
 def _narrowed(move: Move, names: tuple[tuple[str, str], ...]) -> Move:
     """Return the innermost scopes that hold all of `names`: `a/x` to `b/x`, not `a` to `b`."""
     depth = len(move.old.split("/")) if move.old else 0
-    levels = zip(*(old.split("/")[depth:] for old, _ in names), strict=False)
-    shared = [parts[0] for parts in takewhile(lambda parts: len(set(parts)) == 1, levels)]
+    shared = shared_scopes(old.split("/")[depth:] for old, _ in names)
     return Move(*("/".join(filter(None, (scope, *shared))) for scope in move))
 
 

@@ -19,7 +19,7 @@ from tflsp.graph.model import Graph
 from tflsp.graph.op_kinds import RESTORE_OPS, TABLE_INITIALIZER_PREFIXES
 from tflsp.graph.references import data_inputs
 from tflsp.saved_model.meta_graph import meta_graph_of, tensor_names
-from tflsp.saved_model.object_graph import ObjectGraph
+from tflsp.saved_model.object_graph import SIGNATURES_ATTRIBUTE, ObjectGraph
 from tflsp.saved_model.specs import flat_specs
 from tflsp.syntax.equality import deterministic_bytes
 
@@ -115,7 +115,7 @@ class EntryPoints:
         parents = {path: node_id for node_id, path in objects.paths.items()}
         for node_id, path in objects.paths.items():
             is_public = all(name == "__call__" or not name.startswith("_") for name in path)
-            if is_public and path[:1] != ("signatures",) and objects.functions_of(node_id):
+            if is_public and path[:1] != (SIGNATURES_ATTRIBUTE,) and objects.functions_of(node_id):
                 parent = objects.get(parents[path[:-1]])
                 assert parent is not None
                 is_keras = parent.user_object.identifier.startswith("_tf_keras")

@@ -34,8 +34,8 @@ class _Traits(NamedTuple):
     outline: Hashable
 
 
-def without_number(name: str) -> str:
-    """Return `dense` for `dense_12`."""
+def layer_stem(name: str) -> str:
+    """Return a layer's name without the numbers at its end: `dense` for `dense_12_1`."""
     return _LAST_NUMBERS.sub("", name)
 
 
@@ -59,7 +59,7 @@ def _traits(side: Computation, layer: Layer, digests: Mapping[Node, bytes]) -> _
     values = tuple(digests.get(weight.node.node) for weight in side.weights_of(layer))
     return _Traits(
         layer.short_name,
-        without_number(layer.short_name),
+        layer_stem(layer.short_name),
         hash(frozenset(contents.items())),
         hash(values) if any(values) else None,
         (bool(values), layer.output and side.graph.type_of(layer.output)),

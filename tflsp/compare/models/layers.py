@@ -9,7 +9,7 @@ from tflsp.analysis.signatures.signature_graph import InlinedNode, InlinedTensor
 from tflsp.compare.changes import Change, Kind, from_to, joined, removed_after
 from tflsp.compare.graphs.pairing import matches
 from tflsp.compare.models.computation import Computation, Dependency
-from tflsp.compare.models.layer_pairing import pair_layers, without_number
+from tflsp.compare.models.layer_pairing import layer_stem, pair_layers
 from tflsp.compare.models.node_differences import (
     NodeDifference,
     node_differences,
@@ -223,7 +223,7 @@ class LayerComparison:
 
 def _layer_change(before: Layer, after: Layer, found: Sequence[NodeDifference]) -> Change:
     text = joined(list(dict.fromkeys(difference.text for difference in found)), _MOST_LISTED)
-    is_renamed = without_number(before.short_name) != without_number(after.short_name)
+    is_renamed = layer_stem(before.short_name) != layer_stem(after.short_name)
     former_name = f" (was {quoted(before.name)})" if is_renamed else ""
     message = f"layer {quoted(after.name)}{after.call_mark}{former_name}: {text}"
     kind, _, node, twin, old, new, attr, _ = found[0]

@@ -8,7 +8,7 @@ from tflsp.analysis.snapshot import Snapshot
 from tflsp.compare.changes import Change
 from tflsp.compare.folders import Folders, file_changes
 from tflsp.compare.models.entry_points import EntryPoints, SavedFunction
-from tflsp.compare.models.layer_pairing import without_number
+from tflsp.compare.models.layer_pairing import layer_stem
 from tflsp.compare.models.layers import LayerComparison
 from tflsp.compare.models.state import StatePair, content_change, sharing_changes
 from tflsp.compare.models.weights import is_only_carried, weight_changes, weight_differences
@@ -24,7 +24,7 @@ from tflsp.graph.model import Graph
 from tflsp.graph.places import Place
 from tflsp.graph.tensors import TensorType
 from tflsp.saved_model.folder import folders_of
-from tflsp.saved_model.meta_graph import DEFAULT_SIGNATURE, meta_graph_of
+from tflsp.saved_model.meta_graph import default_first, meta_graph_of
 from tflsp.support.garbage_collection import paused_collector
 from tflsp.support.names import quoted
 from tflsp.support.wording import listed, plural
@@ -165,12 +165,11 @@ class _ModelComparison:
         sides = self._old, self._new
         common = self._old.meta.signatures.keys() & self._new.meta.signatures.keys()
         if common:
-            return [(k, k) for k in sorted(common, key=lambda key: (key != DEFAULT_SIGNATURE, key))]
+            return [(key, key) for key in default_first(common)]
         if any(side.meta.object_graph and not side.meta.signatures for side in sides):
             return []
         # With no key in common, what each model mainly computes is still worth comparing.
-        main = [next((s.key for s in side.meta.candidate_signatures()), None) for side in sides]
-        return [(main[0], main[1])]
+        return [(self._old.meta.main_signature_key(), self._new.meta.main_signature_key())]
 
     def _comparison(
         self, old: SignatureGraph, new: SignatureGraph, is_served: bool = False
@@ -195,7 +194,7 @@ class _ModelComparison:
             return digests | self._new.state.weights.digests(after.weights.values())
 
         layers = LayerComparison(before, after, inputs.pairs, read_digests)
-        layer_names = {without_number(layer.short_name) for layer in after.members}
+        layer_names = {layer_stem(layer.short_name) for layer in after.members}
         differences: list[KeyDifference] = []
         for keys in (inputs, outputs):
             renumbered = keys.renumbered(layer_names)

@@ -5,15 +5,14 @@ tried first, so an inserted layer is left over and a changed op still finds its 
 neighbours are looked at once for each degree of likeness, which keeps the time linear.
 """
 
-import re
 from collections import defaultdict, deque
 from collections.abc import Hashable, Iterator
 
 from tflsp.analysis.signatures.signature_graph import InlinedNode, InlinedTensor, SignatureGraph
 from tflsp.graph.identities import look_through
 from tflsp.graph.op_kinds import PASSING_OPS, VALUE_OPS
+from tflsp.support.names import without_numbers
 
-_NUMBERING = re.compile(r"_\d+")
 _DEGREES_OF_LIKENESS = 4
 
 
@@ -95,4 +94,4 @@ class _Side:
         shape = str(self._graph.type_of(InlinedTensor(node)).shape)
         if degree == 1:
             return op, shape
-        return op, shape, _NUMBERING.sub("", node.qualified_name)
+        return op, shape, without_numbers(node.qualified_name)

@@ -10,6 +10,7 @@ from google.protobuf.message import DecodeError
 from tflsp.dialects.packages import PackageSchema
 from tflsp.dialects.triton.tensors import UNSUPPORTED, Side, TritonType
 from tflsp.errors import TflspError
+from tflsp.graph.facts import RECORDED_SHAPES_ATTR
 from tflsp.graph.op_kinds import ASSIGN_OPS, INPUT_OPS, VALUE_OPS
 from tflsp.graph.partial_reading import read_small_fields
 from tflsp.graph.reading import lfs_pointer_problem, read_model
@@ -146,7 +147,7 @@ def read_graph_def(path: Path) -> ModelInterface | NotCompared:
 def _node_type(node: Proto) -> TritonType:
     attrs = node.attr
     dtype = attrs.get(_DTYPE_ATTRS.get(node.op, ""))
-    shapes = attrs["_output_shapes"].list.shape if "_output_shapes" in attrs else []
+    shapes = attrs[RECORDED_SHAPES_ATTR].list.shape if RECORDED_SHAPES_ATTR in attrs else []
     if node.op in INPUT_OPS and "shape" in attrs and attrs["shape"].shape.dim:
         shapes = [attrs["shape"].shape]
     data_type = "" if dtype is None else _data_type(dtype.type)

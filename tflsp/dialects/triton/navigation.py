@@ -12,7 +12,7 @@ from tflsp.dialects.triton.served_model import ServedModel
 from tflsp.dialects.triton.tensors import SIDES, Side
 from tflsp.errors import TflspError
 from tflsp.support.names import quoted
-from tflsp.syntax.printer import print_string
+from tflsp.syntax.printer import escaped
 from tflsp.syntax.tree import Field, inside_quotes
 from tflsp.text.edits import Span, TextEdit
 
@@ -138,5 +138,4 @@ def rename(config: Config, offset: int, new_name: str) -> list[TextEdit]:
         raise TflspError("a tensor needs a name")
     if new_name != cursor.name and new_name in cursor.ensemble.ends:
         raise TflspError(f"this ensemble already has a tensor {quoted(new_name)}")
-    escaped = print_string(new_name)[1:-1]
-    return [TextEdit(*mention.span, escaped) for mention in references(config, offset)]
+    return [TextEdit(*mention.span, escaped(new_name)) for mention in references(config, offset)]

@@ -26,7 +26,6 @@ from tflsp.ide.schema_markup import describe_meaning, type_name
 from tflsp.ide.snippets import (
     attr_template,
     compact_template,
-    escaped,
     field_template,
     node_contents,
     node_template,
@@ -37,6 +36,7 @@ from tflsp.syntax.formatting import is_compact
 from tflsp.syntax.layout import INDENT
 from tflsp.syntax.named_types import extensions_of
 from tflsp.syntax.parser import fields_of
+from tflsp.syntax.printer import escaped
 from tflsp.syntax.scalars import TEXT_TYPES
 from tflsp.syntax.schema import FieldDescriptor, Proto
 from tflsp.text.edits import Span

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from tflsp.analysis.signatures.argument_sources import argument_at, argument_sources
 from tflsp.graph.model import Graph, Model
-from tflsp.graph.op_kinds import VARIABLE_OPS
+from tflsp.graph.op_kinds import VARIABLE_OPS, is_table_op
 from tflsp.ide.features.navigation import definition_of
 from tflsp.ide.meta_references import MetaReference, meta_reference
 from tflsp.ide.occurrences import Symbol, function_symbol, occurrence_at
@@ -63,7 +63,7 @@ def python_definitions_at(model: Model, offset: int) -> list[Frame]:
 def _behind_argument(model: Model, symbol: Symbol) -> list[_Target]:
     graph = symbol.scope.graph
     nodes, node_ids = argument_sources(graph, symbol.scope.body, symbol.name)
-    held = [node.name for node in nodes if node.op in VARIABLE_OPS or "HashTable" in node.op]
+    held = [node.name for node in nodes if node.op in VARIABLE_OPS or is_table_op(node.op)]
     if held:
         return _of_nodes(model, graph, held)
     return [target for node_id in node_ids for target in _behind_object(model, graph, node_id)]

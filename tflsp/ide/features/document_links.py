@@ -1,4 +1,4 @@
-"""The comment that names a graph's checkpoint."""
+"""Links and hover text for the comments that name a graph's checkpoint."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -6,7 +6,6 @@ from pathlib import Path
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.analysis.variable_keys import describe_checkpoints
 from tflsp.checkpoint.finding import directives
-from tflsp.checkpoint.paths import look_up
 from tflsp.ide.markup import Markup
 from tflsp.text.edits import Span
 
@@ -24,11 +23,10 @@ class DocumentLink:
 def checkpoint_links(snapshot: Snapshot) -> list[DocumentLink]:
     """Return a link for each comment that names a checkpoint."""
     model, links = snapshot.model, []
-    for path_text, span in directives(model) if model.graphs else ():
-        files, problem, _ = look_up(path_text, model.path.parent if model.path else Path())
-        stamps = (*files.tables, *files.data) if files else ()
-        target = files.path.parent / stamps[0].name if files and stamps else None
-        links.append(DocumentLink(span, files.path if files else None, target, problem))
+    for directive in directives(model) if model.graphs else ():
+        files, problem, _ = directive.look_up(model)
+        prefix, target = (files.path, next(iter(files.paths), None)) if files else (None, None)
+        links.append(DocumentLink(directive.span, prefix, target, problem))
     return links
 
 

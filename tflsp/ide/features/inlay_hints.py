@@ -9,7 +9,7 @@ from operator import attrgetter
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.graph.reference_fields import referent_of
 from tflsp.graph.references import is_control_input
-from tflsp.graph.tensors import TensorType, element_count, tensor_type
+from tflsp.graph.tensors import TensorType, value_count
 from tflsp.graph.value_text import VALUES_SHOWN, constant_text, type_text
 from tflsp.ide.markup import one_line
 from tflsp.ide.node_markup import input_port
@@ -96,7 +96,7 @@ def _packed_numbers(node: Node) -> str | None:
     if attr is None or attr.has_large_tensor:
         return None
     tensor = attr.without_tensor_data.tensor
-    count = element_count(tensor_type(tensor).shape)
+    count = value_count(tensor)
     is_shown = tensor.tensor_content and count is not None and count <= VALUES_SHOWN
     return constant_text(attr) if is_shown else None
 

@@ -7,7 +7,7 @@ from tflsp.graph.model import Graph, Model
 from tflsp.graph.op_kinds import INPUT_OPS, PASSING_OPS, VALUE_OPS
 from tflsp.ide.features.folding import Fold, fold_of
 from tflsp.ide.trees import document_of, span_between, tree_of
-from tflsp.saved_model.meta_graph import meta_graph_of
+from tflsp.saved_model.meta_graph import SERVING_TAG, meta_graph_of
 from tflsp.saved_model.session import executed_functions, executed_nodes, request_to
 from tflsp.support.wording import counted
 from tflsp.syntax.nodes import Node
@@ -18,7 +18,7 @@ _PASSIVE_OPS = INPUT_OPS | PASSING_OPS | VALUE_OPS | {"NoOp"}
 
 def start_offset(model: Model) -> int | None:
     """Return the offset of the serving signature's first op; None if there is no signature."""
-    for graph in sorted(model.graphs, key=lambda graph: "serve" not in graph.tags):
+    for graph in sorted(model.graphs, key=lambda graph: SERVING_TAG not in graph.tags):
         for signature in meta_graph_of(graph).candidate_signatures():
             nodes = executed_nodes(graph, request_to(signature))
             nodes.sort(key=graph.body.positions.__getitem__)

@@ -14,7 +14,7 @@ from tflsp.edit.writer.text import text_edits
 from tflsp.errors import TflspError
 from tflsp.graph.model import Model
 from tflsp.graph.node_building import changed
-from tflsp.graph.references import VALID_NAME
+from tflsp.graph.references import VALID_ATTR_NAME, VALID_NAME
 from tflsp.ide.meta_references import meta_reference
 from tflsp.ide.occurrences import Occurrence, occurrence_at
 from tflsp.ide.trees import TreeScope, document_of, scope_of, tree_at
@@ -38,7 +38,7 @@ _RULES = {
     "function": (re.compile(r"[A-Za-z_][A-Za-z0-9_.>-]*"), 'has letters, digits, "_", "." and "-"'),
     "argument": (re.compile(r"[a-z][a-z0-9_]*"), 'has small letters, digits and "_"'),
     **dict.fromkeys(_SIGNATURE_KINDS, (re.compile(r".+"), "is not empty")),
-    "attr": (re.compile(r"[A-Za-z_][A-Za-z0-9_.]*"), 'has letters, digits and "_"'),
+    "attr": (VALID_ATTR_NAME, 'has letters, digits and "_"'),
 }
 
 

@@ -2,14 +2,14 @@
 
 import asyncio
 from collections.abc import Iterator
-from itertools import takewhile
 
 from tflsp.commands.summarize.command import SummarizeRequest
-from tflsp.commands.summarize.formatting import columns, shown
+from tflsp.commands.summarize.formatting import columns
 from tflsp.commands.summarize.layer_table import HEADINGS, NUMERIC_COLUMNS
 from tflsp.commands.summarize.summary import Summary
 from tflsp.graph.references import source_name
 from tflsp.lsp.command_call import CommandCall
+from tflsp.support.names import printable, shared_scopes
 from tflsp.support.wording import byte_size, counted, magnitude
 
 _NO_SIGNATURE = "This model has no signature, and so no layers. Its summary lists its functions."
@@ -27,7 +27,7 @@ async def layers(call: CommandCall) -> object:
         "signatures": [] if has_only_functions else list(_signatures(summary)),
         "layers": [
             {key: getattr(layer, key) for key in ("name", "depth", "nested", "node", "function")}
-            | {"cells": dict(zip(HEADINGS, map(shown, row), strict=True))}
+            | {"cells": dict(zip(HEADINGS, map(printable, row), strict=True))}
             for layer, row in zip(summary.layers, rows, strict=True)
         ],
         "table": list(columns([HEADINGS, *rows], NUMERIC_COLUMNS)),
@@ -38,8 +38,8 @@ async def layers(call: CommandCall) -> object:
 
 def _common_scope(names: list[str]) -> str:
     """Return the scopes, such as `net/`, that all names within a scope begin with."""
-    levels = zip(*(name.split("/")[:-1] for name in names if "/" in name), strict=False)
-    return "".join(f"{parts[0]}/" for parts in takewhile(lambda p: len(set(p)) == 1, levels))
+    shared = shared_scopes(name.split("/")[:-1] for name in names if "/" in name)
+    return "".join(f"{scope}/" for scope in shared)
 
 
 def _signatures(summary: Summary) -> Iterator[dict[str, object]]:
@@ -51,7 +51,7 @@ def _signatures(summary: Summary) -> Iterator[dict[str, object]]:
             for side, by_key in (("input", signature.inputs), ("output", signature.outputs))
             for name, tensor in by_key.items()
         ]
-        yield {"key": key, "label": shown(key), "tensors": tensors}
+        yield {"key": key, "label": printable(key), "tensors": tensors}
     if not summary.signatures:
         tensors = [
             _tensor(side, node.name, node.type, node.name)
@@ -65,7 +65,7 @@ def _signatures(summary: Summary) -> Iterator[dict[str, object]]:
 def _tensor(side: str, label: str, kind: object, tensor: str) -> dict[str, str]:
     return {
         "side": side,
-        "label": shown(label),
+        "label": printable(label),
         "type": str(kind or "?"),
         "node": source_name(tensor),
     }

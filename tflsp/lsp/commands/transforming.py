@@ -8,6 +8,7 @@ from tflsp.commands.transform.edited_model import EditedModel
 from tflsp.errors import TflspError
 from tflsp.lsp.command_call import CommandCall
 from tflsp.lsp.open_file import OpenFile
+from tflsp.lsp.requests import text_changed_error
 from tflsp.support.files import explaining_failure
 from tflsp.text.edits import joined_edits
 from tflsp.transforms.catalog import TRANSFORMS
@@ -27,7 +28,7 @@ async def transform(call: CommandCall) -> object:
     if file is None and not request.out and not request.dry_run:
         raise TflspError(f"{uri} is not open; open it, or name a file to write with `out`")
     if file is not None and call.optional("version", int) not in (None, file.version):
-        raise _changed_meanwhile()
+        raise text_changed_error()
     if request.out and not request.dry_run:
         with explaining_failure(Path(request.out)):
             Path(request.out).parent.mkdir(parents=True, exist_ok=True)
@@ -57,12 +58,8 @@ async def _apply(call: CommandCall, file: OpenFile, result: EditedModel) -> None
     edits = await asyncio.to_thread(joined_edits, result.edits, document.buffer.slice, _MOST_EDITS)
     edit = await asyncio.to_thread(server.workspace_edit, file, edits)
     if file.model.document is not document or server.files.get(file.uri) is not file:
-        raise _changed_meanwhile()
+        raise text_changed_error()
     await server.apply_edit(edit, ", ".join(report.transform for report in result.reports))
-
-
-def _changed_meanwhile() -> TflspError:
-    return TflspError("the text has changed in the meantime, so nothing was done; try again")
 
 
 def _outcome(result: EditedModel) -> dict[str, object]:
