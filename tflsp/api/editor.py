@@ -274,7 +274,7 @@ def _require_one_body(nodes: list[Operation]) -> None:
 
 
 def _require_attr(op_def: Proto, key: str) -> None:
-    """Any op may have attrs that start with an underscore."""
+    """Raise unless an op has this attr. Any op may have those that start with an underscore."""
     if not key.startswith("_") and attr_definition(op_def, key) is None:
         known = [attr.name for attr in op_def.attr]
         hint = did_you_mean(key, known) or f"; it has {', '.join(known) or 'none'}"

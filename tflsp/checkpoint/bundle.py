@@ -63,7 +63,7 @@ def shard_count(index: Path) -> int | None:
 
 
 class Bundle:
-    """The index of a V2 checkpoint, and the way to its data.
+    """Reads the index and the data of a V2 checkpoint.
 
     `prefix` is the path to which `.index` is added. Methods raise `DamagedError` or `OSError`.
     """

@@ -15,7 +15,7 @@ from tflsp.graph.file_kinds import TABLE_MAGIC
 _V2_DATA = re.compile(r"(.*)\.data-(\d{5})-of-(\d{5})", re.DOTALL)
 _V1_SHARD = re.compile(r"(.+)-(\d{5})-of-(\d{5})", re.DOTALL)
 _PART_OF_NAME = re.compile(r"(\.index|\.meta|(\.data)?-[\d?]{5}-of-[\d?]{5})$")
-# A V1 file may have any name; this spares opening each image and log in a folder.
+# A V1 file may have any name; this avoids opening each image and log in a folder.
 _OTHER_EXTENSION = re.compile(r"\.(?!(ckpt|cpkt|chkpt?|chk|model|tfl?)$)[a-z][a-z0-9]{0,5}$", re.I)
 _STEP = re.compile(r"(\d+)\D*$")
 

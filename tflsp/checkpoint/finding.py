@@ -55,7 +55,7 @@ class Directive(NamedTuple):
     span: Span
 
     def look_up(self, model: Model) -> Lookup:
-        """Find the checkpoint. The path is a stranger's, so a network share is not looked at."""
+        """Find the checkpoint. The path is untrusted, so a network share is not accessed."""
         base = Path() if model.path is None else model.path.parent
         return look_up(self.path, base) if is_local(self.path) else not_local(self.path)
 

@@ -102,7 +102,7 @@ def former_keys_with_rivals(
 def _overtaken_siblings(
     pairs: Mapping[str, str], missing: Mapping[str, TensorType], kept: Mapping[str, TensorType]
 ) -> dict[str, str]:
-    """Return for each renumbered key a kept one between its old and its new number.
+    """Return, for each renumbered key, a kept key whose number lies between its old and new one.
 
     If `dense_2` seems to become `dense` while `dense_1` stays, more likely all numbers have moved.
     """
@@ -188,13 +188,13 @@ class _Matcher:
         return self.found
 
     def pair_by(self, trait: _Trait, least_similarity: int = 60) -> None:
-        """Two keys that alone share a trait are a pair; among more, the most alike are."""
+        """Pair two keys if only they share a trait; among more keys, pair the most similar."""
         for shared, missing, unused in self._groups(trait):
             is_lone = bool(shared) and len(missing) == len(unused) == 1
             self._pair_most_alike(missing, unused, 0 if is_lone else least_similarity)
 
     def pair_renumbered(self) -> None:
-        """A model that is built again in one process has other numbers, in the same order."""
+        """Pair keys in the order of their numbers, which change if a model is built again."""
         for _, missing, unused in self._groups(_without_numbers):
             if len(missing) == len(unused):
                 in_order = sorted(missing, key=_numbers), sorted(unused, key=_numbers)
@@ -202,7 +202,7 @@ class _Matcher:
                     self._take(key, former)
 
     def pair_by_added_scope(self) -> None:
-        """One name is the other with scopes before it."""
+        """Pair two keys if one is the other with more scopes before it."""
         for longer, shorter in ((self._missing, self._unused), (self._unused, self._missing)):
             whole = {(kind, self._parts[key]): key for key, kind in shorter.items()}
             for key, kind in list(longer.items()):

@@ -38,7 +38,7 @@ def difference_of(value: Array, other: Array) -> Difference:
 def largest_distance(value: Array, other: Array) -> float:
     """Return `Difference.largest` of two arrays of one shape."""
     if value.dtype == other.dtype and value.dtype.char in "fd" and value.ndim and value.size:
-        # Finding the place first spares widening all values, which is several times slower.
+        # Finding the position first avoids widening all values, which is several times slower.
         with np.errstate(all="ignore"):
             distances = value - other
         np.abs(distances, out=distances)

@@ -46,7 +46,7 @@ class KeyComparison:
     def of(
         cls, role: str, before: Mapping[str, TensorType], after: Mapping[str, TensorType]
     ) -> "KeyComparison":
-        """Pair the keys by name, then without numbers, then by type, then the last two left."""
+        """Pair the keys by name, then without numbers, then by type, then a lone leftover."""
         pairs = {key: key for key in before if key in after}
         types = {**before, **after}
 

@@ -28,7 +28,7 @@ class PackageSchema:
 
 
 def tensorflow_schema(message_name: str) -> Descriptor:
-    """A dialect's `find_schema`, for one of TensorFlow's own messages."""
+    """Return one of TensorFlow's own message types, as a dialect's `find_schema`."""
     if (found := find_message(message_name)) is None:
         raise TflspError(f"the installed TensorFlow has no message {message_name}")
     return found

@@ -1,4 +1,4 @@
-"""Abridged text: a graph's text with a stand-in for each large constant, and the way back.
+"""Makes abridged text, with a stand-in for each large constant, and expands it again.
 
 What text cannot spell bit for bit gets a stand-in too: unknown fields, and a NaN with a sign or a
 payload. So a binary graph is rebuilt from its abridged text alone, however that was edited.
@@ -56,7 +56,7 @@ _HOLDERS_OF_TENSORS = frozenset(
 
 
 class AbridgingPrinter:
-    """Prints messages, but for the values that it moves to `stand_ins`."""
+    """Prints messages, except for large values, which it moves to `stand_ins`."""
 
     def __init__(self, stand_ins: StandIns) -> None:
         self._stand_ins = stand_ins

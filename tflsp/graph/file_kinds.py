@@ -1,4 +1,4 @@
-"""What a file is, when it is not what a command needs."""
+"""Recognizes files that are not graphs, so that an error can say what they are instead."""
 
 import re
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""What a file holds: one graph, several, or none."""
+"""The model of a file, which holds one graph, several, or none."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace

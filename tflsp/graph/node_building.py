@@ -1,4 +1,4 @@
-"""Making nodes. A node never changes, so a changed one is a new one."""
+"""Creates nodes. A node is immutable, so changing one gives a new node."""
 
 from collections.abc import Iterable, Mapping
 

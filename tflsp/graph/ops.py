@@ -88,7 +88,7 @@ class Ops:
 
 
 def attr_or_default(op_def: Proto, attrs: Attrs, key: str) -> Proto | None:
-    """Return a node's `AttrValue`, less a large tensor's values, or else the op's default."""
+    """Return a node's `AttrValue` without a large tensor's values, or else the op's default."""
     return attrs[key].without_tensor_data if key in attrs else default_value(op_def, key)
 
 

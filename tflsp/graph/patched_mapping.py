@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 V = TypeVar("V")
 
-# Below this size a copy costs nothing, and past this many changes one is due.
+# A mapping below this size is simply copied, and so is one with this many changes.
 _SMALL = 256
 
 

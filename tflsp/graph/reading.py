@@ -1,4 +1,4 @@
-"""From a file's bytes to a model: text or binary, told by content."""
+"""Reads a model from a file's bytes. The content decides whether it is text or binary."""
 
 import codecs
 import re

@@ -231,7 +231,7 @@ def _rewrite(message: Proto, visit: Visit, usage: Usage) -> bool:
 
 
 def _rewrite_context_values(values: Proto, visit: Callable[[str], str | None]) -> None:
-    """A cond or a loop lists the tensors inside it, and does without those that are gone."""
+    """Rewrite the tensors that a cond or a loop lists, and drop those that are gone."""
     _rewrite_list(values.values, visit)
     # Two keys may become one, and a map's own order differs from run to run.
     entries = sorted(values.external_values.items())

@@ -85,7 +85,7 @@ def is_handle(dtype: int) -> bool:
 
 
 def has_values(dtype: int) -> bool:
-    """Return whether a dtype is known and no handle, so that NumPy can hold its tensors."""
+    """Return whether a dtype is known and not a handle, so that NumPy can hold its tensors."""
     return dtype_name(dtype) != "?" and not is_handle(dtype)
 
 
@@ -131,7 +131,7 @@ def dtype_name(dtype: int, show_ref: bool = False) -> str:
 
 
 def parse_dtype(text: str) -> int:
-    """Return the number of `float`, `float32` or `DT_FLOAT`; raise `ValueError` if it is none."""
+    """Return the number of `float`, `float32` or `DT_FLOAT`; raise `ValueError` for others."""
     numbers = _dtype_numbers()
     if text not in numbers:
         raise ValueError(f"must be a dtype such as float or int32{did_you_mean(text, numbers)}")

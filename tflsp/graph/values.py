@@ -21,7 +21,7 @@ from tflsp.syntax.wire import read_varints
 
 
 def stored_values(tensor: Proto, limit: int | None = None) -> NDArray[Any] | None:
-    """Return the flat values that are written down: the last stands for all after it.
+    """Return the flat values that are stored. If there are too few, the last one repeats.
 
     So a huge constant of one value stays small. Strings are `bytes` objects, and bfloat16 comes as
     float32. None if the data does not fit the shape, or NumPy has no such dtype. With `limit`, only

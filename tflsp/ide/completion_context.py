@@ -124,7 +124,7 @@ def _cuts_a_list_short(document: Document, tree: Tree) -> bool:
 
 
 def _head_start(document: Document, tree: Tree, offset: int) -> tuple[int, list[int]]:
-    """Where to read from, and the braces that are open there. A large piece is not read whole."""
+    """Return where to start reading, and the braces open there. A large piece is read in part."""
     if offset - tree.base < LARGE_PIECE:
         return tree.base, []
     start = max(document.buffer.line_start(document.buffer.line_of(offset)), tree.base)

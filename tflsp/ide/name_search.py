@@ -36,7 +36,7 @@ def matching(typed: str, names: Collection[str], limit: int) -> list[str]:
 
 @lru_cache(maxsize=4)
 def _joined(names: tuple[str, ...]) -> tuple[str, str]:
-    """Return a name a line, as it is and in small letters. Typing a reference changes no name."""
+    """Return the names one per line, and that in lower case. Names rarely change while typing."""
     lines = "\n".join(("", *names, ""))
     return lines, lines.lower()
 

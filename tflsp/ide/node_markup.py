@@ -31,7 +31,7 @@ _MOST_NAMES = 8
 _MOST_FRAMES = 3
 _MOST_USERS_FILTERED = 200
 _MOST_INPUTS_COUNTED = 200
-# Reading a value this long, as a million strings, would be felt.
+# Reading a longer value, such as a million strings, would delay the hover.
 _LONGEST_READ = 1 << 20
 
 # Returns at once a key's statistics, or why it cannot be read, or None while it is being read.

@@ -1,4 +1,4 @@
-"""The values of a model's last run, for as long as edits leave them true."""
+"""The values of a model's last run, each kept until an edit makes it stale."""
 
 from __future__ import annotations
 

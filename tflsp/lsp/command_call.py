@@ -75,7 +75,7 @@ class CommandCall:
             raise TflspError(f"{self._command} has no key {quoted(key)}{hint}")
 
     async def request(self, request_type: type[R], *own_keys: str, **fixed: object) -> R:
-        """Return the request that the argument spells. The caller reads `own_keys` itself.
+        """Return the request that the argument describes. The caller reads `own_keys` itself.
 
         `fixed` are values by field name, which take the place of the argument's.
         """

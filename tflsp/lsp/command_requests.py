@@ -83,7 +83,7 @@ class EditorEnvironment(Environment):
         return replace(settings, checkpoints=opened.checkpoints or settings.checkpoints)
 
     def analyze(self, opened: OpenedModel, with_checkpoints: bool = True) -> Snapshot:
-        """An open document's shapes are reused. Its checkpoints may have changed, and are not."""
+        """Return a snapshot that reuses an open document's shapes, but reads checkpoints again."""
         known, settings = self._snapshot_in_editor(opened), self.settings(opened)
         if known is None or known.problems or known.settings != settings:
             self.engine.start()

@@ -16,7 +16,7 @@ from tflsp.lsp.server import Server
 from tflsp.lsp.transport import listen
 from tflsp.support.streams import take_standard_streams
 
-# A request waits this long for the analysis thread to let go; Python's default is 5 ms.
+# A request waits this long for the analysis thread to yield; Python's default is 5 ms.
 _THREAD_SWITCH_SECONDS = 0.0001
 
 

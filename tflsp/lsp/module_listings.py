@@ -8,7 +8,7 @@ from tflsp.errors import TflspError
 from tflsp.ide.module_markup import ModuleListing, listing_of
 from tflsp.syntax.nodes import Node
 
-# Too short to be felt, and enough for a small module to be in its first hover.
+# Too short to notice, but enough for a small module to be in its first hover.
 _PATIENCE_SECONDS = 0.02
 # Each entry keeps its node alive, and a module may hold a model's weights.
 _MOST_KEPT = 4

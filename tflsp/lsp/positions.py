@@ -1,4 +1,4 @@
-"""Between offsets and the client's positions."""
+"""Converts between offsets and the client's positions."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass

@@ -68,7 +68,7 @@ class Server(LanguageServer):
         return min(texts, key=lambda file: has_abridged_scheme(file.uri), default=None)
 
     def client_capability(self, path: str) -> Any:
-        """A client capability, such as `text_document.hover.content_format`; None if absent."""
+        """Return a capability such as `text_document.hover.content_format`; None if absent."""
         value: Any = self.client_capabilities
         for name in path.split("."):
             value = value.get(name) if isinstance(value, dict) else getattr(value, name, None)

@@ -9,7 +9,7 @@ from tflsp.graph.statistics import Statistics
 from tflsp.graph.tensors import byte_count
 from tflsp.lsp.server import Server
 
-# Too short to be felt, and enough for most tensors to be in their first hover.
+# Too short to notice, but enough for most tensors to be in their first hover.
 _PATIENCE_SECONDS = 0.02
 # A larger tensor gets its own thread and, if TensorFlow must read it, its own worker.
 _MOST_SHARED_BYTES = 1 << 25

@@ -1,4 +1,4 @@
-"""Between URIs and local paths."""
+"""Converts between URIs and local paths."""
 
 import re
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Builds the message of a SavedModel without an object graph, which both loaders take."""
+"""Builds the message of a SavedModel without an object graph, which both loaders accept."""
 
 from collections.abc import Mapping, Sequence
 

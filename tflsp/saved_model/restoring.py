@@ -36,7 +36,7 @@ def restored_keys(objects: ObjectGraph, stored: Proto) -> dict[int, str | None]:
 
 
 def tracked_objects(objects: ObjectGraph) -> list[int]:
-    """Return the objects for which the loader insists on a match, if they have a value."""
+    """Return the objects that the loader must find in the checkpoint, if they have a value."""
 
     def tracked_by(node_id: int) -> list[int]:
         is_container = objects.kind(node_id) in ("user_object", "resource")

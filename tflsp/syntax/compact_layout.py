@@ -12,6 +12,7 @@ import re
 from collections.abc import Sequence
 
 from tflsp.syntax.layout import INDENT
+from tflsp.syntax.scalars import LONGEST_ESCAPE
 from tflsp.syntax.tokens import QUOTES, tokenize
 
 # Only the closing brackets of a line, and a single long value, go past this column.
@@ -21,7 +22,6 @@ WIDTH = 120
 _LONGEST_PLAIN, _LONGEST_ESCAPED = 900, WIDTH
 # Nobody reads weights, and fewer lines parse faster.
 _LONGEST_READABLE = 1 << 13
-_LONGEST_ESCAPE = len(r"\U0010ffff")
 _SURROGATE_PAIR = re.compile(r"\\u[dD][89abAB]\w\w\\u")
 
 # These say which block it is, so they stay on its first line, which a fold leaves in sight.
@@ -172,14 +172,14 @@ def _literals(text: str, room: int) -> list[str]:
 
 def _cut(text: str, start: int, limit: int) -> int:
     """Return an offset in a string, at or shortly before `limit`, that is inside no escape."""
-    last = text.rfind("\\", limit - _LONGEST_ESCAPE, limit + 1)
+    last = text.rfind("\\", limit - LONGEST_ESCAPE, limit + 1)
     if last < 0:
         return limit
     # Backslashes pair up from the left, so every other one of a row starts an escape.
     row = start + len(text[start:last].rstrip("\\"))
     at = last - (last - row) % 2
     high = at - len(r"\ud800")
-    splits_pair = high > start + _LONGEST_ESCAPE and _SURROGATE_PAIR.match(text, high)
+    splits_pair = high > start + LONGEST_ESCAPE and _SURROGATE_PAIR.match(text, high)
     return _cut(text, start, high) if splits_pair else at
 
 

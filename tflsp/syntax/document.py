@@ -112,7 +112,7 @@ class Document:
     def _resplit(
         self, first: int, edited: str, end: int, reach: int
     ) -> tuple[list[Piece], int] | None:
-        """The new pieces and the first old one that stays; None if `reach` is too short to tell."""
+        """Return the new pieces and the first old one that stays; None if `reach` is too short."""
         buffer = self.buffer
         window = edited + buffer.slice(end, reach)
         is_whole = reach >= len(buffer)
@@ -146,7 +146,7 @@ class Document:
         return self._indices[(owner.node or owner) if isinstance(owner, Piece) else owner]
 
     def fields(self, index: int) -> list[Field]:
-        """The tree of a piece: one field, or one for each element of a list. Do not change it."""
+        """Return a piece's tree, which is shared: one field, or one for each element of a list."""
         piece, start = self.pieces[index], self.buffer.starts[index]
         # A huge constant is not kept alive, but each input of a wide node may be asked for.
         is_small = len(piece.text) < 1 << 22 and piece.tree is None

@@ -99,7 +99,7 @@ def _is_in_angles(context: PieceContext | None) -> bool:
 
 
 def _new_texts(document: Document, first: int, last: int, compact: bool) -> Iterator[str | None]:
-    """For each piece its new text, or None if it stays."""
+    """Yield each piece's new text, or None if it stays."""
     newline = document.buffer.newline
     # Most nodes end in attrs that many others have too.
     lay_out_attrs = lru_cache(1 << 14)(partial(lay_out, is_first=False, newline=newline))

@@ -74,10 +74,8 @@ def detect_kind(head: str) -> Kind:
 def _kind_named(header: Header) -> Kind:
     for kind in Kind:
         if (descriptor := kind.descriptor) is not None:
-            is_its_file = header.file.rpartition("/")[2] in (
-                "",
-                descriptor.file.name.split("/")[-1],
-            )
+            file_name = descriptor.file.name.rpartition("/")[2]
+            is_its_file = header.file.rpartition("/")[2] in ("", file_name)
             if header.message in (descriptor.full_name, is_its_file and descriptor.name):
                 return kind
     return Kind.OTHER

@@ -104,7 +104,7 @@ class _Layout:
             self._nests.append(Nest.LIST)
 
     def _in_list(self, token: str) -> None:
-        """Each block gets its own lines. Values stay on one line unless the author broke it."""
+        """Add a list's token. Blocks get their own lines, and values keep the author's breaks."""
         if token == "]":
             self._nests.pop()
             if self._is_line_open() and self._line.depth == len(self._nests):

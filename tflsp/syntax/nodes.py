@@ -62,7 +62,7 @@ class Attr:
         return type(self) is type(other) and self.full_wire() == other.full_wire()
 
     def first_values(self, count: int) -> Proto:
-        """A fresh `AttrValue` that may lack a large tensor's values after the first `count`."""
+        """Return a new `AttrValue`, which may lack a large tensor's values after `count`."""
         return self.value
 
     @property

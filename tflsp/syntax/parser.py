@@ -223,7 +223,7 @@ class Parser:
         return True
 
     def _stand_in(self, field: Field) -> None:
-        """Parse a stand-in. It is a fault, which only a text that has its values takes back."""
+        """Parse a stand-in. It is a fault, unless the text is abridged and has its values."""
         field.stand_in = self.token
         field.value_start, field.end = self.start + self.base, self.end + self.base
         self.faults.append(Fault("stand-in", _ESCAPED_STAND_IN, field.value_start, field.end))

@@ -25,7 +25,7 @@ from tflsp.syntax.schema import FieldDescriptor
 ParserName = Literal["C++", "Python"]
 
 _PYTHON_FLOAT = re.compile(r"(-?inf(?:inity)?|nan)f|(?!-?0\d)(.*?(?:inf)?)f*", re.IGNORECASE)
-# Python keeps the backslash of the first two. It takes the last for the start of another escape.
+# Python keeps the backslash of the first two, and reads the last as the start of another escape.
 _PYTHON_MISREADS = re.compile(r"\\(?:\?|X\w+|(?:u|U0000)005[cC])")
 _ANY_PREFIXES = ("type.googleapis.com", "type.googleprod.com")
 

@@ -41,6 +41,7 @@ ESCAPE = re.compile(
     rf"\\(?:u|U0000)(?P<high>[dD][89abAB]{_HEX}{{2}})\\u(?P<low>[dD][c-fC-F]{_HEX}{{2}})"
     rf"|\\(?:[xX]{_HEX}{{1,2}}|u{_HEX}{{4}}|U{_HEX}{{8}}|[0-7]{{1,3}}|.)"
 )
+LONGEST_ESCAPE = len(r"\U0010ffff")
 _CHUNK = 1 << 20
 # Python converts no longer one.
 _LONGEST_INTEGER = 4300

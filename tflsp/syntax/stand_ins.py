@@ -14,7 +14,7 @@ from functools import cached_property
 from itertools import islice
 from typing import Any, NamedTuple
 
-from tflsp.syntax.scalars import TEXT_TYPES
+from tflsp.syntax.scalars import LONGEST_ESCAPE, TEXT_TYPES
 from tflsp.syntax.schema import Descriptor, protos
 from tflsp.syntax.tensor_data import (
     LARGE_TENSOR_LENGTH,
@@ -29,7 +29,6 @@ from tflsp.syntax.wire import encode
 STAND_IN = re.compile(rf"{STAND_IN_PREFIX}[\w-]*-(?P<key>[0-9a-f]{{16}})(?P<sum>[0-9a-f]{{4}})")
 _KEY_LENGTH = 16
 _CHUNK_LENGTH = 1 << 16
-_LONGEST_ESCAPE = len(r"\U0010ffff")
 _NO_NUMBERS = ("string_val", UNKNOWN_FIELDS)
 _DAMAGED = "this stand-in is damaged; undo the change to it, or replace it with values"
 _LOST = (
@@ -154,7 +153,7 @@ class UndecodedContent(Values):
         return self._deferred().length
 
     def first(self, count: int) -> Any:
-        return self._deferred(1 + count * _LONGEST_ESCAPE).first(count)
+        return self._deferred(1 + count * LONGEST_ESCAPE).first(count)
 
     def _deferred(self, limit: int | None = None) -> DeferredValues:
         """Decode the string, or its start. The text is not kept, as it would double the memory."""

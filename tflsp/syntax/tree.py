@@ -18,7 +18,7 @@ class Fault(NamedTuple):
     """An error that the parser found, with its diagnostic code and offsets.
 
     `fix` is the title of a quick fix, and the text to put in the fault's place. A fault that is
-    not `is_certain` may be none for the program that reads the file.
+    not `is_certain` may be accepted by the program that reads the file.
     """
 
     code: Literal["syntax", "unknown-field", "field-value", "stand-in"]

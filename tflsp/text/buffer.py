@@ -169,7 +169,7 @@ def _measure(chunks: list[str]) -> _Measures:
 
 
 def _respaced(totals: "array[int]", first: int, stop: int, new: "array[int]") -> "array[int]":
-    """Running totals in which `new`, counted from 0, stands for those from `first` to `stop`."""
+    """Return running totals in which `new`, counted from 0, replaces `first` up to `stop`."""
     result = totals[:first]
     result.extend([totals[first] + total for total in new])
     shift, rest = result[-1] - totals[stop], totals[stop + 1 :]

@@ -1,4 +1,4 @@
-"""Edits as a unified diff. It is read off the edits, so its cost does not depend on a search."""
+"""Edits as a unified diff. It is built from the edits, so no search for changes is needed."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -62,7 +62,7 @@ def _changes(text: str, edits: Sequence[TextEdit]) -> Iterator[_Change]:
 
 
 def _by_lines(text: str, edits: Sequence[TextEdit]) -> Iterator[tuple[int, int, list[TextEdit]]]:
-    """Runs of whole lines, each with the edits that touch it."""
+    """Yield runs of whole lines, each with the edits that touch it."""
     start = end = 0
     group: list[TextEdit] = []
     for edit in edits:

@@ -75,7 +75,7 @@ def weight_differences(
 
 
 def is_only_carried(side: Computation, variable: InlinedNode) -> bool:
-    """Return whether a StableHLO module merely gives a variable's value back, to be stored again.
+    """Return whether a StableHLO module only passes a variable's value on, to be stored again.
 
     Keras on JAX does so with the random state of dropout, which differs between two exports.
     """

@@ -1,4 +1,4 @@
-"""The back ends that Triton can tell from a platform or from the name of a model's file."""
+"""The back ends that Triton infers from a platform or from the name of a model's file."""
 
 from typing import NamedTuple
 

@@ -1,4 +1,4 @@
-"""The transforms that are offered where the cursor is. Offering one computes nothing of it."""
+"""The transforms that are offered where the cursor is. None is run in order to offer it."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field

@@ -36,7 +36,7 @@ _NODE_RULE = (
 )
 _RULES = {
     "function": (re.compile(r"[A-Za-z_][A-Za-z0-9_.>-]*"), 'has letters, digits, "_", "." and "-"'),
-    "argument": (re.compile(r"[a-z][a-z0-9_]*"), 'has small letters, digits and "_"'),
+    "argument": (re.compile(r"[a-z][a-z0-9_]*"), 'has lowercase letters, digits and "_"'),
     **dict.fromkeys(_SIGNATURE_KINDS, (re.compile(r".+"), "is not empty")),
     "attr": (VALID_ATTR_NAME, 'has letters, digits and "_"'),
 }

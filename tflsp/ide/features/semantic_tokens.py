@@ -1,4 +1,4 @@
-"""Semantic tokens: what a grammar cannot tell, which is what a string means."""
+"""Semantic tokens. They say what a string refers to, which a grammar cannot know."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

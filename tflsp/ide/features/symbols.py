@@ -147,7 +147,7 @@ def _field_outline(document: Document) -> list[DocumentSymbol]:
 
 
 def _fill_scope(document: Document, pending: deque[_PendingScope], room: int) -> int:
-    """Fill in the next scope, and say how much room is left."""
+    """Fill in the next scope, and return how many more symbols may be added."""
     nodes, skipped, entries = pending.popleft()
     if room <= 0:
         return room

@@ -1,4 +1,4 @@
-"""Commands that only read."""
+"""Commands that inspect a model: diff, view, checkpoint, text, and finding a node."""
 
 import asyncio
 from dataclasses import replace

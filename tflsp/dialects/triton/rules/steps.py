@@ -20,7 +20,7 @@ from tflsp.text.edits import Fix
 def check_steps(
     ensemble: Ensemble, why_refused: Callable[[ServedModel], str | None]
 ) -> Iterator[Violation]:
-    """`why_refused` returns a clause that says why a step's model does not load."""
+    """Compare each step with its model. `why_refused` says why a model does not load."""
     limits = []
     for step in ensemble.steps:
         if step.model is None:
@@ -121,7 +121,7 @@ def _mismatch(name: str, ends: list[tuple[TensorEnd, TritonType]]) -> Iterator[V
 
 
 def check_decoupled_sources(ensemble: Ensemble) -> Iterator[Violation]:
-    """A decoupled model sends any number of responses, so nothing can pair two such streams."""
+    """Reject a step that joins two decoupled streams, as each has any number of responses."""
     sources: dict[str, EnsembleStep | None] = dict.fromkeys(ensemble.model.declared("input"))
     for step in ensemble.running_order:
         joined = {sources[name] for name in step.tensor_names("input")}

@@ -1,4 +1,4 @@
-"""How Triton's rules report."""
+"""Builds the violations that Triton's rules report."""
 
 from collections.abc import Collection
 
