@@ -15,7 +15,8 @@ _INTRODUCTION = """\
 
 <!-- Made by `python -m docs.generate_commands` from tflsp/commands. Do not edit. -->
 
-`tflsp COMMAND --help` prints the same flags. A switch also takes a value, as in `--strict=false`. \
+`tflsp COMMAND --help` prints the same flags. A switch also takes a value, as in `--strict=false`, \
+and `freeze` and `checkpoint` accept abbreviated flags. \
 In [`tflsp.execute`](python.md#functions), an option's keyword is its flag with `_` for `-`, \
 unless another is given in brackets. `tflsp serve` runs [the language server](protocol.md).
 

@@ -1,6 +1,8 @@
-"""The docs' links, and the reference of the commands."""
+"""The docs' links, their console examples, and the reference of the commands."""
 
 import re
+import shlex
+import shutil
 from functools import cache
 from pathlib import Path
 
@@ -54,6 +56,31 @@ def test_the_pages_that_the_product_names_exist():
     named = {name for text in texts for name in re.findall(r"\bdocs/[\w/-]+\.md", text)}
     assert named
     assert {name for name in named if not (ROOT / name).exists()} == set()
+
+
+def console_examples(page):
+    """Return each command of a page's `console` blocks, with the output that is shown."""
+    blocks = [token.content for token in tokens(page) if token.info == "console"]
+    return re.findall(r"^\$ tflsp (.*)\n((?:[^$].*\n)*)", "".join(blocks), re.MULTILINE)
+
+
+def pattern_of(line):
+    """Return a pattern in which `…` is any text, and the last digits of a number may vary."""
+    pattern = re.escape(line).replace("…", ".*")
+    return re.sub(r"(\d\\\.\d{3})\d+", r"\1\\d*", pattern)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("page", list(filter(console_examples, PAGES)), ids=lambda page: page.name)
+def test_the_console_examples_print_what_they_show(page, cli, tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    (tmp_path / "request.json").write_text('{"inputs": [5.1, 3.5, 1.4, 0.2]}')
+    monkeypatch.chdir(tmp_path)
+    for command, shown in console_examples(page):
+        _, out, err = cli(*shlex.split(command))
+        printed = (out + err).replace("\\", "/")
+        for line in filter(None, shown.splitlines()):
+            assert re.search(f"^{pattern_of(line)}$", printed, re.MULTILINE), printed
 
 
 def test_the_reference_of_commands_is_current():

@@ -225,7 +225,7 @@ def test_the_help_tags_are_fresh(nvim, tmp_path):
 
 
 def documented(start):
-    page = (REPOSITORY / "docs" / "neovim.md").read_text("utf-8")
+    page = (REPOSITORY / "docs" / "install.md").read_text("utf-8")
     return re.search(rf"```lua\n({re.escape(start)}.*?)```", page, re.S)[1]
 
 

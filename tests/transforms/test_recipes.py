@@ -5,10 +5,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import tflsp
 from tests.saved_model.models import REQUESTS, answer_of_both_loaders
 from tflsp.graph.reading import read_model
 
-RECIPES = Path(__file__).parents[2] / "docs" / "recipes.md"
+RECIPES = Path(__file__).parents[2] / "docs" / "change.md"
 TRAINING_DATA = np.arange(96, dtype="float32").reshape(2, 4, 4, 3)
 
 
@@ -38,7 +39,7 @@ def test_the_recipes_work_as_written(tf, cli, saved_models, tmp_path, monkeypatc
     monkeypatch.chdir(tmp_path)
     save_training_graph(tf, tmp_path / "train")
     text = RECIPES.read_text(encoding="utf-8").replace("\\\n", "")
-    for command in re.findall(r"^tflsp ((?:freeze|transform) .*)", text, re.MULTILINE):
+    for command in re.findall(r"^tflsp ((?:export|freeze|transform) .*)", text, re.MULTILINE):
         status, _, err = cli(*shlex.split(command))
         assert (status, "new error" in err) == (0, False), err
 
@@ -59,6 +60,7 @@ def test_the_recipes_work_as_written(tf, cli, saved_models, tmp_path, monkeypatc
     inference = read_model(Path("inference.pb")).graphs[0].body
     assert TRAINING_DATA.tobytes() in Path("frozen.pb").read_bytes()
     assert TRAINING_DATA.tobytes() not in Path("inference.pb").read_bytes()
+    assert list(tflsp.load("served").signatures["serving_default"]["inputs"]) == ["image"]
     assert "is_training" not in inference.by_name
     assert not {"VarHandleOp", "FusedBatchNormV3", "If", "StatelessIf"} & inference.op_names
     assert {node.device for node in nodes("anywhere.pbtxt")} == {""}

@@ -113,7 +113,7 @@ NOT_FROZEN = Rule(
     meaning="OpenCV 4 is given a SavedModel, a meta graph, a variable, a call, a loop, a branch or"
     " a node that computes on constants alone; or a converter is given a variable outside"
     " a SavedModel. OpenCV's layers are then not checked.",
-    way_out="Freeze the model with [`tflsp freeze`](../freeze.md), or do as the message says.",
+    way_out="[Freeze the model](../change.md#freeze-a-model), or do as the message says.",
     example=RuleExample(
         examples.node("w", "VarHandleOp", dtype=examples.FLOAT, shape=examples.shape(2)),
         arguments=("--target", OPENCV),

@@ -158,7 +158,7 @@ STAND_IN = Rule(
     code="stand-in",
     severity="error",
     meaning="A stand-in has no values: it was copied out of an editor's"
-    " [abridged text](../abridged.md), or it is damaged. TensorFlow's parser rejects it.",
+    " [abridged text](abridged.md), or it is damaged. TensorFlow's parser rejects it.",
     way_out="Use Save or Save As in the editor that shows the abridged text: both write the"
     " values. `tflsp convert` writes a whole text to copy from.",
     example=RuleExample(

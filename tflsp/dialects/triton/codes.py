@@ -11,7 +11,7 @@ CODES = (
         code=CONFIG_CODE,
         severity=_SEVERITY,
         meaning="A Triton config breaks one of Triton's rules, or contradicts the model beside it.",
-        way_out="Apply the quick fix. [Triton configs](../triton.md) lists the rules.",
+        way_out="Apply the quick fix. See [the rules](check-rules.md#triton).",
         example='backend: "python"\nmax_batch_size: 4\n'
         "dynamic_batching { preferred_batch_size: [ 8 ] }\n",
         file_name="config.pbtxt",
