@@ -1,8 +1,8 @@
 """Every command and editor request, beside a script that uses TensorFlow. Linux only.
 
 Run `python -m benchmarks.commands [MODEL ...] [--rows NAME ...] [--faces FACE ...]`. A cell has
-the CPU time of all processes, the wall time in brackets, and how many times less CPU time that is
-than the script's. The Python API is compared with the script once TensorFlow is imported.
+the wall time, how many times faster that is than the script, and in brackets the CPU time of all
+processes. The Python API is compared with the script once TensorFlow is imported.
 """
 
 import argparse
@@ -67,8 +67,8 @@ class Scripts:
 def _cell(ours: Times | None, peer: Times | None = None) -> str:
     if ours is None:
         return ""
-    ratio = f" **{peer.cpu / ours.cpu:.1f}x**" if peer else ""
-    return f"{duration(ours.cpu)} ({duration(ours.wall)}){ratio}"
+    ratio = f" **{peer.wall / ours.wall:.1f}x**" if peer else ""
+    return f"{duration(ours.wall)}{ratio} ({duration(ours.cpu)})"
 
 
 def _run_command(job: Job) -> None:
