@@ -188,14 +188,15 @@ def test_a_table_is_filled_on_the_first_run(tf, v1, cli, trained, tmp_path):
             v1.while_loop(lambda total: total < 3, step, [0.0], [v1.TensorShape(None)]), "found"
         )
         v1.identity(v1.lookup.StaticHashTable(lines, -1).lookup(word), "line")
-        v1.identity(counts.lookup(word), "count")
+        with v1.control_dependencies([counts.insert(word, 1)]):
+            v1.identity(counts.lookup(word), "count")
         v1.tables_initializer()
         return dense(v1, x)
 
     (vocabulary := tmp_path / "words.txt").write_text("b\na\n")
     _, flags = trained(build)
     frozen, feeds = tmp_path / "frozen.pb", {"word:0": "a"}
-    assert "only a static table" in cli("freeze", *flags, "--output_node_names=count").err
+    assert "changes the table" in cli("freeze", *flags, "--output_node_names=count").err
     assert "--initializer_nodes" in cli("freeze", *flags, "--output_node_names=line").err
     assert not frozen.exists()
     assert cli("freeze", *flags, "--output_node_names=y,found").status == 0
@@ -205,6 +206,68 @@ def test_a_table_is_filled_on_the_first_run(tf, v1, cli, trained, tmp_path):
     assert run.status == 0, run.err
     vocabulary.unlink()
     assert run_graph(v1, frozen, feeds, "line:0") == 1
+
+
+def mutable_tables(tf):
+    """Return a table of each kind, each with three keys."""
+    lookup, words = tf.lookup.experimental, tf.constant(["b", "é", "a"])
+    pairs = np.int64([[1, 2], [-1, 3], [4, -2]])
+    return [
+        (lookup.MutableHashTable(tf.string, tf.float32, -1.0, name="a"), words),
+        (lookup.MutableHashTable(tf.int64, tf.float32, [0.0, 9.0], name="b"), np.int64([3, 1, 2])),
+        (lookup.DenseHashTable(tf.string, tf.float32, -1.0, "", "-", name="c"), words),
+        (lookup.DenseHashTable(tf.int64, tf.float32, [0.0, 9.0], [-1, -1], [-2, -2]), pairs),
+    ]
+
+
+def values_for(table):
+    return X.T if table._default_value.shape.rank else X[0]
+
+
+@pytest.mark.parametrize("kind", range(4))
+@pytest.mark.parametrize("saved_as", ["graph", "SavedModel"])
+def test_a_mutable_table_that_is_only_read_is_frozen(tf, v1, cli, tmp_path, kind, saved_as):
+    frozen = tmp_path / "frozen.pb"
+    if saved_as == "graph":
+        with v1.Graph().as_default() as graph, v1.Session() as session:
+            table, keys = mutable_tables(tf)[kind]
+            y = v1.identity(table.lookup(keys), "y")
+            size = v1.identity(table.size(), "size")
+            session.run(table.insert(keys, values_for(table)))
+            session.run(table.remove(keys[:1]))
+            expected = session.run([y, size])
+            v1.train.Saver().save(session, str(tmp_path / "model.ckpt"), write_meta_graph=False)
+            v1.train.write_graph(graph, str(tmp_path), "graph.pbtxt")
+        flags = f"--input_graph={tmp_path / 'graph.pbtxt'}", "--output_node_names=y,size"
+        flags += (f"--input_checkpoint={tmp_path / 'model.ckpt'}",)
+    else:
+        module = tf.Module()
+        module.table, keys = table, _ = mutable_tables(tf)[kind]
+        table.insert(keys, values_for(table))
+        table.remove(keys[:1])
+        serve = tf.function(lambda: {"y": table.lookup(keys), "size": table.size()}, [])
+        expected = [serve()[key].numpy() for key in ("y", "size")]
+        tf.saved_model.save(module, str(tmp_path / "model"), serve)
+        flags = (f"--input_graph={tmp_path / 'model'}",)
+    run = cli("freeze", *flags, f"--output_graph={frozen}")
+    assert run.status == 0, run.err
+    with v1.Graph().as_default(), v1.Session() as session:
+        v1.import_graph_def(v1.GraphDef.FromString(frozen.read_bytes()), name="")
+        for _ in range(2):
+            np.testing.assert_equal(session.run(["y:0", "size:0"]), expected)
+
+
+def test_a_mutable_table_that_was_not_saved_is_not_frozen_empty(tf, v1, cli, tmp_path):
+    with v1.Graph().as_default() as graph, v1.Session() as session:
+        weight = v1.Variable(1.0)
+        table, keys = mutable_tables(tf)[0]
+        v1.multiply(table.lookup(keys), weight, "y")
+        session.run(weight.initializer)
+        v1.train.Saver([weight]).save(session, str(tmp_path / "model.ckpt"))
+        v1.train.write_graph(graph, str(tmp_path), "graph.pbtxt")
+    flags = f"--input_graph={tmp_path / 'graph.pbtxt'}", f"--output_graph={tmp_path / 'frozen.pb'}"
+    run = cli("freeze", *flags, "--output_node_names=y")
+    assert run.status == 2 and 'nor an initializer fills the table "a"' in run.err
 
 
 def test_a_table_that_a_function_fills_is_frozen(tf, v1, cli, tmp_path):

@@ -35,7 +35,7 @@ class VariableValues:
         self, graph: Graph, checkpoints: Sequence[Checkpoint], saver: str | None = None
     ) -> None:
         """`saver` is the file name node of a saver to take, however well the others fit."""
-        self._checkpoints = checkpoints
+        self.checkpoints = checkpoints
         restores = Restores(graph)
         self._has_saver = bool(restores.savers)
         pairings = pair_up(restores, checkpoints, saver or declared_saver(graph), bool(saver))
@@ -87,7 +87,7 @@ class VariableValues:
         """Return the values that `get` has for the variables. Small ones are read in batches."""
         values: dict[Node, Array] = {}
         readable = [node for node in variables if self._is_readable(node)]
-        for checkpoint in self._checkpoints:
+        for checkpoint in self.checkpoints:
             own = [n for n in readable if self._pairings[n].checkpoint is checkpoint]
             keys = {node: self._pairings[node].restore.key for node in own if self.fits(node)}
             if keys and checkpoint.reader is not None:
@@ -132,13 +132,13 @@ class VariableValues:
 
     def tensor(self, key: str) -> Array:
         """Return a tensor of the first checkpoint that is not a variable's, as for a table."""
-        reader = self._checkpoints[0].reader
+        reader = self.checkpoints[0].reader
         assert reader is not None
         return reader.get_tensor(key)
 
     def require(self, variables: Sequence[Node], advice: str) -> None:
         """Raise unless each variable has a value that fits. `advice` is for a missing one."""
-        paths = ", ".join(str(checkpoint.path) for checkpoint in self._checkpoints)
+        paths = ", ".join(str(checkpoint.path) for checkpoint in self.checkpoints)
         if missing := [node for node in variables if not self.has(node)]:
             names = counted_names([node.name for node in missing], "variable")
             hint = self._unused_key_hint(missing[0])
@@ -156,7 +156,7 @@ class VariableValues:
         used = {pairing.restore.key for pairing in self._pairings.values()}
         unused = {
             key: tensor
-            for checkpoint in self._checkpoints
+            for checkpoint in self.checkpoints
             for key, tensor in (checkpoint.tensors or {}).items()
             if key not in used
         }

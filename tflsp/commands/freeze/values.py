@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -15,7 +15,10 @@ from tflsp.errors import TflspError
 from tflsp.execution.assets import Assets
 from tflsp.execution.guard import RefusedOpError
 from tflsp.execution.runner import Runner
+from tflsp.execution.savers import RestoreRun, restore_runs
+from tflsp.execution.subgraph import needed_nodes, node_named
 from tflsp.graph.model import Graph, Model
+from tflsp.graph.op_kinds import MUTABLE_TABLE_OPS
 from tflsp.graph.references import source_name
 from tflsp.saved_model.folder import folder_of
 from tflsp.saved_model.meta_graph import meta_graph_of
@@ -25,6 +28,8 @@ from tflsp.support.wording import as_clause
 from tflsp.syntax.kind import Kind
 from tflsp.syntax.nodes import Node
 from tflsp.transforms.freezing.assignments import assigned_variables
+from tflsp.variables.restores import Restores
+from tflsp.variables.tracker import Checkpoints, declared_saver
 from tflsp.variables.values import VariableValues
 
 
@@ -80,6 +85,11 @@ class RestoredModel:
                     f" initializer, such as init_all_tables, in {option_name('initializer_nodes')}"
                 ) from None
             runner = self._runner(graph, fetches, self.initializers)
+        loading = runner.loading
+        if empty := [n for n in loading.state if n.op in MUTABLE_TABLE_OPS and not loading.sets(n)]:
+            raise TflspError(
+                f"neither the checkpoint nor an initializer fills the table {quoted(empty[0].name)}"
+            )
         return self._results(runner)
 
     def snapshot(self, graph: Graph) -> Snapshot:
@@ -108,10 +118,24 @@ class RestoredModel:
         folder, init_op = folder_of(self.model), meta_graph_of(graph).init_op
         assets = Assets(self.snapshot(graph), graph, folder) if folder else None
         initializers = named or ([init_op] if init_op else None)
-        # The user named these nodes in order to run them, and they may need a vocabulary file.
+        needed = needed_nodes(graph, [node_named(graph, fetch) for fetch in fetches], ())
+        has_saved_table = any(node.op in MUTABLE_TABLE_OPS for node in needed)
         return Runner(
-            graph, fetches, self.engine, initializers=initializers, guarded=not named, assets=assets
+            graph,
+            fetches,
+            self.engine,
+            initializers=initializers,
+            # The user named these nodes in order to run them, and they may need a vocabulary file.
+            guarded=not named,
+            assets=assets,
+            restores=self._restores() if has_saved_table else (),
         )
+
+    def _restores(self) -> list[RestoreRun]:
+        """Return the runs of the savers that restore from the checkpoint which is frozen."""
+        graph, saver = self.graph, self.saver or declared_saver(self.graph)
+        found = Checkpoints(tuple(self._stored.checkpoints), (Restores(graph),), (saver,))
+        return restore_runs(replace(self.snapshot(graph), checkpoints=found), graph)
 
     def _results(self, runner: Runner) -> list[Array]:
         restored = [node for node in runner.variables if self._stored.has(node)]
