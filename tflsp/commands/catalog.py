@@ -67,7 +67,6 @@ _COMMANDS = [
         "rewrite-checkpoint",
         "write a changed copy of a checkpoint",
         "checkpoint.rewrite:RewriteRequest",
-        False,
     ),
     Command("view", "draw a model, a diff or a run as an HTML page", "view.command:ViewRequest"),
 ]
