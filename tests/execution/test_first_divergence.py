@@ -62,6 +62,7 @@ def test_in_a_loop_the_round_is_named(b, old_control_flow):
     report = ran(build(b.tf.nn.relu), ["y"], against=build(b.tf.nn.relu6), x=[1])
     found = report.first_divergence
     assert (found.node.op, found.round, found.difference.largest) == ("Relu", 2, 2)
+    assert "in round 2 of its loop" in found.message
     assert report.agreements["y"].largest_difference == 32 - 6
 
 

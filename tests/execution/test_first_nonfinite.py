@@ -79,4 +79,5 @@ def test_in_a_loop_the_round_is_named(b, old_control_flow):
         b.tf.identity(b.tf.while_loop(lambda i, *_: i < 6, step, start)[2].stack(), "y")
     found = ran(b.model(), ["y"], x=[9, 2.5]).first_nonfinite
     assert (found.node.op, found.round) == ("Log", 3)
+    assert "in round 3 of its loop" in found.message
     assert found.inputs[0].statistics[:2] == (-0.5, 6)
