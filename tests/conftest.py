@@ -6,6 +6,7 @@ from typing import NamedTuple
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.windows import IS_WINDOWS, use_posix_text_files
 from tflsp.cli import main
 
 pytest_plugins = ["tests.checkpoint.fixtures", "tests.saved_model.fixtures"]
@@ -18,6 +19,9 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+if IS_WINDOWS:
+    use_posix_text_files()
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from tests.checkpoint.saved_tensors import MATRIX, VALUES
+from tests.windows import IS_WINDOWS, needs_special_files
 from tflsp.analysis.analyzer import Analyzer
 from tflsp.analysis.snapshot import Settings
 from tflsp.checkpoint.reader import CheckpointReader
@@ -16,7 +17,7 @@ from tflsp.graph.reading import read_model
 
 
 @pytest.mark.parametrize("layout", ["v1", "v1s", "v2", "v2s"])
-@pytest.mark.parametrize("folder_name", ["plain", "run [lr=0.1] é*?"])
+@pytest.mark.parametrize("folder_name", ["plain", "run [lr=0.1] é" + ("" if IS_WINDOWS else "*?")])
 def test_every_tensor_comes_back(saved, tmp_path, layout, folder_name):
     reader = CheckpointReader(shutil.copytree(saved / layout, tmp_path / folder_name))
     expected = {**VALUES, "split": MATRIX}
@@ -164,7 +165,7 @@ def test_a_missing_v1_shard_is_named(saved, tmp_path):
         CheckpointReader(folder)
 
 
-@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="no named pipes")
+@needs_special_files
 def test_a_pipe_is_never_opened(tmp_path):
     for name in ("checkpoint", "model.index", "model", "model-00000-of-00001"):
         os.mkfifo(tmp_path / name)

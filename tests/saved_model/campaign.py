@@ -8,6 +8,7 @@ checks. It prints each disagreement.
 """
 
 import argparse
+import faulthandler
 import io
 import json
 import multiprocessing
@@ -44,15 +45,25 @@ REQUESTS = models.REQUESTS | more_models.REQUESTS
 CPU_SECONDS_TO_ANSWER = 10
 
 
+def _end_process_after(seconds):
+    """Start a timer, or stop it with 0."""
+    if os.name != "nt":
+        signal.setitimer(signal.ITIMER_PROF, seconds)
+    elif seconds:
+        # Windows has no timer of processor time, and this one also counts importing and waiting.
+        faulthandler.dump_traceback_later(6 * seconds, exit=True)
+    else:
+        faulthandler.cancel_dump_traceback_later()
+
+
 def _ask_loaders(folder, name):
     # A damaged loop may never end, nor TensorFlow's parsing of its own long error message.
-    # The timer ends the process.
-    signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS_TO_ANSWER)
+    _end_process_after(CPU_SECONDS_TO_ANSWER)
     try:
         request, tags = REQUESTS.get(name, REQUEST), TAGS.get(name, ["serve"])
         return next(filter(None, (failure_of_loaders(folder, request, [t]) for t in tags)), None)
     finally:
-        signal.setitimer(signal.ITIMER_PROF, 0)
+        _end_process_after(0)
 
 
 class Loaders:
@@ -62,7 +73,7 @@ class Loaders:
         self._pool = None
         # After a crash, the next child starts from one that has imported TensorFlow already.
         # `tf_keras`, where it is installed, registers its optimizers with the loader.
-        self._context = multiprocessing.get_context("forkserver")
+        self._context = multiprocessing.get_context("spawn" if os.name == "nt" else "forkserver")
         self._context.set_forkserver_preload(["tensorflow", "tf_keras"])
 
     def __enter__(self):

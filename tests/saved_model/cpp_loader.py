@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+_LIBRARY = "python/_pywrap_tensorflow_common.dll" if os.name == "nt" else "libtensorflow_cc.so.2"
 _STRING_SIZE = 24  # of a `TF_TString`
 
 
@@ -56,7 +57,7 @@ _PROTOTYPES = {
 def _api():
     import tensorflow as tf
 
-    library = ctypes.CDLL(str(Path(tf.__file__).with_name("libtensorflow_cc.so.2")))
+    library = ctypes.CDLL(str(Path(tf.__file__).parent / _LIBRARY))
     for name, (result, *arguments) in _PROTOTYPES.items():
         function = getattr(library, name)
         function.restype, function.argtypes = result, arguments

@@ -1,9 +1,10 @@
 """Where the zoo's models are kept. Each is built when it is first asked for."""
 
-import fcntl
 import os
 from pathlib import Path
 from typing import NamedTuple
+
+from filelock import FileLock
 
 from tests.zoo.building import build
 from tests.zoo.catalog import ZOO
@@ -38,8 +39,7 @@ class Zoo:
     def _build(self, name):
         producer = ZOO[name].producer
         # Another process may be building the same models.
-        with open(self._root / f"{producer or name}.lock", "w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+        with FileLock(self._root / f"{producer or name}.lock"):
             if (self._root / name).exists():
                 return
             if producer is None:

@@ -50,15 +50,17 @@ class _Worker:
         self.overran = self.is_loaded = False
         self._numbers = count()
         self.process = subprocess.Popen(
-            # -P keeps the current folder, which is the user's workspace, off the import path.
+            # -P keeps the current folder off the import path.
             [sys.executable, "-P", "-m", "tflsp.engine.worker", *flags],
+            # Windows lets nobody delete or rename a folder that is a process's current one.
+            cwd=os.path.dirname(sys.executable),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self.log,
             env={
                 **MALLOC_SETTINGS,
                 **os.environ,
-                "PYTHONPATH": os.pathsep.join(filter(None, sys.path)),
+                "PYTHONPATH": os.pathsep.join(map(os.path.abspath, filter(None, sys.path))),
             },
         )
 
