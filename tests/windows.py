@@ -15,6 +15,7 @@ def _skip_on_windows(reason):
 
 needs_symbolic_links = _skip_on_windows("symbolic links: Windows grants them to few, Wine to none")
 needs_special_files = _skip_on_windows("Windows has no FIFOs, and no /dev or /proc")
+needs_posix_shell = _skip_on_windows("Windows has no sh")
 needs_signals = _skip_on_windows("Windows has no POSIX signals")
 needs_fork = _skip_on_windows("Windows has no fork")
 needs_resource_limits = _skip_on_windows("Windows has no setrlimit")

@@ -9,9 +9,11 @@ import threading
 import time
 from pathlib import Path
 
+import psutil
 import pytest
 
 import tflsp
+from tests.windows import IS_WINDOWS
 from tflsp.engine.client import Engine
 from tflsp.engine.limits import deadline_seconds
 from tflsp.engine.protocol import GRAPH_VERSION
@@ -58,11 +60,12 @@ def test_a_graph_keeps_its_checkpoint_when_the_folder_changes(monkeypatch, tmp_p
     for after in (tflsp.check(graph), tflsp.check(transformed)):
         assert [finding.message for finding in after] == [finding.message for finding in before]
         assert {finding.file for finding in after} == {str(EXAMPLE / "graph.pbtxt")}
-    tmp_path.rmdir()
+    # Windows does not let the current folder be deleted.
+    if not IS_WINDOWS:
+        tmp_path.rmdir()
     assert len(tflsp.check(graph)) == len(tflsp.check(EXAMPLE / "graph.pbtxt")) == len(before)
 
 
-@pytest.mark.skipif(not hasattr(signal, "SIGSTOP"), reason="needs signals")
 @pytest.mark.slow
 def test_an_interrupt_that_does_not_end_a_read_still_ends_the_wait():
     """As on Windows, where Ctrl-C only sets a flag that Python looks at between calls."""
@@ -70,7 +73,7 @@ def test_an_interrupt_that_does_not_end_a_read_still_ends_the_wait():
 
     engine = Engine()
     version = engine.call(GRAPH_VERSION)
-    os.kill(engine.pid, signal.SIGSTOP)
+    psutil.Process(engine.pid).suspend()
     timer, started = threading.Timer(0.2, interrupt_main), time.monotonic()
     # A shell starts a background job with this signal ignored.
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -1,9 +1,11 @@
 import json
+import os
 from pathlib import Path
 
 import pytest
 
 from tests.cli.repositories import git
+from tests.windows import needs_git
 from tflsp.graph.model import model_from_text
 
 OLD = 'node { name: "é" op: "Placeholder" }\nnode { name: "y" op: "Relu" input: "é" }\n'
@@ -56,6 +58,7 @@ def test_what_cannot_be_compared_gives_255(cli, folder, arguments, cause):
     assert cause in run.err
 
 
+@needs_git
 def test_against_a_revision(cli, folder):
     git("init")
     Path("sub dir").mkdir()
@@ -70,6 +73,7 @@ def test_against_a_revision(cli, folder):
     assert "nowhere" in run.err
 
 
+@needs_git
 def test_as_git_diff_driver(folder):
     git("init")
     git("config", "diff.tflsp.command", "tflsp diff --git-driver")
@@ -86,6 +90,7 @@ def test_as_git_diff_driver(folder):
     assert "+item { id: 2 }" in lines
 
 
+@needs_git
 def test_git_driver_shows_what_differs_beside_the_graph(folder):
     git("init")
     git("config", "diff.tflsp.command", "tflsp diff --git-driver")
@@ -104,3 +109,10 @@ def test_git_driver_takes_a_second_name_without_a_note(cli, folder):
     run = cli("diff", "--git-driver", "old.pbtxt", *sides, "new.pbtxt")
     assert run.status == 0
     assert 'b/new.pbtxt:2:22: "y": op changed from Relu to Elu' in run.out.splitlines()
+
+
+def test_git_driver_shows_no_mode_for_a_new_file(cli, folder):
+    run = cli(
+        "diff", "--git-driver", "m/new.pbtxt", os.devnull, ".", ".", "new.pbtxt", "0", "100644"
+    )
+    assert "b/m/new.pbtxt:2:" in run.out and "mode" not in run.out

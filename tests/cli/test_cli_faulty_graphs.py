@@ -14,6 +14,7 @@ from tests.checks.graphs_to_damage import FUNCTIONS, GRAPH, META_GRAPH
 from tests.checks.mutations import mutated
 from tests.checks.random_edits import random_edit
 from tests.saved_model import damages
+from tests.windows import needs_posix_shell
 from tflsp.commands.catalog import COMMANDS
 from tflsp.syntax.printer import print_message
 from tflsp.syntax.schema import protos
@@ -162,6 +163,7 @@ def test_an_old_fault_of_a_signature_is_not_called_new(cli, tmp_path):
         ("convert $0 out.pb", "<&- >&- 2>&-", 0, ""),
     ],
 )
+@needs_posix_shell
 def test_closed_and_full_streams(command, redirection, status, message, cases, tmp_path):
     line = f'"$1" -m tflsp {command} {redirection}'
     arguments = ["sh", "-c", line, cases / "cycle.pbtxt", sys.executable]

@@ -5,13 +5,16 @@ import sys
 
 import pytest
 
+from tests.windows import needs_resource_limits
 from tflsp.graph.reading import MAX_FILE_SIZE
 
-resource = pytest.importorskip("resource")
+pytestmark = needs_resource_limits
 NODE = 'node { name: "a" op: "NoOp" }\n'
 
 
 def capped(*arguments):
+    import resource
+
     def cap():
         resource.setrlimit(resource.RLIMIT_DATA, (1 << 30, 1 << 30))
         resource.setrlimit(resource.RLIMIT_CPU, (30, 30))

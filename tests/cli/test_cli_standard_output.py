@@ -32,4 +32,4 @@ def test_view_prints_its_page(cli):
 def test_a_result_of_several_files_is_refused(cli, arguments):
     done = cli(*arguments)
     assert (done.status, done.out) == (2, "")
-    assert "/dev/stdout" in done.err
+    assert str(Path("/dev/stdout")) in done.err

@@ -8,6 +8,7 @@ import sys
 import pytest
 from google.protobuf import text_format
 
+from tests.windows import needs_resource_limits
 from tflsp.files.search import TEXT_SUFFIXES
 from tflsp.graph.examples import FLOAT, node, placeholder
 from tflsp.syntax.schema import protos
@@ -144,7 +145,7 @@ def test_a_full_disk_leaves_the_old_file_whole(transform, graph, monkeypatch):
     assert list(graph.parent.iterdir()) == [graph]
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on the size of files")
+@needs_resource_limits
 def test_a_kill_in_the_middle_of_a_write_leaves_the_old_file_whole(graph):
     # The kernel ends the process when it has written 50 bytes.
     script = (

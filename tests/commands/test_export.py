@@ -43,8 +43,8 @@ def test_a_training_graph_keeps_only_the_weights_that_it_serves(v1, cli, tmp_pat
     assert result.status == 0 and "took the checkpoint" in result.err
     shutil.rmtree(run)
     assert_same_answer(answer_of_both_loaders(out, {"x": X}), {"head/y": expected})
-    stored = v1.train.list_variables(str(out / "variables" / "variables"))
-    assert [key for key, _ in stored] == ["b", "w/part_0", "w/part_1"]
+    stored = v1.train.NewCheckpointReader(str(out / "variables" / "variables"))
+    assert sorted(stored.get_variable_to_shape_map()) == ["b", "w/part_0", "w/part_1"]
     assert tflsp.check(out) == []
 
 

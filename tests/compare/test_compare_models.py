@@ -13,6 +13,7 @@ import pytest
 import tflsp
 from tests.cli.repositories import git
 from tests.saved_model.models import cnn_model
+from tests.windows import needs_git
 from tflsp.syntax.schema import protos
 
 
@@ -199,6 +200,7 @@ def test_plain_diff_lists_a_renamed_signature(cli, saved_models, tmp_path):
     assert "values of variables and the content of assets were not compared" in run.err
 
 
+@needs_git
 def test_a_folder_at_a_revision_has_its_weights_and_assets(
     cli, saved_models, tmp_path, monkeypatch
 ):
@@ -214,6 +216,7 @@ def test_a_folder_at_a_revision_has_its_weights_and_assets(
     assert cli("diff", "text", "--revision", "HEAD").out == run.out
 
 
+@needs_git
 def test_a_checkpoint_at_a_revision(tf, cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     bias = tf.Variable([1.0, 2.0])

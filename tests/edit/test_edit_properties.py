@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import subprocess
 from random import Random
 
@@ -10,6 +9,7 @@ import pytest
 from google.protobuf import text_format
 
 from tests.edit.layouts import scrambled
+from tests.windows import needs_git
 from tflsp.edit.commit import commit
 from tflsp.edit.editor import GraphEditor
 from tflsp.edit.library import copy_function
@@ -236,7 +236,7 @@ def test_one_node_is_removed_or_inserted_and_the_others_stay():
             assert result == deterministic_bytes(protos.GraphDef(node=expected)), seed
 
 
-@pytest.mark.skipif(not shutil.which("git"), reason="needs git")
+@needs_git
 def test_git_applies_the_diff(tmp_path):
     cases = {f"{seed}.pbtxt": edited(seed)[1::2] for seed in range(100)}
     for name, (text, _) in cases.items():

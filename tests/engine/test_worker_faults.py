@@ -11,6 +11,7 @@ import psutil
 import pytest
 
 from tests.lsp.client import PATIENCE, Client
+from tests.windows import IS_WINDOWS
 from tflsp.analysis.analyzer import analyze
 from tflsp.engine.client import Engine, WorkerDiedError, shared_engine
 from tflsp.engine.protocol import MISSING_NAMES, REGISTERED_OPS
@@ -23,7 +24,9 @@ GRAPH = placeholder("x", 4) + float_node("poison", "Tanh", "x") + float_node("y"
 DANGLING = GRAPH + node("z", "NoOp", "^gone")
 FAULTS = {
     "crash": "os.abort()",
-    "hang": "ctypes.PyDLL(None).sleep(1000)",
+    "hang": "ctypes.PyDLL('kernel32').Sleep(10**6)"
+    if IS_WINDOWS
+    else "ctypes.PyDLL(None).sleep(1000)",
     "memory": "bytearray(1 << 40)",
 }
 
@@ -81,7 +84,6 @@ def test_a_killed_worker_is_replaced_and_the_user_is_told_once():
         assert ["is being restarted" in message for message in warnings(client)] == [True]
 
 
-@pytest.mark.skipif(os.name == "nt", reason="the faults are made with POSIX calls")
 @pytest.mark.parametrize(
     ("fault", "words"), [("crash", "stopped"), ("hang", "no answer"), ("memory", "out of memory")]
 )
@@ -133,6 +135,15 @@ def test_a_worker_that_exits_is_reported_with_its_own_status(tmp_path, monkeypat
     monkeypatch.syspath_prepend(tmp_path)
     with closing(Engine()) as engine, pytest.raises(WorkerDiedError, match="status 7"):
         engine.call_once(REGISTERED_OPS)
+
+
+def test_the_worker_does_not_hold_the_folder_in_which_it_was_started(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with closing(Engine()) as engine:
+        engine.start()
+        monkeypatch.undo()
+        assert not tmp_path.samefile(psutil.Process(engine.pid).cwd())
+        tmp_path.rmdir()
 
 
 def test_closing_the_engine_cancels_its_job():

@@ -8,6 +8,7 @@ import shutil
 import pytest
 
 import tflsp
+from tests.windows import IS_WINDOWS, needs_symbolic_links
 
 RENAME = "rename_signature_key(old_key=y, new_key=z)"
 
@@ -90,7 +91,7 @@ def cached(source, folder):
     return shutil.copytree(source, folder, copy_function=link)
 
 
-KINDS = copied, hard_linked, linked, with_linked_folders, cached
+KINDS = copied, hard_linked, *(() if IS_WINDOWS else (linked, with_linked_folders, cached))
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("TFLSP_SEEDS", 40))))
@@ -121,6 +122,7 @@ def test_a_write_gives_a_model_that_loads_and_changes_no_other(tf, exports, tmp_
         assert not any((out / name).resolve() != out.resolve() / name for name in files(out))
 
 
+@needs_symbolic_links
 def test_a_link_to_elsewhere_is_refused_by_name_unless_asked_for(exports, tmp_path):
     for kind in (copied, linked, cached):
         source = kind(exports / "2", tmp_path / kind.__name__ / "model")

@@ -8,6 +8,7 @@ import pytest
 
 import tflsp
 from tests.saved_model.models import REQUESTS, answer_of_both_loaders, assert_same_answer
+from tests.windows import needs_permission_bits, needs_symbolic_links
 from tflsp.files.save import TEXT_NAME_SUFFIXES
 from tflsp.graph.examples import FLOAT, node, placeholder
 from tflsp.syntax.schema import protos
@@ -75,14 +76,14 @@ def test_a_folder_that_is_no_model_loses_nothing(transform, tmp_path):
 @pytest.mark.parametrize("step", range(4))
 def test_an_interrupted_exchange_leaves_the_old_model(tmp_path, monkeypatch, step):
     source, out = small_export(tmp_path / "a"), small_export(tmp_path / "b", "old")
-    before, rename, done = contents(tmp_path), Path.rename, []
+    before, rename, done = contents(tmp_path), Path.replace, []
 
     def interrupted(old, new):
         done.append(rename(old, new))
         if len(done) == step + 1:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(Path, "rename", interrupted)
+    monkeypatch.setattr(Path, "replace", interrupted)
     with pytest.raises(KeyboardInterrupt):
         tflsp.load(source).save(out)
     assert contents(tmp_path) == before
@@ -128,7 +129,9 @@ def test_freezing_in_place_keeps_text(cli, graph):
     assert 'op: "Relu"' in odd.read_text() and "unused" not in odd.read_text()
 
 
-@pytest.mark.parametrize("out", ["-", "/dev/stdout", "link"])
+@pytest.mark.parametrize(
+    "out", ["-", "/dev/stdout", pytest.param("link", marks=needs_symbolic_links)]
+)
 @pytest.mark.slow
 def test_standard_output_is_added_to(graph, tmp_path, out):
     if out == "link":
@@ -141,6 +144,7 @@ def test_standard_output_is_added_to(graph, tmp_path, out):
     assert (tmp_path / "log").read_text() == "before\n" + PLAIN
 
 
+@needs_permission_bits
 def test_a_write_in_place_asks_for_the_old_owner(graph, monkeypatch):
     asked, old = [], graph.stat()
     monkeypatch.setattr(os, "chown", lambda path, *owner: asked.append(owner))
@@ -204,6 +208,7 @@ def test_a_page_does_not_replace_the_converted_model_that_it_compares(cli, graph
     assert "not both" in cli("view", graph, "--against", graph, "--revision", "HEAD").err
 
 
+@needs_symbolic_links
 def test_a_page_is_named_after_a_link_and_not_its_target(cli, graph, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("linked.pbtxt").symlink_to(graph)

@@ -12,6 +12,7 @@ from tests.graph.large_constants import floats
 from tests.lsp.abridged_models import content, model
 from tests.lsp.client import Client, ServerError
 from tests.saved_model.models import REQUESTS, answer_of_both_loaders
+from tests.windows import needs_git
 from tflsp.graph.reading import read_model
 from tflsp.syntax.equality import deterministic_bytes
 from tflsp.syntax.stand_ins import STAND_IN
@@ -129,6 +130,7 @@ def test_a_file_that_an_editor_overwrote_with_stand_ins_gets_its_values_back(cli
     assert path.read_bytes() == content(model("Tanh"), path.suffix)
 
 
+@needs_git
 def test_a_revision_is_saved_with_the_variables_of_that_time(client, saved_models, tmp_path):
     folder = shutil.copytree(saved_models["cnn"], tmp_path / "model")
     expected = answer_of_both_loaders(folder, REQUESTS["cnn"])

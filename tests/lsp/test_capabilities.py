@@ -87,6 +87,12 @@ def test_localhost_is_this_machine(uri):
     assert path_of(uri) == Path("/x/a b")
 
 
+@pytest.mark.parametrize("start", ["file:///C:", "file:///c%3A", "tflsp:/c%3a", "file:/C:"])
+def test_a_drive_letter_keeps_its_case(start):
+    letter = start.rpartition("/")[2][0]
+    assert path_of(f"{start}/x/a%20b").as_posix() == f"{letter}:/x/a b"
+
+
 def test_pygls_has_the_private_members_that_the_transport_uses():
     def parameters(name):
         return list(inspect.signature(getattr(LanguageServerProtocol, name)).parameters)

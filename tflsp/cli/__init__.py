@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NoReturn
 
 from tflsp.cli import serve
 from tflsp.cli.early_start import may_name_graph
-from tflsp.cli.output import drop_unwritable_output, prepare_streams, say
+from tflsp.cli.output import drop_unwritable_output, is_closed_pipe, prepare_streams, say
 from tflsp.commands.catalog import COMMANDS, Command
 from tflsp.engine.client import shared_engine
 from tflsp.engine.limits import use_one_blas_thread
@@ -44,10 +44,9 @@ def main(arguments: Sequence[str]) -> int:
         return status
     except TflspError as error:
         say(f"error: {error}")
-    except BrokenPipeError:
-        pass
     except OSError as error:
-        say(f"error: {'standard output is closed' if error.errno == errno.EBADF else error}")
+        if not is_closed_pipe(error):
+            say(f"error: {'standard output is closed' if error.errno == errno.EBADF else error}")
     except MemoryError:
         say("error: there is not enough memory for this file")
     except KeyboardInterrupt:

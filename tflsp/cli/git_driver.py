@@ -1,5 +1,6 @@
 """`tflsp diff --git-driver`: what `git diff` shows for a graph file."""
 
+import os
 import subprocess
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,8 +15,8 @@ from tflsp.graph.reading import model_from_bytes
 
 # How many arguments git passes. A second name is the eighth, and a note on the renaming the ninth.
 _UNMERGED, _CHANGED, _TWO_NAMES, _RENAMED = 1, 7, 8, 9
-# The path that git passes, on every system, for the side on which a file does not exist.
-_ABSENT = "/dev/null"
+# The path of a side on which the file does not exist. The shell of Git for Windows translates it.
+_ABSENT = {"/dev/null", os.devnull}
 
 
 def run_as_git_driver(arguments: list[str], request: DiffRequest, environment: Environment) -> int:
@@ -36,10 +37,10 @@ def _lines(arguments: list[str], request: DiffRequest, environment: Environment)
         yield f"* Unmerged path {arguments[0]}"
         return
     names = f"a/{arguments[0]}", f"b/{arguments[7 if len(arguments) >= _TWO_NAMES else 0]}"
-    old, new = (b"" if arguments[i] == _ABSENT else Path(arguments[i]).read_bytes() for i in (1, 4))
+    old, new = (b"" if arguments[i] in _ABSENT else Path(arguments[i]).read_bytes() for i in (1, 4))
     yield f"diff --tflsp {names[0]} {names[1]}"
     old_mode, new_mode = arguments[3], arguments[6]
-    if old_mode != new_mode and _ABSENT not in (arguments[1], arguments[4]):
+    if old_mode != new_mode and _ABSENT.isdisjoint((arguments[1], arguments[4])):
         yield f"old mode {old_mode}"
         yield f"new mode {new_mode}"
     if Path(names[1]).name in SAVED_MODEL_METADATA:
@@ -54,14 +55,21 @@ def _lines(arguments: list[str], request: DiffRequest, environment: Environment)
         diff = request.compare(before, after, environment, with_files=False)
     except TflspError as error:
         # A reviewer must still see what changed in a label map, or in a damaged graph.
-        yield f"Not compared as graphs: {error}"
+        yield _with_gits_slashes(f"Not compared as graphs: {error}", names)
         yield from _line_diff(arguments[1], arguments[4], names)
     else:
         say(*diff.notes)
-        yield from diff.lines()
+        yield from (_with_gits_slashes(line, names) for line in diff.lines())
         if diff.equal and old != new:
             yield "The files differ in something else, such as layout, comments or versions."
             yield from _line_diff(arguments[1], arguments[4], names)
+
+
+def _with_gits_slashes(line: str, names: tuple[str, str]) -> str:
+    """Return a line with the files named as git names them, also on Windows."""
+    for name in names:
+        line = line.replace(str(Path(name)), name)
+    return line
 
 
 def _line_diff(old: str, new: str, names: tuple[str, str]) -> list[str]:

@@ -1,5 +1,6 @@
 """Results go to standard output, and messages to standard error."""
 
+import errno
 import json
 import os
 import re
@@ -19,14 +20,25 @@ def prepare_streams() -> None:
     ):
         if getattr(sys, name) is None:
             setattr(sys, name, os.fdopen(os.open(os.devnull, flag), mode))
+    # On Windows, Python would write a pipe or a file in the code page and with CRLF. Git, editors
+    # and CI logs read UTF-8, and a patch must keep its line ends.
+    has_code_page = sys.platform == "win32" and not os.environ.get("PYTHONIOENCODING")
     for stream in (sys.stdout, sys.stderr):
         # A name that the terminal's encoding lacks must not end the run.
-        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+        stream.reconfigure(  # type: ignore[union-attr]
+            encoding="utf-8" if has_code_page else None, errors="backslashreplace", newline="\n"
+        )
 
 
 def print_as_utf8() -> None:
     """Make standard output UTF-8 for a program that reads it, whatever the locale's encoding is."""
     sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
+
+
+def is_closed_pipe(error: OSError) -> bool:
+    """Return whether an error says that the reader of our output has left, as `head` does."""
+    is_as_on_windows = error.errno == errno.EINVAL and error.filename is None
+    return isinstance(error, BrokenPipeError) or (sys.platform == "win32" and is_as_on_windows)
 
 
 def drop_unwritable_output() -> None:

@@ -10,6 +10,7 @@ from tflsp.errors import TflspError
 # VS Code shows a file's abridged text under this scheme, with the file's own path.
 _ABRIDGED_SCHEME = "tflsp:"
 _LOCAL_HOST = re.compile(r"^file://localhost/", re.IGNORECASE)
+_DRIVE = re.compile(r"file:(?://)?/([A-Za-z])(?::|%3[Aa])")
 
 
 def path_of(uri: str) -> Path | None:
@@ -18,7 +19,11 @@ def path_of(uri: str) -> Path | None:
         uri = "file:" + uri.removeprefix(_ABRIDGED_SCHEME)
     uri = _LOCAL_HOST.sub("file:///", uri)
     path = uris.to_fs_path(uri) if uri.startswith("file:") else None
-    return None if path is None or "\0" in path else Path(path)
+    if path is None or "\0" in path:
+        return None
+    # pygls lowers a drive letter, but the editor must get its paths back as it spells them.
+    drive = _DRIVE.match(uri)
+    return Path(drive[1] + path[1:] if drive else path)
 
 
 def has_abridged_scheme(uri: str) -> bool:

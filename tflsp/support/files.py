@@ -5,7 +5,9 @@ import os
 import re
 import secrets
 import shutil
+import stat
 import sys
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -15,6 +17,8 @@ from tflsp.errors import TflspError
 STANDARD_OUTPUT = Path("/dev/stdout")
 _STANDARD_OUTPUTS = (STANDARD_OUTPUT, Path("-"))
 _OPEN_DESCRIPTOR = re.compile(r"/dev/std(out|err)|/(dev|proc/\w+)/fd/\d+")
+# Windows moves no file that is open, and virus scanners and indexers briefly open each new one.
+_SECONDS_BETWEEN_MOVES = (0.01, 0.05, 0.1, 0.3, 0.5) if sys.platform == "win32" else ()
 
 # No search looks into these.
 SKIPPED_FOLDERS = ("node_modules", "site-packages", "__pycache__")
@@ -99,9 +103,9 @@ def folder_draft(
             if exists:
                 _exchange_entries(draft, folder, keystones, removed)
             else:
-                draft.rename(folder)
+                _move(draft, folder)
         finally:
-            shutil.rmtree(draft, ignore_errors=True)
+            _remove_folder(draft)
 
 
 @contextmanager
@@ -114,6 +118,8 @@ def explaining_failure(path: Path) -> Iterator[None]:
         is_other_file = error.filename and ".tflsp-" not in str(error.filename)
         if is_other_file and Path(error.filename) != path:
             cause += f" ({error.filename})"
+        if sys.platform == "win32" and isinstance(error, PermissionError):
+            cause += "; another program may have it open"
         raise TflspError(f"cannot write {path}: {cause}") from error
 
 
@@ -136,9 +142,28 @@ def _replace(path: Path, content: bytes) -> None:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(path)
+        _move(draft, path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _move(old: Path, new: Path) -> None:
+    for seconds in _SECONDS_BETWEEN_MOVES:
+        with suppress(PermissionError):
+            old.replace(new)
+            return
+        time.sleep(seconds)
+    old.replace(new)
+
+
+def _remove_folder(folder: Path) -> None:
+    """Remove what can be removed of a folder. On Windows, a file must be writable for that."""
+    shutil.rmtree(folder, ignore_errors=True)
+    if sys.platform == "win32" and folder.exists():
+        with suppress(OSError):
+            for path in folder.rglob("*"):
+                path.chmod(stat.S_IWRITE)
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def _copy_access(old: Path, new: Path) -> None:
@@ -173,11 +198,11 @@ def _exchange_entries(
     try:
         for old, new in moves:
             begun.append((old, new))
-            old.rename(new)
+            _move(old, new)
     except BaseException:
         for old, new in reversed(begun):
             if not os.path.lexists(old):
-                new.rename(old)
+                _move(new, old)
         retired.rmdir()
         raise
-    shutil.rmtree(retired, ignore_errors=True)
+    _remove_folder(retired)
