@@ -6,6 +6,7 @@ import pytest
 import tflsp
 from tests.saved_model.models import REQUESTS, SERVING, answer_of_session, assert_same_answer
 from tests.transforms import varied_models
+from tests.windows import needs_symbolic_links
 from tests.zoo.catalog import REQUEST
 from tflsp.checkpoint.paths import follow_state
 from tflsp.graph.examples import FLOAT, node
@@ -59,6 +60,7 @@ def test_a_layer_or_a_node_in_a_function_is_an_output(saved_models):
         tflsp.freeze(saved_models["loop"], step.name)
 
 
+@needs_symbolic_links
 def test_an_asset_outside_the_folder_is_not_read(saved_models, tmp_path):
     asset = saved_models.copy("text", tmp_path) / "assets" / "vocabulary.txt"
     asset.symlink_to(asset.rename(tmp_path / "private"))
@@ -114,7 +116,11 @@ def test_a_state_file_is_read_as_tensorflow_reads_it(tf, example):
     state.write_text('model_checkpoint_path: "first"\nmodel_checkpoint_path: "model.ckpt-100"\n')
     found = follow_state(state)
     assert (str(found.files.path), found.dead_path) == (tf.train.latest_checkpoint(example), None)
-    state.unlink()
+
+
+@needs_symbolic_links
+def test_a_state_file_that_is_a_dead_link(tmp_path):
+    state = tmp_path / "checkpoint"
     state.symlink_to("gone")
     assert "is a link to a file that is not there" in follow_state(state).problem
 

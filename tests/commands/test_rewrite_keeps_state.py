@@ -9,6 +9,7 @@ from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
 import tflsp
+from tests.windows import needs_symbolic_links
 from tflsp.checkpoint.key_names import optimizer_keys_by_name
 from tflsp.checkpoint.reader import CheckpointReader
 from tflsp.checkpoint.writer import copy_checkpoint
@@ -157,7 +158,10 @@ def test_an_archive_drops_nothing_but_the_object_graph(tf, trained, cli, tmp_pat
     assert tflsp.rewrite_checkpoint(source, tmp_path / "a.safetensors").keys == (f"w{VALUE}",)
 
 
-@pytest.mark.parametrize("link", [os.symlink, os.link, None])
+@pytest.mark.parametrize(
+    "link",
+    [os.link, *(pytest.param(link, marks=needs_symbolic_links) for link in (os.symlink, None))],
+)
 def test_a_model_that_shares_its_weights_by_links_stays_as_it_is(tf, tmp_path, link):
     module = tf.Module()
     module.w = tf.Variable(0.1)

@@ -10,6 +10,7 @@ import pytest
 import tflsp
 from tests.saved_model.models import REQUESTS, answer_of_session, assert_same_answer
 from tests.transforms.passes.bench import Bench
+from tests.windows import IS_WINDOWS
 from tflsp.commands.environment import Environment
 from tflsp.commands.run.command import RunRequest
 from tflsp.engine.client import Engine
@@ -76,10 +77,11 @@ def test_only_a_regular_file_inside_the_folder_is_read_as_an_asset(saved_models,
     outside = asset.rename(tmp_path / "outside.txt")
     with pytest.raises(tflsp.TflspError, match="which is missing"):
         tflsp.run(folder)
-    asset.symlink_to(outside)
-    with pytest.raises(tflsp.TflspError, match="lies outside the model's folder"):
-        tflsp.run(folder)
-    asset.unlink()
+    if not IS_WINDOWS:
+        asset.symlink_to(outside)
+        with pytest.raises(tflsp.TflspError, match="lies outside the model's folder"):
+            tflsp.run(folder)
+        asset.unlink()
     asset.mkdir()
     with pytest.raises(tflsp.TflspError, match="is not a regular file"):
         tflsp.run(folder)

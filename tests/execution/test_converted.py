@@ -16,6 +16,7 @@ from tests.execution.converted_copies import (
 )
 from tests.execution.seeded_conversions import MODELS, outcomes
 from tests.extras import needs_extras
+from tests.windows import needs_symbolic_links
 
 pytestmark = [needs_extras("onnx", "litert"), pytest.mark.slow]
 IMAGES = np.random.default_rng(0).random((16, 1, 8, 8, 3), "float32")
@@ -141,7 +142,10 @@ def test_a_select_tf_op_is_not_loaded(tf, originals, tmp_path):
         tflsp.run(originals["cnn"], against=tmp_path / "m.tflite")
 
 
-@pytest.mark.parametrize("location", ["weights", "../weights", "absolute", "link"])
+@pytest.mark.parametrize(
+    "location",
+    ["weights", "../weights", "absolute", pytest.param("link", marks=needs_symbolic_links)],
+)
 def test_external_data_is_read_only_from_the_folder_of_the_file(originals, tmp_path, location):
     import onnx
 
@@ -153,7 +157,8 @@ def test_external_data_is_read_only_from_the_folder_of_the_file(originals, tmp_p
         assert tflsp.run(originals["cnn"], against=path).is_sound
         return
     outside = path.with_name("weights").rename(tmp_path / "weights")
-    path.with_name("link").symlink_to(outside)
+    if location == "link":
+        path.with_name("link").symlink_to(outside)
     for entry in (e for t in model.graph.initializer for e in t.external_data):
         if entry.key == "location":
             entry.value = str(outside) if location == "absolute" else location
