@@ -97,6 +97,29 @@ def test_a_softmax_that_pixels_saturate_is_no_reason_to_reject_a_quantized_model
     assert any(note.startswith("skipped inputs up to 255") for note in report.notes)
 
 
+@pytest.mark.parametrize("dtype", ["int32", "float32"])
+def test_an_embedding_is_compared_beyond_its_first_rows(b, tmp_path, dtype):
+    def embedding(name, table):
+        with b.graph():
+            ids = b.tf.cast(b.input(None, 8, dtype=dtype), "int32")
+            b.tf.gather(np.float32(table), b.tf.where(ids < 0, ids + 100, ids), name="y")
+        (tmp_path / name).write_bytes(b.model().binary.SerializeToString())
+        return tmp_path / name
+
+    rows = np.arange(100)
+    original = embedding("a.pb", rows)
+    assert tflsp.run(original, against=embedding("b.pb", rows)).is_sound
+    shifted = np.where((rows > 9) & (rows < 90), rows + 1, rows)
+    assert not tflsp.run(original, against=embedding("c.pb", shifted)).is_sound
+
+
+def test_text_processing_is_compared_on_sentences(agrees):
+    text = node("x", "Placeholder", dtype="type: DT_STRING")
+    lower, upper = (text + node("y", op, "x") for op in ("StringLower", "StringUpper"))
+    assert agrees(lower, lower)
+    assert not agrees(lower, upper)
+
+
 def test_outputs_are_fetched_in_few_groups_with_reads_before_updates(b):
     with b.graph():
         count = b.v1.Variable(0.0, use_resource=False)

@@ -29,14 +29,14 @@ from tflsp.execution.comparison.large_inputs import (
     scaled,
 )
 from tflsp.execution.inputs.feeds import FedInput, candidate_inputs
-from tflsp.execution.inputs.table_keys import table_keys
+from tflsp.execution.inputs.typical_values import typical_values
 from tflsp.execution.tracing.tracer import RunFailedError
 from tflsp.graph.tensors import merge_shapes, shapes_agree
 from tflsp.support.names import quoted
 from tflsp.support.wording import and_more, counted
 
 _SYNTHETIC_TRIALS = 4
-_TRIALS_WITH_TABLE_KEYS = 4
+_TYPICAL_TRIALS = 4
 _INPUTS_SHOWN = 5
 
 
@@ -90,7 +90,7 @@ def compare_outputs(
 class _Comparator:
     def __init__(self, reference: TensorFlowBackend, other: Backend, tolerance: Tolerance) -> None:
         self._reference, self._other, self._tolerance = reference, other, tolerance
-        self._table_keys: dict[str, Array] = {}
+        self._typical: dict[str, Array] = {}
 
     def compare(self, given: Mapping[str, object]) -> OutputComparison:
         usual, large, nudged = self._run_reference(given)
@@ -141,9 +141,9 @@ class _Comparator:
                 types[key] = types[key]._replace(shape=merge_shapes(types[key].shape, wanted.shape))
         count = 1 if types and types.keys() <= given.keys() else _SYNTHETIC_TRIALS
         if count > 1:
-            found = table_keys(reference.model, reference.variables)
-            self._table_keys = {key: keys for key, keys in found.items() if key not in given}
-            count += _TRIALS_WITH_TABLE_KEYS if self._table_keys else 0
+            found = typical_values(reference.model, reference.variables)
+            self._typical = {key: values for key, values in found.items() if key not in given}
+            count += _TYPICAL_TRIALS if self._typical else 0
         candidates = candidate_inputs(reference.model, given, reference.engine, types, count)
         runs = reference.run_first_accepted(map(self._all_trials, candidates), count)
         middle = (count + len(runs)) // 2
@@ -155,7 +155,7 @@ class _Comparator:
         Only the reference runs the last, so both models go through the same states before them.
         """
         for number, inputs in enumerate(usual[_SYNTHETIC_TRIALS:]):
-            for key, known in self._table_keys.items():
+            for key, known in self._typical.items():
                 value = inputs[key].value
                 chosen = known.take(np.arange(value.size) + number * value.size, mode="wrap")
                 value = chosen.reshape(value.shape).astype(value.dtype)
