@@ -2,6 +2,9 @@
 
 import base64
 import json
+import os
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -162,6 +165,31 @@ def test_a_profile_has_the_nodes_inside_functions_and_loops(tf, tmp_path):
     assert {"heavy", "light"} <= {layer["name"] for layer in profile["layers"]}
     assert sum(node["seconds"] for node in profile["nodes"]) == pytest.approx(profile["seconds"])
     assert "without optimizers" in str(report)
+
+
+@pytest.mark.slow
+def test_a_profile_has_the_nodes_that_onednn_replaces(tf, tmp_path):
+    with tf.Graph().as_default() as graph:
+        x, kernel = tf.compat.v1.placeholder("float32", [1, 32, 32, 8]), np.ones((3, 3, 8, 8), "f")
+        x = tf.nn.bias_add(tf.nn.conv2d(x, kernel, 1, "SAME", name="biased"), np.ones(8, "f"))
+        x = tf.nn.conv2d(
+            tf.pad(x, [[0, 0], [1, 1], [1, 1], [0, 0]]), kernel, 1, "VALID", name="padded"
+        )
+        x = tf.reshape(tf.nn.max_pool2d(x, 2, 2, "VALID", name="pool"), [-1, 8])
+        tf.nn.softmax(tf.matmul(x, kernel[0, 0], name="product"), name="y")
+    (tmp_path / "g.pbtxt").write_text(str(graph.as_graph_def()))
+    command = [
+        sys.executable,
+        "-m",
+        "tflsp",
+        "run",
+        tmp_path / "g.pbtxt",
+        "--profile",
+        "--format=json",
+    ]
+    printed = subprocess.check_output(command, env=os.environ | {"TF_ENABLE_ONEDNN_OPTS": "1"})
+    timed = {node["node"] for node in json.loads(printed)["profile"]["nodes"]}
+    assert {"biased", "padded", "pool", "product", "y"} <= timed
 
 
 def test_deeply_nested_lists_are_refused(send):

@@ -15,6 +15,9 @@ from tflsp.support.wording import counted, duration
 _ROWS_SHOWN = 10
 # TensorFlow inlines a branch or a loop's body under a name such as `while/body/_12/`.
 _LOWERED_SCOPE = re.compile(r".*/_\d+/")
+# oneDNN, which is on by default on Windows and on some processors, replaces ops even without
+# optimizers. It also merges a convolution with the `Pad` before it, or into the `BiasAdd` after it.
+_ONEDNN_OP = re.compile(r"_Mkl(?:Native)?(?:PadWith)?(?P<op>\w+?)(?P<bias>WithBias)?")
 
 
 @dataclass(frozen=True)
@@ -99,6 +102,10 @@ class _NodeFinder:
 
     def find(self, name: str, op: str) -> list[InlinedNode]:
         """Return the nodes that a step may be of; none for one that TensorFlow added."""
+        if replaced := _ONEDNN_OP.fullmatch(op):
+            if replaced["bias"]:
+                return [each for add in self.find(name, "BiasAdd") for each in add.producers[:1]]
+            op = replaced["op"]
         parts = _LOWERED_SCOPE.sub("", name).split("/")
         found = (self._nodes.get(("/".join(parts[n:]), op)) for n in range(len(parts)))
         return next(filter(None, found), [])
