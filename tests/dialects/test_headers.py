@@ -2,6 +2,8 @@
 
 import os
 import re
+import subprocess
+import sys
 from importlib.resources import files
 from random import Random
 
@@ -10,6 +12,7 @@ from grpc_tools import protoc
 
 import tflsp
 from tests.dialects.workspace import HEADER, PIPELINE, PROTOS, findings, write
+from tests.windows import IS_WINDOWS
 from tflsp.graph.model import model_from_text
 from tflsp.syntax.kind import Kind
 
@@ -40,11 +43,16 @@ def root(tmp_path_factory):
 
 def protoc_accepts(root, path):
     arguments = [f"-I{root}", f"-I{files('grpc_tools') / '_proto'}", "--encode=jobs.Pipeline"]
+    arguments += ["jobs/pipe.proto", "jobs/alerts.proto"]
+    if IS_WINDOWS:
+        # There protoc has a C runtime of its own, which does not see a descriptor change.
+        command = [sys.executable, "-m", "grpc_tools.protoc", *arguments]
+        return subprocess.run(command, input=path.read_bytes(), capture_output=True).returncode == 0
     saved = os.dup(0)
     with path.open() as text:
         os.dup2(text.fileno(), 0)
     try:
-        return protoc.main(["protoc", *arguments, "jobs/pipe.proto", "jobs/alerts.proto"]) == 0
+        return protoc.main(["protoc", *arguments]) == 0
     finally:
         os.dup2(saved, 0)
         os.close(saved)

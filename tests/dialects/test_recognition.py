@@ -1,6 +1,7 @@
 """Which schema a file without a header gets, and what `check` says that it checked."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -83,7 +84,7 @@ def test_a_search_takes_only_the_config_files_that_are_protobuf_text(cli, tmp_pa
     ours = {"ssd.config": PIPELINE, "B.CONFIG": "\ufefftrain {\r\n  path: \u201ca\u201d\r\n}\r\n"}
     write(tmp_path, OTHER_CONFIGS | ours)
     lines = cli("check", tmp_path).out.splitlines()
-    assert {Path(line.partition(":")[0]).name for line in lines} == set(ours)
+    assert {Path(re.split(r":\d", line)[0]).name for line in lines} == set(ours)
 
 
 def test_checking_configs_starts_no_worker(tmp_path, cases):

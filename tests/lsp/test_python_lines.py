@@ -5,6 +5,7 @@ import runpy
 import pytest
 
 from tests.lsp.debug_graphs import with_debug_info
+from tests.windows import IS_WINDOWS
 from tests.zoo.producers import NotInstalledError, run_with
 from tflsp.saved_model.debug_info import Frame
 
@@ -100,7 +101,9 @@ def test_a_path_that_is_not_here_stays_text(client, tmp_path):
 def test_only_a_local_python_file_is_looked_at(tmp_path, monkeypatch):
     looked_at = []
     monkeypatch.setattr("tflsp.saved_model.debug_info.stamp_of", looked_at.append)
-    for path in ("//host/share/a.py", "/\\host\\a.py", "/tmp/../net/host/a.py", "/etc/passwd"):
+    # On Windows, /net is a folder like any other.
+    mounted = () if IS_WINDOWS else ("/tmp/../net/host/a.py",)
+    for path in ("//host/share/a.py", "/\\host\\a.py", *mounted, "/etc/passwd"):
         assert Frame(path, 1, "").local_file(tmp_path) is None
     for path in ("\\\\host\\share\\a.py", "https://host/a.py", "file://host/a.py", "a.py"):
         assert Frame(path, 1, "").local_file(None) is None
