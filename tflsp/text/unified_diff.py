@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from io import StringIO
 
 from tflsp.text.edits import TextEdit, apply_edits
 
@@ -38,10 +39,10 @@ def unified_diff(text: str, edits: Sequence[TextEdit], old_name: str, new_name: 
         old, new = _range(first, stop - first), _range(first + growth, stop - first + grown)
         out.append(f"@@ -{old} +{new} @@\n")
         for change in hunk:
-            out += _marked(" ", lines[first : change.first])
-            out += _marked("-", lines[change.first : change.stop]) + _marked("+", change.added)
+            out.append(_marked(" ", lines[first : change.first]))
+            out.append(_marked("-", lines[change.first : change.stop]) + _marked("+", change.added))
             first = change.stop
-        out += _marked(" ", lines[first:stop])
+        out.append(_marked(" ", lines[first:stop]))
         growth += grown
     return "".join(out)
 
@@ -78,13 +79,13 @@ def _by_lines(text: str, edits: Sequence[TextEdit]) -> Iterator[tuple[int, int, 
 
 
 def _lines(text: str) -> list[str]:
-    *whole, last = text.split("\n")
-    return [line + "\n" for line in whole] + ([last] if last else [])
+    # `splitlines` would also split at a form feed and other characters.
+    return StringIO(text, newline="\n").readlines()
 
 
-def _marked(mark: str, lines: list[str]) -> list[str]:
-    ending = "\n\\ No newline at end of file\n"
-    return [mark + line + ("" if line.endswith("\n") else ending) for line in lines]
+def _marked(mark: str, lines: list[str]) -> str:
+    text = mark.join(["", *lines])
+    return text if text[-1:] in "\n" else f"{text}\n\\ No newline at end of file\n"
 
 
 def _range(first: int, length: int) -> str:
