@@ -214,7 +214,6 @@ def test_no_process_outlives_the_editor(is_hanging, tmp_path):
     assert len(family) == 2
 
 
-@pytest.mark.skipif(os.name == "nt", reason="only the end of the input tells there")
 @pytest.mark.slow
 def test_the_server_exits_with_the_editor_even_if_its_input_stays_open(monkeypatch):
     with subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) as editor:

@@ -113,6 +113,20 @@ def test_a_second_run_reads_weights_that_changed_on_disk(client, tmp_path):
     assert second == tflsp.run(folder, request["inputs"], trace=True).to_json()["outputs"]
 
 
+def test_a_model_that_was_run_can_be_replaced_and_deleted(client, tmp_path):
+    folder = shutil.copytree(FLOWERS, tmp_path / "flowers")
+    uri = client.open_file(folder / "saved_model.pbtxt")
+    request = {"uri": uri, "inputs": {"lengths": [[5, 3, 2, 1]]}, "trace": True}
+    first = client.command("tflsp.run", request)["outputs"]
+    tflsp.load(FLOWERS).save(folder / "saved_model.pbtxt")
+    tflsp.rewrite_checkpoint(FLOWERS, folder / "variables" / "variables")
+    assert client.command("tflsp.run", request)["outputs"] == first
+    shutil.rmtree(folder / "variables")
+    with pytest.raises(ServerError, match="checkpoint"):
+        client.command("tflsp.run", request)
+    shutil.rmtree(folder)
+
+
 def test_a_second_run_starts_from_the_saved_state(client, tmp_path):
     text = node("x", "RandomUniform", "shape", T="type: DT_INT32", dtype=FLOAT) + node(
         "shape",

@@ -42,8 +42,10 @@ class EditorCaller(Caller):
                 raise TflspError(f"{name}: {text} is not on the server's machine")
             return str(path)
         expanded = os.path.expanduser(text)
-        if str(Path(expanded).parent).startswith("~"):
-            raise TflspError(f"{name}: there is no home folder {Path(expanded).parts[0]}")
+        home = next(iter(Path(text).parent.parts), "")
+        # On Windows, any user's name is expanded, to a folder beside our own.
+        if home.startswith("~") and not os.path.isdir(os.path.expanduser(home)):
+            raise TflspError(f"{name}: there is no home folder {home}")
         return os.path.join(self._server.root or Path.cwd(), expanded) if text else text
 
     def model(self, name: str, value: object) -> Source:

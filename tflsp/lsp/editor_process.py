@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import sys
 
 from tflsp.lsp.server import Server
 
@@ -19,11 +20,21 @@ async def wait_for_editor_exit(server: Server) -> None:
 
 
 def _can_see(pid: int | None) -> bool:
-    # On Windows, `os.kill` cannot ask without killing.
-    if pid is None or pid <= 0 or os.name == "nt":
-        return False
     try:
-        os.kill(pid, 0)
+        return pid is not None and pid > 0 and _is_running(pid)
     except OSError as error:
         return isinstance(error, PermissionError)
+
+
+def _is_running(pid: int) -> bool:
+    # On Windows, `os.kill` cannot ask without killing.
+    if sys.platform == "win32":
+        import _winapi
+
+        handle = _winapi.OpenProcess(_winapi.SYNCHRONIZE, False, pid)
+        try:
+            return _winapi.WaitForSingleObject(handle, 0) == _winapi.WAIT_TIMEOUT
+        finally:
+            _winapi.CloseHandle(handle)
+    os.kill(pid, 0)
     return True
