@@ -120,6 +120,17 @@ def test_text_processing_is_compared_on_sentences(agrees):
     assert not agrees(lower, upper)
 
 
+def test_text_that_a_loop_processes_is_compared_on_sentences(b, tmp_path):
+    def mapping(name):
+        with b.graph():
+            words = b.input(None, dtype="string")
+            b.tf.identity(b.tf.map_fn(getattr(b.tf.strings, name), words), "y")
+        (tmp_path / f"{name}.pb").write_bytes(b.model().binary.SerializeToString())
+        return tmp_path / f"{name}.pb"
+
+    assert not tflsp.run(mapping("lower"), against=mapping("upper")).is_sound
+
+
 def test_outputs_are_fetched_in_few_groups_with_reads_before_updates(b):
     with b.graph():
         count = b.v1.Variable(0.0, use_resource=False)

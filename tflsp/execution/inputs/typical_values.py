@@ -6,7 +6,12 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from tflsp.analysis.signatures.signature_graph import InlinedTensor, SignatureGraph, origin
+from tflsp.analysis.signatures.signature_graph import (
+    InlinedNode,
+    InlinedTensor,
+    SignatureGraph,
+    origin,
+)
 from tflsp.engine.protocol import Array, TensorFlowError
 from tflsp.execution.loaded_model import LoadedModel
 from tflsp.graph.order import dependency_order
@@ -15,6 +20,7 @@ from tflsp.syntax.nodes import Node
 
 _VALUE_KEEPING_OPS = frozenset({"Cast", "Reshape", "ExpandDims", "Squeeze"})
 _GATHERING_OPS = frozenset({"Gather", "GatherV2", "ResourceGather"})
+_DECODING = ("Parse", "Decode")
 _TEXT_OP = re.compile(r"String(Split|Lower|Upper|Strip).*|(Static)?Regex.*|Unicode.*|Substr")
 _SENTENCES = ("The quick brown fox jumps over a lazy dog.", " Crème brûlée, 3 for €12! ", "yes")
 _MOST_IDS = 1 << 16
@@ -32,8 +38,7 @@ def typical_values(model: LoadedModel, variables: Mapping[Node, Array]) -> dict[
         found[source].append(keys)
     for source, rows in _embedding_rows(graph).items():
         found[source].append(random.choice(rows, min(rows, _MOST_IDS), replace=False))
-    readers = (node for node in graph.nodes if node.inputs and _TEXT_OP.fullmatch(node.op))
-    for source in dict.fromkeys(_source_of_values(graph, node.inputs[0]) for node in readers):
+    for source in _text_inputs(graph):
         found[source].append(np.array([text.encode() for text in _SENTENCES], object))
     return {
         input_keys[source]: random.permutation(np.concatenate(parts))
@@ -80,20 +85,32 @@ def _embedding_rows(graph: SignatureGraph) -> dict[InlinedTensor | None, int]:
     return rows
 
 
+def _text_inputs(graph: SignatureGraph) -> list[InlinedTensor]:
+    """Return the string inputs that reach a text op without being parsed or decoded."""
+
+    def sources(node: InlinedNode) -> list[InlinedNode]:
+        return [] if node.op.startswith(_DECODING) else node.producers
+
+    readers = (node for node in graph.nodes if _TEXT_OP.fullmatch(node.op))
+    read = set(dependency_order(readers, sources)[0])
+    return [t for t in graph.inputs.values() if t and t.node in read and _is_text(graph, t)]
+
+
+def _is_text(graph: SignatureGraph, tensor: InlinedTensor) -> bool:
+    return dtype_name(graph.type_of(tensor).dtype) == "string"
+
+
 def _source_of_values(graph: SignatureGraph, keys: InlinedTensor | None) -> InlinedTensor | None:
     """Follow keys or ids back through text processing, and through ops that keep numbers."""
-
-    def is_text(tensor: InlinedTensor) -> bool:
-        return dtype_name(graph.type_of(tensor).dtype) == "string"
 
     def earlier(tensor: InlinedTensor) -> list[InlinedTensor]:
         node = tensor.node
         # Keras 3 selects between an id and, if that is negative, one counted from the end.
         is_choice = node.op == "SelectV2"
         source = origin(node.inputs[-1 if is_choice else 0]) if node.inputs else None
-        if source is None or node.op.startswith(("Parse", "Decode")):
+        if source is None or node.op.startswith(_DECODING):
             return []
-        is_text_op = is_text(tensor) and is_text(source)
+        is_text_op = _is_text(graph, tensor) and _is_text(graph, source)
         return [source] if is_choice or is_text_op or node.op in _VALUE_KEEPING_OPS else []
 
     start = origin(keys)
