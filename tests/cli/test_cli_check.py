@@ -70,6 +70,14 @@ def test_a_folder_is_searched_for_graphs_only(cli, folder):
     assert cli("check", ".").status == 2
 
 
+def test_a_meta_graph_without_a_prefix_is_not_taken_for_hidden(cli, folder):
+    (run := folder / "run").mkdir()
+    for name in (".meta", "._model.meta"):
+        (run / name).write_bytes(binary(TYPO))
+    found = json.loads(cli("check", run, "--format", "json").out)
+    assert [os.path.basename(finding["file"]) for finding in found] == [".meta"]
+
+
 def test_it_says_which_checkpoint_it_took(cli, cases, folder):
     shutil.copytree(cases / "saver_keys", folder / "run")
     assert "checkpoint model.ckpt-100" in cli("check", "run").err

@@ -31,7 +31,9 @@ def files_in(folder: Path) -> Iterator[Path]:
         for name in sorted(names):
             has_suffix = name.lower().endswith((*GRAPH_SUFFIXES, _CONFIG_SUFFIX))
             is_metadata = is_saved_model and name in SAVED_MODEL_METADATA
-            if has_suffix and not is_metadata and name[0] != "." and _is_wanted(parent / name):
+            # A saver that is given a folder as its prefix writes `.meta`.
+            is_hidden = name[0] == "." and name != ".meta"
+            if has_suffix and not (is_metadata or is_hidden) and _is_wanted(parent / name):
                 yield parent / name
 
 
