@@ -28,7 +28,7 @@ def test_saved_outputs_agree_with_a_later_run(graph, cli):
     assert cli("run", graph, given, "--against", saved).status == 0
     assert cli("run", graph, "--input=x=[1,2,-4]", "--against", saved).status == 1
     status, _, err = cli("run", graph, given, "--against", saved, "--save", saved)
-    assert status == 2 and "would replace the expected outputs" in err
+    assert status == 2 and "would overwrite" in err and "--against" in err
 
 
 @pytest.mark.parametrize("name", ["y", "y:0", "arr_0"])

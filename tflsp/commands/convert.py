@@ -3,7 +3,14 @@
 from dataclasses import dataclass
 
 from tflsp.commands.environment import Environment
-from tflsp.commands.option_types import COMPACT_HELP, COPY_LINKS_HELP, FLAG, MODEL, MODEL_HELP, PATH
+from tflsp.commands.option_types import (
+    COMPACT_HELP,
+    COPY_LINKS_HELP,
+    FLAG,
+    MODEL,
+    MODEL_HELP,
+    OUTPUT,
+)
 from tflsp.commands.request import PlainResult, Request, option
 from tflsp.errors import TflspError
 from tflsp.files.encoding import encoded, exact_text_of
@@ -22,7 +29,7 @@ class ConvertRequest(Request):
 
     graph: Source = option(MODEL, MODEL_HELP, "IN", key="uri", required=True)
     out: str = option(
-        PATH,
+        OUTPUT,
         f"text if its name ends in {', '.join(TEXT_NAME_SUFFIXES)}, or is - for standard output;"
         " otherwise a binary file, or a SavedModel's new folder",
         "OUT",

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from tflsp.checkpoint.writer import write_checkpoint
 from tflsp.commands.check.findings import check_model
 from tflsp.commands.environment import Environment
-from tflsp.commands.option_types import FLAG, MODEL, NAMES, PATH
+from tflsp.commands.option_types import FLAG, MODEL, NAMES, OUTPUT, PATH
 from tflsp.commands.request import PlainResult, Request, option
 from tflsp.edit.commit import commit
 from tflsp.edit.edited_graph import EditedGraph
@@ -68,7 +68,7 @@ class ExportRequest(Request):
     graph: Source = option(
         MODEL, "a frozen or training graph, or its folder", "GRAPH", key="uri", required=True
     )
-    folder: str = option(PATH, "the new SavedModel's folder", "FOLDER", key="out", required=True)
+    folder: str = option(OUTPUT, "the new SavedModel's folder", "FOLDER", key="out", required=True)
     inputs: tuple[str, ...] = option(
         NAMES, "the tensors that a request gives (default: the placeholders that are needed)"
     )

@@ -1,17 +1,23 @@
 """The types of a request's options. Each reads a value the same way for all callers."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from numbers import Integral, Real
 from pathlib import Path
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from tflsp.errors import TflspError
 from tflsp.support import arguments
 
 if TYPE_CHECKING:
     from tflsp.files.open import Source
+
+
+class InputValues(dict[str, object]):
+    """A value or a `Path` for each input, by name. `archives` are the `.npz` files already read."""
+
+    archives: Sequence[Path] = ()
 
 
 class Caller:
@@ -38,7 +44,10 @@ class Caller:
         # This loads NumPy, which most commands do without.
         from tflsp.execution.inputs.given_values import read_inputs
 
-        return read_inputs(texts, self.input_folder())
+        folder = self.input_folder()
+        given = InputValues(read_inputs(texts, folder))
+        given.archives = [folder / os.path.expanduser(text) for text in texts]
+        return given
 
     def input_folder(self) -> Path:
         """Return the folder in which the relative name of an input file starts."""
@@ -49,13 +58,14 @@ class OptionType(NamedTuple):
     """`read(name, value, caller)` returns a checked value, or raises `TflspError`.
 
     `form` is how the command line takes it: as a switch, as one text, as a text that may repeat,
-    or as a number.
+    or as a number. `files_read` gives the files that a command reads for a checked value.
     """
 
     read: Callable[[str, object, Caller], object]
     default: object = None
     form: Literal["switch", "text", "repeated", "integer", "number"] = "text"
     metavar: str | None = None
+    files_read: Callable[[Any], Iterable[Path]] = lambda value: ()
 
 
 def _several(name: str, value: object, read: Callable[[str, object], object]) -> tuple[object, ...]:
@@ -64,6 +74,17 @@ def _several(name: str, value: object, read: Callable[[str, object], object]) ->
         is_one = isinstance(value, str | os.PathLike) or not hasattr(value, "__iter__")
         values = [value] if is_one else arguments.items(name, value, "a path or a list of paths")
     return tuple(read(name, item) for item in values)
+
+
+def _named_files(value: object) -> list[Path]:
+    """Return the paths in a value of one or several paths or models."""
+    values = value if isinstance(value, tuple) else (value,)
+    return [Path(each) for each in values if isinstance(each, str | Path)]
+
+
+def _input_files(values: Mapping[str, object]) -> list[Path]:
+    archives = values.archives if isinstance(values, InputValues) else ()
+    return [*archives, *(value for value in values.values() if isinstance(value, Path))]
 
 
 def _count(name: str, value: object, _: Caller) -> int:
@@ -88,15 +109,20 @@ TEXTS = OptionType(lambda name, value, _: tuple(arguments.strings(name, value)),
 NAMES = OptionType(lambda name, value, _: tuple(arguments.names(name, value)), (), metavar="A,B")
 COUNT = OptionType(_count, form="integer", metavar="N")
 TOLERANCE = OptionType(_tolerance, form="number")
-PATH = OptionType(lambda name, value, caller: caller.path(name, value), metavar="PATH")
-PATHS = OptionType(lambda name, value, by: _several(name, value, by.path), (), "repeated", "PATH")
-MODEL = OptionType(lambda name, value, caller: caller.model(name, value), metavar="PATH")
-MODELS = OptionType(lambda name, value, by: _several(name, value, by.model), (), "repeated", "PATH")
+# A path that the command writes to. It must not be a file that another option names.
+OUTPUT = OptionType(lambda name, value, caller: caller.path(name, value), metavar="PATH")
+PATH = OUTPUT._replace(files_read=_named_files)
+PATHS = OptionType(
+    lambda name, value, by: _several(name, value, by.path), (), "repeated", "PATH", _named_files
+)
+MODEL = PATH._replace(read=lambda name, value, caller: caller.model(name, value))
+MODELS = PATHS._replace(read=lambda name, value, by: _several(name, value, by.model))
 INPUT_VALUES = OptionType(
     lambda name, value, caller: caller.input_values(name, value),
     MappingProxyType({}),
     "repeated",
     "NAME=VALUE",
+    _input_files,
 )
 
 MODEL_HELP = "a graph file, a SavedModel, a server's model folder or a training folder"

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self
 
-from tflsp.commands.option_types import Caller, OptionType
+from tflsp.commands.option_types import OUTPUT, Caller, OptionType
 from tflsp.errors import TflspError
+from tflsp.support.files import is_same_file, output_path
 from tflsp.support.names import did_you_mean, quoted
 from tflsp.support.option_names import camel_case, option_name
 
@@ -122,7 +124,26 @@ class Request:
                 read[name] = each.type.read(option_name(name), values[name], caller)
             if each.is_required and read.get(name) in (None, "", ()):
                 raise TflspError(f"{option_name(name)} is needed")
-        return cls(**read)
+        request = cls(**read)
+        request._require_inputs_kept()
+        return request
+
+    def _require_inputs_kept(self) -> None:
+        """Raise `TflspError` if an output would overwrite a file that the command reads.
+
+        The first option is the model or checkpoint that the command works on. A result may replace
+        that, so the writer in `files` decides which of its files are safe.
+        """
+        _, *options = self.options()
+        for output in (each for each in options if each.type is OUTPUT):
+            file = output_path(getattr(self, output.name) or "")
+            for each in options if os.path.isfile(file) else ():
+                read = each.type.files_read(getattr(self, each.name))
+                if any(is_same_file(file, path) for path in read):
+                    raise TflspError(
+                        f"{option_name(output.name)} would overwrite {file}, which"
+                        f" {option_name(each.name)} names; name another file"
+                    )
 
     def require_with(self, needed: str, *names: str) -> None:
         """Raise `TflspError` if one of the named options is given without the option `needed`."""

@@ -19,7 +19,7 @@ from tflsp.checkpoint.writer import object_graph_tensor, write_checkpoint
 from tflsp.commands.checkpoint.fitting import Fitting
 from tflsp.commands.checkpoint.plan import Plan
 from tflsp.commands.environment import Environment
-from tflsp.commands.option_types import FLAG, MODEL, PATH, TEXT, TEXTS, Caller, OptionType
+from tflsp.commands.option_types import FLAG, MODEL, OUTPUT, PATH, TEXT, TEXTS, Caller, OptionType
 from tflsp.commands.request import Request, option
 from tflsp.engine.client import Engine
 from tflsp.engine.protocol import Array, SavedTensor
@@ -85,7 +85,7 @@ class RewriteRequest(Request):
     has_json = True
 
     source: str = option(PATH, "a checkpoint, .npz or .safetensors file", "IN", required=True)
-    out: str = option(PATH, "a new prefix, .npz or .safetensors file", "OUT", required=True)
+    out: str = option(OUTPUT, "a new prefix, .npz or .safetensors file", "OUT", required=True)
     drop: tuple[str, ...] = option(TEXTS, "leave out the tensors that match", metavar="REGEX")
     drop_optimizer: bool = option(FLAG, "leave out optimizer state")
     rename: tuple[tuple[str, str], ...] = option(

@@ -11,7 +11,16 @@ from tflsp.commands.environment import Environment
 from tflsp.commands.freeze.nodes import FreezeJob
 from tflsp.commands.freeze.signature import freeze_signature, needs_signature
 from tflsp.commands.freeze.values import RestoredModel
-from tflsp.commands.option_types import FLAG, MODEL, MODEL_HELP, NAMES, PATH, TAGS_HELP, TEXT
+from tflsp.commands.option_types import (
+    FLAG,
+    MODEL,
+    MODEL_HELP,
+    NAMES,
+    OUTPUT,
+    PATH,
+    TAGS_HELP,
+    TEXT,
+)
 from tflsp.commands.request import Request, option
 from tflsp.errors import TflspError
 from tflsp.files.open import Source, open_model, require_undamaged
@@ -58,7 +67,7 @@ class FreezeRequest(Request):
 
     graph: Source = option(MODEL, MODEL_HELP, "--input_graph", key="uri", required=True)
     out: str | None = option(
-        PATH, "the file to write; text if its name is like .pbtxt", "--output_graph"
+        OUTPUT, "the file to write; text if its name is like .pbtxt", "--output_graph"
     )
     outputs: tuple[str, ...] = option(
         NAMES, "the nodes to keep, with all that they need", "--output_node_names"

@@ -51,8 +51,6 @@ class RunRequest(RunOptions):
                 raise TflspError(f"{option_name('request')} takes the place of {option_name(name)}")
         if self.save is not None:
             require_archive_name(Path(self.save))
-            if self.deployed_copy and self.deployed_copy.resolve() == Path(self.save).resolve():
-                raise TflspError(f"{option_name('save')} would replace the expected outputs")
 
     def execute(self, environment: Environment) -> RunReport:
         opened = open_model(self.graph, self.tags, self.checkpoint)

@@ -11,6 +11,7 @@ from tflsp.commands.option_types import (
     MODEL,
     MODEL_HELP,
     NAMES,
+    OUTPUT,
     PATH,
     PATHS,
     TAGS_HELP,
@@ -53,7 +54,7 @@ class RunOptions(Request):
     initialize: bool = option(
         FLAG, "take variables that no readable checkpoint holds from their initializers"
     )
-    save: str | None = option(PATH, "write the outputs to this file", metavar="OUT.npz")
+    save: str | None = option(OUTPUT, "write the outputs to this file", metavar="OUT.npz")
     tags: tuple[str, ...] = option(NAMES, TAGS_HELP)
 
     @property

@@ -15,7 +15,7 @@ from tflsp.commands.option_types import (
     MODEL,
     MODEL_HELP,
     NAMES,
-    PATH,
+    OUTPUT,
     PATHS,
     TEXT,
     TEXTS,
@@ -107,7 +107,7 @@ class TransformRequest(Request):
         TEXTS._replace(form="text"), "as in 'name(key=value) name'", metavar="LIST", required=True
     )
     out: str | None = option(
-        PATH,
+        OUTPUT,
         "the file or SavedModel folder to write, which may be the same; - is standard output",
         "--out_graph",
     )

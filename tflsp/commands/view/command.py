@@ -12,7 +12,7 @@ from tflsp.checks.runner import diagnose
 from tflsp.commands.diff.command import DiffRequest
 from tflsp.commands.diff.result import Diff
 from tflsp.commands.environment import Environment
-from tflsp.commands.option_types import FLAG, MODEL, PATH, TEXT
+from tflsp.commands.option_types import FLAG, MODEL, OUTPUT, TEXT
 from tflsp.commands.request import PlainResult, option
 from tflsp.commands.run.options import RunOptions
 from tflsp.commands.view.drawing import findings_of, view_model
@@ -21,7 +21,7 @@ from tflsp.files.open import OpenedModel, Source, open_model
 from tflsp.files.save import require_free, write_output
 from tflsp.files.search import GRAPH_SUFFIXES
 from tflsp.graph.reading import read_model
-from tflsp.support.files import is_same_file, is_stream, output_path
+from tflsp.support.files import is_stream, output_path
 from tflsp.support.garbage_collection import paused_collector
 from tflsp.support.option_names import option_name
 from tflsp.view.page import render_page
@@ -42,7 +42,7 @@ class ViewRequest(RunOptions):
         metavar="OTHER",
     )
     out: str | None = option(
-        PATH,
+        OUTPUT,
         "the page to write, or - for standard output (default: MODEL's name with .html, in the"
         " current folder)",
         "--output",
@@ -66,8 +66,6 @@ class ViewRequest(RunOptions):
             raise TflspError(
                 f"give {option_name('against')} or {option_name('revision')}, not both"
             )
-        if self.out and is_same_file(output_path(self.out), self.deployed_copy):
-            raise TflspError(f"the page would overwrite {self.against}; name another file")
 
     def execute(self, environment: Environment) -> PlainResult:
         # Between the steps, the collector would walk every node of the graph again and again.
