@@ -2,8 +2,10 @@
 
 import os
 import shutil
+import sys
 from pathlib import Path
 
+import psutil
 import pytest
 
 IS_WINDOWS = os.name == "nt"
@@ -14,14 +16,18 @@ def _skip_on_windows(reason):
 
 
 needs_symbolic_links = _skip_on_windows("symbolic links: Windows grants them to few, Wine to none")
-needs_special_files = _skip_on_windows("Windows has no FIFOs, and no /dev or /proc")
+needs_special_files = _skip_on_windows("Windows has no FIFOs")
 needs_posix_shell = _skip_on_windows("Windows has no sh")
-needs_signals = _skip_on_windows("Windows has no POSIX signals")
 needs_fork = _skip_on_windows("Windows has no fork")
 needs_resource_limits = _skip_on_windows("Windows has no setrlimit")
 needs_permission_bits = _skip_on_windows("Windows has no POSIX owners and permission bits")
-needs_any_file_name = _skip_on_windows("Windows does not allow such a file name")
 needs_git = pytest.mark.skipif(not shutil.which("git"), reason="git is not on PATH")
+
+
+def python_process(pid):
+    """Return a running Python. On Windows, a virtual environment's is the child of a launcher."""
+    process = psutil.Process(pid)
+    return process.children()[0] if IS_WINDOWS and sys.prefix != sys.base_prefix else process
 
 
 def use_posix_text_files():

@@ -1,6 +1,5 @@
 """The API in a program that forks, changes its folder, or is interrupted."""
 
-import os
 import pickle
 import signal
 import subprocess
@@ -9,11 +8,10 @@ import threading
 import time
 from pathlib import Path
 
-import psutil
 import pytest
 
 import tflsp
-from tests.windows import IS_WINDOWS
+from tests.windows import IS_WINDOWS, needs_fork, python_process
 from tflsp.engine.client import Engine
 from tflsp.engine.limits import deadline_seconds
 from tflsp.engine.protocol import GRAPH_VERSION
@@ -35,7 +33,7 @@ assert all(numpy.array_equal(reader.get_tensor(key), value) for key, value in ex
 """
 
 
-@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@needs_fork
 def test_forked_processes_get_their_own_answers():
     subprocess.run([sys.executable, "-c", POOL, EXAMPLE], check=True, timeout=120)
 
@@ -73,7 +71,7 @@ def test_an_interrupt_that_does_not_end_a_read_still_ends_the_wait():
 
     engine = Engine()
     version = engine.call(GRAPH_VERSION)
-    psutil.Process(engine.pid).suspend()
+    python_process(engine.pid).suspend()
     timer, started = threading.Timer(0.2, interrupt_main), time.monotonic()
     # A shell starts a background job with this signal ignored.
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)

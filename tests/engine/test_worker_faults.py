@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from tests.lsp.client import PATIENCE, Client
-from tests.windows import IS_WINDOWS
+from tests.windows import IS_WINDOWS, needs_symbolic_links, python_process
 from tflsp.analysis.analyzer import analyze
 from tflsp.engine.client import Engine, WorkerDiedError, shared_engine
 from tflsp.engine.protocol import MISSING_NAMES, REGISTERED_OPS
@@ -76,7 +76,7 @@ def test_a_killed_worker_is_replaced_and_the_user_is_told_once():
         uri = client.open("untitled:graph", GRAPH)
         for old, new in (("4", "5"), ("5", "6")):
             client.diagnostics(uri)
-            (worker,) = psutil.Process(client.process.pid).children()
+            (worker,) = python_process(client.process.pid).children()
             worker.kill()
             client.replace(uri, f"size: {old}", f"size: {new}")
             assert client.diagnostics(uri) == []
@@ -149,7 +149,7 @@ def test_the_worker_does_not_hold_the_folder_in_which_it_was_started(tmp_path, m
 def test_closing_the_engine_cancels_its_job():
     engine = Engine()
     engine.call(REGISTERED_OPS)
-    psutil.Process(engine.pid).suspend()
+    python_process(engine.pid).suspend()
     threading.Timer(0.1, engine.close).start()
     with pytest.raises(TflspError, match="cancelled") as caught:
         engine.call(REGISTERED_OPS)
@@ -176,7 +176,7 @@ def without_tensorflow(tmp_path):
 @pytest.mark.parametrize(
     ("installation", "text", "code"),
     [
-        ("without_runtime", DANGLING, "dangling-input"),
+        pytest.param("without_runtime", DANGLING, "dangling-input", marks=needs_symbolic_links),
         ("without_tensorflow", GRAPH + "}", "syntax"),
     ],
 )
@@ -207,7 +207,7 @@ def test_no_process_outlives_the_editor(is_hanging, tmp_path):
     client = Client(env=fault_at(tmp_path, hang, "frame.f_code.co_name == '_build'"))
     client.open("untitled:graph", GRAPH)
     wait_until(entered.exists)
-    server = psutil.Process(client.process.pid)
+    server = python_process(client.process.pid)
     family = [server, *server.children()]
     client.process.stdin.close()
     wait_until(lambda: all(map(is_gone, family)))
@@ -239,7 +239,7 @@ def test_a_worker_that_dies_in_a_command_is_told_of(tmp_path):
 def test_the_worker_exits_when_its_parent_is_killed():
     client = Client()
     client.diagnostics(client.open("untitled:graph", GRAPH))
-    (worker,) = psutil.Process(client.process.pid).children()
+    (worker,) = python_process(client.process.pid).children()
     client.process.kill()
     wait_until(lambda: is_gone(worker))
     assert client.process.wait() != 0

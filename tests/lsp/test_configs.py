@@ -1,10 +1,10 @@
 """The editor features that a config gets from its schema."""
 
-import psutil
 import pytest
 
 from tests.dialects.workspace import HEADER, PIPELINE, PROTOS, write
 from tests.lsp.client import Client
+from tests.windows import python_process
 
 
 @pytest.fixture(scope="module")
@@ -30,7 +30,7 @@ def test_hover_shows_types_and_comments_as_text(client, uri):
     assert "One core." in hover("SMALL") and "`SMALL`, `LARGE`" in hover("tier")
     assert "Steps that run in order." in hover("Pipeline")
     assert "`map<string, int64>`" in hover("quota") and "**Default**: `3`" in hover("times")
-    assert not psutil.Process(client.process.pid).children()
+    assert not python_process(client.process.pid).children()
 
 
 @pytest.mark.parametrize(
