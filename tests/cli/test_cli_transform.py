@@ -9,8 +9,8 @@ import pytest
 from google.protobuf import text_format
 
 from tests.windows import needs_resource_limits
-from tflsp.files.search import TEXT_SUFFIXES
 from tflsp.graph.examples import FLOAT, node, placeholder
+from tflsp.graph.file_kinds import TEXT_SUFFIXES
 from tflsp.syntax.schema import protos
 
 GRAPH = "# été\n" + placeholder("image", 2) + node("y", "Relu", "image", device="/cpu:0", T=FLOAT)

@@ -1,8 +1,6 @@
 """Turns models into snapshots, reusing what it learned from the previous one."""
 
-import os
 from dataclasses import replace
-from pathlib import Path
 
 from tflsp.analysis.inference.batch_sizes import refused_batches
 from tflsp.analysis.inference.bodies import Inference
@@ -11,8 +9,8 @@ from tflsp.analysis.inference.stated_shapes import refused_signatures
 from tflsp.analysis.snapshot import Settings, Snapshot
 from tflsp.analysis.targets.opencv import BinaryFile, binaries_beside, find_weights, is_for_opencv
 from tflsp.analysis.targets.runtime import runtime_for
-from tflsp.checkpoint.files import stamp_of
 from tflsp.dialects.recognition import Recognition, recognize
+from tflsp.dialects.watched_files import WatchedFiles
 from tflsp.engine.client import Engine, shared_engine
 from tflsp.engine.registry import cached_ops, installed_ops
 from tflsp.errors import TflspError
@@ -42,7 +40,7 @@ class Analyzer:
         self._checkpoints = CheckpointTracker(engine)
         self._latest: Snapshot | None = None
         self._opencv_files: list[BinaryFile] | None = None
-        self._assets: dict[Path, object] = {}
+        self._folder_files = WatchedFiles()
 
     def quick_snapshot(self, model: Model, settings: Settings) -> Snapshot:
         """Return a snapshot without shapes, from what is cached. Never waits for the worker."""
@@ -63,7 +61,7 @@ class Analyzer:
         model, found = recognize(model, settings.proto_paths)
         snapshot = Snapshot(model, settings, is_complete=True, recognition=found)
         self._opencv_files = None
-        self._assets = {file: _asset_stamp(file) for file in _checked_files(model)}
+        self._folder_files = _watched_folder_files(model)
         if model.graphs:
             try:
                 if is_for_opencv(model, settings.target):
@@ -102,9 +100,7 @@ class Analyzer:
             return True
         if latest and files is not None and files != binaries_beside(latest.model.path):
             return True
-        if any(_asset_stamp(file) != state for file, state in self._assets.items()):
-            return True
-        return self._checkpoints.is_outdated()
+        return self._folder_files.have_changed() or self._checkpoints.is_outdated()
 
     def close(self) -> None:
         self._inference.close()
@@ -113,19 +109,15 @@ class Analyzer:
         self._inference_of_stated.close()
 
 
-def _checked_files(model: Model) -> list[Path]:
-    """Return the files in a SavedModel's folder that the checks read, but for the checkpoint."""
-    folder = folder_of(model)
-    if folder is None:
-        return []
-    names = (asset.filename for graph in model.graphs for asset in meta_graph_of(graph).assets)
-    assets = [folder.asset(name) for name in names if not lies_outside_assets(name)]
-    return [*assets, folder.path / DEBUG_INFO_FILE, folder.path / WARMUP_FILE]
-
-
-def _asset_stamp(asset: Path) -> object:
-    """Return a value that changes when an asset does. A folder, too, may be an asset."""
-    return stamp_of(asset) or os.path.exists(asset)
+def _watched_folder_files(model: Model) -> WatchedFiles:
+    """Watch the files in a SavedModel's folder that the checks read, except the checkpoint."""
+    files = WatchedFiles()
+    if (folder := folder_of(model)) is not None:
+        names = (asset.filename for graph in model.graphs for asset in meta_graph_of(graph).assets)
+        assets = [folder.asset(name) for name in names if not lies_outside_assets(name)]
+        for path in (*assets, folder.path / DEBUG_INFO_FILE, folder.path / WARMUP_FILE):
+            files.watch(path)
+    return files
 
 
 def analyze(

@@ -9,7 +9,7 @@ from tflsp.analysis.snapshot import Snapshot
 from tflsp.graph.body import Body
 from tflsp.graph.model import Graph
 from tflsp.graph.op_kinds import INPUT_OPS, SHAPE_OPS, VARIABLE_OPS
-from tflsp.saved_model.meta_graph import DEFAULT_SIGNATURE, meta_graph_of
+from tflsp.saved_model.meta_graph import default_first, meta_graph_of
 from tflsp.syntax.nodes import Node
 
 # Ops through which a training graph reads its data, instead of being fed.
@@ -47,6 +47,11 @@ class _Reach(NamedTuple):
     has_input: bool
     has_variable: bool
     depth: int
+
+
+def likely_outputs(snapshot: Snapshot, graph: Graph) -> list[Node]:
+    """Return the nodes that a graph is likely run for, the likeliest first."""
+    return [node for node, role in ranked_outputs(snapshot, graph) if role is None]
 
 
 def ranked_outputs(
@@ -163,10 +168,10 @@ def _reaches(top_level: TopLevel) -> dict[Node, _Reach]:
 
 def _signature_outputs(graph: Graph) -> dict[Node, int]:
     """Return the rank of each node that a signature serves, the default signature's first."""
-    signatures = meta_graph_of(graph).signatures.values()
+    signatures = meta_graph_of(graph).signatures
     served: dict[Node, int] = {}
-    for signature in sorted(signatures, key=lambda signature: signature.key != DEFAULT_SIGNATURE):
-        names = (tensor.name for tensor in signature.outputs.values())
+    for key in default_first(signatures):
+        names = (tensor.name for tensor in signatures[key].outputs.values())
         for node in filter(None, map(graph.body.producer, names)):
             served.setdefault(node, len(served))
     return served

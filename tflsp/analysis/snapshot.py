@@ -14,7 +14,7 @@ from tflsp.engine.protocol import ConverterRefusal
 from tflsp.graph.body import Body
 from tflsp.graph.facts import NodeFacts
 from tflsp.graph.model import Graph, Model
-from tflsp.graph.ops import Binding, Ops
+from tflsp.graph.ops import Binding, Ops, Port
 from tflsp.graph.tensors import TensorType
 from tflsp.syntax.nodes import Node
 from tflsp.variables.tracker import Checkpoints
@@ -98,6 +98,16 @@ class Snapshot:
     def binding(self, graph: Graph, node: Node) -> Binding | None:
         """Return a node's inputs and outputs as its op declares them; None for an unknown op."""
         return self.ops_in(graph).bind(node.op, node.attrs)
+
+    def input_ports(self, graph: Graph, node: Node) -> tuple[Port, ...]:
+        """Return the inputs that a node's op declares; none if they are not known."""
+        binding = self.binding(graph, node)
+        return (binding and binding.inputs) or ()
+
+    def output_ports(self, graph: Graph, node: Node) -> tuple[Port, ...]:
+        """Return the outputs that a node's op declares; none if they are not known."""
+        binding = self.binding(graph, node)
+        return (binding and binding.outputs) or ()
 
     def outputs(self, graph: Graph, node: Node) -> tuple[TensorType, ...] | None:
         """Return a node's inferred output types; before inference, the dtypes that it declares."""

@@ -8,7 +8,7 @@ from tflsp.checkpoint.reader import UnreadableCheckpointError
 from tflsp.errors import TflspError
 from tflsp.graph.model import Model
 from tflsp.graph.statistics import Statistics, statistics_of
-from tflsp.graph.tensors import dtype_name, element_count, shape_from_proto
+from tflsp.graph.tensors import dtype_name, value_count
 from tflsp.support.progress import Progress
 from tflsp.syntax.nodes import Node
 from tflsp.variables.key_pairing import Checkpoint
@@ -50,7 +50,7 @@ def _float_constants(model: Model) -> Iterator[Node]:
         for node in body.nodes:
             if node.op == "Const" and not node.damaged and (value := node.attr("value")):
                 name = dtype_name(value.tensor.dtype)
-                count = element_count(shape_from_proto(value.tensor.tensor_shape)) or 0
+                count = value_count(value.tensor) or 0
                 if count > 1 and ("float" in name or "complex" in name):
                     yield node
 
@@ -73,6 +73,6 @@ def _non_finite_weight(node: Node) -> Statistics | None:
     finite = values[np.isfinite(values)]
     if not np.isnan(values).any() and (finite == finite[:1]).all():
         return None
-    count = element_count(shape_from_proto(tensor.tensor_shape)) or 0
+    count = value_count(tensor) or 0
     repeats_of_last = 0 if np.isfinite(values[-1]) else count - len(values)
     return statistics._replace(nonfinite=statistics.nonfinite + repeats_of_last)

@@ -126,13 +126,7 @@ def transform(
     `strict` it raises if a step matched nothing, or the result has new errors.
     """
     result: TransformResult = result_of("transform", locals())
-    edited, verified = result.edited, result.verification
-    if result.refusal is not None:
-        details = edited.new_errors if verified is None else verified.lines()
-        raise TflspError("\n".join([result.refusal, *details]))
-    if verified is not None:
-        edited.reports.append(StepReport("verify", notes=list(verified.lines())))
-    return Graph(edited, graph if isinstance(graph, Graph) else None)
+    return Graph(result.accepted(), graph if isinstance(graph, Graph) else None)
 
 
 def freeze(

@@ -87,7 +87,7 @@ class NamesCache(BodyCache):
         touched = {node.name for node in (*change.removed, *change.added)}
         renamed = [name for name in touched if (name in earlier.by_name) != (name in body.by_name)]
         dirty = {*change.added, *_users(body, (*renamed, *self.near.follow(body, touched)))}
-        if len(body.by_name) < len(body.nodes) or len(earlier.by_name) < len(earlier.nodes):
+        if body.has_duplicate_names or earlier.has_duplicate_names:
             dirty.update(node for node in self.of_nodes if node.name in touched)
             firsts = {earlier.by_name[name] for name in touched if name in earlier.by_name}
             dirty.update(firsts.difference(change.removed))
@@ -178,8 +178,7 @@ def _op_and_types(scope: Scope, node: Node) -> _OpAndTypes | None:
 
 def _takes(scope: Scope, node: Node, dtypes: tuple[int, ...]) -> bool:
     """Return whether the input dtypes match. A node also passes if its producer is to blame."""
-    binding = scope.binding(node)
-    ports = (binding and binding.inputs) or ()
+    ports = scope.snapshot.input_ports(scope.graph, node)
     return all(map(accepts, (port.dtype for port in ports), dtypes))
 
 
@@ -209,7 +208,7 @@ class FileCache:
     def diagnostics(
         self, snapshot: Snapshot, schedule: Schedule, conditions: object
     ) -> dict[Body, list[Diagnostic]]:
-        """Return those of each body that has any. If `conditions` changed, all is checked again."""
+        """Return the diagnostics by body. If `conditions` changed, everything is checked again."""
         earlier = self._caches if self._conditions == (schedule, conditions) else {}
         # If a check fails, no half-updated cache is left for the next pass.
         self._conditions, self._caches = (schedule, conditions), {}

@@ -9,7 +9,7 @@ from tflsp.analysis.snapshot import Snapshot
 from tflsp.checks.diagnostic import Fix
 from tflsp.checks.edits import edit_graph
 from tflsp.graph.model import Graph
-from tflsp.graph.op_kinds import RESTORE_OPS
+from tflsp.graph.op_kinds import RESTORE_OPS, SAVE_OPS
 from tflsp.graph.tensors import format_shape
 from tflsp.support.names import quoted
 from tflsp.syntax.nodes import Node
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from tflsp.edit.editor import GraphEditor
 
 # Each has the keys as its second input.
-_NAMING_OPS = RESTORE_OPS | {"Save", "SaveSlices", "SaveV2"}
+_NAMING_OPS = RESTORE_OPS | SAVE_OPS
 
 
 def use_keys(

@@ -10,7 +10,7 @@ from tflsp.text.edits import TextEdit
 
 
 def safe_edits(snapshot: Snapshot, diagnostics: Iterable[Diagnostic]) -> list[TextEdit]:
-    """Return the edits of each diagnostic's first safe fix, but for fixes that overlap another."""
+    """Return the edits of each diagnostic's first safe fix, except fixes that overlap another."""
     # In damaged text, a node that seems to be missing may only be unreadable.
     if snapshot.model.document is None or snapshot.model.document.faults:
         return []

@@ -13,7 +13,7 @@ from tflsp.analysis.snapshot import Snapshot
 from tflsp.checks.diagnostic import Diagnostic, Severity
 from tflsp.checks.scope import Scope
 from tflsp.graph.body import Body
-from tflsp.graph.call_graph import Call, callee_name
+from tflsp.graph.call_graph import Call, callee_name, skips_shape_inference
 from tflsp.graph.model import Graph
 from tflsp.graph.op_kinds import CALL_OPS, IF_OPS
 from tflsp.graph.order import dependency_order
@@ -153,11 +153,6 @@ def expanded_calls(graph: Graph, body: Body) -> list[Call]:
     """Return the calls of a body whose functions import looks into."""
     calls = graph.calls.made_in(body)
     return [call for call in calls if call.is_direct and not skips_shape_inference(call.node)]
-
-
-def skips_shape_inference(call: Node) -> bool:
-    """Return whether a call tells import not to look into its function."""
-    return call.flag("_disable_call_shape_inference")
 
 
 def _expanded_bodies(graph: Graph) -> list[Body]:

@@ -50,7 +50,7 @@ class Repeats:
         self._seen: set[str] = set()
 
     def without_repeats(self, diagnostics: Iterable[Diagnostic]) -> Iterator[Diagnostic]:
-        """Yield the diagnostics, but for those whose message was seen before."""
+        """Yield the diagnostics, except those whose message was seen before."""
         for diagnostic in diagnostics:
             if diagnostic.code not in self._codes:
                 yield diagnostic

@@ -35,7 +35,7 @@ class PassedChecks:
 
 
 def _outline(scope: Scope) -> object:
-    """Return all that a cached graph check may read, but for the nodes of functions."""
+    """Return all that a cached graph check may read, except the nodes of functions."""
     snapshot, graph = scope.snapshot, scope.graph
     return (
         (snapshot.model.kind, snapshot.model.path, len(snapshot.model.graphs)),

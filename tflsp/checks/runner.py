@@ -45,7 +45,7 @@ class Checker:
         self._last: tuple[Settings | None, list[Diagnostic]] = (None, [])
 
     def at_once(self, snapshot: Snapshot) -> list[Diagnostic]:
-        """Return what needs no analysis, and the last results of the rest that are still placed."""
+        """Return the diagnostics that need no analysis, plus earlier ones whose nodes remain."""
         found = _before_analysis(snapshot, self._schedule(snapshot), self._names_at_once)
         exists = _existence_in(snapshot.model)
         settings, analyzed = self._last
@@ -130,7 +130,7 @@ def _existence_in(model: Model) -> Callable[[Node | Piece | None], bool]:
         found: set[object] = {document.pieces[i] for i in document.structure} if document else set()
         for graph in model.graphs:
             for body in graph.bodies:
-                if body.in_function or len(body.by_name) < len(body.nodes):
+                if body.in_function or body.has_duplicate_names:
                     found.update(body.nodes)
         return found
 
@@ -146,7 +146,7 @@ def _existence_in(model: Model) -> Callable[[Node | Piece | None], bool]:
 
 
 def _in_file_order(model: Model, diagnostics: list[Diagnostic]) -> list[Diagnostic]:
-    """Sort by node. Those of one node stay in the order of the checks, and those of none lead."""
+    """Sort by node, with whole-file diagnostics first. The sort is stable."""
     if len(diagnostics) < 2:
         return diagnostics
     owners = {diagnostic.place.owner for diagnostic in diagnostics}

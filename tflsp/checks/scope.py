@@ -10,6 +10,7 @@ from tflsp.graph.ops import Binding
 from tflsp.graph.tensors import TensorType
 from tflsp.saved_model.meta_graph import SERVING_TAG
 from tflsp.support.names import quoted
+from tflsp.support.wording import inside_function
 from tflsp.syntax.kind import Kind
 from tflsp.syntax.nodes import Node
 
@@ -50,8 +51,8 @@ class Scope:
 
     def name(self, node: Node) -> str:
         """Return the quoted name; in a binary file, which has no lines, with its function's."""
-        if self.body.in_function and self.snapshot.model.document is None:
-            return f"{quoted(node.name)} in function {quoted(self.body.name or '')}"
+        if self.snapshot.model.document is None:
+            return quoted(node.name) + inside_function(self.body.name)
         return quoted(node.name)
 
     def name_and_op(self, node: Node) -> str:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias, TypeVar
 
 from tflsp.graph.places import Place
+from tflsp.support.wording import first_lines
 
 if TYPE_CHECKING:
     from tflsp.analysis.signatures.signature_graph import InlinedNode
@@ -82,8 +83,7 @@ def from_to(old: str | None, new: str | None) -> str:
 
 def joined(texts: Sequence[str], most: int) -> str:
     """Return the first few parts of one change, and how many more there are."""
-    more = [f"and {len(texts) - most:,} more"] if len(texts) > most else []
-    return "; ".join([*texts[:most], *more])
+    return "; ".join(first_lines(texts, most))
 
 
 def removed_after(olds: Iterable[T], pairs: Mapping[T, T]) -> dict[T | None, list[T]]:

@@ -1,4 +1,4 @@
-"""The other files that a config's findings depend on."""
+"""The other files that the findings of a config or a SavedModel depend on."""
 
 import os
 from collections.abc import Callable
@@ -12,20 +12,20 @@ T = TypeVar("T")
 
 
 class WatchedFiles:
-    """Access to the files around a config. A change to any that was looked at refreshes it."""
+    """Access to files that remembers which were looked at, to tell when one has changed."""
 
     def __init__(self) -> None:
         self._states: dict[Path, object] = {}
 
     def is_file(self, path: Path) -> bool:
-        return self._watch(path) is not None and os.path.isfile(path)
+        return self.watch(path) is not None and os.path.isfile(path)
 
     def is_folder(self, path: Path) -> bool:
-        return self._watch(path) is not None and os.path.isdir(path)
+        return self.watch(path) is not None and os.path.isdir(path)
 
     def names_in(self, folder: Path) -> list[str]:
         """Return a folder's entries in order; none if it cannot be listed."""
-        self._watch(folder)
+        self.watch(folder)
         try:
             return sorted(os.listdir(folder))
         except (OSError, ValueError):
@@ -41,7 +41,8 @@ class WatchedFiles:
     def have_changed(self) -> bool:
         return any(_state(path) != state for path, state in list(self._states.items()))
 
-    def _watch(self, path: Path) -> object:
+    def watch(self, path: Path) -> object:
+        """Watch a file or a folder from now on. Return its state, which is None if it is absent."""
         if path not in self._states:
             self._states[path] = _state(path)
         return self._states[path]

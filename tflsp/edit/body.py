@@ -193,7 +193,7 @@ class BodyEditor:
     def require_unique_names(self) -> None:
         """Raise `TflspError` if two nodes have one name."""
         source = self.source
-        if len(source.by_name) < len(source.nodes):
+        if source.has_duplicate_names:
             twin = next(node for node in source.nodes if source.by_name[node.name] is not node)
             description = self.operation(twin).description
             raise TflspError(f"two nodes are named {description}; rename one first")

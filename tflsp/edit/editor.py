@@ -17,7 +17,7 @@ from tflsp.graph.attr_definitions import attr_from_inputs
 from tflsp.graph.body import Body
 from tflsp.graph.model import Graph
 from tflsp.graph.node_building import new_node
-from tflsp.graph.op_kinds import INPUT_OPS, VARIABLE_OPS
+from tflsp.graph.op_kinds import ASSIGN_OPS, INPUT_OPS, VARIABLE_OPS
 from tflsp.graph.ops import Ops
 from tflsp.graph.order import dependency_order, is_loop_edge
 from tflsp.graph.reference_fields import SAVER, captured_tensors, rewrite_node_references
@@ -204,7 +204,7 @@ class GraphEditor:
         old, readers = node.behind_identities(position)
         path = [*readers, old] if old and old.op == "Const" else []
         # A meta graph names a variable's initial value, and that name must mean the new one.
-        is_initial_value = node.op in ("Assign", "AssignVariableOp")
+        is_initial_value = node.op in ASSIGN_OPS
         if path and all(n.consumer_count == 1 if is_initial_value else n.is_private for n in path):
             path[-1].update(attrs=attrs)
             path[-1].add_control_inputs(control_inputs)

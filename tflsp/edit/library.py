@@ -7,8 +7,10 @@ from tflsp.edit.body import BodyEditor
 from tflsp.edit.editor import GraphEditor
 from tflsp.edit.operation import Operation
 from tflsp.graph.body import Body
+from tflsp.graph.facts import INPUT_SHAPES_ATTR
 from tflsp.graph.reference_fields import FUNCTION_NAME_ATTRS, rewrite_function_references
 from tflsp.graph.references import named_functions
+from tflsp.syntax.repeated_fields import keep_only
 from tflsp.syntax.schema import protos
 
 
@@ -50,7 +52,7 @@ def remove_arguments(body: BodyEditor, indexes: Container[int]) -> None:
     function.signature.input_arg.extend(old.signature.input_arg[index] for index in left)
     function.arg_attr.clear()
     function.resource_arg_unique_id.clear()
-    function.attr.pop("_input_shapes", None)
+    function.attr.pop(INPUT_SHAPES_ATTR, None)
     for new, index in enumerate(left):
         if index in old.arg_attr:
             function.arg_attr[new].CopyFrom(old.arg_attr[index])
@@ -86,11 +88,6 @@ def remove_unused_functions(editor: GraphEditor) -> list[str]:
     removed = [body.name or "" for body in editor.library if body.name not in used]
     editor.library = [body for body in editor.library if body.name in used]
     library = editor.other_fields.library
-    for entries, field in (
-        (library.gradient, "function_name"),
-        (library.registered_gradients, "gradient_func"),
-    ):
-        for index in reversed(range(len(entries))):
-            if getattr(entries[index], field) not in used:
-                del entries[index]
+    keep_only(library.gradient, lambda entry: entry.function_name in used)
+    keep_only(library.registered_gradients, lambda entry: entry.gradient_func in used)
     return removed

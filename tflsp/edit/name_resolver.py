@@ -14,7 +14,7 @@ from tflsp.edit.editor import GraphEditor
 from tflsp.edit.operation import Operation, Tensor
 from tflsp.errors import TflspError
 from tflsp.saved_model.meta_graph import meta_graph_of
-from tflsp.support.names import did_you_mean, no_such_node, quoted
+from tflsp.support.names import did_you_mean, no_such_node, node_label, quoted
 from tflsp.support.wording import how_many, inside_function, listed_names
 
 # The port may stand before the function or after it.
@@ -153,8 +153,7 @@ def _is_gone(node: Operation, name: str) -> bool:
 
 def full_name(tensor: Tensor) -> str:
     """Return `node:port`, or `node:port@function`."""
-    function = tensor.node.body.name
-    return f"{tensor.node.name}:{tensor.port}{'' if function is None else f'@{function}'}"
+    return node_label(f"{tensor.node.name}:{tensor.port}", tensor.node.body.name)
 
 
 def _signature_graphs(editor: GraphEditor, signature: str | None) -> list[SignatureGraph]:

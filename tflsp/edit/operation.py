@@ -19,7 +19,7 @@ from tflsp.graph.ops import Binding, Port, attr_or_default
 from tflsp.graph.reference_fields import Usage
 from tflsp.graph.references import control_inputs, data_inputs, named_functions
 from tflsp.graph.tensors import UNKNOWN_DTYPE, Shape, TensorType
-from tflsp.support.names import quoted
+from tflsp.support.names import node_label, quoted
 from tflsp.support.wording import inside_function
 from tflsp.syntax.nodes import Attr, Attrs, Node
 from tflsp.syntax.schema import Proto, protos
@@ -178,7 +178,7 @@ class Operation:
     @property
     def label(self) -> str:
         """`node`, or `node@function` as TensorFlow writes it."""
-        return self.name if self.body.name is None else f"{self.name}@{self.body.name}"
+        return node_label(self.name, self.body.name)
 
     @property
     def description(self) -> str:
@@ -194,6 +194,12 @@ class Operation:
     def binding(self) -> Binding | None:
         """The op's definition, with the inputs and outputs that the attrs give it."""
         return self.body.opened.ops.bind(self.op, self.attrs)
+
+    @property
+    def input_ports(self) -> tuple[Port, ...]:
+        """The inputs that the op declares; none if they are not known."""
+        binding = self.binding
+        return (binding and binding.inputs) or ()
 
     @property
     def output_ports(self) -> tuple[Port, ...]:

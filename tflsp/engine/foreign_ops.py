@@ -19,6 +19,7 @@ from google.protobuf.message import DecodeError
 from tflsp.engine.cache import cached
 from tflsp.engine.limits import deadline_seconds
 from tflsp.errors import TflspError
+from tflsp.support.files import reading_error
 from tflsp.syntax.schema import Proto, protos
 
 _SCRIPT = Path(__file__).parent / "jobs" / "describe_runtime.py"
@@ -45,7 +46,7 @@ def read_op_list(path: Path) -> Proto | None:
                 return None
             content = head + file.read()
     except OSError as error:
-        raise TflspError(f"cannot read {path}: {error.strerror or error}") from error
+        raise reading_error(path, error) from error
     if is_text:
         content = cached(_cache_name(content), lambda: _encode_op_list(path, content))
     try:

@@ -25,7 +25,7 @@ class BodyContext(NamedTuple):
 
 
 class FunctionEdit(NamedTuple):
-    """A function's nodes from `start` to `stop` give way to these serialized `NodeDef`s."""
+    """A function's nodes from `start` to `stop` are replaced by these serialized `NodeDef`s."""
 
     start: int
     stop: int
@@ -41,7 +41,7 @@ class LibraryUpdate(NamedTuple):
 
 
 class BodyUpdate(NamedTuple):
-    """An edit of a body: the nodes from `start` to `stop` give way to those with `node_ids`.
+    """An edit of a body: the nodes from `start` to `stop` are replaced by those of `node_ids`.
 
     Each of `added` is a node's id, name, op, inputs, index in `attr_sets`, and whether it is
     damaged. They are plain tuples, which pickle several times faster than named ones.

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
-from tflsp.analysis.outputs import ranked_outputs
+from tflsp.analysis.outputs import likely_outputs
 from tflsp.analysis.signatures.inlining import graph_behind
 from tflsp.analysis.signatures.signature_graph import InlinedTensor, SignatureGraph
 from tflsp.analysis.snapshot import Snapshot
@@ -25,7 +25,7 @@ from tflsp.execution.subgraph import BrokenGraphError, must_be_fed
 from tflsp.execution.tracing.trace import probes_of
 from tflsp.graph.model import Graph
 from tflsp.graph.op_kinds import SWITCH_OPS
-from tflsp.graph.references import parse_reference
+from tflsp.graph.references import parse_reference, with_port
 from tflsp.graph.tensors import is_handle
 from tflsp.saved_model.folder import folder_of
 from tflsp.saved_model.meta_graph import meta_graph_of, tensor_names
@@ -70,7 +70,7 @@ class Endpoints:
         self._meta = meta_graph_of(graph)
         self._signatures = self._meta.candidate_signatures(signature)
         self.input_keys = {
-            key: _with_port(name)
+            key: with_port(name)
             for found in self._signatures
             for key, name in tensor_names(found.inputs).items()
         }
@@ -91,7 +91,7 @@ class Endpoints:
         """Return the tensor of an input key in each signature; else the one that is named."""
         keyed = [tensor_names(s.inputs).get(name) for s in self._meta.signatures.values()]
         if any(keyed):
-            return list(map(_with_port, filter(None, keyed)))
+            return list(map(with_port, filter(None, keyed)))
         return list(filter(None, [self.find_input(name)]))
 
     def unknown_input(self, name: str) -> TflspError:
@@ -125,21 +125,21 @@ class Endpoints:
         """Return the tensor that a name means. An output's key comes first, then any other key."""
         keyed = {tensor_names(found.outputs).get(name) for found in self._signatures} - {None}
         if len(keyed) == 1 and (text := keyed.pop()):
-            return named_tensor(self._editor, _with_port(text))
+            return named_tensor(self._editor, with_port(text))
         return named_tensor(self._editor, name, self.signature, key_first=True)
 
     def default_outputs(self) -> dict[str, str]:
         """Return the signature's outputs by key; without one, the likely outputs by name."""
         if self._meta.signatures or self.signature is not None:
             names = tensor_names(self._meta.signature(self.signature).outputs)
-            return {key: _with_port(name) for key, name in names.items()}
+            return {key: with_port(name) for key, name in names.items()}
         if folder_of(self.snapshot.model) is not None and self._meta.object_graph is not None:
             raise TflspError(
                 f"{self.snapshot.model.label} has no signatures, so it has nothing to run."
                 " `tflsp summarize` lists its saved functions; save it again with `signatures=`"
             )
         body = self._editor.top_level
-        likely = (o.node for o in ranked_outputs(self.snapshot, self.graph) if o.role is None)
+        likely = likely_outputs(self.snapshot, self.graph)
         last = (node for node in body.source.nodes if not body.source.consumers(node.name))
         # Each kind is looked at only if those before it give nothing.
         kinds = (
@@ -221,11 +221,6 @@ class Endpoints:
             inputs[key] = InlinedTensor(top_level[needed.node], needed.port)
             feed_names[key] = needed.name
         return LoadedModel(replace(graph, inputs=inputs), runner, feed_names, dict(fetches))
-
-
-def _with_port(name: str) -> str:
-    reference = parse_reference(name)
-    return f"{reference.node}:{reference.port}"
 
 
 def _can_be_fetched(tensor: Tensor) -> bool:

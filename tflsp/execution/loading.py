@@ -17,19 +17,21 @@ from tflsp.analysis.signatures.signature_graph import (
     SignatureGraph,
     origin,
 )
+from tflsp.analysis.signatures.state import state_of
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.checkpoint.reader import CheckpointReader, UnreadableCheckpointError
 from tflsp.edit.editor import constant_attrs
 from tflsp.engine.protocol import TensorFlowError
 from tflsp.errors import TflspError
 from tflsp.execution.savers import RestoreRun, StoredTensor, stored_tensors
-from tflsp.execution.state import refers_to_state, state_ops
+from tflsp.execution.state import state_ops
 from tflsp.execution.subgraph import BrokenGraphError
 from tflsp.graph.body import Body
 from tflsp.graph.model import Graph
 from tflsp.graph.node_building import changed, new_node
 from tflsp.graph.op_kinds import ASSIGN_OPS, RESTORE_OPS, VARIABLE_OPS
 from tflsp.graph.order import dependency_order
+from tflsp.graph.tensors import refers_to_state
 from tflsp.support.wording import as_clause
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import protos
@@ -152,15 +154,10 @@ class Loading:
 
         The inputs of the nodes in `ends` are not followed.
         """
-        keys = {
-            node: state_key(node.node, node.body.in_function)
-            for node in run.nodes
-            if node.op in self._state_ops
-        }
+        keys = {node: state_of(node) for node in run.nodes if node.op in self._state_ops}
 
         def users(node: InlinedNode) -> list[InlinedNode]:
-            binding = self._snapshot.binding(self._graph, node.node)
-            ports = enumerate((binding and binding.outputs) or ())
+            ports = enumerate(self._snapshot.output_ports(self._graph, node.node))
             handles = {InlinedTensor(node, i) for i, port in ports if refers_to_state(port.dtype)}
             found = run.consumers[node] if handles else ()
             return [n for n in found if n not in left_out and not handles.isdisjoint(n.inputs)]
@@ -241,12 +238,12 @@ class Loading:
         running, written = set(nodes), set()
         for node in (node for node in run.nodes if node.outermost in running):
             if node.op in self._state_ops:
-                self._keys[node.node] = state_key(node.node, node.body.in_function)
+                self._keys[node.node] = state_of(node)
             target = origin(node.inputs[0]) if node.inputs else None
             if target is None or target.node.op not in self._state_ops:
                 continue
             if node.op in ASSIGN_OPS or target.node.op not in VARIABLE_OPS:
-                written.add(state_key(target.node.node, target.node.body.in_function))
+                written.add(state_of(target.node))
         return written
 
     def _is_shared(self, node: InlinedNode) -> bool:

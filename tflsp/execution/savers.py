@@ -13,7 +13,7 @@ from tflsp.graph.op_kinds import RESTORE_OPS
 from tflsp.graph.order import dependency_order
 from tflsp.saved_model.meta_graph import meta_graph_of
 from tflsp.syntax.nodes import Node
-from tflsp.variables.restores import constant_strings
+from tflsp.variables.restores import constant_strings, restored_dtypes
 from tflsp.variables.tracker import declared_saver
 
 
@@ -75,8 +75,7 @@ def stored_tensors(restore: InlinedNode) -> list[StoredTensor] | None:
     """Return what each output of a restore op reads; None if the keys are not constants."""
     sources = map(origin, restore.inputs[1:3])
     keys, slices, *_ = [*(s and constant_strings(s.node.node) for s in sources), ("",), None]
-    types = restore.node.attr("dtypes" if restore.op == "RestoreV2" else "dt")
-    dtypes = [] if types is None else list(types.list.type) or [types.type]
+    dtypes = restored_dtypes(restore.node)
     if keys is None or slices is None or not len(keys) == len(slices) == len(dtypes):
         return None
     return list(map(StoredTensor, keys, slices, dtypes))

@@ -5,7 +5,6 @@ from collections.abc import Collection
 
 from tflsp.graph.op_kinds import ASSIGN_OPS, CALL_OPS, CONTROL_FLOW_OPS, RESTORE_OPS, VARIABLE_OPS
 from tflsp.graph.ops import Ops
-from tflsp.graph.tensors import dtype_name, is_ref
 from tflsp.syntax.schema import Proto
 
 _UPDATING_OP = re.compile("Assign|Apply|Scatter|CountUpTo|LookupTableInsert")
@@ -30,11 +29,6 @@ def is_repeatable(ops: Ops, loading: Collection[str], request: Collection[str]) 
         (op_def := ops.get(op)) is not None and not op_def.is_stateful and not updates_state(op)
         for op in others
     )
-
-
-def refers_to_state(dtype: int) -> bool:
-    """Return whether a tensor of this dtype is a resource handle or a reference."""
-    return is_ref(dtype) or dtype_name(dtype) == "resource"
 
 
 def state_ops(ops: Ops, names: frozenset[str] | set[str]) -> set[str]:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator
 from tflsp.errors import TflspError
 from tflsp.graph.body import Body
 from tflsp.graph.model import Graph
-from tflsp.graph.op_kinds import TABLE_INITIALIZER_PREFIXES
+from tflsp.graph.op_kinds import TABLE_INITIALIZER_PREFIXES, is_table_op
 from tflsp.graph.order import dependency_order
 from tflsp.support.names import did_you_mean, quoted
 from tflsp.syntax.nodes import Node
@@ -55,7 +55,7 @@ def called_functions(graph: Graph, caller: Body) -> list[Body]:
 
 def table_initializers(graph: Graph, needed: list[Node], fed: Collection[str]) -> list[Node]:
     """Return the other nodes that fill the lookup tables among `needed`, without any input."""
-    tables = [node for node in needed if "HashTable" in node.op]
+    tables = [node for node in needed if is_table_op(node.op)]
     users = dict.fromkeys(user for table in tables for user in graph.body.consumers(table.name))
     already_needed = set(needed)
     return [u for u in users if u not in already_needed and _initializes_table(graph, u, fed)]

@@ -16,7 +16,7 @@ from tflsp.files.encoding import encoded_text, serialized
 from tflsp.files.links import real
 from tflsp.files.open import OpenedModel, served_file
 from tflsp.files.saved_model_folder import PART_NAMES, write_saved_model
-from tflsp.files.search import TEXT_SUFFIXES
+from tflsp.graph.file_kinds import TEXT_SUFFIXES
 from tflsp.graph.model import Model
 from tflsp.graph.reading import SAVED_MODEL_NAMES
 from tflsp.saved_model.folder import folder_of

@@ -7,14 +7,13 @@ from pathlib import Path
 
 from tflsp.checkpoint.files import CheckpointFiles, Folder
 from tflsp.errors import TflspError
-from tflsp.graph.file_kinds import is_protobuf_config
+from tflsp.graph.file_kinds import TEXT_SUFFIXES, is_protobuf_config
 from tflsp.graph.model import Model
 from tflsp.graph.reading import SAVED_MODEL_NAMES, read_model
 from tflsp.saved_model.parts import FINGERPRINT, KERAS_METADATA
 from tflsp.support.files import SKIPPED_FOLDERS, reading_error
 from tflsp.syntax.schema import find_message
 
-TEXT_SUFFIXES = (".pbtxt", ".txtpb", ".textproto", ".textpb", ".pbtext")
 # Other tools use these for files that are not protobuf text.
 _SHARED_SUFFIXES = (".pb", ".meta", ".graphdef")
 GRAPH_SUFFIXES = TEXT_SUFFIXES + _SHARED_SUFFIXES

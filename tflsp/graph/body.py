@@ -66,6 +66,10 @@ class Body:
             self._index()
 
     @property
+    def has_duplicate_names(self) -> bool:
+        return len(self.by_name) < len(self.nodes)
+
+    @property
     def in_function(self) -> bool:
         return self.function is not None
 
@@ -189,7 +193,7 @@ class Body:
             return False
         named = dict.fromkeys(node.name for node in removed) | {node.name: node for node in added}
         self.by_name = patched(earlier.by_name, named)
-        if len(self.by_name) < len(self.nodes):
+        if self.has_duplicate_names:
             self._index_names()
 
         used = {name for node in (*removed, *added) for name in self.names_used_by(node)}

@@ -55,6 +55,16 @@ class Call(NamedTuple):
         return convention.own_inputs if convention and self.attr in convention.functions else None
 
 
+def skips_shape_inference(call: Node) -> bool:
+    """Return whether a call tells import not to look into its function."""
+    return call.flag("_disable_call_shape_inference")
+
+
+def must_compile(call: Node) -> bool:
+    """Return whether XLA compiles a call's function, as after `jit_compile=True`."""
+    return call.flag("_XlaMustCompile")
+
+
 def callee_name(node: Node) -> str:
     """Return the function that a node calls directly, or else its op, which may name one."""
     return dict(named_functions(node)).get("f", "") if node.op in CALL_OPS else node.op

@@ -5,6 +5,8 @@ from typing import NamedTuple
 from tflsp.graph.tensors import TensorType
 
 RECORDED_SHAPES_ATTR = "_output_shapes"
+# A function's attr with the shape of each argument.
+INPUT_SHAPES_ATTR = "_input_shapes"
 
 
 class NodeFacts(NamedTuple):

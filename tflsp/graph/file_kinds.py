@@ -8,6 +8,7 @@ from tflsp.graph.model import Model
 from tflsp.syntax.header import read_header
 from tflsp.syntax.kind import Kind
 
+TEXT_SUFFIXES = (".pbtxt", ".txtpb", ".textproto", ".textpb", ".pbtext")
 # Every table file ends with this: a V1 checkpoint, and the index of a V2 one.
 TABLE_MAGIC = (0xDB4775248B80FB57).to_bytes(8, "little")
 

@@ -18,6 +18,7 @@ VALUE_OPS = VARIABLE_OPS | {"Const"}
 # These replace the value of their first input, a variable, with their second.
 ASSIGN_OPS = frozenset({"Assign", "AssignVariableOp"})
 RESTORE_OPS = frozenset({"Restore", "RestoreSlice", "RestoreV2"})
+SAVE_OPS = frozenset({"Save", "SaveSlices", "SaveV2"})
 TABLE_OPS = frozenset({"HashTable", "HashTableV2", "MutableHashTableV2", "MutableDenseHashTableV2"})
 # The names of the ops that fill a static table begin with one of these.
 TABLE_INITIALIZER_PREFIXES = ("InitializeTable", "LookupTableImport")

@@ -121,8 +121,7 @@ def _outputs(
     snapshot: Snapshot, scope: TreeScope, context: CompletionContext, node: Node, most: int
 ) -> Iterator[tuple[str, TensorType | None]]:
     outputs = snapshot.outputs(scope.graph, node)
-    binding = snapshot.binding(scope.graph, node)
-    ports = (binding and binding.outputs) or ()
+    ports = snapshot.output_ports(scope.graph, node)
     # A meta graph takes a bare name for the node, not for its first output.
     may_be_bare = context.tree.piece.node is not None and ":" not in context.typed
     for index, output in enumerate((None,) if outputs is None else outputs[:most]):

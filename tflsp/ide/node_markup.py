@@ -40,8 +40,7 @@ StatisticsSource = Callable[[CheckpointReader, str], Statistics | str | None]
 
 def input_port(snapshot: Snapshot, graph: Graph, node: Node, index: int) -> Port | None:
     """Return the op's port for one of a node's inputs, or None if it has none."""
-    binding = snapshot.binding(graph, node)
-    ports = (binding and binding.inputs) or ()
+    ports = snapshot.input_ports(graph, node)
     return ports[index] if index < len(ports) else None
 
 
@@ -155,8 +154,7 @@ def _outputs(
     out: Markup, snapshot: Snapshot, graph: Graph, node: Node, features: Sequence[Feature]
 ) -> None:
     names = {each.port: each.name for each in features if node.op in EXAMPLE_PARSERS}
-    binding = snapshot.binding(graph, node)
-    ports = (binding and binding.outputs) or ()
+    ports = snapshot.output_ports(graph, node)
     outputs = snapshot.outputs(graph, node) or ()
     lines = []
     for index, tensor in enumerate(outputs[:_MOST_LINES]):

@@ -65,6 +65,12 @@ def and_more(shown: Sequence[str], total: int) -> str:
     return f"{words} and {total - len(shown):,} more" if total > len(shown) else words
 
 
+def first_lines(lines: Sequence[str], most: int | None) -> list[str]:
+    """Return up to `most` lines, and then one that says how many are left out."""
+    shown = list(lines[:most])
+    return [*shown, f"and {len(lines) - len(shown):,} more"] if len(shown) < len(lines) else shown
+
+
 def with_ellipsis(shown: Sequence[str], total: int) -> str:
     """Return the words shown, and a mark if some are left out: `a, b, …`."""
     return ", ".join([*shown, "…"] if total > len(shown) else shown)

@@ -28,6 +28,11 @@ class Fix(NamedTuple):
     is_safe: bool = False
 
 
+def shifted(edits: Iterable[TextEdit], by: int) -> list[TextEdit]:
+    """Return the edits with `by` added to their offsets."""
+    return [TextEdit(start + by, end + by, text) for start, end, text in edits]
+
+
 def in_order(edits: Iterable[TextEdit]) -> list[TextEdit]:
     """Sort edits that do not overlap. Insertions at one offset keep their order."""
     ordered = sorted(edits, key=lambda edit: (edit.start, edit.end))

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from io import StringIO
 
-from tflsp.text.edits import TextEdit, apply_edits
+from tflsp.text.edits import TextEdit, apply_edits, shifted
 
 _CONTEXT = 3
 
@@ -52,8 +52,8 @@ def _changes(text: str, edits: Sequence[TextEdit]) -> Iterator[_Change]:
     for start, end, group in _by_lines(text, edits):
         line += text.count("\n", counted_to, start)
         counted_to = start
-        shifted = [TextEdit(edit.start - start, edit.end - start, edit.new_text) for edit in group]
-        old, new = _lines(text[start:end]), _lines(apply_edits(text[start:end], shifted))
+        local = shifted(group, -start)
+        old, new = _lines(text[start:end]), _lines(apply_edits(text[start:end], local))
         while old and new and old[-1] == new[-1]:
             del old[-1], new[-1]
         same = next((i for i, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), None)

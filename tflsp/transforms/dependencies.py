@@ -89,7 +89,7 @@ def _uses_state(node: Operation) -> bool:
 
 
 def _is_separable(node: Operation) -> bool:
-    """Return whether each result can do without the others, unlike those of a custom gradient."""
+    """Return whether the results are independent, unlike those of a custom gradient."""
     if node.op in CALL_OPS:
         return not node.attr("_XlaMustCompile").b
     return node.op == "IdentityN" and "_gradient_op_type" not in node.attrs

@@ -73,6 +73,12 @@ def is_warm_start(restore: Node) -> bool:
     return _WARM_START.search(restore.name) is not None
 
 
+def restored_dtypes(restore: Node) -> list[int]:
+    """Return the dtype of each output of a restore op; none if it lacks the attr."""
+    types = restore.attr("dtypes" if restore.op == "RestoreV2" else "dt")
+    return [] if types is None else list(types.list.type) or [types.type]
+
+
 def variable_type(node: Node) -> TensorType:
     """Return the dtype and shape of the value that a variable holds."""
     return _declared_type(node.attrs.wire)
@@ -204,8 +210,7 @@ class Restores:
         if keys is None or specs is None or len(keys) != len(specs) or node.damaged:
             self.is_whole = False
             return
-        types = node.attr("dtypes" if node.op == "RestoreV2" else "dt") or protos.AttrValue()
-        dtypes = list(types.list.type) or [types.type]
+        dtypes = restored_dtypes(node)
         if len(dtypes) != len(keys):
             dtypes = [0] * len(keys)
         assigned = self._assignments(body, node)

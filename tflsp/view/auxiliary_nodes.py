@@ -4,12 +4,12 @@ import re
 
 from tflsp.analysis.roles import TopLevel, own_role
 from tflsp.graph.model import Graph
-from tflsp.graph.op_kinds import VARIABLE_OPS
+from tflsp.graph.op_kinds import ASSIGN_OPS, VARIABLE_OPS
 from tflsp.graph.order import dependency_order
 from tflsp.graph.references import data_inputs
 from tflsp.syntax.nodes import Node
 
-_SET_UP_OPS = frozenset({"NoOp", "Assign", "AssignVariableOp"})
+_SET_UP_OPS = ASSIGN_OPS | {"NoOp"}
 _READ_OPS = frozenset({"Identity", "ReadVariableOp"})
 _MEASURE_SCOPE = re.compile(
     r"(^|[/_])(loss|cost|accuracy|cross_entropy|squared_error)(_\d+)?(/|$)", re.I

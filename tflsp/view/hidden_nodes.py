@@ -9,11 +9,11 @@ from tflsp.analysis.signatures.signature_graph import (
     SignatureGraph,
     origin,
 )
-from tflsp.graph.op_kinds import PASSING_OPS, SWITCH_OPS, TABLE_OPS, VALUE_OPS
+from tflsp.graph.op_kinds import ENTER_OPS, PASSING_OPS, SWITCH_OPS, TABLE_OPS, VALUE_OPS
 
 STORING_OPS = VALUE_OPS | TABLE_OPS
 # Applied to a weight, these are only its way into a branch or a loop, or its decoding.
-_WEIGHT_PASSING_OPS = SWITCH_OPS | {"Enter", "RefEnter", "Dequantize"}
+_WEIGHT_PASSING_OPS = SWITCH_OPS | ENTER_OPS | {"Dequantize"}
 # A node that waits for more is drawn, or each of its consumers would get all of those edges.
 _MOST_AWAITED = 16
 

@@ -7,7 +7,7 @@ from tflsp.analysis.signatures.inlining import graph_behind, signature_graph
 from tflsp.analysis.signatures.signature_graph import SignatureGraph
 from tflsp.graph.op_kinds import SHAPE_OPS, VARIABLE_OPS
 from tflsp.graph.order import dependency_order
-from tflsp.saved_model.meta_graph import DEFAULT_SIGNATURE, meta_graph_of
+from tflsp.saved_model.meta_graph import default_first, meta_graph_of
 from tflsp.syntax.nodes import Node
 from tflsp.variables.restores import variable_type
 from tflsp.view.auxiliary_nodes import is_measure
@@ -40,7 +40,7 @@ def signature_graphs(
     if not meta.signatures:
         outputs = list(dict.fromkeys((*fetched, *_outputs(raw))))
         return [graph_behind(raw.snapshot, raw.graph, outputs, _inputs(raw))]
-    keys = sorted(meta.signatures, key=lambda key: (key != first, key != DEFAULT_SIGNATURE))
+    keys = sorted(default_first(meta.signatures), key=lambda key: key != first)
     return [signature_graph(raw.snapshot, raw.graph, key) for key in keys]
 
 

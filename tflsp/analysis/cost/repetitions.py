@@ -20,13 +20,14 @@ from tflsp.analysis.signatures.signature_graph import (
 from tflsp.graph.identities import look_through
 from tflsp.graph.op_kinds import (
     CASE_OPS,
+    ENTER_OPS,
+    EXIT_OPS,
     IDENTITY_OPS,
     IF_OPS,
     MERGE_OPS,
     SWITCH_OPS,
 )
 
-_ENTER_OPS = ("Enter", "RefEnter")
 _DEEPEST_EXPRESSION = 8
 
 
@@ -84,11 +85,11 @@ class Repetitions:
         sources = [*filter(None, node.inputs), *map(InlinedTensor, node.control_inputs)]
         given = [self._context_after(t) for t in sources if t.node in self._contexts]
         context = outer if node.is_argument else max([outer, *given], key=len)
-        if node.op in _ENTER_OPS:
+        if node.op in ENTER_OPS:
             frame = node.node.attr("frame_name")
             return (*context, _Block((frame and frame.s, node.call)))
         if len(context) > len(outer) and (
-            node.op in ("Exit", "RefExit")
+            node.op in EXIT_OPS
             or (node.op in MERGE_OPS and context[-1].branch is not None and not loop_variable(node))
         ):
             return context[:-1]
@@ -192,7 +193,7 @@ def _source(tensor: InlinedTensor | None) -> InlinedTensor | None:
 
     def passed_on(current: InlinedTensor) -> InlinedTensor | None:
         node = current.node
-        if node.op in (*_ENTER_OPS, *SWITCH_OPS, "NextIteration", "Cast") and node.inputs:
+        if node.op in (*ENTER_OPS, *SWITCH_OPS, "NextIteration", "Cast") and node.inputs:
             return node.inputs[0]
         if node.op in MERGE_OPS and (variable := loop_variable(node)):
             # A loop that was lowered from a function passes even its constants round.

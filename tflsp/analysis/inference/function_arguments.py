@@ -4,12 +4,12 @@ from collections import defaultdict
 
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.graph.body import Body
-from tflsp.graph.facts import RECORDED_SHAPES_ATTR
+from tflsp.graph.facts import INPUT_SHAPES_ATTR, RECORDED_SHAPES_ATTR
 from tflsp.graph.model import Graph
 from tflsp.graph.op_kinds import WHILE_OPS
 from tflsp.graph.order import dependency_order
 from tflsp.graph.references import data_inputs
-from tflsp.graph.tensors import Shape, TensorType, dtype_name, shape_from_proto
+from tflsp.graph.tensors import Shape, TensorType, common_shape, is_resource, shape_from_proto
 from tflsp.syntax.schema import Proto
 
 _Given = tuple[TensorType | None, ...]
@@ -66,7 +66,7 @@ class CallSites:
 
 def _loop_variable(entering: TensorType | None, leaving: TensorType) -> TensorType:
     """Return a loop variable's type: the output's, as its shape may change between rounds."""
-    return entering if entering and dtype_name(entering.dtype) == "resource" else leaving
+    return entering if entering and is_resource(entering.dtype) else leaving
 
 
 def _agreed_arguments(function: Proto, calls: list[_Given]) -> tuple[TensorType, ...]:
@@ -83,20 +83,12 @@ def _agreed_arguments(function: Proto, calls: list[_Given]) -> tuple[TensorType,
     return tuple(types)
 
 
-def common_shape(shapes: list[Shape]) -> Shape:
-    """Return the most exact shape that fits all of these."""
-    known = [shape for shape in shapes if shape is not None]
-    if len(known) < len(shapes) or len({len(shape) for shape in known}) != 1:
-        return None
-    return tuple(sizes[0] if len(set(sizes)) == 1 else -1 for sizes in zip(*known, strict=True))
-
-
 def recorded_shape(function: Proto, index: int) -> Shape:
     """Return the shape that a function records for an argument."""
     shapes = []
     if index in function.arg_attr and RECORDED_SHAPES_ATTR in function.arg_attr[index].attr:
         shapes = function.arg_attr[index].attr[RECORDED_SHAPES_ATTR].list.shape
-    elif "_input_shapes" in function.attr and not function.signature.input_arg[index].handle_data:
-        shapes = function.attr["_input_shapes"].list.shape[index:]
+    elif INPUT_SHAPES_ATTR in function.attr and not function.signature.input_arg[index].handle_data:
+        shapes = function.attr[INPUT_SHAPES_ATTR].list.shape[index:]
     shape = shape_from_proto(shapes[0]) if shapes else None
     return shape if min(shape or (0,)) >= -1 else None

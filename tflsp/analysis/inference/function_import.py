@@ -14,7 +14,7 @@ from tflsp.graph.body import Body
 from tflsp.graph.facts import NodeFacts
 from tflsp.graph.model import Graph, Model
 from tflsp.graph.ops import Ops
-from tflsp.graph.tensors import dtype_name, shapes_agree
+from tflsp.graph.tensors import is_resource, shapes_agree
 from tflsp.saved_model.meta_graph import loaded_objects
 from tflsp.syntax.nodes import Node
 
@@ -52,7 +52,7 @@ def _is_suspect(snapshot: Snapshot, graph: Graph, function: Body) -> bool:
         return False
     assert function.function is not None
     return any(
-        dtype_name(passed.dtype) != "resource"
+        not is_resource(passed.dtype)
         and not shapes_agree(recorded_shape(function.function, index), passed.shape)
         for index, passed in enumerate(snapshot.arguments[function])
     )

@@ -6,7 +6,7 @@ from tflsp.graph.body import Body
 from tflsp.graph.model import Graph
 from tflsp.graph.op_kinds import WHILE_OPS
 from tflsp.graph.references import data_inputs
-from tflsp.graph.tensors import dtype_name
+from tflsp.graph.tensors import is_resource
 from tflsp.saved_model.meta_graph import meta_graph_of
 from tflsp.syntax.nodes import Node
 
@@ -54,12 +54,14 @@ def _passed(graph: Graph, function: Body, index: int) -> list[tuple[Body, str]]:
     passed = []
     for call in graph.calls.made_to(function):
         inputs = () if call.first_input is None else data_inputs(call.node)[call.first_input :]
-        if index < len(inputs) and (call.node.op not in WHILE_OPS or _is_resource(function, index)):
+        if index < len(inputs) and (
+            call.node.op not in WHILE_OPS or _takes_resource(function, index)
+        ):
             passed.append((call.caller, inputs[index]))
     return passed
 
 
-def _is_resource(function: Body, index: int) -> bool:
+def _takes_resource(function: Body, index: int) -> bool:
     """Return whether an argument is a resource. A loop may change any other value."""
     assert function.function is not None
-    return dtype_name(function.function.signature.input_arg[index].type) == "resource"
+    return is_resource(function.function.signature.input_arg[index].type)

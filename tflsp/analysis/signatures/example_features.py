@@ -10,8 +10,8 @@ from tflsp.graph.body import Body
 from tflsp.graph.identities import look_through
 from tflsp.graph.model import Graph
 from tflsp.graph.op_kinds import INPUT_OPS
-from tflsp.graph.references import source_name
-from tflsp.graph.tensors import TensorType, dtype_name, element_count, shape_from_proto
+from tflsp.graph.references import data_inputs, source_name
+from tflsp.graph.tensors import TensorType, dtype_name, shape_from_proto, value_count
 from tflsp.graph.value_text import constant_text
 from tflsp.saved_model.meta_graph import meta_graph_of
 from tflsp.syntax.nodes import Node
@@ -46,12 +46,10 @@ class Feature(NamedTuple):
         return "required" if self.is_required else self.kind.replace("dense", "any length")
 
     def to_json(self) -> dict[str, object]:
-        dtype, shape = dtype_name(self.type.dtype), self.type.shape
         return {
             "name": self.name,
             "kind": self.kind,
-            "dtype": dtype,
-            "shape": None if shape is None else list(shape),
+            **self.type.to_json(),
             "default": self.default,
             "required": self.is_required,
         }
@@ -105,7 +103,7 @@ def features_of(body: Body, parser: Node) -> list[Feature]:
     sparse, dense, ragged = (
         _listed(parser, key).type for key in ("sparse_types", "Tdense", "ragged_value_types")
     )
-    inputs = [text for text in parser.inputs if not text.startswith("^")]
+    inputs = data_inputs(parser)
     first_default = len(inputs) - len(dense)
     if parser.op == "ParseSingleExample":
         keys = [*_listed(parser, "sparse_keys").s, *_listed(parser, "dense_keys").s]
@@ -154,5 +152,5 @@ def _default(body: Body, text: str) -> str | None:
     if constant is None:
         return "computed"
     attr = constant.attrs["value"]
-    is_empty = element_count(shape_from_proto(attr.value.tensor.tensor_shape)) == 0
+    is_empty = value_count(attr.value.tensor) == 0
     return None if is_empty else constant_text(attr)

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from tflsp.analysis.outputs import ranked_outputs
+from tflsp.analysis.outputs import likely_outputs
 from tflsp.analysis.signatures.signature_graph import (
     ARGUMENT_OP,
     InlinedCall,
@@ -41,7 +41,7 @@ def signature_graph(snapshot: Snapshot, graph: Graph, key: str | None = None) ->
     """
     meta = meta_graph_of(graph)
     if key is None and not meta.signatures:
-        likely = [output.node.name for output in ranked_outputs(snapshot, graph) if not output.role]
+        likely = [node.name for node in likely_outputs(snapshot, graph)]
         return graph_behind(snapshot, graph, likely)
     signature = meta.signature(key)
     inputs, outputs = tensor_names(signature.inputs), tensor_names(signature.outputs)

@@ -19,7 +19,7 @@ from tflsp.graph.model import Graph
 from tflsp.graph.op_kinds import IDENTITY_OPS, VARIABLE_OPS, WHILE_OPS
 from tflsp.graph.order import dependency_order
 from tflsp.graph.tensors import TensorType
-from tflsp.support.names import quoted
+from tflsp.support.names import node_label, quoted
 from tflsp.support.wording import inside_function
 from tflsp.syntax.nodes import Node
 
@@ -84,7 +84,7 @@ class InlinedNode:
     @property
     def label(self) -> str:
         """`name`, or `name@function`."""
-        return self.node.name if self.body.name is None else f"{self.node.name}@{self.body.name}"
+        return node_label(self.node.name, self.body.name)
 
     @property
     def description(self) -> str:

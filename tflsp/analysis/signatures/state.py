@@ -21,16 +21,19 @@ from tflsp.analysis.snapshot import Snapshot
 from tflsp.graph.model import Graph
 from tflsp.graph.op_kinds import (
     CONTROL_FLOW_OPS,
+    ENTER_OPS,
+    EXIT_OPS,
     IDENTITY_OPS,
     MERGE_OPS,
+    NEXT_ITERATION_OPS,
     RESTORE_OPS,
     SWITCH_OPS,
 )
 from tflsp.graph.ops import Port
 from tflsp.graph.order import dependency_order, is_loop_edge
-from tflsp.graph.tensors import dtype_name, is_ref
+from tflsp.graph.tensors import refers_to_state
 from tflsp.saved_model.meta_graph import meta_graph_of
-from tflsp.variables.key_pairing import shared_name
+from tflsp.variables.key_pairing import state_key
 from tflsp.variables.restores import constant_strings, is_warm_start
 
 # Any other op that takes a handle is assumed to write.
@@ -41,7 +44,7 @@ _READING_OPS = frozenset(
     LookupTableSizeV2 LookupTableExport LookupTableExportV2
     """.split()
 )
-_FRAME_OPS = {"Enter", "RefEnter", "Exit", "RefExit", "NextIteration", "RefNextIteration"}
+_FRAME_OPS = ENTER_OPS | EXIT_OPS | NEXT_ITERATION_OPS
 _HANDLE_PASSING_OPS = IDENTITY_OPS | SWITCH_OPS | MERGE_OPS | _FRAME_OPS
 
 _States = frozenset[Hashable]
@@ -49,8 +52,7 @@ _States = frozenset[Hashable]
 
 def state_of(holder: InlinedNode) -> Hashable:
     """Return what identifies a holder's state in its model. A `shared_name` joins several nodes."""
-    container = holder.node.attr("container")
-    return holder.op, container.s if container else b"", shared_name(holder.node) or holder.label
+    return state_key(holder.node, holder.body.in_function)
 
 
 class StateAccesses:
@@ -150,7 +152,7 @@ class StateAccesses:
 
 def _handle_ports(ports: tuple[Port, ...] | None) -> list[int]:
     dtypes = enumerate(port.dtype for port in ports or ())
-    return [index for index, dtype in dtypes if is_ref(dtype) or dtype_name(dtype) == "resource"]
+    return [index for index, dtype in dtypes if refers_to_state(dtype)]
 
 
 def _prerequisites(step: InlinedNode | InlinedCall) -> Iterator[InlinedNode | InlinedCall]:

@@ -7,6 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
+from tflsp.checkpoint.files import Stamp, stamp_of
 from tflsp.errors import TflspError
 from tflsp.graph.model import Model
 from tflsp.graph.reading import read_model
@@ -56,8 +57,7 @@ class BinaryFile(NamedTuple):
     """A `.pb` file as it is now. The value changes when the file does."""
 
     path: Path
-    size: int
-    modified: int
+    stamp: Stamp
 
 
 def binaries_beside(graph_path: Path | None) -> list[BinaryFile]:
@@ -67,9 +67,8 @@ def binaries_beside(graph_path: Path | None) -> list[BinaryFile]:
     found = []
     with suppress(OSError):
         for path in graph_path.parent.iterdir():
-            if path.suffix.lower() == ".pb" and path.is_file():
-                status = path.stat()
-                found.append(BinaryFile(path, status.st_size, status.st_mtime_ns))
+            if path.suffix.lower() == ".pb" and (stamp := stamp_of(path)):
+                found.append(BinaryFile(path, stamp))
     return sorted(found, key=lambda file: (not file.path.name.startswith(graph_path.stem), file))
 
 

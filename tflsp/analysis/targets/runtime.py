@@ -7,6 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from tflsp.analysis.targets.opencv import OPENCV
+from tflsp.checkpoint.files import Stamp, stamp_of
 from tflsp.engine.client import Engine
 from tflsp.engine.foreign_ops import describe_interpreter, library_ops, read_op_list
 from tflsp.engine.protocol import GRAPH_VERSION
@@ -73,12 +74,8 @@ def _installed_graph_version(engine: Engine) -> int:
     return engine.call(GRAPH_VERSION)
 
 
-def _stamp(name: str) -> tuple[str, int, int] | None:
-    try:
-        status = os.stat(os.path.expanduser(name))
-    except (OSError, ValueError):
-        return None
-    return os.path.abspath(name), status.st_size, status.st_mtime_ns
+def _stamp(name: str) -> tuple[str, Stamp | None]:
+    return os.path.abspath(name), stamp_of(Path(os.path.expanduser(name)))
 
 
 @lru_cache(maxsize=8)

@@ -1,4 +1,4 @@
-"""An attr's value against its definition in the op."""
+"""Checks an attr's value against its definition in the op."""
 
 from collections.abc import Collection, Iterator
 from functools import lru_cache, partial

@@ -1,4 +1,4 @@
-"""The graph against its checkpoint: what restoring would meet."""
+"""Compares the graph with its checkpoint, to find what would fail on restore."""
 
 from collections.abc import Iterable, Iterator
 from functools import partial

@@ -1,4 +1,4 @@
-"""A constant's data against its dtype and shape."""
+"""Checks a constant's data against its dtype and shape."""
 
 import re
 from collections.abc import Iterator

@@ -19,7 +19,7 @@ from tflsp.graph.examples import FLOAT
 from tflsp.graph.ops import Port
 from tflsp.graph.places import input_of
 from tflsp.graph.reference_fields import node_references
-from tflsp.graph.tensors import accepts, base_dtype, dtype_name, is_ref
+from tflsp.graph.tensors import accepts, base_dtype, dtype_name, is_ref, is_resource
 from tflsp.support.names import quoted
 from tflsp.support.wording import listed
 from tflsp.syntax.nodes import Node
@@ -105,7 +105,7 @@ def _fix_types(node: Node, group: list[_Mismatch], snapshot: Snapshot) -> list[F
     fixes = match_inputs(node, [first.port.type_attr], snapshot)
     names = {dtype_name(dtype) for m in group for dtype in (m.given, m.port.dtype)}
     can_cast = names.isdisjoint({"string", "resource", "variant"}) and len(group) <= _MOST_CASTS
-    if dtype_name(first.port.dtype) == "resource":
+    if is_resource(first.port.dtype):
         fixes += _frozen_variable_fixes(snapshot, node, first.position)
     elif can_cast and can_add_or_remove_nodes(snapshot) and fits_uses(snapshot, node):
         fixes.insert(len(fixes) if len(group) > 1 else 0, _insert_casts(snapshot, node, group))

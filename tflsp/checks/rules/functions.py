@@ -6,7 +6,7 @@ from functools import partial
 from tflsp.analysis.snapshot import Snapshot
 from tflsp.checks.diagnostic import Diagnostic, Fix, Related
 from tflsp.checks.edits import set_string
-from tflsp.checks.function_severity import expanded_calls, skips_shape_inference
+from tflsp.checks.function_severity import expanded_calls
 from tflsp.checks.rule import ANY_CONSUMER, BodyCheck, Cache, GraphCheck, NodeCheck
 from tflsp.checks.rules.attr_values import check_attr_values
 from tflsp.checks.rules.attrs import check_missing_attrs, check_unknown_attrs
@@ -15,7 +15,7 @@ from tflsp.checks.rules.inputs import output_problem, producer_note
 from tflsp.checks.rules.references import corrections, resolves, why_unresolved
 from tflsp.checks.scope import Scope
 from tflsp.graph.body import Body
-from tflsp.graph.call_graph import CALLING_CONVENTIONS, Call, callee_name
+from tflsp.graph.call_graph import CALLING_CONVENTIONS, Call, callee_name, skips_shape_inference
 from tflsp.graph.op_kinds import CALL_OPS
 from tflsp.graph.order import dependency_order
 from tflsp.graph.places import Place, attr_key_of, attr_value_of, op_of

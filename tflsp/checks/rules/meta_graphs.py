@@ -1,4 +1,4 @@
-"""The nodes and tensors that a meta graph names: in signatures, collections and the saver."""
+"""Checks the node and tensor names in signatures, collections and the saver."""
 
 from collections.abc import Iterator
 from copy import deepcopy
@@ -20,7 +20,7 @@ from tflsp.saved_model.meta_graph import meta_graph_of
 from tflsp.saved_model.places import place_in
 from tflsp.support.names import nearest, quoted
 from tflsp.syntax.pieces import Piece
-from tflsp.syntax.printer import print_string
+from tflsp.syntax.printer import escaped, print_string
 from tflsp.syntax.schema import Proto, protos
 from tflsp.text.edits import Span
 
@@ -167,7 +167,7 @@ def _place(piece: Piece | None, reference: str) -> tuple[Place, bool]:
         return Place(None), False
     for literal, is_whole in (
         (print_string(reference), True),
-        (print_string(reference)[1:-1], False),
+        (escaped(reference), False),
     ):
         start = piece.text.find(literal, piece.text.find("value") + 1)
         if start >= 0:

@@ -28,7 +28,7 @@ def _may_be_invalid(body: Body) -> list[Node]:
 
 
 def _may_be_duplicates(body: Body) -> list[Node]:
-    return body.nodes if len(body.by_name) < len(body.nodes) else []
+    return body.nodes if body.has_duplicate_names else []
 
 
 def _check_unique(scope: Scope, node: Node) -> Iterator[Diagnostic]:

@@ -1,4 +1,4 @@
-"""The object graph against itself, the functions and the checkpoint."""
+"""Checks the object graph against itself, the functions and the checkpoint."""
 
 from collections.abc import Iterable, Iterator
 from weakref import WeakKeyDictionary

@@ -15,6 +15,7 @@ from tflsp.checks.scope import bare
 from tflsp.engine.protocol import NOT_LOADED, UNSUPPORTED_OP, ConverterRefusal
 from tflsp.errors import TflspError
 from tflsp.graph import examples
+from tflsp.graph.call_graph import must_compile
 from tflsp.graph.places import Place, op_of
 from tflsp.saved_model.meta_graph import meta_graph_of
 from tflsp.support.names import quoted
@@ -65,7 +66,7 @@ def _blamed_node(
                 return nodes[path].node
     if refusal.op.endswith("PartitionedCall"):
         calls = (call for node in nodes.values() for call in node.calls)
-        return next((c for c in calls if (flag := c.attr("_XlaMustCompile")) and flag.b), None)
+        return next(filter(must_compile, calls), None)
     op = refusal.op or next((op for sign, op in _UNNAMED.items() if sign in refusal.message), "")
     return next((node.node for node in nodes.values() if node.op == op), None)
 

@@ -12,7 +12,7 @@ from tflsp.checks.rules.devices import clear_devices, is_pinned
 from tflsp.checks.scope import Scope
 from tflsp.graph import examples
 from tflsp.graph.body import Body
-from tflsp.graph.call_graph import Call
+from tflsp.graph.call_graph import Call, must_compile
 from tflsp.graph.model import Graph
 from tflsp.graph.op_kinds import CASE_OPS
 from tflsp.graph.order import dependency_order
@@ -149,8 +149,7 @@ def _called_bodies(graph: Graph, through_xla: bool) -> list[Body]:
         return (
             call.callee
             for call in graph.calls.made_in(body)
-            if not _is_chosen_by_device(call)
-            and (through_xla or not call.node.flag("_XlaMustCompile"))
+            if not _is_chosen_by_device(call) and (through_xla or not must_compile(call.node))
         )
 
     called = set(dependency_order([graph.body], callees)[0])

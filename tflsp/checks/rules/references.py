@@ -87,8 +87,7 @@ def corrections(snapshot: Snapshot, graph: Graph, body: Body, input_name: str) -
     """Return what a reference that does not resolve may have meant, the likeliest first."""
     reference = body.parse_input(input_name)
     if reference.node in body.by_name:
-        binding = snapshot.binding(graph, body.by_name[reference.node])
-        ports = (binding and binding.outputs) or ()
+        ports = snapshot.output_ports(graph, body.by_name[reference.node])
         meant = body.output_text(reference.node, reference.port, ports)
         return [] if meant is None else [meant]
     if input_name.startswith("^") and ":" in input_name:

@@ -4,7 +4,6 @@ Only a `Session` runs the saver and the init op. The other loader reads the chec
 fills each table with a function of its own.
 """
 
-import filecmp
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping
 from contextlib import suppress
@@ -35,6 +34,7 @@ from tflsp.graph.tensors import element_count
 from tflsp.saved_model.folder import folder_of, lies_outside_assets
 from tflsp.saved_model.meta_graph import meta_graph_of
 from tflsp.saved_model.object_graph import ObjectGraph
+from tflsp.support.files import is_same_content
 from tflsp.support.names import quoted
 from tflsp.syntax.nodes import Attr, Node
 from tflsp.variables.key_pairing import shared_name, state_key
@@ -150,7 +150,7 @@ def _differ(scope: Scope, fills: _Fills, *tensors: InlinedTensor | None) -> bool
         # The files may change at any time, so no edit may skip the check.
         scope.functions_read.update(scope.graph.library)
         with suppress(OSError):
-            return not filecmp.cmp(first, second, shallow=False)
+            return not is_same_content(first, second)
     if isinstance(first, str) and isinstance(second, str):
         reader = scope.snapshot.checkpoints.own_reader
         return reader is not None and reader.values_differ(first, second)
@@ -203,7 +203,7 @@ def _changed_restores(objects: ObjectGraph, restore: SignatureGraph) -> Iterator
 def _differing_text_formats(
     scope: Scope, objects: ObjectGraph, init: SignatureGraph
 ) -> Iterator[Diagnostic]:
-    """Report each node of the init op that reads a vocabulary file as no table's object does."""
+    """Report each node of the init op that parses a vocabulary unlike any `_initialize`."""
     served = [node for node in init.nodes if node.op in TEXT_INITIALIZER_OPS]
     if not served:
         return

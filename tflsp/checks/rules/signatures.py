@@ -1,4 +1,4 @@
-"""The signatures against their tensors and against the object graph."""
+"""Checks the signatures against their tensors and against the object graph."""
 
 from collections.abc import Iterator
 

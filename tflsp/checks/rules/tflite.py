@@ -30,7 +30,7 @@ _MLIR_LOCATION = re.compile(r'<unknown>:0: error: loc\([^"]*"\w+:", "([^"]+)".*?
 def _check(snapshot: Snapshot) -> Iterator[Diagnostic]:
     refusals = snapshot.converter_refusals if snapshot.settings.target == TFLITE else ()
     located = [(r, found) for r in refusals if (found := _blamed_node(snapshot.model, r))]
-    # A function's node is rejected once for each call. What has no node only sums up the others.
+    # A function's node is rejected once for each call. An error without a node is a summary.
     yield from dict.fromkeys(_at_node(refusal, *found) for refusal, found in located)
     of_model = (refusal for refusal in refusals if not located or refusal.code == OTHER_TAGS)
     for reason in dict.fromkeys(map(_reason, of_model)):

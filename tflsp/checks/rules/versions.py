@@ -1,4 +1,4 @@
-"""The graph's `versions` against the TensorFlow that is to read it."""
+"""Checks the graph's `versions` against the TensorFlow that is to read it."""
 
 from collections.abc import Iterator
 

@@ -1,1 +1,1 @@
-"""The subcommands. Each module has `add_arguments(parser)` and `run(args)`."""
+"""The `CommandLine` subclasses of the commands that have flags or output of their own."""

@@ -26,6 +26,7 @@ from tflsp.errors import TflspError
 from tflsp.files.open import Source, open_model, require_undamaged
 from tflsp.files.save import is_written_as_text, save_model
 from tflsp.graph.model import Model
+from tflsp.graph.reading import read_content
 from tflsp.graph.references import source_name
 from tflsp.support.option_names import option_name
 from tflsp.support.wording import counted
@@ -120,10 +121,7 @@ class FreezeRequest(Request):
 
 def _saver_filename_node(path: Path) -> str:
     """Return the file name node of the `SaverDef` in a text or binary file."""
-    try:
-        content = path.read_bytes()
-    except OSError as error:
-        raise TflspError(f"cannot read {path}: {error.strerror or error}") from error
+    content = read_content(path)
     try:
         saver = text_format.Parse(content.decode("utf-8-sig"), protos.SaverDef())
     except (text_format.ParseError, UnicodeDecodeError):

@@ -16,7 +16,7 @@ from tflsp.edit.writer.binary import graph_def_of
 from tflsp.engine.registry import installed_ops
 from tflsp.errors import TflspError
 from tflsp.graph.model import Model, model_from_message
-from tflsp.graph.op_kinds import VARIABLE_OPS
+from tflsp.graph.op_kinds import VARIABLE_OPS, is_table_op
 from tflsp.graph.reading import MAX_FILE_SIZE
 from tflsp.graph.references import COLOCATION_ATTR, colocations, source_name, without_colocations
 from tflsp.graph.tensors import byte_count
@@ -56,7 +56,7 @@ class FreezeJob:
                 f"name the nodes to keep with {option_name('outputs')};"
                 " `tflsp summarize` lists the likely outputs"
             )
-        if not any(op in VARIABLE_OPS or "HashTable" in op for op in graph.body.op_names):
+        if not any(op in VARIABLE_OPS or is_table_op(op) for op in graph.body.op_names):
             raise TflspError("the graph has no variables; it may be frozen already")
         finder = GraphEditor(graph, ops=installed_ops(self.restored.engine))
         tensors = [named_tensor(finder, name) for name in outputs]

@@ -18,7 +18,7 @@ from tflsp.execution.comparison.layer_comparison import AddedError, layer_names
 from tflsp.execution.inputs.feeds import FedInput
 from tflsp.execution.profiling import Profile
 from tflsp.execution.tracing.first_nonfinite import FirstNonfinite
-from tflsp.execution.tracing.trace import TracedTensor, typed_json
+from tflsp.execution.tracing.trace import TracedTensor
 from tflsp.execution.tracing.tracer import location_of
 from tflsp.files.open import OpenedModel
 from tflsp.files.save import write_output
@@ -65,7 +65,9 @@ class RunOutput(NamedTuple):
 
     def to_json(self) -> dict[str, object]:
         first = None if self.value is None else self.value.flat[:VALUES_SHOWN].tolist()
-        return typed_json(self.type, self.statistics) | {
+        return {
+            **self.type.to_json(),
+            **self.statistics.to_json(),
             "values": first and json_values(first),
             "top_classes": [
                 [{"class": index, "probability": share} for index, share in row]
@@ -152,7 +154,7 @@ class RunReport:
             yield from ("", *self.profile.lines())
         if nonfinite := self.first_nonfinite:
             yield ""
-            yield f"first {'NaN' if nonfinite.is_nan else 'infinity'}: {nonfinite.message}"
+            yield f"{nonfinite.title}: {nonfinite.message}"
             yield from self._location_lines(nonfinite.node)
             if nonfinite.source:
                 yield f"  made in Python at {nonfinite.source}"

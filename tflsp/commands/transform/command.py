@@ -23,10 +23,12 @@ from tflsp.commands.option_types import (
 )
 from tflsp.commands.request import Request, option
 from tflsp.commands.transform.edited_model import EditedModel, NewErrorsError, transform_model
+from tflsp.errors import TflspError
 from tflsp.files.open import Source, open_model
 from tflsp.files.save import Saved
 from tflsp.support.option_names import option_name
-from tflsp.support.wording import counted
+from tflsp.support.wording import counted, first_lines
+from tflsp.transforms.definition import StepReport
 from tflsp.transforms.pipeline import read_steps
 
 if TYPE_CHECKING:
@@ -74,6 +76,16 @@ class TransformResult:
             unchanged = "" if edited.changed else ", with the graph unchanged"
             notes += [f"wrote {self.saved.file}{unchanged}", *self.saved.notes]
         return [*notes, f"{self.refusal}; nothing was written"] if self.refusal else notes
+
+    def accepted(self, most_lines: int | None = None) -> EditedModel:
+        """Return the edited model, with a report of its verification; raise if it was refused."""
+        edited, verified = self.edited, self.verification
+        if self.refusal is not None:
+            details = edited.new_errors if verified is None or verified.agrees else verified.lines()
+            raise TflspError("\n".join([self.refusal, *first_lines(details, most_lines)]))
+        if verified is not None:
+            edited.reports.append(StepReport("verify", notes=verified.lines()))
+        return edited
 
     def lines(self) -> Iterator[str]:
         yield from self.edited.diff().splitlines() if self.is_dry_run else ()

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from tflsp.analysis.analyzer import analyze
-from tflsp.analysis.outputs import ranked_outputs
+from tflsp.analysis.outputs import likely_outputs
 from tflsp.analysis.signatures.inlining import graph_behind
 from tflsp.analysis.snapshot import Settings
 from tflsp.analysis.variable_keys import describe_checkpoints
@@ -28,7 +28,7 @@ from tflsp.execution.subgraph import BrokenGraphError, must_be_fed
 from tflsp.execution.tracing.first_nonfinite import first_nonfinite
 from tflsp.execution.tracing.tracer import RunFailedError
 from tflsp.graph.model import Model
-from tflsp.graph.references import parse_reference, source_name
+from tflsp.graph.references import source_name, with_port
 from tflsp.graph.tensors import shapes_agree
 from tflsp.saved_model.folder import folder_of
 from tflsp.saved_model.meta_graph import meta_graph_of, tensor_names
@@ -192,8 +192,7 @@ class _GraphPair:
 
     def _fetches(self, named: Sequence[str], notes: list[str]) -> list[str]:
         """Return as `name:port` those outputs that have values to compare, and note the others."""
-        references = map(parse_reference, named or self._likely_outputs())
-        found = dict.fromkeys(f"{reference.node}:{reference.port}" for reference in references)
+        found = dict.fromkeys(map(with_port, named or self._likely_outputs()))
         if left := [tensor for tensor in found if not self.before.has_value(tensor)]:
             notes.append(f"{counted_names(left, 'output')} cannot be compared")
         if len(left) == len(found):
@@ -206,7 +205,7 @@ class _GraphPair:
         if served := meta_graph_of(self.after.graph).served_outputs:
             return list(map(self.expected.old_name, served))
         new, old = (
-            [o.node.name for o in ranked_outputs(side.snapshot, side.graph) if o.role is None]
+            [node.name for node in likely_outputs(side.snapshot, side.graph)]
             for side in (self.after, self.before)
         )
         # An output that was folded into a constant no longer looks like one in the result.

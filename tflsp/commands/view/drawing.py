@@ -171,8 +171,7 @@ def findings_of(run: RunReport) -> list[RunMarker]:
     """Return the first NaN or infinity, and the first divergence, where a run has them."""
     findings = []
     if first := run.first_nonfinite:
-        title = "first NaN" if first.is_nan else "first infinity"
-        findings.append(RunMarker(first.node, title, first.message))
+        findings.append(RunMarker(first.node, first.title, first.message))
     if divergence := run.first_divergence:
         findings.append(RunMarker(divergence.node, "first divergence", divergence.message))
     return findings

@@ -19,6 +19,7 @@ from tflsp.analysis.signatures.signature_graph import (
 )
 from tflsp.analysis.signatures.state import StateAccesses
 from tflsp.compare.attrs import Normalizer
+from tflsp.graph.call_graph import must_compile
 from tflsp.graph.identities import look_through
 from tflsp.graph.op_kinds import PASSING_OPS, SWITCH_OPS, VARIABLE_OPS
 from tflsp.graph.order import dependency_order
@@ -215,9 +216,7 @@ class Computation:
         if inlined.is_argument:
             context = inlined.region.attr, inlined.region.arguments.index(inlined)
         elif _RANDOM_OP.search(node.op):
-            context = any(
-                (attr := call.attr("_XlaMustCompile")) and attr.b for call in inlined.calls
-            )
+            context = any(map(must_compile, inlined.calls))
         return Content(node.op, frozenset(a for a in attrs if a[1] is not None), values, context)
 
     def _find_layer(self, node: InlinedNode, layer: Layer | None) -> Layer:

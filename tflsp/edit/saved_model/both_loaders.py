@@ -25,11 +25,12 @@ from tflsp.graph.order import dependency_order
 from tflsp.graph.tensors import shape_from_proto, shapes_agree
 from tflsp.saved_model.fields import OnEdit, clear_fields
 from tflsp.saved_model.meta_graph import Signature, meta_graph_of, tensor_names
-from tflsp.saved_model.object_graph import SignatureFunction
+from tflsp.saved_model.object_graph import SIGNATURES_ATTRIBUTE, SignatureFunction
 from tflsp.saved_model.specs import flat_specs
 from tflsp.support.names import quoted
 from tflsp.support.wording import counted_names
 from tflsp.syntax.nodes import Node
+from tflsp.syntax.repeated_fields import keep_only
 from tflsp.syntax.schema import Proto, protos
 from tflsp.variables.key_pairing import shared_name
 
@@ -199,7 +200,7 @@ def _follow_signatures(
     """Make `loaded.signatures` have the keys of the `SignatureDef`s, and compute the same."""
     before, after = meta_graph_of(edited.source), meta_graph_of(edited.graph)
     assert editor.meta is not None and after.object_graph is not None
-    map_id = after.object_graph.children(0).get("signatures", -1)
+    map_id = after.object_graph.children(0).get(SIGNATURES_ATTRIBUTE, -1)
     if after.object_graph.get(map_id) is None:
         return
     objects = editor.meta.object_graph_def.nodes
@@ -207,9 +208,7 @@ def _follow_signatures(
     captured = _still_captured(edited)
     removed_keys = before.signatures.keys() - after.signatures
     gone = [function for key, function in functions.items() if key in removed_keys]
-    for index in reversed(range(len(children))):
-        if children[index].local_name in removed_keys:
-            del children[index]
+    keep_only(children, lambda child: child.local_name not in removed_keys)
 
     for key, signature in after.signatures.items():
         old, is_redefined = functions.get(key), before.signatures.get(key) != signature

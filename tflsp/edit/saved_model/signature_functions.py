@@ -17,7 +17,7 @@ from tflsp.graph.node_building import new_node
 from tflsp.graph.op_kinds import CALL_OPS, VARIABLE_OPS
 from tflsp.graph.order import dependency_order
 from tflsp.graph.references import COLOCATION_ATTR, data_inputs, unused_name
-from tflsp.graph.tensors import base_dtype, dtype_name, shape_to_proto
+from tflsp.graph.tensors import base_dtype, is_resource, shape_to_proto
 from tflsp.saved_model.meta_graph import Signature, meta_graph_of, tensor_names
 from tflsp.saved_model.object_graph import SignatureFunction
 from tflsp.saved_model.specs import parameter_name, set_dict_of_specs
@@ -188,7 +188,7 @@ def _nodes_between(
             raise TflspError(f"it needs {node.description}, which is not one of its inputs")
         if node.binding is None:
             raise TflspError(f"the op of {node.description} is unknown")
-        gives_resource = any(dtype_name(tensor.dtype) == "resource" for tensor in node.outputs)
+        gives_resource = any(is_resource(tensor.dtype) for tensor in node.outputs)
         if node.op in VARIABLE_OPS or (gives_resource and not node.inputs):
             raise TflspError(f"no object is known to stand for {node.description}")
     return nodes, [node for node in needed if node.name in captured]

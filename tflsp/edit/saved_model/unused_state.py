@@ -18,6 +18,7 @@ from tflsp.graph.order import dependency_order
 from tflsp.saved_model.meta_graph import meta_graph_of
 from tflsp.saved_model.object_graph import ObjectGraph
 from tflsp.saved_model.session import executed_nodes, request_to
+from tflsp.syntax.repeated_fields import keep_only
 from tflsp.syntax.schema import Proto
 
 _STATE_OPS = VARIABLE_OPS | TABLE_OPS
@@ -136,12 +137,8 @@ def _is_revived(saved: Proto) -> bool:
 
 def _remove_references(saved: Proto, gone: set[int], functions: Any) -> None:
     for references in (saved.children, saved.dependencies):
-        for index in reversed(range(len(references))):
-            if references[index].node_id in gone:
-                del references[index]
-    for index in reversed(range(len(saved.slot_variables))):
-        if saved.slot_variables[index].slot_variable_node_id in gone:
-            del saved.slot_variables[index]
+        keep_only(references, lambda reference: reference.node_id not in gone)
+    keep_only(saved.slot_variables, lambda slot: slot.slot_variable_node_id not in gone)
     for key, saveable in list(saved.saveable_objects.items()):
         if not gone.isdisjoint((saveable.save_function, saveable.restore_function)):
             del saved.saveable_objects[key]

@@ -2,16 +2,15 @@
 
 from tflsp.edit.editor import GraphEditor
 from tflsp.edit.operation import Tensor, Use
-from tflsp.graph.op_kinds import CALL_OPS, CASE_OPS, CONTROL_FLOW_OPS, IF_OPS
+from tflsp.graph.call_graph import CALLING_CONVENTIONS
 
 
 def receivers(editor: GraphEditor, use: Use) -> list[Tensor]:
     """Return the arguments that get an input of a call, a loop or a branch."""
     node = use.node
-    if node.op not in CALL_OPS | CONTROL_FLOW_OPS:
+    if node.op not in CALLING_CONVENTIONS:
         return []
-    # A branch's first input chooses the function.
-    index = use.position - (node.op in IF_OPS | CASE_OPS)
+    index = use.position - CALLING_CONVENTIONS[node.op].own_inputs
     functions = editor.functions_named(node.called_functions)
     return [f.arguments[index].output() for f in functions if 0 <= index < len(f.arguments)]
 

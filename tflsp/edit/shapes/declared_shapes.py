@@ -5,12 +5,11 @@ TensorFlow trusts them, and does not look into the functions, so they are worked
 
 from collections.abc import Callable, Iterable, Sequence
 
-from tflsp.analysis.inference.function_arguments import common_shape
 from tflsp.edit.editor import GraphEditor
 from tflsp.edit.operation import Operation, Tensor
 from tflsp.edit.shapes.inferred_shapes import InferredShapes, shape_list
 from tflsp.graph.op_kinds import CONTROL_FLOW_OPS, WHILE_OPS
-from tflsp.graph.tensors import Shape, shape_from_proto
+from tflsp.graph.tensors import Shape, common_shape, shape_from_proto
 
 DECLARED_SHAPES_ATTR = "output_shapes"
 # A round infers the graph once, and takes the shapes one branch or loop further.

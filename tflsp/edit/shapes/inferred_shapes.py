@@ -12,15 +12,13 @@ from tflsp.edit.operation import Operation, OperationOwner, Tensor
 from tflsp.edit.saved_model.signature_functions import is_rebuilt
 from tflsp.errors import TflspError
 from tflsp.graph.body import Body
-from tflsp.graph.facts import RECORDED_SHAPES_ATTR, NodeFacts
+from tflsp.graph.facts import INPUT_SHAPES_ATTR, RECORDED_SHAPES_ATTR, NodeFacts
 from tflsp.graph.model import Graph, Model
 from tflsp.graph.node_building import changed
-from tflsp.graph.tensors import Shape, TensorType, dtype_name, shape_to_proto
+from tflsp.graph.tensors import Shape, TensorType, is_resource, shape_to_proto
 from tflsp.syntax.kind import Kind
 from tflsp.syntax.nodes import Node
 from tflsp.syntax.schema import Proto, protos
-
-_INPUT_SHAPES_ATTR = "_input_shapes"
 
 
 class EditedCalls:
@@ -137,9 +135,9 @@ class InferredShapes:
 
 def record_arguments(function: Proto, shapes: Sequence[Shape]) -> None:
     """Write the shapes of a function's arguments where it records them, resources aside."""
-    listed = function.attr.get(_INPUT_SHAPES_ATTR)
+    listed = function.attr.get(INPUT_SHAPES_ATTR)
     for index, shape in enumerate(shapes):
-        if dtype_name(function.signature.input_arg[index].type) == "resource":
+        if is_resource(function.signature.input_arg[index].type):
             continue
         if listed is not None and index < len(listed.list.shape):
             listed.list.shape[index].CopyFrom(shape_to_proto(shape))

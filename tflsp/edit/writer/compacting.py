@@ -9,7 +9,7 @@ from tflsp.syntax.document import Document
 from tflsp.syntax.formatting import is_compact, piece_indent
 from tflsp.syntax.pieces import Role
 from tflsp.syntax.tokens import TRIVIA
-from tflsp.text.edits import TextEdit, apply_edits, in_order
+from tflsp.text.edits import TextEdit, apply_edits, in_order, shifted
 
 _TRIVIA = re.compile(TRIVIA)
 _VALUE = re.compile(r"[^\n{]+")
@@ -66,7 +66,7 @@ def _laid_out_again(document: Document, index: int, edits: list[TextEdit]) -> li
     # A rename may have left a line too long, so line breaks are not compared.
     if "".join(compact_text(old, indent, newline).split()) != "".join(old.split()):
         return edits
-    new = apply_edits(old, [TextEdit(e.start - base, e.end - base, e.new_text) for e in edits])
+    new = apply_edits(old, shifted(edits, -base))
     new = compact_text(new, indent, newline).strip()
     head = _common_length(old, new)
     tail = _common_length(old[head:][::-1], new[head:][::-1])

@@ -22,7 +22,7 @@ from tflsp.syntax.pieces import Role
 from tflsp.syntax.schema import Descriptor, Proto, protos
 from tflsp.syntax.tokens import tokenize
 from tflsp.syntax.tree import Field
-from tflsp.text.edits import TextEdit, apply_edits
+from tflsp.text.edits import TextEdit, apply_edits, shifted
 
 
 def text_edits(model: Model, edited_graphs: Sequence[EditedGraph]) -> list[TextEdit]:
@@ -56,7 +56,7 @@ def node_edits(document: Document, node: Node, new: Node) -> list[TextEdit]:
     """Return the edits that give one node other fields. No reference to it follows."""
     index = document.index_of(node)
     edits = NodePatcher(document).edits(document.pieces[index], new)
-    return in_surrounding_layout(document, _shifted(edits, document.buffer.starts[index]))
+    return in_surrounding_layout(document, shifted(edits, document.buffer.starts[index]))
 
 
 class _Writer:
@@ -167,7 +167,7 @@ class _Writer:
                 slots.append(field)
             else:
                 value = self._text[field.value_start : field.end]
-                value = apply_edits(value, _shifted(edits, -field.value_start))
+                value = apply_edits(value, shifted(edits, -field.value_start))
                 slots.append(block.move_out(field, value))
         block.arrange(name, fields, slots)
 
@@ -176,7 +176,7 @@ class _Writer:
             return []
         index = self._document.index_of(old)
         edits = self._patcher.edits(self._document.pieces[index], new)
-        return _shifted(edits, self._document.buffer.starts[index])
+        return shifted(edits, self._document.buffer.starts[index])
 
     def _patched(self, container: Container, old: Proto, new: Proto) -> BlockWriter | None:
         """Return a block with the edits of the container's own fields; None if there are none."""
@@ -199,7 +199,3 @@ class _Writer:
 
     def _print_node(self, node: Node, one_line: bool) -> str:
         return self._print_block(node.message(), one_line)
-
-
-def _shifted(edits: list[TextEdit], by: int) -> list[TextEdit]:
-    return [TextEdit(start + by, end + by, text) for start, end, text in edits]

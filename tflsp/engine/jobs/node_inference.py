@@ -12,7 +12,7 @@ from tflsp.engine.jobs.propagation import OutcomeLookup, Propagation
 from tflsp.engine.jobs.shape_cache import Outcome, ShapeCache, Value
 from tflsp.graph.attr_definitions import attr_from_inputs
 from tflsp.graph.body import Body
-from tflsp.graph.call_graph import callee_name
+from tflsp.graph.call_graph import callee_name, skips_shape_inference
 from tflsp.graph.facts import NodeFacts
 from tflsp.graph.node_building import changed as changed_node
 from tflsp.graph.op_kinds import CALL_OPS
@@ -209,8 +209,7 @@ class NodeInference:
         shapes, values = self._shapes, declared.values
         if values is None or declared.facts.refusal or not declared.facts.dtypes_are_certain:
             return declared
-        opt_out = node.flag("_disable_call_shape_inference")
-        results = () if opt_out else self._results(callee, inputs)
+        results = () if skips_shape_inference(node) else self._results(callee, inputs)
         if isinstance(results, NodeFacts):
             outcome = shapes.faulty(binding, inputs, results.refusal)
             return outcome._replace(facts=outcome.facts._replace(refused_in=results.refused_in))

@@ -1,4 +1,4 @@
-"""Runs tf2onnx, and has onnxruntime load the result, for their verdict alone."""
+"""Runs tf2onnx, and has onnxruntime load the result, only to learn whether they succeed."""
 
 import logging
 import re
@@ -15,6 +15,7 @@ from tflsp.engine.protocol import (
     FrozenGraphFile,
     SavedModelToConvert,
 )
+from tflsp.graph.references import with_port
 
 _UNSUPPORTED = re.compile(r"Tensorflow op \[(.+): (\w+)\] is not supported")
 _FAILED = re.compile(r"Failed to convert node '(.+?)'")
@@ -41,8 +42,7 @@ def convert_to_onnx(source: SavedModelToConvert | FrozenGraphFile) -> list[Conve
     native.public_api()
     if isinstance(source, FrozenGraphFile):
         inputs, outputs = (
-            ",".join(name if ":" in name else f"{name}:0" for name in names)
-            for names in (source.inputs, source.outputs)
+            ",".join(map(with_port, names)) for names in (source.inputs, source.outputs)
         )
         return _refusals(f"--graphdef={source.path}", f"--inputs={inputs}", f"--outputs={outputs}")
     model = f"--saved-model={source.path}", f"--tag={','.join(source.tags)}"

@@ -48,7 +48,7 @@ class Propagation:
         is_same, self._conditions = self._conditions == conditions, conditions
         for node in removed:
             del self.outcomes[node]
-        has_duplicates = any(len(b.by_name) < len(b.nodes) for b in (earlier, body))
+        has_duplicates = earlier.has_duplicate_names or body.has_duplicate_names
         if is_same and not self._closing and not has_duplicates and self._rank(removed, added):
             renamed = {node.name for node in (*removed, *added)}
             users = {user for name in renamed for user in body.users.get(name, ())}

@@ -1,4 +1,4 @@
-"""Runs the TFLite converter, for its verdict alone."""
+"""Runs the TFLite converter, only to learn whether it succeeds."""
 
 from typing import Any
 

@@ -9,7 +9,7 @@ from tflsp.engine.protocol import Array
 from tflsp.errors import TflspError
 from tflsp.execution.inputs.synthetic_values import as_dtype
 from tflsp.graph.tensors import Shape, TensorType, dtype_name, shapes_agree
-from tflsp.graph.values import cast_numbers
+from tflsp.graph.values import cast_numbers, encoded_strings
 from tflsp.support.names import quoted
 from tflsp.support.option_names import option_name
 from tflsp.support.wording import listed_names
@@ -83,9 +83,8 @@ def as_output(value: Array, wanted: TensorType) -> Array:
         wanted.shape, (1, *value.shape)
     ):
         value = value[np.newaxis]
-    if value.dtype.kind in "OSU":
-        texts = [text.encode() if isinstance(text, str) else bytes(text) for text in value.flat]
-        return np.array(texts, object).reshape(value.shape)
+    if value.dtype.kind in "OSU" and (strings := encoded_strings(value)) is not None:
+        return strings
     dtype = dtype_name(wanted.dtype)
     if dtype in ("string", value.dtype.name) or (cast := cast_numbers(value, dtype)) is None:
         return value

@@ -2,7 +2,7 @@
 
 from tflsp.engine.protocol import Array
 from tflsp.graph.model import Graph
-from tflsp.graph.references import parse_reference
+from tflsp.graph.references import with_port
 from tflsp.graph.tensors import Shape, dtype_name
 from tflsp.graph.values import tensor_values
 from tflsp.saved_model.meta_graph import meta_graph_of
@@ -15,8 +15,7 @@ def signature_defaults(graph: Graph) -> dict[str, Array]:
     for signature in () if graph.meta is None else graph.meta.signature_def.values():
         for key, default in signature.defaults.items():
             if key in signature.inputs and (value := tensor_values(default)) is not None:
-                name, port, *_ = parse_reference(signature.inputs[key].name)
-                found[f"{name}:{port}"] = value
+                found[with_port(signature.inputs[key].name)] = value
     return found
 
 

@@ -12,6 +12,7 @@ from google.protobuf import text_format
 
 from tflsp.analysis.signatures.example_features import Feature
 from tflsp.errors import TflspError
+from tflsp.graph.file_kinds import TEXT_SUFFIXES
 from tflsp.graph.tensors import dtype_name, element_count
 from tflsp.support.names import did_you_mean, quoted
 from tflsp.support.tfrecord import records_in, starts_with_record
@@ -132,7 +133,7 @@ def _from_text(text: str, label: str, features: Sequence[Feature]) -> bytes:
 
 def _in_file(path: Path, features: Sequence[Feature]) -> tuple[list[bytes], str] | None:
     try:
-        if path.suffix.lower() in (".pbtxt", ".txtpb", ".textproto", ".textpb"):
+        if path.suffix.lower() in TEXT_SUFFIXES:
             return [_from_text(path.read_text("utf-8-sig"), str(path), features)], f"from {path}"
         with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
             if not starts_with_record(file.read(12)):

@@ -34,8 +34,7 @@ class FedInput(NamedTuple):
 
     def to_json(self) -> dict[str, object]:
         return {
-            "dtype": dtype_name(self.type.dtype),
-            "shape": list(self.value.shape),
+            **TensorType(self.type.dtype, self.value.shape).to_json(),
             "made_up": self.is_synthetic,
             "conversions": self.conversions,
         }

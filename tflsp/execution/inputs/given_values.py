@@ -24,7 +24,8 @@ from tflsp.graph.tensors import (
     format_shape,
     shapes_agree,
 )
-from tflsp.graph.values import cast_numbers
+from tflsp.graph.values import cast_numbers, encoded_strings
+from tflsp.support.files import reading_error
 from tflsp.support.names import quoted
 from tflsp.support.option_names import option_name
 
@@ -83,7 +84,7 @@ def fit(
     except ValueError:
         raise TflspError(f"{expected}, but the rows given differ in length") from None
     if dtype == "string":
-        converted = _as_strings(value)
+        converted = encoded_strings(value)
     else:
         converted = _as_numbers(value, dtype)
         if isinstance(given, np.ndarray) and converted is not None and value.dtype.name != dtype:
@@ -121,7 +122,7 @@ def arrays_in(path: Path) -> dict[str, Array]:
             loaded = np.load(file, allow_pickle=False)
             return {"": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
     except OSError as error:
-        raise TflspError(f"cannot read {path}: {error.strerror or error}") from None
+        raise reading_error(path, error) from None
     except (ValueError, EOFError, zipfile.BadZipFile):
         raise TflspError(
             f"{path} is damaged, or holds pickled objects; save numbers or strings with numpy.save"
@@ -139,20 +140,13 @@ def _content(path: Path, wanted: TensorType, engine: Engine, conversions: list[s
         if path.suffix.lower() == ".json":
             return json.loads(content)
     except OSError as error:
-        raise TflspError(f"cannot read {path}: {error.strerror or error}") from None
+        raise reading_error(path, error) from None
     except (ValueError, RecursionError) as error:
         raise TflspError(f"{path} is not JSON: {error}") from None
     if dtype_name(wanted.dtype) == "string":
         conversions.append(f"the bytes of {path}")
         return content
     return image_pixels(path, content, wanted, engine, conversions)
-
-
-def _as_strings(value: Array) -> Array | None:
-    if not all(isinstance(item, str | bytes) for item in value.flat):
-        return None
-    encoded = [s.encode(errors="surrogateescape") if isinstance(s, str) else s for s in value.flat]
-    return np.array(encoded, object).reshape(value.shape)
 
 
 def _as_numbers(value: Array, dtype: str) -> Array | None:

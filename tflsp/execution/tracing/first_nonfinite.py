@@ -9,7 +9,7 @@ from typing import Literal
 from tflsp.analysis.signatures.signature_graph import InlinedNode, InlinedTensor, SignatureGraph
 from tflsp.execution.tracing.trace import Trace, TracedTensor, assigned_values
 from tflsp.execution.tracing.walking_back import first_causes, round_clause, sources_of
-from tflsp.graph.op_kinds import MERGE_OPS, VALUE_OPS
+from tflsp.graph.op_kinds import ENTER_OPS, MERGE_OPS, NEXT_ITERATION_OPS, VALUE_OPS
 from tflsp.graph.statistics import Statistics
 from tflsp.graph.tensors import dtype_name
 from tflsp.saved_model.debug_info import Frame, python_frames
@@ -39,6 +39,10 @@ class FirstNonfinite:
     round: int | None
     cause: str | None
     source: Frame | None = None
+
+    @property
+    def title(self) -> str:
+        return "first NaN" if self.is_nan else "first infinity"
 
     @property
     def message(self) -> str:
@@ -139,7 +143,7 @@ def _source_records(graph: SignatureGraph, trace: Trace, record: int) -> Iterato
 
 def _latest(trace: Trace, tensor: InlinedTensor, before: int) -> list[int]:
     """Return a tensor's last record before another record, if it has one."""
-    while tensor not in trace and tensor.node.op.endswith(("Enter", "NextIteration")):
+    while tensor not in trace and tensor.node.op in ENTER_OPS | NEXT_ITERATION_OPS:
         [tensor] = sources_of(tensor)
     records = trace.records_of(tensor)
     count = bisect_left(records, before)

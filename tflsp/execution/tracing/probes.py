@@ -19,7 +19,7 @@ from tflsp.engine.session_config import unoptimized_config
 from tflsp.execution.tracing.probe_functions import add_probe_function, add_queue_readers
 from tflsp.graph.call_graph import CALLING_CONVENTIONS
 from tflsp.graph.model import model_from_message
-from tflsp.graph.op_kinds import CALL_OPS, MERGE_OPS
+from tflsp.graph.op_kinds import CALL_OPS, ENTER_OPS, MERGE_OPS
 from tflsp.graph.ops import Ops
 from tflsp.graph.tensors import parse_dtype
 from tflsp.syntax.schema import Proto, protos
@@ -101,7 +101,7 @@ class _Instrumenter:
     def instrument(self, site: Site, body: BodyEditor) -> list[Operation]:
         """Add the probes of one body and of all that it calls. Return the nodes that must run."""
         targets = []
-        for node in body.with_op(("Enter", "RefEnter")):
+        for node in body.with_op(ENTER_OPS):
             node.update(attrs={"parallel_iterations": 1})
         for source in body.source.nodes:
             if (*site.calls, source.name) in self._chains:

@@ -18,14 +18,22 @@ from tflsp.engine.protocol import Array
 from tflsp.execution.state import updates_state
 from tflsp.execution.tracing.probe_functions import COMPLEX_PARTS, INTEGER_DTYPES
 from tflsp.execution.tracing.probes import Probe, Site
-from tflsp.graph.op_kinds import CONTROL_FLOW_OPS
+from tflsp.graph.op_kinds import CONTROL_FLOW_OPS, ENTER_OPS, NEXT_ITERATION_OPS
 from tflsp.graph.statistics import Statistics
-from tflsp.graph.tensors import FLOAT_DTYPES, TensorType, base_dtype, dtype_name, has_values
+from tflsp.graph.tensors import (
+    FLOAT_DTYPES,
+    TensorType,
+    base_dtype,
+    common_shape,
+    dtype_name,
+    has_values,
+)
 from tflsp.graph.values import tensor_values
+from tflsp.support.names import node_label
 from tflsp.syntax.schema import protos
 
 # These carry a tensor into another frame or round, where a probe cannot follow.
-_FRAME_OPS = ("Enter", "RefEnter", "NextIteration", "RefNextIteration")
+_FRAME_OPS = ENTER_OPS | NEXT_ITERATION_OPS
 
 
 class TracedTensor(NamedTuple):
@@ -43,13 +51,12 @@ class TracedTensor(NamedTuple):
     def label(self) -> str:
         """`name`, `name:1` or `name@function`, as `--outputs` takes it."""
         node, port = self.tensor
-        function = f"@{node.body.name}" if node.body.in_function else ""
-        return node.node.name + (f":{port}" if port else "") + function
+        return node_label(node.node.name + (f":{port}" if port else ""), node.body.name)
 
     def to_json(self) -> dict[str, object]:
         node, port = self.tensor
         place = node.to_json() | {"port": port}
-        return place | typed_json(self.type, self.statistics) | {"runs": self.runs}
+        return place | self.type.to_json() | self.statistics.to_json() | {"runs": self.runs}
 
     @property
     def text_with_rounds(self) -> str:
@@ -58,12 +65,6 @@ class TracedTensor(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.type} {self.statistics}".rstrip() if self.runs else "not run"
-
-
-def typed_json(tensor: TensorType, statistics: Statistics) -> dict[str, object]:
-    """Return `dtype`, `shape` and the statistics."""
-    shape = None if tensor.shape is None else list(tensor.shape)
-    return {"dtype": dtype_name(tensor.dtype), "shape": shape, **statistics.to_json()}
 
 
 def needed_tensors(graph: SignatureGraph) -> list[InlinedTensor]:
@@ -96,8 +97,7 @@ def probes_of(
         if node.is_argument:
             dtype = graph.type_of(tensor).dtype
         else:
-            binding = graph.snapshot.binding(graph.graph, node.node)
-            ports = (binding and binding.outputs) or ()
+            ports = graph.snapshot.output_ports(graph.graph, node.node)
             dtype = ports[port].dtype if port < len(ports) else 0
         if has_values(dtype):
             site = Site(tuple(call.name for call in node.calls), node.body.name)
@@ -161,10 +161,7 @@ class Trace:
     def _summary(self, tensor: InlinedTensor, records: list[int]) -> TracedTensor:
         dtype = self._probes[tensor].dtype
         shapes = self._shapes(records)
-        shape = None
-        if len(set(map(len, shapes))) == 1:
-            axes = zip(*set(shapes), strict=True)
-            shape = tuple(sizes[0] if len(set(sizes)) == 1 else -1 for sizes in axes)
+        shape = common_shape(list(set(shapes)))
         sizes = {r: math.prod(s) for r, s in zip(records, shapes, strict=True) if all(s)}
         statistics = self._statistics(dtype_name(dtype), sizes) if sizes else Statistics()
         return TracedTensor(tensor, TensorType(dtype, shape), statistics, len(records))

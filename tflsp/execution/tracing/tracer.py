@@ -111,10 +111,7 @@ def location_of(graph: SignatureGraph, node: InlinedNode) -> str | None:
     """Return `file:line:column` for a node of a text file."""
     model = graph.snapshot.model
     span = span_of(model, name_of(node.node))
-    if model.document is None or span is None:
-        return None
-    line, column = model.document.buffer.position(span[0])
-    return f"{model.label}:{line + 1}:{column + 1}"
+    return None if span is None else model.location(span.start)
 
 
 def _placed(graph: SignatureGraph, error: TensorFlowError) -> RunFailedError:

@@ -76,7 +76,7 @@ def renamable_at(model: Model, offset: int) -> Renamable | None:
     if not symbol.exists:
         raise TflspError(f"{quoted(symbol.name)} names no {symbol.kind}, so it cannot be renamed")
     body = symbol.scope.body
-    has_duplicates = target.kind == "node" and len(body.by_name) < len(body.nodes)
+    has_duplicates = target.kind == "node" and body.has_duplicate_names
     if has_duplicates and sum(other.name == symbol.name for other in body.nodes) > 1:
         if not occurrence.is_definition:
             raise TflspError(

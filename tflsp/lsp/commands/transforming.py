@@ -10,9 +10,9 @@ from tflsp.lsp.command_call import CommandCall
 from tflsp.lsp.open_file import OpenFile
 from tflsp.lsp.requests import text_changed_error
 from tflsp.support.files import explaining_failure
+from tflsp.support.wording import first_lines
 from tflsp.text.edits import joined_edits
 from tflsp.transforms.catalog import TRANSFORMS
-from tflsp.transforms.definition import StepReport
 
 _LONGEST_PREVIEW = 20_000_000
 _MOST_LINES = 1000
@@ -34,12 +34,7 @@ async def transform(call: CommandCall) -> object:
             Path(request.out).parent.mkdir(parents=True, exist_ok=True)
     await call.show_progress("Transforming")
     result = await asyncio.to_thread(request.execute, call.environment)
-    edited, verified = result.edited, result.verification
-    if result.refusal is not None:
-        details = edited.new_errors if verified is None or verified.agrees else verified.lines()
-        raise TflspError("\n".join([result.refusal, *_bounded(list(details))]))
-    if verified is not None:
-        edited.reports.append(StepReport("verify", notes=list(verified.lines())))
+    edited = result.accepted(_MOST_LINES)
     if result.saved is not None:
         edited.reports[-1].notes += result.saved.notes
     reply = _outcome(edited) | {"applied": result.saved is not None}
@@ -72,8 +67,7 @@ def _outcome(result: EditedModel) -> dict[str, object]:
 
 
 def _bounded(lines: list[str]) -> list[str]:
-    more = len(lines) - _MOST_LINES
-    return [*lines[:_MOST_LINES], f"and {more:,} more"] if more > 0 else lines
+    return first_lines(lines, _MOST_LINES)
 
 
 def _preview(result: EditedModel) -> dict[str, object]:

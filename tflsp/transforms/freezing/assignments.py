@@ -41,7 +41,7 @@ class LostUpdate(NamedTuple):
 def lost_updates(
     flat: SignatureGraph, frozen: Collection[Node], engine: Engine
 ) -> list[LostUpdate]:
-    """Return an assignment for each of the `frozen` variables that a result would miss one to.
+    """Return one assignment that a result depends on for each `frozen` variable that has any.
 
     An assignment that runs only under some flags counts only if a result reads the variable under
     them too. So a batch norm's moving averages, written in training and read in inference, do not.
@@ -126,8 +126,7 @@ def _returned_as(tensor: InlinedTensor) -> list[InlinedTensor]:
 def _changes(graph: SignatureGraph, node: InlinedNode, position: int) -> bool:
     if node.op in _OPS_IGNORING_VALUE:
         return False
-    binding = graph.snapshot.binding(graph.graph, node.node)
-    ports = ((binding and binding.inputs) or ())[position : position + 1]
+    ports = graph.snapshot.input_ports(graph.graph, node.node)[position : position + 1]
     return uses.updates_resource(node.op) or any(is_ref(port.dtype) for port in ports)
 
 

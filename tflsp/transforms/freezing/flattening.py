@@ -19,9 +19,8 @@ from tflsp.graph.references import VALID_NAME
 from tflsp.graph.tensors import (
     base_dtype,
     dtype_name,
-    element_count,
-    shape_from_proto,
     shape_to_proto,
+    value_count,
 )
 from tflsp.saved_model.meta_graph import Signature, SignatureTensor, tensor_names
 from tflsp.support.names import quoted
@@ -99,7 +98,7 @@ def spell_out_weights(body: BodyEditor) -> None:
     """
     for node in body.with_op({"Const"}):
         tensor = node.attr("value").tensor
-        size = element_count(shape_from_proto(tensor.tensor_shape)) or 0
+        size = value_count(tensor) or 0
         is_short = dtype_name(tensor.dtype) == "float32" and not tensor.tensor_content
         values = node.output().constant() if is_short and 1 < size <= _MOST_SPELLED_OUT else None
         if values is not None:

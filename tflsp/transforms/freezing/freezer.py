@@ -9,7 +9,7 @@ from tflsp.edit.library import copy_function
 from tflsp.edit.operation import Operation, Tensor
 from tflsp.errors import TflspError
 from tflsp.graph.call_graph import CALLING_CONVENTIONS
-from tflsp.graph.facts import RECORDED_SHAPES_ATTR
+from tflsp.graph.facts import INPUT_SHAPES_ATTR, RECORDED_SHAPES_ATTR
 from tflsp.graph.order import is_loop_edge
 from tflsp.graph.reference_fields import FUNCTION_NAME_ATTRS
 from tflsp.graph.references import unused_name
@@ -20,7 +20,7 @@ from tflsp.syntax.schema import Proto
 from tflsp.transforms.freezing import uses
 
 _STALE_ON_CALLS = (RECORDED_SHAPES_ATTR, "_read_only_resource_inputs", "_gradient_op_type")
-_STALE_ON_FUNCTIONS = ("_input_shapes", "api_implements", *FUNCTION_NAME_ATTRS)
+_STALE_ON_FUNCTIONS = (INPUT_SHAPES_ATTR, "api_implements", *FUNCTION_NAME_ATTRS)
 _DEEPEST_CALL = 100
 _EXCLUDING_OPTION = "variable_names_denylist"
 
@@ -86,7 +86,7 @@ class Freezer:
         is_direct = is_function or variable.node in self._variables
         if uses.read_value(self._editor, node, dtype, [] if is_direct else [variable.node]):
             return {}
-        takes_reference = any(is_ref(p.dtype) for p in (node.binding and node.binding.inputs) or ())
+        takes_reference = any(is_ref(port.dtype) for port in node.input_ports)
         if not uses.updates_resource(node.op) and (
             not takes_reference or node.op.startswith("Ref")
         ):

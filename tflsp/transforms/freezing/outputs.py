@@ -6,11 +6,17 @@ from tflsp.edit.editor import GraphEditor
 from tflsp.edit.operation import Operation, Tensor
 from tflsp.errors import TflspError
 from tflsp.graph.body import Body
-from tflsp.graph.op_kinds import IDENTITY_OPS, INPUT_OPS, RESTORE_OPS, TABLE_INITIALIZER_PREFIXES
+from tflsp.graph.op_kinds import (
+    IDENTITY_OPS,
+    INPUT_OPS,
+    RESTORE_OPS,
+    SAVE_OPS,
+    TABLE_INITIALIZER_PREFIXES,
+)
 from tflsp.graph.order import dependency_order
 from tflsp.support.names import quoted
 
-_SAVER_OPS = RESTORE_OPS | {"Save", "SaveSlices", "SaveV2", "MergeV2Checkpoints"}
+_SAVER_OPS = RESTORE_OPS | SAVE_OPS | {"MergeV2Checkpoints"}
 _ADVICE = "name the tensors that a request gets; `tflsp summarize` lists the likely outputs"
 
 

@@ -12,7 +12,7 @@ from tflsp.edit.operation import Operation, Tensor
 from tflsp.engine.protocol import Array
 from tflsp.errors import TflspError
 from tflsp.graph.model import Graph, Model
-from tflsp.graph.op_kinds import MUTABLE_TABLE_OPS, TABLE_INITIALIZER_PREFIXES
+from tflsp.graph.op_kinds import MUTABLE_TABLE_OPS, TABLE_INITIALIZER_PREFIXES, is_table_op
 from tflsp.graph.tensors import dtype_number, shape_from_proto
 from tflsp.support.names import quoted
 from tflsp.syntax.kind import Kind
@@ -31,7 +31,7 @@ def freeze_tables(
     Each lookup waits for its table to be filled, so nobody needs to run that node. Filling a table
     again costs nothing, as only the sizes are then compared.
     """
-    if not any("HashTable" in node.op for node in editor.nodes()):
+    if not any(is_table_op(node.op) for node in editor.nodes()):
         return None
     graph = editor.build()[0]
     _require_freezable(editor)
@@ -57,7 +57,7 @@ def freeze_tables(
 
 def _require_freezable(editor: GraphEditor) -> None:
     has_filler = any(node.op.startswith(TABLE_INITIALIZER_PREFIXES) for node in editor.nodes())
-    for node in (node for node in editor.nodes() if "HashTable" in node.op):
+    for node in (node for node in editor.nodes() if is_table_op(node.op)):
         if node.op.startswith("Anonymous"):
             raise TflspError(
                 f"{node.description} is an anonymous table, which each run makes anew; export the"
@@ -93,7 +93,7 @@ def _unfilled_tables(editor: GraphEditor, graph: Graph) -> list[Operation]:
         ops = {node.op}.union(*(body.op_names for body in graph.calls.reachable(called)))
         return any(op.startswith(TABLE_INITIALIZER_PREFIXES) for op in ops)
 
-    tables = (node for node in editor.top_level.nodes if "HashTable" in node.op)
+    tables = (node for node in editor.top_level.nodes if is_table_op(node.op))
     return [t for t in tables if t.op in MUTABLE_TABLE_OPS or not any(map(fills, t.consumers))]
 
 

@@ -109,7 +109,7 @@ def channel_vector(node: Operation, position: int, role: str, channels: int) -> 
 
 
 def take_place(editor: GraphEditor, node: Operation, old: Operation) -> None:
-    """Make `old`, whose name the rest of the graph knows, a copy of `node`."""
+    """Turn `old` into a copy of `node`, so that references to its name stay valid."""
     former = old.producers
     attrs = {**node.attrs, RECORDED_SHAPES_ATTR: old.attrs.get(RECORDED_SHAPES_ATTR)}
     old.redefine(node.op, node.inputs, attrs, node.control_inputs)

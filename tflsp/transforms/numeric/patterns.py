@@ -5,11 +5,12 @@ from weakref import WeakKeyDictionary
 
 from tflsp.edit.body import BodyEditor, owner_of
 from tflsp.edit.operation import Operation
+from tflsp.graph.op_kinds import ENTER_OPS, EXIT_OPS
 from tflsp.support.wording import counted_names, inside_function
 from tflsp.transforms.definition import Context
 
 # How each op changes the depth of the loops around a tensor.
-_FRAME_STEPS = {"Enter": 1, "RefEnter": 1, "Exit": -1, "RefExit": -1}
+_FRAME_STEPS = dict.fromkeys(ENTER_OPS, 1) | dict.fromkeys(EXIT_OPS, -1)
 
 
 class UnsuitableError(Exception):

@@ -6,7 +6,7 @@ from functools import partial
 
 from tflsp.edit.operation import Operation
 from tflsp.graph import examples
-from tflsp.graph.tensors import dtype_name, element_count, shape_from_proto
+from tflsp.graph.tensors import dtype_name, value_count
 from tflsp.transforms.arguments import argument, at_least
 from tflsp.transforms.definition import Context, Transform, TransformExample
 from tflsp.transforms.numeric.constants import Constant
@@ -55,7 +55,7 @@ def _compress(
     import numpy as np
 
     tensor = node.attr("value").tensor
-    size = element_count(shape_from_proto(tensor.tensor_shape)) or 0
+    size = value_count(tensor) or 0
     if dtype_name(tensor.dtype) != "float32" or size < fewest:
         return False
     is_held = any(use.usage == "constant" for use in node.external_uses)

@@ -98,7 +98,7 @@ class _Folding:
     def run(self) -> bool:
         """Return whether there was any condition to decide or to skip."""
         for node in self._body.execution_order()[0]:
-            self._judge(node)
+            self._classify(node)
         self._require_outputs_alive()
         for node in self._body.with_op({*MERGE_OPS, "ControlTrigger"}):
             if node not in self._dead:
@@ -123,7 +123,7 @@ class _Folding:
             condition is not None and tensor.port != condition.value
         )
 
-    def _judge(self, node: Operation) -> None:
+    def _classify(self, node: Operation) -> None:
         if node.op in MERGE_OPS:
             forward = [tensor for tensor in node.inputs if not is_loop_edge(tensor.node, node)]
             is_dead = bool(forward) and all(map(self._is_dead, forward))
@@ -212,7 +212,7 @@ class _Folding:
         _make_identity(merge)
 
     def _drop_pivots(self) -> None:
-        """Stop a branch's constants from waiting for its condition, which is now always there."""
+        """Stop a branch's constants from waiting for its condition, which is now a constant."""
         for node, known in self._known.items() if self._decided else ():
             if known.is_constant and not node.is_removed and node.op != "Const":
                 if node.consumer_count:

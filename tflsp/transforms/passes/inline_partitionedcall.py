@@ -15,7 +15,7 @@ from tflsp.edit.saved_model.signature_functions import captured_objects
 from tflsp.errors import TflspError
 from tflsp.graph import examples
 from tflsp.graph.op_kinds import CALL_OPS
-from tflsp.graph.tensors import dtype_name
+from tflsp.graph.tensors import is_resource
 from tflsp.support.names import quoted
 from tflsp.support.wording import inside_function
 from tflsp.syntax.schema import Proto, protos
@@ -86,9 +86,8 @@ def _as_partitioned_call(node: Operation) -> None:
     function.func.name = node.op
     for key in (key for key in node.attrs if not key.startswith("_")):
         function.func.attr[key].CopyFrom(node.attrs[key].value)
-    binding = node.binding
-    sides = {"Tin": binding and binding.inputs, "Tout": node.output_ports}
-    attrs = {key: [port.dtype for port in ports or ()] for key, ports in sides.items()}
+    sides = {"Tin": node.input_ports, "Tout": node.output_ports}
+    attrs = {key: [port.dtype for port in ports] for key, ports in sides.items()}
     node.redefine(_STATEFUL, node.inputs, {**attrs, "f": function}, node.control_inputs)
 
 
@@ -198,7 +197,7 @@ def _inline(
         gate = editor.add("NoOp", name=f"{call.name}/inputs", device=call.device, before=call)
         _pass_on(gate, call.inputs, call.attr("Tin"), call.control_inputs)
         # An `IdentityN` loses the shape of a handle's variable, which some ops need at import.
-        ungated = {a for a, tensor in passed.items() if dtype_name(tensor.dtype) == "resource"}
+        ungated = {a for a, tensor in passed.items() if is_resource(tensor.dtype)}
         gated = zip(callee.arguments, gate.outputs, strict=True)
         passed |= {argument: tensor for argument, tensor in gated if argument not in ungated}
         start = [gate]

@@ -72,7 +72,7 @@ def _is_scalar_shape(node: Operation) -> bool:
     if node.op != "Const" or node.attr("value").tensor.tensor_shape.dim:
         return False
     for consumer, position in node.uses:
-        ports = (consumer.binding and consumer.binding.inputs) or ()
+        ports = consumer.input_ports
         if position < len(ports) and ports[position].argument.endswith("shape"):
             return True
     return False

@@ -13,6 +13,7 @@ from tflsp.edit.operation import Operation, Tensor
 from tflsp.errors import TflspError
 from tflsp.graph import examples
 from tflsp.graph.tensors import Shape, dtype_name, format_shape
+from tflsp.support.files import reading_error
 from tflsp.support.names import quoted
 from tflsp.support.wording import counted_names
 from tflsp.transforms.arguments import argument, number
@@ -273,7 +274,7 @@ def _logged_names(path: Path) -> set[str]:
                 name for line in log if b"__print__" in line for name in _LOGGED_NAME.findall(line)
             }
     except OSError as error:
-        raise TflspError(f"cannot read {path}: {error.strerror}") from None
+        raise reading_error(path, error) from None
     if not found:
         raise TflspError(
             f"{path} has no ranges. Run the graph after insert_logging(op={_RANGE}, show_name=true,"

@@ -69,7 +69,7 @@ def _stored_values(context: Context, path: str | None) -> VariableValues | None:
     model = Model(Kind.GRAPH_DEF, [graph])
     try:
         stored, note = VariableValues.to_write_from(
-            model, graph, [path] if path else [], "input_checkpoint", context.engine
+            model, graph, [path], "input_checkpoint", context.engine
         )
     except TflspError as error:
         raise TflspError(f"input_checkpoint: {error}") from None
