@@ -2,6 +2,7 @@ import pytest
 
 from tests.transforms.passes.bench import by_name, ops_of
 from tflsp.commands.transform.edited_model import transform_model
+from tflsp.graph.order import dependency_order
 
 INLINE = "inline_partitionedcall"
 
@@ -68,6 +69,27 @@ def test_effects_of_a_stateful_call_are_kept(b):
             b.tf.identity(total.read_value(), "y")
     b.skips(INLINE, "stateful=true inlines too")
     assert b.run(b.holds(f"{INLINE}(stateful=true)"), x=5) == 5
+
+
+def test_a_call_inside_a_call_waits_for_the_outer_control_inputs(b):
+    with b.graph():
+        total = b.tf.Variable(0.0, name="total")
+
+        def reset(x):
+            total.assign(7.0, name="second", read_value=False)
+            return -x
+
+        def serve(x):
+            total.assign(x, name="first", read_value=False)
+            return function(b, lambda x: function(b, reset)(x))(x)
+
+        b.tf.identity(function(b, serve)(b.input()), "y")
+    nodes = b.imported(b.holds(f"{INLINE}(stateful=true)")).get_operations()
+    first, second = (next(n for n in nodes if n.name.endswith(end)) for end in ("first", "second"))
+    awaited, _ = dependency_order(
+        [second], lambda n: [*(t.op for t in n.inputs), *n.control_inputs]
+    )
+    assert first in awaited
 
 
 def test_a_function_that_calls_itself_is_inlined_once(b):

@@ -208,11 +208,12 @@ def _inline(
 
     for node, copy in copies.items():
         is_first = ungated.issuperset(node.producers)
+        controls = [] if is_first else [moved(c.output()).node for c in node.control_inputs]
+        # Once a call is inlined in turn, here or by TensorFlow, only control inputs hold all of it.
+        waits = is_first or node.called_functions
         copy.update(
             inputs=map(moved, node.inputs),
-            control_inputs=start
-            if is_first
-            else [moved(c.output()).node for c in node.control_inputs],
+            control_inputs=dict.fromkeys([*controls, *(start if waits else ())]),
             device=node.device or call.device,
             attrs=_attrs_outside(node, call),
         )
