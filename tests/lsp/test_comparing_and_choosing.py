@@ -1,5 +1,6 @@
 """Comparing with the saved file, and choosing and following checkpoints."""
 
+import os
 import shutil
 
 import pytest
@@ -66,7 +67,7 @@ def test_one_graphs_checkpoint_comes_before_the_setting(cases, tmp_path):
         for name in ("graph", "chosen", "automatic"):
             client.diagnostics(client.open_file(run / f"{name}.pbtxt"))
             taken.append(client.sent("tflsp/status")[-1]["checkpoint"])
-    assert [("other/" in text, "setting" in text) for text in taken] == [
+    assert [(f"other{os.sep}" in text, "setting" in text) for text in taken] == [
         (True, True),
         (False, True),
         (False, False),

@@ -28,7 +28,10 @@ with tf.Graph().as_default():
 @pytest.fixture(scope="module", params=["installed", "tf-2.12"])
 def script(request, tf, tmp_path_factory):
     """The script, with its models beside it. The two producers store traces differently."""
-    file = tmp_path_factory.mktemp(request.param) / "my modèle.py"
+    # On Windows, TensorFlow cannot export to a folder whose name is not ASCII.
+    file = tmp_path_factory.mktemp(request.param) / (
+        "my model.py" if IS_WINDOWS else "my modèle.py"
+    )
     file.write_text(SCRIPT)
     if request.param == "installed":
         runpy.run_path(str(file))

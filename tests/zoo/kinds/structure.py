@@ -1,5 +1,6 @@
 """Modules with each sort of function, control flow, nesting and signature."""
 
+import os
 import tempfile
 
 import tensorflow as tf
@@ -138,8 +139,9 @@ def names_outside_ascii(folder, twin):
 def wrapped_tf1(folder, twin):
     """A TensorFlow 1 model, loaded and saved again by TensorFlow 2."""
     with tempfile.TemporaryDirectory() as scratch:
-        tf1_signatures(f"{scratch}/old", twin)
-        old = tf.saved_model.load(f"{scratch}/old", ["serve"])
+        old_folder = os.path.join(scratch, "old")
+        tf1_signatures(old_folder, twin)
+        old = tf.saved_model.load(old_folder, ["serve"])
         save(folder, lambda x: old.signatures["serving_default"](x=x), X, old=old)
 
 
