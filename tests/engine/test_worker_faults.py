@@ -121,7 +121,7 @@ def test_a_job_that_always_kills_the_worker_leaves_the_server_at_work(job, cases
         assert sum("is being restarted" in message for message in warnings(client)) == 1
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="memory is limited only there")
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux limits memory with setrlimit")
 @pytest.mark.slow
 def test_too_low_a_memory_limit_is_named(monkeypatch):
     monkeypatch.setenv("TFLSP_WORKER_MEMORY_MB", "20")
