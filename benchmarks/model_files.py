@@ -10,7 +10,7 @@ from typing import NamedTuple
 import tflsp
 
 SMALL_MODEL = Path(__file__).parents[1] / "examples" / "flowers"
-_EXPORT = "import keras, sys; keras.applications.MobileNetV2(weights=None).export(sys.argv[1])"
+_EXPORT = "import keras, sys; keras.applications.InceptionV3(weights=None).export(sys.argv[1])"
 
 
 class ModelFiles(NamedTuple):
@@ -30,8 +30,8 @@ class ModelFiles(NamedTuple):
 
 
 def default_models(folder: Path) -> list[Path]:
-    """Return a model of two layers, and MobileNetV2, which is exported into the folder."""
-    large = folder / "MobileNetV2"
+    """Return a model of two layers, and InceptionV3, which is exported into the folder."""
+    large = folder / "InceptionV3"
     subprocess.run([sys.executable, "-c", _EXPORT, large], check=True, capture_output=True)
     return [SMALL_MODEL, large]
 
