@@ -21,9 +21,9 @@ SAMPLE += """keras_dense keras_convolutional keras_text keras_int8 keras-3.10_de
 QUICK = {"counting_table", "custom_gradient", "keras_dense", 0, 1}
 FIRST_SEED = int(os.environ.get("TFLSP_FIRST_SEED", 0))
 SEEDS = range(FIRST_SEED, FIRST_SEED + int(os.environ.get("TFLSP_SEEDS", 20)))
-# A frozen graph has neither state nor files, so `freeze` refuses these kinds.
-NOT_FROZEN = """asset mutable_table mutable_table_of_vectors dense_table counting_table resaved
-    counter ordered_calls random_generator growing_variable training_step""".split()
+# These kinds change their state or read a file in each request, which a frozen graph cannot do.
+NOT_FROZEN = """asset counting_table counter ordered_calls random_generator growing_variable
+    training_step""".split()
 TO_DAMAGE = """mutable_table vocabulary_table random_generator optional_input sparse_output
     custom_gradient resaved keras-3.10_dense jax_any_batch tf_keras_dense""".split()
 FREEZING = promises.frozen_and_exported_keeps_the_answers
