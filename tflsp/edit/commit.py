@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from tflsp.edit.branch_inputs import separate_branch_inputs
 from tflsp.edit.edited_graph import EditedGraph
 from tflsp.edit.editor import GraphEditor
 from tflsp.edit.saved_model.both_loaders import keep_in_step
@@ -14,7 +15,9 @@ from tflsp.edit.shapes.shape_edits import find_shape_edits
 def commit(editor: GraphEditor) -> EditedGraph:
     """Return the edited graph, with stale shapes refreshed and its object graph updated."""
     adopted = adopt_new_inputs(editor)
+    copies = separate_branch_inputs(editor)
     edited = _with_refreshed_shapes(editor)
+    edited = replace(edited, changes=[*copies, *edited.changes])
     meta = edited.graph.meta
     is_saved_model = meta is not None and (meta.signature_def or meta.object_graph_def.nodes)
     if not is_saved_model or not edited.is_changed:

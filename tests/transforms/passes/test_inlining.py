@@ -92,6 +92,22 @@ def test_a_call_inside_a_call_waits_for_the_outer_control_inputs(b):
     assert first in awaited
 
 
+@pytest.mark.parametrize("call", [INLINE, "remove_nodes(op=Identity)", "merge_duplicate_nodes"])
+def test_a_branch_that_gets_one_tensor_twice_survives_the_optimizer(b, call):
+    def choose(x, y):
+        return b.tf.cond(x[0] > 0, lambda: x + (x + y), lambda: y / 2)
+
+    with b.graph(old_control_flow=False):
+        x = b.input(2)
+        if call == INLINE:
+            y = function(b, choose)(x, x)
+        else:
+            y = choose(b.tf.identity(x), b.tf.identity(x))
+        b.tf.negative(y, "y")
+    with b.v1.Session(graph=b.imported(b.ours(call, outputs=["y"]))) as session:
+        assert session.run("y:0", {"x:0": [1, 2]}).tolist() == [-3, -6]
+
+
 def test_a_function_that_calls_itself_is_inlined_once(b):
     with b.graph():
         function(b, lambda x: -x)(b.input(2))
