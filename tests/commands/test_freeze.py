@@ -176,11 +176,11 @@ def test_an_output_that_computes_nothing_is_refused(cli, trained, tmp_path, outp
     assert not (tmp_path / "frozen.pb").exists()
 
 
-def test_a_table_is_filled_on_the_first_run(tf, v1, cli, trained, tmp_path):
+def test_a_table_is_filled_on_the_first_run(tf, v1, cli, trained, tmp_path, monkeypatch):
     def build(v1, x):
         word = v1.placeholder(v1.string, [], "word")
         pairs = v1.lookup.KeyValueTensorInitializer(["a"], [2.0])
-        lines = tf.lookup.TextFileInitializer(str(vocabulary), tf.string, -2, tf.int64, -1)
+        lines = tf.lookup.TextFileInitializer("words.txt", tf.string, -2, tf.int64, -1)
         counts = tf.lookup.experimental.MutableHashTable(tf.string, tf.int64, 0)
         table = v1.lookup.StaticHashTable(pairs, 0.0)
         step = lambda total: total + table.lookup(word)  # noqa: E731
@@ -194,6 +194,7 @@ def test_a_table_is_filled_on_the_first_run(tf, v1, cli, trained, tmp_path):
         return dense(v1, x)
 
     (vocabulary := tmp_path / "words.txt").write_text("b\na\n")
+    monkeypatch.chdir(tmp_path)
     _, flags = trained(build)
     frozen, feeds = tmp_path / "frozen.pb", {"word:0": "a"}
     assert "changes the table" in cli("freeze", *flags, "--output_node_names=count").err

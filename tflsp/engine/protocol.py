@@ -115,7 +115,8 @@ class SessionRequest(NamedTuple):
     """One session: the `setup` steps in order, then `fetches` for each entry of `feeds`.
 
     With `keeps_session`, the next job may use it again if that has the same graph. Its `setup`
-    runs all the same, and must leave the state as a new session's would be.
+    runs all the same, and must leave the state as a new session's would be. Ops that read
+    files find a relative path in `folder`.
     """
 
     graph_def: bytes
@@ -123,6 +124,7 @@ class SessionRequest(NamedTuple):
     feeds: Sequence[Feeds]
     fetches: Sequence[FetchGroup]
     keeps_session: bool = False
+    folder: str = "."
 
 
 class RunResult(NamedTuple):

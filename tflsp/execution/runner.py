@@ -107,6 +107,8 @@ class Runner:
         self.fetches = fetches
         self._engine = engine
         self._seeded = seeded
+        # Only unguarded nodes can name files, and the worker has another current folder.
+        self._folder = "." if guarded else os.getcwd()
         self._is_optimized = False
         snapshot = Snapshot(Model(Kind.GRAPH_DEF, [graph]), ops=installed_ops(engine))
         self._ops = snapshot.ops_in(graph)
@@ -283,7 +285,7 @@ class Runner:
             {op for body in self.bodies for op in body.op_names},
         )
         serialized = graph_def.SerializeToString(deterministic=keeps_session)
-        return SessionRequest(serialized, steps, feeds, groups, keeps_session)
+        return SessionRequest(serialized, steps, feeds, groups, keeps_session, self._folder)
 
     def _graph_def(self) -> Proto:
         graph_def = protos.GraphDef(versions=self.graph.other_fields.versions)

@@ -3,7 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, chdir, closing
 from statistics import median
 
 from tflsp.engine.jobs import native
@@ -39,7 +39,7 @@ def run_graph(request: SessionRequest) -> list[RunResult]:
     """Return a result for each set of feeds. A failure to load or to set up is raised."""
     session = _kept.pop(request.graph_def, None) if _kept else None
     close_kept_session()
-    with ExitStack() as closer:
+    with chdir(request.folder), ExitStack() as closer:
         session = closer.enter_context(closing(session or native.NativeSession(request.graph_def)))
         if request.keeps_session:
             session.most_callables = len(request.setup) + len(request.fetches)
