@@ -37,7 +37,8 @@ def _imported(graph_def: Any) -> Any:
 def _request(files: ModelFiles) -> Any:
     loaded = tf.saved_model.load(str(files.model))
     specs = loaded.signatures["serving_default"].structured_input_signature[1]
-    inputs = {key: tf.ones([n or 1 for n in s.shape], s.dtype) for key, s in specs.items()}
+    # A synthetic input of tflsp is a batch of two.
+    inputs = {key: tf.ones([n or 2 for n in s.shape], s.dtype) for key, s in specs.items()}
     return lambda: loaded.signatures["serving_default"](**inputs)
 
 
