@@ -98,7 +98,9 @@ def test_every_kind_of_reference_with_a_misspelled_name(seed):
 
 
 @pytest.mark.slow
-def test_an_exported_model(zoo):
+def test_an_exported_model(zoo, monkeypatch):
+    # Highlights reach a number of characters, which is fewer nodes in the long layout.
+    monkeypatch.setattr("tflsp.ide.features.navigation._HIGHLIGHT_REACH", 1 << 30)
     model = read_model(zoo("branches").model / "saved_model.pb")
     assert_same_answers(print_message(model.binary), seed=0, count=60)
 
